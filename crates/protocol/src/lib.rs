@@ -1,0 +1,1 @@
+//! Internal to Ferry: no stable interface.
