@@ -1,1 +1,23 @@
-//! Internal to Ferry: no stable interface.
+//! Tagged messaging, written once above every transport: matching, the eager, segmented and rendezvous
+//! protocols, and the budget for unexpected messages. `docs/wire-protocol.md` describes what travels.
+//!
+//! Internal to Ferry: no stable interface. Nothing here makes a system call or reads a clock, so the
+//! simulator runs exactly the code that ships.
+#![forbid(unsafe_code)]
+
+mod budget;
+mod engine;
+mod envelope;
+mod limits;
+mod link;
+mod matching;
+mod slab;
+mod wire;
+
+pub use budget::{MESSAGE_OVERHEAD, opening_credit};
+pub use engine::{Arrival, Completion, Engine, Fault, MessageId, Op, Outcome};
+pub use envelope::{Envelope, Label, Pattern};
+pub use limits::{Direct, Limits, Rendezvous};
+pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};
+pub use slab::Slab;
+pub use wire::{MAX_HEAD, WIRE_VERSION};

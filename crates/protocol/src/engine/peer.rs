@@ -1,0 +1,120 @@
+//! What a rank keeps for each peer that it has really talked to.
+
+use std::collections::VecDeque;
+
+use super::State;
+use crate::budget::{Account, Budget};
+use crate::wire::{Head, Target};
+use crate::{Limits, PeerId};
+
+pub(super) struct Peer {
+    /// Unknown until something is sent.
+    pub limits: Option<Limits>,
+    /// What this rank may still send without asking.
+    pub credit: usize,
+    /// The same, in the other direction.
+    pub account: Account,
+    /// Heads with no payload. They go first: the peer may be waiting for one.
+    pub replies: VecDeque<Head>,
+    /// Sends whose envelope or segments have yet to leave, in the order that matching needs.
+    pub backlog: VecDeque<u32>,
+    /// Rendezvous with pieces left to start.
+    pub transfers: VecDeque<u32>,
+    /// Whether the peer is in [`State::busy`].
+    pub busy: bool,
+    /// The segmented message that is arriving. A peer sends one at a time.
+    pub assembling: Option<Assembly>,
+    /// Offers and clearances that the peer has yet to answer in full.
+    pub unanswered: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Assembly {
+    pub target: Target,
+    pub filled: usize,
+    pub len: usize,
+}
+
+pub(super) struct Peers {
+    by_id: Vec<Option<Box<Peer>>>,
+    met: Vec<PeerId>,
+    ranks: u32,
+    opening_credit: usize,
+}
+
+impl Peer {
+    pub fn has_output(&self) -> bool {
+        !(self.replies.is_empty() && self.backlog.is_empty() && self.transfers.is_empty())
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.has_output() || self.unanswered > 0 || self.assembling.is_some() || self.account.is_recalled()
+    }
+}
+
+impl Peers {
+    pub fn new(ranks: u32, opening_credit: usize) -> Self {
+        Self { by_id: Vec::new(), met: Vec::new(), ranks, opening_credit }
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, id: PeerId) -> Option<&mut Peer> {
+        self.by_id.get_mut(id as usize)?.as_deref_mut()
+    }
+
+    #[inline(always)]
+    pub fn get_or_meet(&mut self, id: PeerId, budget: &mut Budget) -> &mut Peer {
+        if self.get(id).is_none() {
+            self.meet(id, budget);
+        }
+        self.get(id).expect("just met")
+    }
+
+    pub fn met(&self) -> &[PeerId] {
+        &self.met
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (PeerId, &Peer)> {
+        self.met.iter().filter_map(|id| Some((*id, self.by_id[*id as usize].as_deref()?)))
+    }
+
+    #[cold]
+    fn meet(&mut self, id: PeerId, budget: &mut Budget) {
+        let credit = if id < self.ranks { self.opening_credit } else { 0 };
+        if self.by_id.len() <= id as usize {
+            self.by_id.resize_with(id as usize + 1, || None);
+        }
+        self.met.push(id);
+        self.by_id[id as usize] = Some(Box::new(Peer {
+            limits: None,
+            credit,
+            account: budget.open_account(credit),
+            replies: VecDeque::new(),
+            backlog: VecDeque::new(),
+            transfers: VecDeque::new(),
+            busy: false,
+            assembling: None,
+            unanswered: 0,
+        }));
+    }
+}
+
+impl<B> State<B> {
+    pub(super) fn peer(&mut self, id: PeerId) -> &mut Peer {
+        self.peers.get_or_meet(id, &mut self.budget)
+    }
+
+    /// A peer to queue something for.
+    pub(super) fn enqueue(&mut self, id: PeerId) -> &mut Peer {
+        let peer = self.peers.get_or_meet(id, &mut self.budget);
+        if !std::mem::replace(&mut peer.busy, true) {
+            self.busy.push(id);
+        }
+        self.unsettled = true;
+        peer
+    }
+
+    pub(super) fn tell(&mut self, id: PeerId, head: Head) {
+        self.enqueue(id).replies.push_back(head);
+    }
+}

@@ -1,0 +1,73 @@
+//! What a message is matched by.
+
+/// The address on a message. `source` is the sender's rank within the context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    pub context: u64,
+    pub source: u32,
+    pub tag: u32,
+}
+
+/// An envelope, with what the sender says of the contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label {
+    pub envelope: Envelope,
+    /// Identifies the element type, or is zero. The engine only carries it.
+    pub fingerprint: u32,
+}
+
+/// The envelopes that a receive or a probe accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pattern {
+    context: u64,
+    source: u32,
+    tag: u32,
+}
+
+const ANY: u32 = u32::MAX;
+
+/// Which fields of a pattern are wildcards: bit 0 for the source, bit 1 for the tag.
+pub(crate) type Shape = usize;
+pub(crate) const SHAPES: usize = 4;
+
+impl Pattern {
+    /// `None` is a wildcard. No source or tag may be `u32::MAX`.
+    #[inline]
+    pub fn new(context: u64, source: Option<u32>, tag: Option<u32>) -> Self {
+        Self { context, source: source.unwrap_or(ANY), tag: tag.unwrap_or(ANY) }
+    }
+
+    pub fn context(&self) -> u64 {
+        self.context
+    }
+
+    pub fn source(&self) -> Option<u32> {
+        (self.source != ANY).then_some(self.source)
+    }
+
+    pub fn tag(&self) -> Option<u32> {
+        (self.tag != ANY).then_some(self.tag)
+    }
+
+    #[inline]
+    pub fn accepts(&self, envelope: &Envelope) -> bool {
+        self.context == envelope.context
+            && (self.source == envelope.source || self.source == ANY)
+            && (self.tag == envelope.tag || self.tag == ANY)
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        usize::from(self.source == ANY) | usize::from(self.tag == ANY) << 1
+    }
+}
+
+impl Envelope {
+    /// The one pattern of this shape that accepts the envelope.
+    pub(crate) fn pattern(&self, shape: Shape) -> Pattern {
+        Pattern::new(
+            self.context,
+            (shape & 1 == 0).then_some(self.source),
+            (shape & 2 == 0).then_some(self.tag),
+        )
+    }
+}

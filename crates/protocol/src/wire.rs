@@ -1,0 +1,315 @@
+//! The heads of packets, to and from bytes. `docs/wire-protocol.md` has the layouts.
+
+use crate::envelope::{Envelope, Label};
+use crate::link::Ticket;
+
+/// Ranks whose versions differ refuse each other. Raise it with any change to what travels.
+pub const WIRE_VERSION: u32 = 1;
+
+/// The longest head: an offer with the longest ticket.
+pub const MAX_HEAD: usize = 40 + Ticket::CAPACITY;
+
+const EAGER_HEAD: usize = 24;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Head {
+    /// A whole message.
+    Eager(Label),
+    /// The first segment of a message of `len` bytes.
+    First {
+        label: Label,
+        len: usize,
+    },
+    /// The next segment of the message that this peer last began.
+    Segment,
+    /// Announces a rendezvous. The payload is its prefix.
+    Offer {
+        label: Label,
+        len: usize,
+        send: u32,
+        terms: Terms,
+        ticket: Option<Ticket>,
+    },
+    /// Asks for bytes `from..to` of an offer: written where the ticket says, or else as `Data`.
+    Clear {
+        send: u32,
+        target: Target,
+        from: usize,
+        to: usize,
+        ticket: Option<Ticket>,
+    },
+    Data {
+        target: Target,
+        offset: usize,
+    },
+    /// So many bytes were written on the rail that carries this.
+    Landed {
+        target: Target,
+        len: usize,
+    },
+    /// The receiver needs nothing more of an offer.
+    Done {
+        send: u32,
+    },
+    Credit {
+        amount: usize,
+    },
+    /// Asks for all unspent credit back.
+    Recall,
+    Refund {
+        amount: usize,
+    },
+    /// Withdraws an offer, unless it has been taken up.
+    Cancel {
+        envelope: Envelope,
+        send: u32,
+    },
+    Cancelled {
+        send: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// The sender spent credit on the header and the prefix.
+    pub paid: bool,
+    /// The receiver may fetch the message before it is matched.
+    pub fetchable: bool,
+}
+
+/// Where the receiver of a rendezvous puts it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Receive(u32),
+    Unexpected(u32),
+}
+
+mod kind {
+    pub const EAGER: u32 = 1;
+    pub const FIRST: u32 = 2;
+    pub const SEGMENT: u32 = 3;
+    pub const OFFER: u32 = 4;
+    pub const CLEAR: u32 = 5;
+    pub const DATA: u32 = 6;
+    pub const LANDED: u32 = 7;
+    pub const DONE: u32 = 8;
+    pub const CREDIT: u32 = 9;
+    pub const RECALL: u32 = 10;
+    pub const REFUND: u32 = 11;
+    pub const CANCEL: u32 = 12;
+    pub const CANCELLED: u32 = 13;
+}
+
+const UNEXPECTED_BIT: u32 = 1 << 31;
+
+/// [`Head::Eager`] at a length that the compiler knows, for the small-message path.
+#[inline(always)]
+pub fn encode_eager(label: &Label) -> [u8; EAGER_HEAD] {
+    let mut writer = Writer::<EAGER_HEAD>::new();
+    writer.word(kind::EAGER).label(label);
+    writer.bytes
+}
+
+#[inline(always)]
+pub fn decode_eager(head: &[u8]) -> Option<Label> {
+    let mut reader = Reader(<&[u8; EAGER_HEAD]>::try_from(head).ok()?);
+    if reader.word()? == kind::EAGER { reader.label() } else { None }
+}
+
+impl Head {
+    pub fn encode(&self) -> Writer<MAX_HEAD> {
+        let mut out = Writer::new();
+        match self {
+            Head::Eager(label) => out.word(kind::EAGER).label(label),
+            Head::First { label, len } => out.word(kind::FIRST).label(label).size(*len),
+            Head::Segment => out.word(kind::SEGMENT),
+            Head::Offer { label, len, send, terms, ticket } => {
+                let terms = u32::from(terms.paid) | u32::from(terms.fetchable) << 1;
+                out.word(kind::OFFER).label(label).size(*len).word(*send).word(terms).ticket(ticket)
+            }
+            Head::Clear { send, target, from, to, ticket } => {
+                out.word(kind::CLEAR).word(*send).target(*target).size(*from).size(*to).ticket(ticket)
+            }
+            Head::Data { target, offset } => out.word(kind::DATA).target(*target).size(*offset),
+            Head::Landed { target, len } => out.word(kind::LANDED).target(*target).size(*len),
+            Head::Done { send } => out.word(kind::DONE).word(*send),
+            Head::Credit { amount } => out.word(kind::CREDIT).size(*amount),
+            Head::Recall => out.word(kind::RECALL),
+            Head::Refund { amount } => out.word(kind::REFUND).size(*amount),
+            Head::Cancel { envelope, send } => out.word(kind::CANCEL).word(*send).envelope(envelope),
+            Head::Cancelled { send } => out.word(kind::CANCELLED).word(*send),
+        };
+        out
+    }
+
+    /// `None` for anything that [`encode`](Self::encode) cannot give.
+    pub fn decode(bytes: &[u8]) -> Option<Head> {
+        let mut from = Reader(bytes);
+        let head = match from.word()? {
+            kind::EAGER => Head::Eager(from.label()?),
+            kind::FIRST => Head::First { label: from.label()?, len: from.size()? },
+            kind::SEGMENT => Head::Segment,
+            kind::OFFER => Head::Offer {
+                label: from.label()?,
+                len: from.size()?,
+                send: from.word()?,
+                terms: from.terms()?,
+                ticket: from.ticket(),
+            },
+            kind::CLEAR => Head::Clear {
+                send: from.word()?,
+                target: from.target()?,
+                from: from.size()?,
+                to: from.size()?,
+                ticket: from.ticket(),
+            },
+            kind::DATA => Head::Data { target: from.target()?, offset: from.size()? },
+            kind::LANDED => Head::Landed { target: from.target()?, len: from.size()? },
+            kind::DONE => Head::Done { send: from.word()? },
+            kind::CREDIT => Head::Credit { amount: from.size()? },
+            kind::RECALL => Head::Recall,
+            kind::REFUND => Head::Refund { amount: from.size()? },
+            kind::CANCEL => Head::Cancel { send: from.word()?, envelope: from.envelope()? },
+            kind::CANCELLED => Head::Cancelled { send: from.word()? },
+            _ => return None,
+        };
+        from.0.is_empty().then_some(head)
+    }
+}
+
+pub struct Writer<const N: usize> {
+    bytes: [u8; N],
+    len: usize,
+}
+
+impl<const N: usize> Writer<N> {
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    #[inline(always)]
+    fn new() -> Self {
+        Self { bytes: [0; N], len: 0 }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) -> &mut Self {
+        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+        self
+    }
+
+    #[inline(always)]
+    fn word(&mut self, value: u32) -> &mut Self {
+        self.put(&value.to_le_bytes())
+    }
+
+    fn size(&mut self, value: usize) -> &mut Self {
+        self.put(&(value as u64).to_le_bytes())
+    }
+
+    #[inline(always)]
+    fn envelope(&mut self, envelope: &Envelope) -> &mut Self {
+        self.put(&envelope.context.to_le_bytes()).word(envelope.source).word(envelope.tag)
+    }
+
+    #[inline(always)]
+    fn label(&mut self, label: &Label) -> &mut Self {
+        self.word(label.fingerprint).envelope(&label.envelope)
+    }
+
+    fn target(&mut self, target: Target) -> &mut Self {
+        match target {
+            Target::Receive(id) => self.word(id),
+            Target::Unexpected(id) => self.word(id | UNEXPECTED_BIT),
+        }
+    }
+
+    fn ticket(&mut self, ticket: &Option<Ticket>) -> &mut Self {
+        self.put(ticket.as_ref().map_or(&[], Ticket::bytes))
+    }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    #[inline(always)]
+    fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (bytes, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*bytes)
+    }
+
+    #[inline(always)]
+    fn word(&mut self) -> Option<u32> {
+        self.take().map(u32::from_le_bytes)
+    }
+
+    /// No buffer is larger than `isize::MAX`, so two sizes can always be added.
+    fn size(&mut self) -> Option<usize> {
+        usize::try_from(i64::from_le_bytes(self.take()?)).ok()
+    }
+
+    #[inline(always)]
+    fn envelope(&mut self) -> Option<Envelope> {
+        Some(Envelope { context: u64::from_le_bytes(self.take()?), source: self.word()?, tag: self.word()? })
+    }
+
+    #[inline(always)]
+    fn label(&mut self) -> Option<Label> {
+        Some(Label { fingerprint: self.word()?, envelope: self.envelope()? })
+    }
+
+    fn terms(&mut self) -> Option<Terms> {
+        let bits = self.word().filter(|bits| *bits < 4)?;
+        Some(Terms { paid: bits & 1 != 0, fetchable: bits & 2 != 0 })
+    }
+
+    fn target(&mut self) -> Option<Target> {
+        let id = self.word()?;
+        Some(if id & UNEXPECTED_BIT == 0 {
+            Target::Receive(id)
+        } else {
+            Target::Unexpected(id & !UNEXPECTED_BIT)
+        })
+    }
+
+    /// A ticket is all that is left. One that is too long stays unread, which fails the head.
+    fn ticket(&mut self) -> Option<Ticket> {
+        Ticket::new(self.0).inspect(|_| self.0 = &[])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eager_layout_is_as_documented() {
+        let label = Label {
+            envelope: Envelope { context: 0x0807_0605_0403_0201, source: 9, tag: 10 },
+            fingerprint: 11,
+        };
+        let bytes = [1, 0, 0, 0, 11, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 0, 0, 0, 10, 0, 0, 0];
+        assert_eq!(encode_eager(&label), bytes);
+        assert_eq!(Head::Eager(label).encode().bytes(), bytes);
+        assert_eq!(decode_eager(&bytes), Some(label));
+    }
+
+    #[test]
+    fn arbitrary_bytes_are_refused_or_encode_back_to_themselves() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut kinds_seen = std::collections::BTreeSet::new();
+        for _ in 0..100_000 {
+            let len = if random.bool() { 4 * random.usize(..14) } else { random.usize(..MAX_HEAD + 9) };
+            let mut bytes: Vec<u8> =
+                (0..len).map(|_| if random.u8(..4) == 0 { random.u8(..) } else { 0 }).collect();
+            bytes.iter_mut().take(1).for_each(|kind| *kind = random.u8(..16));
+            if let Some(head) = Head::decode(&bytes) {
+                assert_eq!(head.encode().bytes(), bytes);
+                kinds_seen.insert(bytes[0]);
+            }
+        }
+        assert_eq!(kinds_seen, (1..=13).collect());
+    }
+}
