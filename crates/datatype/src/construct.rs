@@ -1,0 +1,150 @@
+//! The constructors of derived datatypes.
+
+use crate::datatype::{Node, Origin};
+use crate::shape::{Shape, scale};
+use crate::{Darray, Datatype, Error, MAX_DEPTH, Subarray};
+
+/// A constructor call. Strides and displacements count extents of `old`, or bytes in the `H` forms and `Struct`.
+#[derive(Clone, Debug)]
+pub enum Constructor {
+    Dup { old: Datatype },
+    Contiguous { count: usize, old: Datatype },
+    Vector { count: usize, length: usize, stride: isize, old: Datatype },
+    Hvector { count: usize, length: usize, stride: isize, old: Datatype },
+    Indexed { lengths: Vec<usize>, displacements: Vec<isize>, old: Datatype },
+    Hindexed { lengths: Vec<usize>, displacements: Vec<isize>, old: Datatype },
+    IndexedBlock { length: usize, displacements: Vec<isize>, old: Datatype },
+    HindexedBlock { length: usize, displacements: Vec<isize>, old: Datatype },
+    Struct { lengths: Vec<usize>, displacements: Vec<isize>, types: Vec<Datatype> },
+    Subarray { array: Subarray, old: Datatype },
+    Darray { array: Darray, old: Datatype },
+    Resized { lower_bound: isize, extent: isize, old: Datatype },
+}
+
+/// Whether a constructor was called in its large-count form, which changes how it is decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counts {
+    Int,
+    Large,
+}
+
+impl Datatype {
+    pub fn new(constructor: Constructor, counts: Counts) -> Result<Datatype, Error> {
+        let depth = 1 + constructor.types().iter().map(|old| old.node().depth).max().unwrap_or(0);
+        if depth > MAX_DEPTH {
+            return Err(Error::TooDeep);
+        }
+        let shape = constructor.shape()?;
+        let (lower_bound, extent) = shape.bounds()?;
+        let mut elements = constructor.members(shape.plan.size).map(|(_, old)| old.element());
+        let element = elements.next().flatten().filter(|&first| elements.all(|other| other == Some(first)));
+        drop(elements);
+        let contiguous = shape.plan.size == 0 || shape.plan.is_run() && extent == shape.plan.size as isize;
+        let origin = Origin::Constructed(Box::new(constructor), counts);
+        Ok(Datatype::from_node(Node { shape, lower_bound, extent, contiguous, element, depth, origin }))
+    }
+
+    pub fn contiguous(count: usize, old: &Datatype) -> Result<Datatype, Error> {
+        Datatype::new(Constructor::Contiguous { count, old: old.clone() }, Counts::Int)
+    }
+
+    pub fn vector(count: usize, length: usize, stride: isize, old: &Datatype) -> Result<Datatype, Error> {
+        Datatype::new(Constructor::Vector { count, length, stride, old: old.clone() }, Counts::Int)
+    }
+
+    /// A struct of (length, displacement in bytes, type) blocks.
+    pub fn structure(blocks: impl IntoIterator<Item = (usize, isize, Datatype)>) -> Result<Datatype, Error> {
+        let (lengths, displacements, types) = blocks.into_iter().collect();
+        Datatype::new(Constructor::Struct { lengths, displacements, types }, Counts::Int)
+    }
+
+    pub fn resized(lower_bound: isize, extent: isize, old: &Datatype) -> Result<Datatype, Error> {
+        Datatype::new(Constructor::Resized { lower_bound, extent, old: old.clone() }, Counts::Int)
+    }
+
+    /// The shape of `length` consecutive items.
+    fn block(&self, length: usize) -> Result<Shape, Error> {
+        self.node().shape.repeated(length, self.extent())
+    }
+}
+
+impl Constructor {
+    /// The datatypes among the arguments.
+    pub fn types(&self) -> &[Datatype] {
+        match self {
+            Self::Struct { types, .. } => types,
+            Self::Dup { old }
+            | Self::Contiguous { old, .. }
+            | Self::Vector { old, .. }
+            | Self::Hvector { old, .. }
+            | Self::Indexed { old, .. }
+            | Self::Hindexed { old, .. }
+            | Self::IndexedBlock { old, .. }
+            | Self::HindexedBlock { old, .. }
+            | Self::Subarray { old, .. }
+            | Self::Darray { old, .. }
+            | Self::Resized { old, .. } => std::slice::from_ref(old),
+        }
+    }
+
+    /// The type signature of a result of `size` bytes, as (count, type), without the members that hold no data.
+    pub(crate) fn members(&self, size: usize) -> impl Iterator<Item = (usize, &Datatype)> {
+        let with_data = self.types().iter().enumerate().filter(|(_, old)| old.size() > 0);
+        let counted = with_data.map(move |(index, old)| match self {
+            Self::Struct { lengths, .. } => (lengths[index], old),
+            _ => (size / old.size(), old),
+        });
+        counted.filter(|&(count, _)| count > 0)
+    }
+
+    fn shape(&self) -> Result<Shape, Error> {
+        match self {
+            Self::Dup { old } => old.block(1),
+            Self::Contiguous { count, old } => old.block(*count),
+            Self::Vector { count, length, stride, old } => {
+                let stride = if *count > 1 { scale(*stride, old.extent())? } else { 0 };
+                old.block(*length)?.repeated(*count, stride)
+            }
+            Self::Hvector { count, length, stride, old } => old.block(*length)?.repeated(*count, *stride),
+            Self::Indexed { lengths, displacements, old } => {
+                one_each(lengths.len(), displacements)?;
+                blocks(displacements, old.extent(), |index| old.block(lengths[index]))
+            }
+            Self::Hindexed { lengths, displacements, old } => {
+                one_each(lengths.len(), displacements)?;
+                blocks(displacements, 1, |index| old.block(lengths[index]))
+            }
+            Self::IndexedBlock { length, displacements, old } => {
+                let block = old.block(*length)?;
+                blocks(displacements, old.extent(), |_| Ok(block.clone()))
+            }
+            Self::HindexedBlock { length, displacements, old } => {
+                let block = old.block(*length)?;
+                blocks(displacements, 1, |_| Ok(block.clone()))
+            }
+            Self::Struct { lengths, displacements, types } => {
+                one_each(lengths.len(), displacements)?;
+                one_each(types.len(), displacements)?;
+                blocks(displacements, 1, |index| types[index].block(lengths[index]))
+            }
+            Self::Subarray { array, old } => array.shape(old),
+            Self::Darray { array, old } => array.shape(old),
+            Self::Resized { lower_bound, extent, old } => old.block(1)?.resized(*lower_bound, *extent),
+        }
+    }
+}
+
+fn blocks(
+    displacements: &[isize],
+    unit: isize,
+    block: impl Fn(usize) -> Result<Shape, Error>,
+) -> Result<Shape, Error> {
+    Shape::join(displacements.iter().enumerate().map(|(index, &at)| block(index)?.shifted(scale(at, unit)?)))
+}
+
+fn one_each(blocks: usize, displacements: &[isize]) -> Result<(), Error> {
+    if blocks == displacements.len() {
+        return Ok(());
+    }
+    Err(Error::Argument(format!("{blocks} blocks have {} displacements; give one each", displacements.len())))
+}

@@ -1,0 +1,123 @@
+//! The predefined reduction operations, on packed elements.
+
+mod loops;
+mod select;
+mod wide;
+
+use crate::{Datatype, Error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub enum Operation {
+    Sum,
+    Min,
+    Max,
+    Prod,
+    Band,
+    Bor,
+    Bxor,
+    Land,
+    Lor,
+    Lxor,
+    MinLoc,
+    MaxLoc,
+    /// Gives its first operand.
+    Replace,
+    /// Gives its second operand.
+    NoOp,
+}
+
+impl Operation {
+    /// Every operation, indexed by `operation as usize`.
+    pub const ALL: [Operation; 14] = {
+        use Operation::*;
+        [Sum, Min, Max, Prod, Band, Bor, Bxor, Land, Lor, Lxor, MinLoc, MaxLoc, Replace, NoOp]
+    };
+
+    /// The name in C.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "MPI_SUM",
+            Self::Min => "MPI_MIN",
+            Self::Max => "MPI_MAX",
+            Self::Prod => "MPI_PROD",
+            Self::Band => "MPI_BAND",
+            Self::Bor => "MPI_BOR",
+            Self::Bxor => "MPI_BXOR",
+            Self::Land => "MPI_LAND",
+            Self::Lor => "MPI_LOR",
+            Self::Lxor => "MPI_LXOR",
+            Self::MinLoc => "MPI_MINLOC",
+            Self::MaxLoc => "MPI_MAXLOC",
+            Self::Replace => "MPI_REPLACE",
+            Self::NoOp => "MPI_NO_OP",
+        }
+    }
+
+    /// Whether MPI counts it as commutative. With NaNs or signed zeros the bits still depend on the order.
+    pub const fn is_commutative(self) -> bool {
+        !matches!(self, Self::Replace | Self::NoOp)
+    }
+}
+
+/// One operation on one type of element. Lengths are packed **bytes**, a multiple of the element's size.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernel {
+    function: Function,
+    element_size: usize,
+}
+
+/// `out = a op b` over a length in bytes, with the contract of [`Kernel::combine`].
+type Function = unsafe extern "C" fn(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+
+impl Kernel {
+    /// The kernel for a predefined type, or for a derived type built from just one.
+    #[inline]
+    pub fn find(operation: Operation, datatype: &Datatype) -> Result<Kernel, Error> {
+        let function = match (operation, datatype.element()) {
+            (Operation::Replace, _) => loops::first,
+            (Operation::NoOp, _) => loops::second,
+            (_, Some(basic)) => {
+                select::function(operation, basic).ok_or(Error::Unsuited(operation, basic))?
+            }
+            (_, None) if datatype.size() == 0 => loops::second,
+            (_, None) => return Err(Error::Mixed(operation)),
+        };
+        Ok(Kernel { function, element_size: datatype.element().map_or(1, |basic| basic.size().max(1)) })
+    }
+
+    /// Packed bytes of one element: the unit at which the data may be cut.
+    #[inline]
+    pub fn element_size(&self) -> usize {
+        self.element_size
+    }
+
+    /// `inout = input op inout`. Panics if the lengths differ.
+    #[inline]
+    pub fn reduce(&self, input: &[u8], inout: &mut [u8]) {
+        assert_eq!(input.len(), inout.len());
+        // SAFETY: both slices have that length, and they cannot overlap.
+        unsafe { self.apply(input.as_ptr(), inout.as_mut_ptr(), input.len()) }
+    }
+
+    /// `inout = input op inout`, over `len` bytes.
+    ///
+    /// # Safety
+    /// As for [`Kernel::combine`].
+    #[inline]
+    pub unsafe fn apply(&self, input: *const u8, inout: *mut u8, len: usize) {
+        // SAFETY: the caller's contract.
+        unsafe { self.combine(input, inout, inout, len) }
+    }
+
+    /// `out = a op b`, over `len` bytes.
+    ///
+    /// # Safety
+    /// Each pointer must be valid for `len` bytes, at any alignment. `out` may equal `a` or `b`, but may not
+    /// otherwise overlap them.
+    #[inline]
+    pub unsafe fn combine(&self, a: *const u8, b: *const u8, out: *mut u8, len: usize) {
+        // SAFETY: the caller's contract.
+        unsafe { (self.function)(a, b, out, len) }
+    }
+}

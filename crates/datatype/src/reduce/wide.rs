@@ -1,0 +1,46 @@
+//! The kernels in `wide.c`.
+
+use super::{Function, Operation};
+
+pub(super) fn long_double(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::Sum => Some(ferry_long_double_sum),
+        Operation::Prod => Some(ferry_long_double_prod),
+        Operation::Min => Some(ferry_long_double_min),
+        Operation::Max => Some(ferry_long_double_max),
+        _ => None,
+    }
+}
+
+pub(super) fn quad(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::Sum => Some(ferry_quad_sum),
+        Operation::Prod => Some(ferry_quad_prod),
+        Operation::Min => Some(ferry_quad_min),
+        Operation::Max => Some(ferry_quad_max),
+        _ => None,
+    }
+}
+
+pub(super) fn long_double_int(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::MinLoc => Some(ferry_long_double_minloc),
+        Operation::MaxLoc => Some(ferry_long_double_maxloc),
+        _ => None,
+    }
+}
+
+unsafe extern "C" {
+    fn ferry_long_double_sum(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_long_double_prod(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_long_double_min(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_long_double_max(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    pub(super) fn ferry_long_double_complex_prod(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_quad_sum(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_quad_prod(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_quad_min(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_quad_max(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    pub(super) fn ferry_quad_complex_prod(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_long_double_minloc(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+    fn ferry_long_double_maxloc(a: *const u8, b: *const u8, out: *mut u8, len: usize);
+}
