@@ -1,0 +1,224 @@
+//! Ferry's settings. This crate is internal: the settings' names are public, its API is not.
+//!
+//! [`table`] declares each setting. [`Settings`] holds what the environment and the files say.
+
+mod source;
+pub mod table;
+mod value;
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use source::Layer;
+pub use source::Origin;
+pub use table::Setting;
+pub use value::{Kind, Value, parse_size};
+
+/// The launcher lists here, one a line, the warnings that it has printed, so that no rank repeats them.
+pub const WARNED_VARIABLE: &str = "FERRY_JOB_WARNED";
+
+const SITE_FILE: &str = "/etc/ferry/settings.toml";
+
+/// The value of every setting, already checked.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The strongest source first.
+    layers: Vec<Layer>,
+    warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Transport {
+    Shm,
+    Tcp,
+    Verbs,
+    Ofi,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rendezvous {
+    Auto,
+    Read,
+    Write,
+    Copy,
+}
+
+/// One transport's protocol settings. `rendezvous_prefix <= eager_limit <= segment_limit` always holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub eager_limit: usize,
+    pub segment_limit: usize,
+    pub rendezvous: Rendezvous,
+    pub rendezvous_prefix: usize,
+    pub write_threshold: usize,
+    /// At least 1, and `usize::MAX` when not set.
+    pub max_transfer: usize,
+}
+
+/// A message for the user that names the setting and the fix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(String);
+
+impl Settings {
+    /// Reads this process's environment, the user's file and the site's.
+    pub fn load() -> Result<Self, Error> {
+        Self::from_sources(std::env::vars_os(), Some(Path::new(SITE_FILE)))
+    }
+
+    /// What [`Settings::load`] would give in a process with this environment.
+    pub fn load_with(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Result<Self, Error> {
+        Self::from_sources(environment, Some(Path::new(SITE_FILE)))
+    }
+
+    /// Reads only these variables, the user's file that they lead to, and this site file.
+    pub fn from_sources(
+        environment: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+        site_file: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let environment: Vec<(OsString, OsString)> =
+            environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let variable = |wanted: &str| {
+            environment
+                .iter()
+                .find(|(name, value)| name == wanted && !value.is_empty())
+                .map(|(_, value)| value)
+        };
+        let texts: Vec<(String, String)> = environment
+            .iter()
+            .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"FERRY_"))
+            .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
+            .collect();
+
+        let mut layers = vec![Layer::from_environment(&texts)?];
+        let config = variable("XDG_CONFIG_HOME").map(PathBuf::from);
+        if let Some(path) = variable("FERRY_SETTINGS_FILE") {
+            layers.push(Layer::from_file(Path::new(path))?);
+        } else if let Some(config) = config.or_else(|| Some(Path::new(variable("HOME")?).join(".config"))) {
+            layers.push(Layer::from_file_if_present(&config.join("ferry/settings.toml"))?);
+        }
+        layers.extend(site_file.map(Layer::from_file_if_present).transpose()?);
+
+        let warned = variable(WARNED_VARIABLE).map(|text| text.to_string_lossy()).unwrap_or_default();
+        let mut warnings: Vec<_> = layers.iter().flat_map(|layer| layer.warnings.clone()).collect();
+        warnings.retain(|warning| !warned.contains(warning));
+        let settings = Self { layers, warnings };
+        settings.check_prefixes()?;
+        Ok(settings)
+    }
+
+    /// Unknown names that the launcher has not yet reported. Print them on rank 0 only.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// A setting's value as it was given, and where. In each source, a value for the transport wins.
+    pub fn get(&self, setting: &Setting, transport: Option<Transport>) -> (Value, Origin) {
+        let given =
+            |layer: &'_ Layer| layer.get(setting, transport).or_else(|| layer.get(setting, None)).cloned();
+        match self.layers.iter().find_map(given) {
+            Some(assignment) => (assignment.value, assignment.origin),
+            None => (setting.kind.parse(setting.default(transport)).unwrap_or(Value::Unset), Origin::Default),
+        }
+    }
+
+    /// The value of a setting of the whole job.
+    pub fn value(&self, setting: &Setting) -> Value {
+        self.get(setting, None).0
+    }
+
+    /// Every value that a file or the environment gives, as the variables that would give the same.
+    pub fn as_variables(&self) -> Vec<(String, String)> {
+        table::every_name()
+            .filter_map(|(setting, transport)| {
+                let (value, origin) = self.get(setting, transport);
+                let differs = transport.is_none() || origin != self.get(setting, None).1;
+                (origin != Origin::Default && differs)
+                    .then(|| (setting.variable(transport), value.to_string()))
+            })
+            .collect()
+    }
+
+    /// The transports that the user named, or `None` to let Ferry choose.
+    pub fn transports(&self) -> Option<Vec<Transport>> {
+        let value = self.value(&table::TRANSPORTS);
+        let names = value.list()?;
+        Some(
+            Transport::ALL
+                .into_iter()
+                .filter(|transport| names.iter().any(|name| name == transport.name()))
+                .collect(),
+        )
+    }
+
+    /// The interfaces or devices that the user named, or `None` to let Ferry choose.
+    pub fn rails(&self, transport: Transport) -> Option<Vec<String>> {
+        self.get(&table::RAILS, Some(transport)).0.list().map(<[_]>::to_vec)
+    }
+
+    pub fn unexpected_budget(&self) -> usize {
+        self.value(&table::UNEXPECTED_BUDGET).number().unwrap_or_default()
+    }
+
+    /// The limits in force, after each has yielded to the others.
+    pub fn limits(&self, transport: Transport) -> Limits {
+        let get = |setting| self.get(setting, Some(transport));
+        let size = |setting| get(setting).0.number().unwrap_or(usize::MAX);
+        let segment_limit = match get(&table::SEGMENT_LIMIT).1 {
+            Origin::Default => size(&table::SEGMENT_LIMIT).max(size(&table::EAGER_LIMIT)),
+            _ => size(&table::SEGMENT_LIMIT),
+        };
+        let eager_limit = size(&table::EAGER_LIMIT).min(segment_limit);
+        Limits {
+            eager_limit,
+            segment_limit,
+            rendezvous: match get(&table::RENDEZVOUS).0.text() {
+                Some("read") => Rendezvous::Read,
+                Some("write") => Rendezvous::Write,
+                Some("copy") => Rendezvous::Copy,
+                _ => Rendezvous::Auto,
+            },
+            rendezvous_prefix: size(&table::RENDEZVOUS_PREFIX).min(eager_limit),
+            write_threshold: size(&table::WRITE_THRESHOLD),
+            max_transfer: size(&table::MAX_TRANSFER).max(1),
+        }
+    }
+
+    fn check_prefixes(&self) -> Result<(), Error> {
+        for transport in self.transports().unwrap_or(Transport::ALL.into()) {
+            let (prefix, origin) = self.get(&table::RENDEZVOUS_PREFIX, Some(transport));
+            let eager_limit = self.limits(transport).eager_limit;
+            if origin != Origin::Default && prefix.number() > Some(eager_limit) {
+                return Err(Error(format!(
+                    "{origin} is {prefix}, above the eager limit of {transport}, which is {}: lower it, or raise {}",
+                    Value::Size(eager_limit),
+                    table::EAGER_LIMIT.variable(None),
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Transport {
+    pub const ALL: [Self; 4] = [Self::Shm, Self::Tcp, Self::Verbs, Self::Ofi];
+    pub const NAMES: [&str; 4] = ["shm", "tcp", "verbs", "ofi"];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}

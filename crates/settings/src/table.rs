@@ -1,0 +1,145 @@
+//! Every setting, declared once.
+//!
+//! To add one: declare it here, list it in [`ALL`], and add its row to `docs/settings.md`
+//! (the `manual` test prints the row).
+
+use crate::{Kind, Transport};
+
+/// The declaration of one setting.
+#[derive(Debug)]
+pub struct Setting {
+    /// The name in a settings file. The environment has it in capitals, after `FERRY_`.
+    pub name: &'static str,
+    pub kind: Kind,
+    pub scope: Scope,
+    pub help: &'static str,
+}
+
+/// What a setting applies to, with its default as a user would write it. `""` means no value.
+#[derive(Debug)]
+pub enum Scope {
+    Job(&'static str),
+    /// In the order of [`Transport::ALL`].
+    Transport([&'static str; 4]),
+}
+
+pub static ALL: &[&Setting] = &[
+    &TRANSPORTS,
+    &RAILS,
+    &EAGER_LIMIT,
+    &SEGMENT_LIMIT,
+    &RENDEZVOUS,
+    &RENDEZVOUS_PREFIX,
+    &WRITE_THRESHOLD,
+    &MAX_TRANSFER,
+    &UNEXPECTED_BUDGET,
+];
+
+pub static TRANSPORTS: Setting = Setting {
+    name: "transports",
+    kind: Kind::Choices(&Transport::NAMES),
+    scope: Scope::Job(""),
+    help: "The transports that may carry messages. Naming one that cannot be had is an error. \
+           Unset, Ferry picks the best for each peer.",
+};
+
+pub static RAILS: Setting = Setting {
+    name: "rails",
+    kind: Kind::Names,
+    scope: Scope::Transport([""; 4]),
+    help: "The network interfaces or RDMA devices to use. Unset, all of the best kind that reach the peer.",
+};
+
+pub static EAGER_LIMIT: Setting = Setting {
+    name: "eager_limit",
+    kind: Kind::Size,
+    scope: Scope::Transport(["8KiB", "256KiB", "8KiB", "8KiB"]),
+    help: "The largest message that travels in one piece with its header.",
+};
+
+pub static SEGMENT_LIMIT: Setting = Setting {
+    name: "segment_limit",
+    kind: Kind::Size,
+    scope: Scope::Transport(["256KiB", "256KiB", "128KiB", "128KiB"]),
+    help: "The largest standard send that completes with no receive posted, while the receiver's budget has room.",
+};
+
+pub static RENDEZVOUS: Setting = Setting {
+    name: "rendezvous",
+    kind: Kind::Choice(&["auto", "read", "write", "copy"]),
+    scope: Scope::Transport(["auto"; 4]),
+    help: "How a larger message moves after its match: the receiver reads it, the sender writes it, \
+           or both copy it through the link.",
+};
+
+pub static RENDEZVOUS_PREFIX: Setting = Setting {
+    name: "rendezvous_prefix",
+    kind: Kind::Size,
+    scope: Scope::Transport(["8KiB", "64KiB", "8KiB", "8KiB"]),
+    help: "The payload that rides with a rendezvous header, from 0 to the eager limit.",
+};
+
+pub static WRITE_THRESHOLD: Setting = Setting {
+    name: "write_threshold",
+    kind: Kind::Size,
+    scope: Scope::Transport(["4MiB", "4MiB", "1MiB", "1MiB"]),
+    help: "The size from which the `auto` rendezvous writes instead of reading.",
+};
+
+pub static MAX_TRANSFER: Setting = Setting {
+    name: "max_transfer",
+    kind: Kind::Size,
+    scope: Scope::Transport([""; 4]),
+    help: "Lowers the transport's largest single transfer. Longer messages are split. 0 counts as 1.",
+};
+
+pub static UNEXPECTED_BUDGET: Setting = Setting {
+    name: "unexpected_budget",
+    kind: Kind::Size,
+    scope: Scope::Job("64MiB"),
+    help: "The memory that one rank spends on messages whose receives are not yet posted.",
+};
+
+impl Setting {
+    /// The environment variable that sets it, for one transport or for all.
+    pub fn variable(&self, transport: Option<Transport>) -> String {
+        format!("FERRY_{}", self.key(transport).to_ascii_uppercase())
+    }
+
+    /// The transports for which it can be set alone.
+    pub fn transports(&self) -> &'static [Transport] {
+        match self.scope {
+            Scope::Job(_) => &[],
+            Scope::Transport(_) => &Transport::ALL,
+        }
+    }
+
+    pub(crate) fn key(&self, transport: Option<Transport>) -> String {
+        transport.map_or_else(|| self.name.to_owned(), |transport| format!("{transport}_{}", self.name))
+    }
+
+    pub(crate) fn default(&self, transport: Option<Transport>) -> &'static str {
+        match self.scope {
+            Scope::Job(text) => text,
+            Scope::Transport(texts) => transport.map_or("", |transport| texts[transport as usize]),
+        }
+    }
+}
+
+/// The setting that a name means, in any of its spellings: `FERRY_TCP_EAGER_LIMIT`, `tcp.eager-limit`.
+pub fn find(name: &str) -> Option<(&'static Setting, Option<Transport>)> {
+    let key = normalise(name);
+    every_name().find(|(setting, transport)| key.ends_with(setting.name) && setting.key(*transport) == key)
+}
+
+pub(crate) fn normalise(name: &str) -> String {
+    let key = name.trim().to_ascii_lowercase().replace(['-', '.'], "_");
+    key.strip_prefix("ferry_").unwrap_or(&key).to_owned()
+}
+
+pub(crate) fn every_name() -> impl Iterator<Item = (&'static Setting, Option<Transport>)> {
+    ALL.iter().flat_map(|&setting| {
+        let alone = setting.transports().iter().copied().map(Some);
+        [None].into_iter().chain(alone).map(move |transport| (setting, transport))
+    })
+}
