@@ -1,24 +1,75 @@
 //! The constructors of derived datatypes.
 
-use crate::datatype::{Node, Origin};
+use crate::datatype::Origin;
 use crate::shape::{Shape, scale};
-use crate::{Darray, Datatype, Error, MAX_DEPTH, Subarray};
+use crate::signature::Signature;
+use crate::{Darray, Datatype, Error, F90, MAX_DEPTH, Subarray};
 
 /// A constructor call. Strides and displacements count extents of `old`, or bytes in the `H` forms and `Struct`.
 #[derive(Clone, Debug)]
 pub enum Constructor {
-    Dup { old: Datatype },
-    Contiguous { count: usize, old: Datatype },
-    Vector { count: usize, length: usize, stride: isize, old: Datatype },
-    Hvector { count: usize, length: usize, stride: isize, old: Datatype },
-    Indexed { lengths: Vec<usize>, displacements: Vec<isize>, old: Datatype },
-    Hindexed { lengths: Vec<usize>, displacements: Vec<isize>, old: Datatype },
-    IndexedBlock { length: usize, displacements: Vec<isize>, old: Datatype },
-    HindexedBlock { length: usize, displacements: Vec<isize>, old: Datatype },
-    Struct { lengths: Vec<usize>, displacements: Vec<isize>, types: Vec<Datatype> },
-    Subarray { array: Subarray, old: Datatype },
-    Darray { array: Darray, old: Datatype },
-    Resized { lower_bound: isize, extent: isize, old: Datatype },
+    Dup {
+        old: Datatype,
+    },
+    Contiguous {
+        count: usize,
+        old: Datatype,
+    },
+    Vector {
+        count: usize,
+        length: usize,
+        stride: isize,
+        old: Datatype,
+    },
+    Hvector {
+        count: usize,
+        length: usize,
+        stride: isize,
+        old: Datatype,
+    },
+    Indexed {
+        lengths: Vec<usize>,
+        displacements: Vec<isize>,
+        old: Datatype,
+    },
+    Hindexed {
+        lengths: Vec<usize>,
+        displacements: Vec<isize>,
+        old: Datatype,
+    },
+    IndexedBlock {
+        length: usize,
+        displacements: Vec<isize>,
+        old: Datatype,
+    },
+    HindexedBlock {
+        length: usize,
+        displacements: Vec<isize>,
+        old: Datatype,
+    },
+    Struct {
+        lengths: Vec<usize>,
+        displacements: Vec<isize>,
+        types: Vec<Datatype>,
+    },
+    Subarray {
+        array: Subarray,
+        old: Datatype,
+    },
+    Darray {
+        array: Darray,
+        old: Datatype,
+    },
+    Resized {
+        lower_bound: isize,
+        extent: isize,
+        old: Datatype,
+    },
+    /// Made by [`Datatype::f90`], which picks `old`.
+    F90 {
+        kind: F90,
+        old: Datatype,
+    },
 }
 
 /// Whether a constructor was called in its large-count form, which changes how it is decoded.
@@ -35,13 +86,8 @@ impl Datatype {
             return Err(Error::TooDeep);
         }
         let shape = constructor.shape()?;
-        let (lower_bound, extent) = shape.bounds()?;
-        let mut elements = constructor.members(shape.plan.size).map(|(_, old)| old.element());
-        let element = elements.next().flatten().filter(|&first| elements.all(|other| other == Some(first)));
-        drop(elements);
-        let contiguous = shape.plan.size == 0 || shape.plan.is_run() && extent == shape.plan.size as isize;
-        let origin = Origin::Constructed(Box::new(constructor), counts);
-        Ok(Datatype::from_node(Node { shape, lower_bound, extent, contiguous, element, depth, origin }))
+        let signature = Signature::of(constructor.members(shape.plan.size));
+        Datatype::derive(shape, signature, depth, Origin::Constructed(Box::new(constructor), counts))
     }
 
     pub fn contiguous(count: usize, old: &Datatype) -> Result<Datatype, Error> {
@@ -68,23 +114,34 @@ impl Datatype {
     }
 }
 
+macro_rules! types {
+    ($constructor:expr, $slice:path) => {
+        match $constructor {
+            Constructor::Struct { types, .. } => types,
+            Constructor::Dup { old }
+            | Constructor::Contiguous { old, .. }
+            | Constructor::Vector { old, .. }
+            | Constructor::Hvector { old, .. }
+            | Constructor::Indexed { old, .. }
+            | Constructor::Hindexed { old, .. }
+            | Constructor::IndexedBlock { old, .. }
+            | Constructor::HindexedBlock { old, .. }
+            | Constructor::Subarray { old, .. }
+            | Constructor::Darray { old, .. }
+            | Constructor::F90 { old, .. }
+            | Constructor::Resized { old, .. } => $slice(old),
+        }
+    };
+}
+
 impl Constructor {
     /// The datatypes among the arguments.
     pub fn types(&self) -> &[Datatype] {
-        match self {
-            Self::Struct { types, .. } => types,
-            Self::Dup { old }
-            | Self::Contiguous { old, .. }
-            | Self::Vector { old, .. }
-            | Self::Hvector { old, .. }
-            | Self::Indexed { old, .. }
-            | Self::Hindexed { old, .. }
-            | Self::IndexedBlock { old, .. }
-            | Self::HindexedBlock { old, .. }
-            | Self::Subarray { old, .. }
-            | Self::Darray { old, .. }
-            | Self::Resized { old, .. } => std::slice::from_ref(old),
-        }
+        types!(self, std::slice::from_ref)
+    }
+
+    pub(crate) fn types_mut(&mut self) -> &mut [Datatype] {
+        types!(self, std::slice::from_mut)
     }
 
     /// The type signature of a result of `size` bytes, as (count, type), without the members that hold no data.
@@ -99,7 +156,7 @@ impl Constructor {
 
     fn shape(&self) -> Result<Shape, Error> {
         match self {
-            Self::Dup { old } => old.block(1),
+            Self::Dup { old } | Self::F90 { old, .. } => old.block(1),
             Self::Contiguous { count, old } => old.block(*count),
             Self::Vector { count, length, stride, old } => {
                 let stride = if *count > 1 { scale(*stride, old.extent())? } else { 0 };

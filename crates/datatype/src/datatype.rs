@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crate::shape::Shape;
+use crate::signature::Signature;
 use crate::{Basic, Constructor, Counts, Error};
 
 /// An immutable type map. Cloning a predefined one touches no reference count.
@@ -92,7 +93,7 @@ impl Datatype {
     /// The predefined type that all the data consists of, if there is just one.
     #[inline]
     pub fn element(&self) -> Option<Basic> {
-        self.node().element
+        self.node().signature.element
     }
 
     /// The call that made this type, unless it is predefined.
@@ -111,9 +112,16 @@ impl Datatype {
         }
     }
 
-    pub(crate) fn from_node(node: Node) -> Datatype {
-        let owner = Arc::new(node);
-        Datatype { node: NonNull::from_ref(&*owner), _owner: Some(owner) }
+    pub(crate) fn derive(
+        shape: Shape,
+        signature: Signature,
+        depth: usize,
+        origin: Origin,
+    ) -> Result<Datatype, Error> {
+        let (lower_bound, extent) = shape.bounds()?;
+        let contiguous = shape.plan.size == 0 || shape.plan.is_run() && extent == shape.plan.size as isize;
+        let owner = Arc::new(Node { shape, lower_bound, extent, contiguous, signature, depth, origin });
+        Ok(Datatype { node: NonNull::from_ref(&*owner), _owner: Some(owner) })
     }
 
     #[inline]
@@ -153,7 +161,7 @@ pub(crate) struct Node {
     pub lower_bound: isize,
     pub extent: isize,
     pub contiguous: bool,
-    pub element: Option<Basic>,
+    pub signature: Signature,
     pub depth: usize,
     pub origin: Origin,
 }
@@ -161,6 +169,8 @@ pub(crate) struct Node {
 pub(crate) enum Origin {
     Predefined(Basic),
     Constructed(Box<Constructor>, Counts),
+    /// Made from a shape alone. It always has an `element`.
+    Bare,
 }
 
 impl Node {
@@ -172,7 +182,7 @@ impl Node {
             lower_bound: 0,
             extent: extent as isize,
             contiguous: extent == basic.size(),
-            element: Some(basic),
+            signature: Signature::uniform(basic, 1),
             depth: 0,
             origin: Origin::Predefined(basic),
         }

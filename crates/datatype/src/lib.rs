@@ -6,18 +6,25 @@
 
 mod basic;
 mod construct;
+mod contents;
 mod copy;
 mod datatype;
+mod encoding;
+mod external;
+mod fortran;
 mod grid;
 mod plan;
 mod reduce;
 mod region;
 mod shape;
+mod signature;
 mod walk;
 
 pub use basic::{Basic, Class};
 pub use construct::{Constructor, Counts};
+pub use contents::{Combiner, Contents, Integer};
 pub use datatype::Datatype;
+pub use fortran::{F90, TypeClass};
 pub use grid::{Darray, Distribution, Order, Subarray};
 pub use reduce::{Kernel, Operation};
 pub use region::Region;

@@ -2,7 +2,7 @@
 
 mod loops;
 mod select;
-mod wide;
+pub(crate) mod wide;
 
 use crate::{Datatype, Error};
 

@@ -16,8 +16,10 @@ typedef long double long_double;
 enum { WIDTH = 16 };
 _Static_assert(sizeof(long double) == WIDTH && sizeof(quad) == WIDTH, "both formats take 16 bytes");
 
+#define INTERNAL __attribute__((visibility("hidden")))
+
 #define KERNEL(name, size) \
-    __attribute__((visibility("hidden"))) void ferry_##name(const char *a, const char *b, char *out, size_t len) { \
+    INTERNAL void ferry_##name(const char *a, const char *b, char *out, size_t len) { \
         for (; len >= (size); len -= (size), a += (size), b += (size), out += (size)) name(a, b, out); \
     }
 
@@ -67,3 +69,6 @@ FORMAT(quad, WIDTH)
 
 LOCATED(long_double_minloc, <)
 LOCATED(long_double_maxloc, >)
+
+INTERNAL void ferry_long_double_to_quad(char *number) { store_quad(number, load_long_double(number)); }
+INTERNAL void ferry_quad_to_long_double(char *number) { store_long_double(number, (long double)load_quad(number)); }

@@ -1,4 +1,4 @@
-//! The kernels in `wide.c`.
+//! The functions of `wide.c`.
 
 use super::{Function, Operation};
 
@@ -30,7 +30,21 @@ pub(super) fn long_double_int(operation: Operation) -> Option<Function> {
     }
 }
 
+/// A `long double` as IEEE binary128.
+pub(crate) fn to_quad(mut number: [u8; 16]) -> [u8; 16] {
+    ferry_long_double_to_quad(&mut number);
+    number
+}
+
+/// The `long double` nearest to an IEEE binary128 number.
+pub(crate) fn from_quad(mut number: [u8; 16]) -> [u8; 16] {
+    ferry_quad_to_long_double(&mut number);
+    number
+}
+
 unsafe extern "C" {
+    safe fn ferry_long_double_to_quad(number: &mut [u8; 16]);
+    safe fn ferry_quad_to_long_double(number: &mut [u8; 16]);
     fn ferry_long_double_sum(a: *const u8, b: *const u8, out: *mut u8, len: usize);
     fn ferry_long_double_prod(a: *const u8, b: *const u8, out: *mut u8, len: usize);
     fn ferry_long_double_min(a: *const u8, b: *const u8, out: *mut u8, len: usize);
