@@ -1,0 +1,39 @@
+//! Internal to Ferry: no stable interface.
+//!
+//! Collective algorithms, each an `async fn` over a [`Network`]. A [`Call`] describes one rank's part in a
+//! collective, and [`Call::run`] makes a future of it. Blocking, non-blocking and persistent forms differ
+//! only in who polls that future.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `call` | turns the caller's typed buffers into what the algorithms take |
+//! | `table`, `select` | which algorithm suits a size, a rank count and a placement, and running it |
+//! | `messages` | algorithms that send and receive |
+//! | `shared` | algorithms that work in a host's shared [`Area`] |
+//! | `two_level` | one step within each host and one between hosts |
+//! | `inter` | collectives between the two groups of an intercommunicator |
+//! | `order` | the one order in which every algorithm combines operands |
+
+mod blocks;
+mod call;
+mod cuts;
+mod inter;
+mod memory;
+mod messages;
+mod network;
+mod order;
+mod placement;
+mod reducer;
+mod select;
+mod shared;
+mod table;
+mod team;
+mod two_level;
+
+pub use blocks::Blocks;
+pub use call::{Call, Kind, Root};
+pub use network::{Mismatch, Network};
+pub use placement::Placement;
+pub use reducer::Reducer;
+pub use shared::Area;
+pub use table::{Algorithm, Choices, Family, UnknownChoice};

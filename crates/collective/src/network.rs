@@ -1,0 +1,54 @@
+use ferry_datatype::Region;
+
+use crate::{Area, Choices, Placement};
+
+/// One rank's view of a communicator for the length of one collective call.
+///
+/// Messages between two ranks match in the order in which they were started, and never match another
+/// call's. A transfer that fails still completes: the network keeps the first error and reports it when the
+/// call ends, so that one rank's mistake neither strands the others nor frees a buffer that is in use.
+pub trait Network {
+    /// A send or receive that is under way whether or not it is polled.
+    type Transfer: Future<Output = ()>;
+
+    fn rank(&self) -> usize;
+
+    /// Ranks in the local group.
+    fn size(&self) -> usize;
+
+    /// Ranks in an intercommunicator's other group, which are addressed from `size()` up; otherwise zero.
+    fn remote_size(&self) -> usize;
+
+    /// Where the local group's ranks run.
+    fn placement(&self) -> &Placement;
+
+    fn choices(&self) -> &Choices;
+
+    /// Starts a send. `data` stays valid until the transfer completes.
+    fn send(&self, to: usize, data: Region) -> Self::Transfer;
+
+    /// Starts a receive. `space` stays valid until the transfer completes.
+    fn receive(&self, from: usize, space: Region) -> Self::Transfer;
+
+    /// The memory shared by the group's ranks on this host. For any one call, all of them give it or none
+    /// does, and no two calls that were given it run at once on one rank.
+    fn area(&self) -> Option<&Area>;
+
+    /// Completes once `ready`, which reads the area, returns true.
+    fn until(&self, ready: impl FnMut() -> bool + Send + Unpin) -> impl Future<Output = ()>;
+
+    /// Makes `rank` look at the area again, if it sleeps in [`Network::until`].
+    fn wake(&self, rank: usize);
+
+    /// Records an error that no transfer saw.
+    fn fail(&self, mismatch: Mismatch);
+}
+
+/// Two ranks, or one rank's two buffers, disagree about a size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("rank {from} gave {sent} bytes where this rank's count and datatype make {expected}")]
+pub struct Mismatch {
+    pub from: usize,
+    pub sent: usize,
+    pub expected: usize,
+}

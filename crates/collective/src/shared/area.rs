@@ -1,0 +1,102 @@
+//! The layout of a communicator's shared memory on one host.
+//!
+//! Collectives advance in *steps*, which every rank numbers alike. Each rank owns a ring of slots and a count
+//! of the steps that it has finished, and writes nothing else, so no access is a read-modify-write.
+//!
+//! Who may touch what: the owner fills step n's slot once every rank has finished step n − `SLOTS`, and then
+//! stamps it (release). Others read it from seeing the stamp (acquire) until they count n as finished
+//! (release, paired with the owner's acquire).
+
+use std::cell::UnsafeCell;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::memory::Span;
+
+pub(crate) const SLOTS: u64 = 16;
+pub(crate) const SLOT_BYTES: usize = 64 * 1024;
+
+/// The data that shares the stamp's cache line.
+const INLINE_BYTES: usize = 48;
+
+/// One rank's handle on the area.
+pub struct Area {
+    outboxes: NonNull<Outbox>,
+    ranks: usize,
+    /// The first step of this rank's next call. Like `room`, it is private, and atomic only to be `Sync`.
+    pub(super) next: AtomicU64,
+    /// Slots are known to be free for the steps before this one.
+    pub(super) room: AtomicU64,
+}
+
+// SAFETY: the memory is reached through atomics, or as the module's rules allow.
+unsafe impl Send for Area {}
+// SAFETY: as above.
+unsafe impl Sync for Area {}
+
+#[repr(C, align(128))]
+pub(super) struct Outbox {
+    pub finished: AtomicU64,
+    slots: [Slot; SLOTS as usize],
+}
+
+#[repr(C, align(128))]
+pub(super) struct Slot {
+    pub stamp: AtomicU64,
+    /// The bytes that the owner gave to the whole call.
+    pub length: AtomicU64,
+    data: UnsafeCell<[u8; INLINE_BYTES + SLOT_BYTES]>,
+    /// A second stamp, for a result that the owner adds to the slot later.
+    pub result_stamp: AtomicU64,
+}
+
+impl Area {
+    pub const ALIGN: usize = align_of::<Outbox>();
+
+    /// The memory that `ranks` ranks need. Only pages that calls use are ever touched.
+    pub const fn bytes(ranks: usize) -> usize {
+        ranks * size_of::<Outbox>()
+    }
+
+    /// Readies this rank's part. `rank` and `ranks` count the group's ranks on this host only.
+    ///
+    /// # Safety
+    /// `memory` is [`Area::bytes`] long, aligned to [`Area::ALIGN`], shared by those ranks for this use alone,
+    /// and valid until all have dropped their areas. None uses its area until all have made theirs.
+    pub unsafe fn new(memory: NonNull<u8>, rank: usize, ranks: usize) -> Self {
+        let area = Self { outboxes: memory.cast(), ranks, next: 0.into(), room: SLOTS.into() };
+        let own = area.outbox(rank);
+        own.finished.store(0, Relaxed);
+        for slot in &own.slots {
+            slot.stamp.store(0, Relaxed);
+            slot.result_stamp.store(0, Relaxed);
+        }
+        area
+    }
+
+    #[inline]
+    pub(super) fn outbox(&self, rank: usize) -> &Outbox {
+        assert!(rank < self.ranks);
+        // SAFETY: within the memory, by `new`'s contract, and every field allows shared writes.
+        unsafe { self.outboxes.add(rank).as_ref() }
+    }
+}
+
+impl Outbox {
+    #[inline]
+    pub fn slot(&self, step: u64) -> &Slot {
+        &self.slots[(step % SLOTS) as usize]
+    }
+}
+
+impl Slot {
+    /// Where the data of a call of `length` bytes lies: right behind the stamp if it is short, and otherwise
+    /// on a cache line's boundary.
+    #[inline]
+    pub fn data(&self, length: usize) -> Span<'_> {
+        let skipped = if length <= 256 { 0 } else { INLINE_BYTES };
+        // SAFETY: within `data`.
+        unsafe { Span::new(self.data.get().cast::<u8>().add(skipped), SLOT_BYTES) }
+    }
+}

@@ -1,0 +1,9 @@
+//! Algorithms that work in the memory that a host's ranks share.
+
+mod area;
+pub mod moves;
+pub mod reductions;
+mod steps;
+
+pub use area::Area;
+pub(crate) use area::SLOT_BYTES;

@@ -1,0 +1,147 @@
+//! Reductions that read the other ranks' operands where they were published.
+
+use super::SLOT_BYTES;
+use super::steps::{LEAD, Peers, Steps};
+use crate::cuts::{Cuts, count_pieces, whole_elements};
+use crate::memory::Span;
+use crate::team::Team;
+use crate::{Network, Reducer};
+
+/// Every rank reduces everything: one step for each piece.
+#[inline]
+pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input: Span<'_>, output: Span<'_>) {
+    let job = Job::new(team, reducer, input, output);
+    let fill = |step: usize, _: Span<'_>| job.contribute(step);
+    job.steps.exchange(job.count, |_| input.len(), fill, |step| job.reduce(step)).await;
+}
+
+/// The root reduces everything, and the others go on as soon as they have published.
+pub async fn reduce<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+    root: usize,
+) {
+    let job = Job::new(team, reducer, input, output);
+    let mut agreed = true;
+    for step in 0..job.count {
+        if team.rank != root {
+            job.steps.claim(step).await;
+            job.contribute(step);
+            job.steps.publish(step, input.len(), Peers::Only(root));
+        } else if agreed {
+            job.steps.published(step, Peers::All).await;
+            agreed = step > 0 || job.steps.agree(|_| input.len());
+            if agreed {
+                job.reduce(step);
+            }
+        }
+        job.steps.finish(step);
+    }
+}
+
+/// Each rank reduces its own slice of every piece, into the place in its slot that it had no need to fill.
+/// Then `root`, or every rank if there is none, collects the slices. The three stages run as a pipeline.
+pub async fn reduce_slices<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+    root: Option<usize>,
+) {
+    let job = Job::new(team, reducer, input, output);
+    let (steps, due) = (&job.steps, |step: &usize| *step < job.count);
+    for turn in 0..job.count + 2 * LEAD {
+        if let Some(step) = Some(turn).filter(due) {
+            steps.claim(step).await;
+            job.contribute_other_slices(step);
+            steps.publish(step, input.len(), Peers::All);
+        }
+        if let Some(step) = turn.checked_sub(LEAD).filter(due) {
+            steps.published(step, Peers::All).await;
+            if step == 0 && !steps.agree(|_| input.len()) {
+                return steps.abandon();
+            }
+            job.reduce_own_slice(step);
+            steps.publish_result(step, root.map_or(Peers::All, Peers::Only));
+        }
+        if let Some(step) = turn.checked_sub(2 * LEAD).filter(due) {
+            if root.is_none_or(|root| root == team.rank) {
+                steps.result_published(step).await;
+                job.collect_slices(step);
+            }
+            steps.finish(step);
+        }
+    }
+}
+
+/// One rank's part in a reduction, cut into a piece for each step.
+struct Job<'a, N> {
+    team: &'a Team<'a, N>,
+    steps: Steps<'a, N>,
+    reducer: &'a Reducer,
+    input: Span<'a>,
+    output: Span<'a>,
+    piece: usize,
+    count: usize,
+}
+
+impl<'a, N: Network> Job<'a, N> {
+    #[inline]
+    fn new(team: &'a Team<'a, N>, reducer: &'a Reducer, input: Span<'a>, output: Span<'a>) -> Self {
+        let piece = whole_elements(SLOT_BYTES, reducer.element());
+        let count = count_pieces(input.len(), piece);
+        Self { team, steps: Steps::begin(team), reducer, input, output, piece, count }
+    }
+
+    #[inline]
+    fn contribute(&self, step: usize) {
+        self.slot(self.team.rank, step).copy_from(self.input.piece(step, self.piece));
+    }
+
+    #[inline]
+    fn reduce(&self, step: usize) {
+        let result = self.output.piece(step, self.piece);
+        self.reducer.combine_all(self.team.size, |rank| self.operand(rank, step), result);
+    }
+
+    fn contribute_other_slices(&self, step: usize) {
+        let (own, slot) = (self.input.piece(step, self.piece), self.slot(self.team.rank, step));
+        let kept = self.slices(step).share(self.team.rank);
+        for part in [0..kept.start, kept.end..own.len()] {
+            slot.slice(part.clone()).copy_from(own.slice(part));
+        }
+    }
+
+    fn reduce_own_slice(&self, step: usize) {
+        let slice = self.slices(step).share(self.team.rank);
+        let result = self.slot(self.team.rank, step).slice(slice.clone());
+        self.reducer.combine_all(
+            self.team.size,
+            |rank| self.operand(rank, step).slice(slice.clone()),
+            result,
+        );
+    }
+
+    fn collect_slices(&self, step: usize) {
+        let (result, slices) = (self.output.piece(step, self.piece), self.slices(step));
+        for rank in 0..self.team.size {
+            result.slice(slices.share(rank)).copy_from(self.slot(rank, step).slice(slices.share(rank)));
+        }
+    }
+
+    fn slices(&self, step: usize) -> Cuts {
+        Cuts::spread(self.input.piece(step, self.piece).len(), self.reducer.element(), self.team.size)
+    }
+
+    #[inline]
+    fn operand(&self, rank: usize, step: usize) -> Span<'a> {
+        if rank == self.team.rank { self.input.piece(step, self.piece) } else { self.slot(rank, step) }
+    }
+
+    #[inline]
+    fn slot(&self, rank: usize, step: usize) -> Span<'a> {
+        self.steps.data(rank, step, self.input.len()).slice(0..self.input.piece(step, self.piece).len())
+    }
+}

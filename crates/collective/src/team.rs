@@ -1,0 +1,135 @@
+use ferry_datatype::Region;
+
+use crate::memory;
+use crate::{Area, Kind, Mismatch, Network};
+
+/// The ranks that run one algorithm together, numbered from zero: a whole group, one host's ranks, or one
+/// rank of each host.
+pub(crate) struct Team<'a, N> {
+    pub network: &'a N,
+    pub rank: usize,
+    pub size: usize,
+    pub kind: Kind,
+    /// Present when the team is exactly the ranks that share it.
+    pub area: Option<&'a Area>,
+    members: Members<'a>,
+}
+
+enum Members<'a> {
+    From(usize),
+    Listed(&'a [usize]),
+    /// Each host's lowest rank, except that `root` stands for its own host.
+    Leaders {
+        hosts: &'a [Vec<usize>],
+        root: usize,
+        root_host: usize,
+    },
+}
+
+impl<'a, N: Network> Team<'a, N> {
+    /// The local group.
+    #[inline]
+    pub fn whole(network: &'a N, kind: Kind) -> Self {
+        let area = network.area().filter(|_| network.placement().is_one_host());
+        Self { network, rank: network.rank(), size: network.size(), kind, area, members: Members::From(0) }
+    }
+
+    /// An intercommunicator's other group. `rank` stays this rank's place in its own.
+    pub fn remote(&self) -> Self {
+        Self { size: self.network.remote_size(), area: None, members: Members::From(self.size), ..*self }
+    }
+
+    /// Splits a group on several hosts into this host's ranks and the team of leaders.
+    pub fn levels(&self, root: usize) -> Levels<'a, N> {
+        let placement = self.network.placement();
+        let (hosts, host) = (placement.hosts(), placement.host_of(self.rank));
+        let mates = &hosts[host][..];
+        let local = Self {
+            rank: mates.partition_point(|&mate| mate < self.rank),
+            size: mates.len(),
+            area: self.network.area(),
+            members: Members::Listed(mates),
+            ..*self
+        };
+        let leader = mates.binary_search(&root).unwrap_or(0);
+        let root_host = placement.host_of(root);
+        let members = Members::Leaders { hosts, root, root_host };
+        let leaders = Self { rank: host, size: hosts.len(), area: None, members, ..*self };
+        Levels { leaders: (local.rank == leader).then_some(leaders), local, leader, root_host }
+    }
+
+    /// Every rank but this one, starting with the next.
+    #[inline]
+    pub fn others(&self) -> impl Iterator<Item = usize> + use<N> {
+        (self.rank + 1..self.size).chain(0..self.rank)
+    }
+
+    /// The rank `distance` places up, going round.
+    pub fn after(&self, distance: usize) -> usize {
+        (self.rank + distance) % self.size
+    }
+
+    /// The rank `distance` places down, going round.
+    pub fn before(&self, distance: usize) -> usize {
+        (self.rank + self.size - distance) % self.size
+    }
+
+    pub fn send(&self, to: usize, data: impl Into<Region>) -> N::Transfer {
+        self.network.send(self.member(to), data.into())
+    }
+
+    pub fn receive(&self, from: usize, space: impl Into<Region>) -> N::Transfer {
+        self.network.receive(self.member(from), space.into())
+    }
+
+    /// Sends and receives at once.
+    pub async fn exchange(&self, to: usize, data: impl Into<Region>, from: usize, space: impl Into<Region>) {
+        let arrival = self.receive(from, space);
+        self.send(to, data).await;
+        arrival.await;
+    }
+
+    /// This rank's message to itself.
+    pub fn copy(&self, data: &Region, space: &Region) {
+        self.check_fits(self.rank, data.len(), space.len());
+        memory::copy(data, space);
+    }
+
+    #[inline]
+    pub fn wake(&self, rank: usize) {
+        self.network.wake(self.member(rank));
+    }
+
+    /// Like a receive, accepts less than was expected but not more.
+    #[inline]
+    pub fn check_fits(&self, from: usize, sent: usize, expected: usize) {
+        if sent > expected {
+            self.mismatch(from, sent, expected);
+        }
+    }
+
+    #[cold]
+    pub fn mismatch(&self, from: usize, sent: usize, expected: usize) {
+        self.network.fail(Mismatch { from: self.member(from), sent, expected });
+    }
+
+    #[inline]
+    fn member(&self, rank: usize) -> usize {
+        match self.members {
+            Members::From(first) => first + rank,
+            Members::Listed(ranks) => ranks[rank],
+            Members::Leaders { root, root_host, .. } if rank == root_host => root,
+            Members::Leaders { hosts, .. } => hosts[rank][0],
+        }
+    }
+}
+
+pub(crate) struct Levels<'a, N> {
+    pub local: Team<'a, N>,
+    /// The rank of `local` that speaks for the host.
+    pub leader: usize,
+    /// Present on that rank alone.
+    pub leaders: Option<Team<'a, N>>,
+    /// The root's rank among the leaders.
+    pub root_host: usize,
+}

@@ -1,0 +1,157 @@
+//! Every algorithm gives what the naive reference does, and the same bits as the others.
+
+use std::collections::HashSet;
+
+use ferry_collective::{Blocks, Call, Choices, Family, Kind, Mismatch, Root};
+
+use crate::buffer::{self, Buffer, UNTOUCHED};
+use crate::reference::Script;
+use crate::world::{self, Setup};
+
+const RANKS: [usize; 7] = [1, 2, 3, 5, 8, 13, 32];
+
+const FAMILIES: [(Family, Kind); 9] = [
+    (Family::Barrier, Kind::Barrier),
+    (Family::Bcast, Kind::Broadcast),
+    (Family::Gather, Kind::Gather),
+    (Family::Scatter, Kind::Scatter),
+    (Family::Allgather, Kind::Allgather),
+    (Family::Alltoall, Kind::Alltoall),
+    (Family::Reduce, Kind::Reduce),
+    (Family::Allreduce, Kind::Allreduce),
+    (Family::ReduceScatter, Kind::ReduceScatter),
+];
+
+/// One host, unequal hosts with consecutive ranks, and hosts that take ranks in turn.
+fn placements(ranks: usize) -> [Vec<u32>; 3] {
+    let hosts: [fn(u32) -> u32; 3] = [|_| 0, |rank| (rank + 1).ilog2(), |rank| rank % 3];
+    hosts.map(|host| (0..ranks as u32).map(host).collect())
+}
+
+fn each_forced(family: Family) -> impl Iterator<Item = Choices> {
+    let force = move |name| format!("{}={name}", family.name()).parse().unwrap();
+    family.algorithms().into_iter().map(move |algorithm| force(algorithm.name()))
+}
+
+#[test]
+fn every_algorithm_at_every_root() {
+    let mut seeds = 0..;
+    for (family, kind) in FAMILIES {
+        for choices in each_forced(family) {
+            for hosts in RANKS.into_iter().flat_map(placements) {
+                let (ranks, seed) = (hosts.len(), seeds.next().unwrap());
+                let mut script =
+                    Script::new(Setup { hosts, split: 0, areas: true, choices: choices.clone(), seed });
+                let calls = if ranks > 13 { 6 } else { 16 };
+                (0..calls).for_each(|call| script.add(kind, [0, 1, 7, 40, 3][call % 5], call * 7 % ranks));
+                script.check();
+            }
+        }
+    }
+}
+
+/// Enough data for several pieces, and on three ranks to go round the area's ring.
+#[test]
+fn every_algorithm_on_large_data() {
+    let mut seeds = 0..;
+    for (family, kind) in FAMILIES {
+        for choices in each_forced(family) {
+            for (hosts, count) in [(vec![0; 3], 140_001), (vec![0, 1, 1, 0, 1], 33_001)] {
+                let blocks = !matches!(kind, Kind::Broadcast | Kind::Reduce | Kind::Allreduce);
+                let count = if blocks { count / hosts.len() } else { count };
+                let seed = seeds.next().unwrap();
+                let mut script =
+                    Script::new(Setup { hosts, split: 0, areas: true, choices: choices.clone(), seed });
+                script.add(kind, count, 2);
+                script.check();
+            }
+        }
+    }
+}
+
+#[test]
+fn random_sequences_of_calls() {
+    let kinds: Vec<_> =
+        FAMILIES.iter().map(|family| family.1).chain([Kind::Scan, Kind::Neighbours]).collect();
+    for seed in 0..150 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (ranks, host_count) = (random.usize(2..10), random.u32(1..4));
+        let hosts = (0..ranks).map(|_| random.u32(..host_count)).collect();
+        let split = if seed % 3 == 0 { random.usize(1..ranks) } else { 0 };
+        let mut script = Script::new(Setup { hosts, split, areas: seed % 4 != 0, seed, ..Setup::default() });
+        for _ in 0..40 {
+            let kind = kinds[random.usize(..if split > 0 { FAMILIES.len() } else { kinds.len() })];
+            script.add(kind, [0, 1, 5, 33, 150][random.usize(..5)], random.usize(..ranks));
+        }
+        script.check();
+    }
+}
+
+/// The bits of an ill-conditioned sum, which every rank must share.
+fn sum_bits(setup: &Setup) -> u64 {
+    let terms = [1e16, 1.1, -1e16, 3.3, 1e-3, 7e15, -7e15 + 1.0f64];
+    let buffers = terms.map(|term| Buffer::new(&[term.to_bits(); 9], false));
+    let call =
+        |buffer: &Buffer| vec![Call::Allreduce { send: None, receive: buffer.all(), reducer: buffer::sum() }];
+    world::run(setup, &buffers.each_ref().map(call));
+    assert!(buffers.iter().all(|buffer| buffer.holds(&[buffers[0].first(); 9])));
+    buffers[0].first()
+}
+
+#[test]
+fn reproducible_sums_ignore_algorithm_and_placement() {
+    let results = |reproducible: bool| {
+        let mut results = HashSet::new();
+        for (mut choices, seed) in each_forced(Family::Allreduce).zip(0..) {
+            choices.reproducible = reproducible;
+            for (hosts, areas) in placements(7).into_iter().flat_map(|h| [(h.clone(), true), (h, false)]) {
+                results.insert(sum_bits(&Setup { hosts, split: 0, areas, choices: choices.clone(), seed }));
+            }
+        }
+        results.len()
+    };
+    assert_eq!(results(true), 1);
+    assert!(results(false) > 1, "the terms are too well conditioned to show anything");
+}
+
+/// The root gives more than rank 1 expects. Rank 1 is told, and the next collective is not disturbed.
+#[test]
+fn a_long_broadcast_is_reported_and_cut() {
+    for (areas, count) in [(true, 3), (true, 20_000), (false, 3)] {
+        let (long, short) = (Buffer::new(&vec![5; count], false), Buffer::new(&[0, 0, UNTOUCHED], false));
+        let calls = [long.all(), short.part(0, 2)]
+            .map(|buffer| vec![Call::Broadcast { buffer, root: Root::Rank(0) }, Call::Barrier]);
+        let records = world::run(&Setup { hosts: vec![0, 0], areas, ..Setup::default() }, &calls);
+        assert_eq!(records[1].mismatches, [Mismatch { from: 0, sent: 8 * count, expected: 16 }]);
+        assert!(short.holds(&[5, 5, UNTOUCHED]));
+    }
+}
+
+#[test]
+fn unequal_sums_in_shared_memory_are_reported_by_all() {
+    let buffers = [1, 50_000].map(|count| Buffer::new(&vec![0; count], false));
+    let calls = buffers.each_ref().map(|buffer| {
+        vec![Call::Allreduce { send: None, receive: buffer.all(), reducer: buffer::sum() }, Call::Barrier]
+    });
+    let records = world::run(&Setup { hosts: vec![0, 0], areas: true, ..Setup::default() }, &calls);
+    assert!(records.iter().all(|record| record.mismatches.len() == 1));
+}
+
+#[test]
+#[should_panic(expected = "deadlocked")]
+fn different_collectives_do_not_match_in_shared_memory() {
+    let calls = [vec![Call::Barrier], vec![Call::Allgather { send: None, receive: Blocks::empty() }]];
+    world::run(&Setup { hosts: vec![0, 0], areas: true, ..Setup::default() }, &calls);
+}
+
+#[test]
+fn no_rank_leaves_a_barrier_that_one_skips() {
+    for choices in each_forced(Family::Barrier) {
+        for (hosts, absent) in placements(7).into_iter().flat_map(|h| [(h.clone(), 0), (h, 5)]) {
+            let calls: Vec<_> = (0..7).map(|rank| vec![Call::Barrier; usize::from(rank != absent)]).collect();
+            let setup = Setup { hosts, areas: true, choices: choices.clone(), ..Setup::default() };
+            let waiting = world::run_until_stuck(&setup, &calls).iter().filter(|record| record.stuck).count();
+            assert_eq!(waiting, 6, "{choices:?}");
+        }
+    }
+}
