@@ -1,8 +1,13 @@
 //! The loops that move bytes between a user's layout and packed form.
 
+#[cfg(target_arch = "aarch64")]
+use std::arch::aarch64::uint64x2_t as Vector;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::__m128i as Vector;
 use std::convert::Infallible;
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow::{self, Continue};
+use std::ptr;
 
 use crate::plan::{Part, Run};
 use crate::walk::{Visitor, step};
@@ -13,20 +18,20 @@ use crate::walk::{Visitor, step};
 /// `from` must be readable and `to` writable for `size` bytes. Either may be null if `size` is zero.
 #[inline(always)]
 pub(crate) unsafe fn bytes(from: *const u8, to: *mut u8, size: usize) {
-    // SAFETY: each arm's width is at most `size`.
+    // SAFETY: each arm's word is at most `size` bytes.
     unsafe {
         if size > 32 {
-            std::ptr::copy(from, to, size);
+            ptr::copy(from, to, size);
         } else if size > 16 {
-            both_ends::<16>(from, to, size);
+            both_ends::<Vector>(from, to, size);
         } else if size >= 8 {
-            both_ends::<8>(from, to, size);
+            both_ends::<u64>(from, to, size);
         } else if size >= 4 {
-            both_ends::<4>(from, to, size);
+            both_ends::<u32>(from, to, size);
         } else if size >= 2 {
-            both_ends::<2>(from, to, size);
+            both_ends::<u16>(from, to, size);
         } else if size == 1 {
-            both_ends::<1>(from, to, 1);
+            both_ends::<u8>(from, to, 1);
         }
     }
 }
@@ -36,6 +41,9 @@ pub(crate) struct Mover<const PACK: bool> {
     packed: *mut u8,
 }
 
+/// Items of a few runs are moved a run at a time, this many together, so that each loop has one size.
+const TILE: usize = 64;
+
 impl<const PACK: bool> Mover<PACK> {
     /// # Safety
     /// Every run visited must be valid memory, and `packed` must be valid for their total size.
@@ -43,43 +51,74 @@ impl<const PACK: bool> Mover<PACK> {
         Mover { packed }
     }
 
-    /// The source and destination for a run.
+    /// Moves `count` runs of `size` bytes, whose user-side and packed addresses `ends` gives.
     #[inline(always)]
-    fn ends(at: *mut u8, packed: *mut u8) -> (*const u8, *mut u8) {
-        if PACK { (at, packed) } else { (packed, at) }
-    }
-
-    /// Moves runs of exactly `N` bytes, four at a time so that the packed side uses wide accesses.
-    #[inline(always)]
-    fn exact<const N: usize>(&self, mut at: *mut u8, count: usize, stride: isize) {
-        let mut packed = self.packed.cast::<[Chunk<N>; 4]>();
-        for _ in 0..count / 4 {
-            let run = |index| step(at, index, stride).cast::<Chunk<N>>();
-            // SAFETY: these four runs and their packed bytes are valid, as `new` requires.
-            unsafe {
-                if PACK {
-                    packed.write([run(0).read(), run(1).read(), run(2).read(), run(3).read()]);
-                } else {
-                    let [a, b, c, d] = packed.read();
-                    run(0).write(a);
-                    run(1).write(b);
-                    run(2).write(c);
-                    run(3).write(d);
+    fn equal_runs(size: usize, count: usize, ends: impl Fn(usize) -> (*mut u8, *mut u8)) {
+        macro_rules! each {
+            (|$from:ident, $to:ident| $copy:expr) => {
+                for (at, packed) in (0..count).map(ends) {
+                    let ($from, $to) = if PACK { (at, packed) } else { (packed, at) };
+                    // SAFETY: the run and its packed bytes are valid, as `new` requires.
+                    unsafe { $copy }
                 }
-            }
-            (at, packed) = (step(at, 4, stride), packed.wrapping_add(1));
+            };
+            (exactly $size:expr) => {
+                each!(|from, to| ptr::copy(from, to, $size))
+            };
+            (up to twice $half:literal) => {
+                each!(|from, to| {
+                    ptr::copy(from, to, $half);
+                    ptr::copy(from.add(size - $half), to.add(size - $half), $half);
+                })
+            };
         }
-        Mover::<PACK> { packed: packed.cast() }.between::<N>(at, N, count % 4, stride);
+        match size {
+            1 => each!(exactly 1),
+            2 => each!(exactly 2),
+            3 => each!(exactly 3),
+            4 => each!(exactly 4),
+            5..8 => each!(up to twice 4),
+            8 => each!(exactly 8),
+            9..16 => each!(up to twice 8),
+            16 => each!(exactly 16),
+            17..=32 => each!(up to twice 16),
+            33..=64 => each!(up to twice 32),
+            65..=128 => each!(up to twice 64),
+            _ => each!(exactly size),
+        }
     }
 
-    /// Moves runs of `N` to `2 * N` bytes.
+    /// Moves equal runs to or from consecutive packed bytes.
     #[inline(always)]
-    fn between<const N: usize>(&self, at: *mut u8, size: usize, count: usize, stride: isize) {
-        for index in 0..count {
-            let (from, to) = Self::ends(step(at, index, stride), self.packed.wrapping_add(index * size));
-            // SAFETY: the run and its packed bytes are valid, as `new` requires.
-            unsafe { both_ends::<N>(from, to, size) };
+    fn consecutive(&mut self, size: usize, count: usize, at: impl Fn(usize) -> *mut u8) {
+        let packed = self.packed;
+        let done = match size {
+            4 if PACK => self.gather::<u32, 4>(count, &at),
+            8 if PACK => self.gather::<u64, 2>(count, &at),
+            _ => 0,
+        };
+        Self::equal_runs(size, count - done, |index| {
+            (at(done + index), packed.wrapping_add((done + index) * size))
+        });
+        self.packed = packed.wrapping_add(count * size);
+    }
+
+    /// Packs runs of one `Word` through a vector register, because stores are scarcer than loads.
+    /// Returns how many it packed.
+    #[inline(always)]
+    fn gather<Word: Copy, const LANES: usize>(&self, count: usize, at: impl Fn(usize) -> *mut u8) -> usize {
+        const { assert!(size_of::<[Word; LANES]>() == size_of::<Vector>()) };
+        for group in 0..count / LANES {
+            // SAFETY: the runs and their packed bytes are valid, as `new` requires, and the sizes are equal.
+            unsafe {
+                let words: [_; LANES] = std::array::from_fn(|lane| load::<Word>(at(group * LANES + lane)));
+                store::<Vector>(
+                    self.packed.add(group * size_of::<Vector>()),
+                    std::mem::transmute_copy(&words),
+                );
+            }
         }
+        count - count % LANES
     }
 }
 
@@ -88,7 +127,7 @@ impl<const PACK: bool> Visitor for Mover<PACK> {
 
     #[inline(always)]
     fn run(&mut self, at: *mut u8, size: usize) -> ControlFlow<Infallible> {
-        let (from, to) = Self::ends(at, self.packed);
+        let (from, to) = if PACK { (at, self.packed) } else { (self.packed, at) };
         // SAFETY: the run and its packed bytes are valid, as `new` requires.
         unsafe { bytes(from, to, size) };
         self.packed = self.packed.wrapping_add(size);
@@ -97,21 +136,16 @@ impl<const PACK: bool> Visitor for Mover<PACK> {
 
     #[inline(never)]
     fn strided(&mut self, at: *mut u8, size: usize, count: usize, stride: isize) -> ControlFlow<Infallible> {
-        match size {
-            1 => self.exact::<1>(at, count, stride),
-            2 => self.exact::<2>(at, count, stride),
-            4 => self.exact::<4>(at, count, stride),
-            8 => self.exact::<8>(at, count, stride),
-            16 => self.exact::<16>(at, count, stride),
-            3 => self.between::<2>(at, size, count, stride),
-            5..8 => self.between::<4>(at, size, count, stride),
-            9..16 => self.between::<8>(at, size, count, stride),
-            17..=32 => self.between::<16>(at, size, count, stride),
-            33..=64 => self.between::<32>(at, size, count, stride),
-            65..=128 => self.between::<64>(at, size, count, stride),
-            _ => return (0..count).try_for_each(|index| self.run(step(at, index, stride), size)),
-        }
-        self.packed = self.packed.wrapping_add(count * size);
+        self.consecutive(size, count, |index| step(at, index, stride));
+        Continue(())
+    }
+
+    #[inline(never)]
+    fn scattered(&mut self, base: *mut u8, size: usize, offsets: &[isize]) -> ControlFlow<Infallible> {
+        self.consecutive(size, offsets.len(), |index| {
+            // SAFETY: `consecutive` asks only for indices below the count.
+            base.wrapping_offset(unsafe { *offsets.get_unchecked(index) })
+        });
         Continue(())
     }
 
@@ -125,10 +159,23 @@ impl<const PACK: bool> Visitor for Mover<PACK> {
     ) -> ControlFlow<Infallible> {
         // A local cursor stays in a register.
         let mut local = Mover::<PACK> { packed: self.packed };
+        if count >= 8 && stride.unsigned_abs() <= 256 {
+            let item: usize = runs.iter().map(|run| run.item.size).sum();
+            for first in (0..count).step_by(TILE) {
+                let mut packed = local.packed.wrapping_add(first * item);
+                for &Part { item: Run { offset, size }, .. } in runs {
+                    let at = step(base, first, stride).wrapping_offset(offset);
+                    let ends = |index| (step(at, index, stride), packed.wrapping_add(index * item));
+                    Self::equal_runs(size, TILE.min(count - first), ends);
+                    packed = packed.wrapping_add(size);
+                }
+            }
+            self.packed = local.packed.wrapping_add(count * item);
+            return Continue(());
+        }
         for index in 0..count {
-            let base = step(base, index, stride);
             for Part { item, .. } in runs {
-                local.run(base.wrapping_offset(item.offset), item.size)?;
+                local.run(step(base, index, stride).wrapping_offset(item.offset), item.size)?;
             }
         }
         *self = local;
@@ -136,19 +183,30 @@ impl<const PACK: bool> Visitor for Mover<PACK> {
     }
 }
 
-/// Unaligned bytes, which may be padding.
-type Chunk<const N: usize> = MaybeUninit<[u8; N]>;
-
-/// Copies `N..=2 * N` bytes as their first `N` and their last `N`.
+/// Copies one to two words as the first and the last.
 ///
 /// # Safety
-/// As for [`bytes`], and `size` must be at least `N`.
+/// As for [`bytes`], and `size` must be at least a word.
 #[inline(always)]
-unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, size: usize) {
-    // SAFETY: both chunks lie within `size` bytes.
+unsafe fn both_ends<Word: Copy>(from: *const u8, to: *mut u8, size: usize) {
+    let last = size - size_of::<Word>();
+    // SAFETY: both words lie within `size` bytes.
     unsafe {
-        let (head, tail) = (from.cast::<Chunk<N>>().read(), from.add(size - N).cast::<Chunk<N>>().read());
-        to.cast::<Chunk<N>>().write(head);
-        to.add(size - N).cast::<Chunk<N>>().write(tail);
+        let (head, tail) = (load::<Word>(from), load::<Word>(from.add(last)));
+        store(to, head);
+        store(to.add(last), tail);
     }
+}
+
+/// The word may be unaligned, and may be padding.
+#[inline(always)]
+unsafe fn load<Word>(from: *const u8) -> MaybeUninit<Word> {
+    // SAFETY: the caller vouches for the word's bytes.
+    unsafe { from.cast::<MaybeUninit<Word>>().read_unaligned() }
+}
+
+#[inline(always)]
+unsafe fn store<Word>(to: *mut u8, word: MaybeUninit<Word>) {
+    // SAFETY: the caller vouches for the word's bytes.
+    unsafe { to.cast::<MaybeUninit<Word>>().write_unaligned(word) }
 }

@@ -74,6 +74,7 @@ impl Encoder<'_> {
     fn entry(&mut self, plan: &Plan) -> usize {
         let list = match &plan.form {
             Form::Runs(runs) => Some(runs.as_ptr().cast()),
+            Form::Scatter(offsets) => Some(offsets.as_ptr().cast()),
             Form::List(parts) => Some(parts.as_ptr().cast()),
             _ => None,
         };
@@ -83,6 +84,10 @@ impl Encoder<'_> {
         match &plan.form {
             Form::Run => self.words([RUNS, 1, plan.size, 0]),
             &Form::Split { head, gap } => self.words([RUNS, 2, head, 0, plan.size - head, head + gap]),
+            Form::Scatter(offsets) => {
+                self.words([RUNS, offsets.len()]);
+                self.words(offsets.iter().flat_map(|&offset| [plan.size / offsets.len(), offset as usize]));
+            }
             Form::Runs(runs) => {
                 self.words([RUNS, runs.len()]);
                 self.words(runs.iter().flat_map(|run| [run.item.size, run.item.offset as usize]));

@@ -26,6 +26,8 @@ pub(crate) enum Form {
         stride: isize,
         item: Arc<Plan>,
     },
+    /// Equal runs at any offsets.
+    Scatter(Arc<[isize]>),
     Runs(Arc<[Part<Run>]>),
     List(Arc<[Part<Plan>]>),
 }
@@ -85,6 +87,9 @@ pub(crate) struct Joiner {
 /// A list this short is copied into its parent, which saves a level in every walk.
 const INLINED_RUNS: usize = 4;
 
+/// Fewer runs than this are likely a struct's fields, which are faster to copy across many items.
+const SCATTERED_RUNS: usize = 12;
+
 impl Joiner {
     pub fn push(&mut self, plan: Plan) {
         match &plan.form {
@@ -110,14 +115,35 @@ impl Joiner {
         if !self.parts.iter().all(|part| part.item.is_run()) {
             return Plan { offset: 0, size: self.size, form: Form::List(self.parts.into()) };
         }
-        if let Some(stride) = self.even_stride() {
-            return self.parts[0].item.repeated(self.parts.len(), stride);
+        if let Some(plan) = self.as_equal_runs() {
+            return plan;
         }
         let runs = self.parts.iter().map(|Part { start, item }| Part {
             start: *start,
             item: Run { offset: item.offset, size: item.size },
         });
         Plan { offset: 0, size: self.size, form: Form::Runs(runs.collect()) }
+    }
+
+    /// The runs as equal ones, which copy without a branch on each size. Merged neighbours are cut apart again.
+    fn as_equal_runs(&self) -> Option<Plan> {
+        let runs = || self.parts.iter().map(|part| &part.item);
+        let size = runs().map(|run| run.size).min()?;
+        if self.size / size > 3 * self.parts.len() || !runs().all(|run| run.size.is_multiple_of(size)) {
+            return None;
+        }
+        let offsets: Arc<[isize]> = runs()
+            .flat_map(|run| (0..run.size).step_by(size).map(|at| run.offset.wrapping_add_unsigned(at)))
+            .collect();
+        let stride = offsets[1].wrapping_sub(offsets[0]);
+        if offsets.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == stride) {
+            return Some(Plan::run(offsets[0], size).repeated(offsets.len(), stride));
+        }
+        (self.parts.len() >= SCATTERED_RUNS).then_some(Plan {
+            offset: 0,
+            size: self.size,
+            form: Form::Scatter(offsets),
+        })
     }
 
     fn push_run(&mut self, offset: isize, size: usize) {
@@ -136,13 +162,5 @@ impl Joiner {
         let start = self.size;
         self.size += item.size;
         self.parts.push(Part { start, item });
-    }
-
-    /// The distance between the runs, if they are equal and evenly spaced.
-    fn even_stride(&self) -> Option<isize> {
-        let step = |pair: &[Part<Plan>]| pair[1].item.offset.wrapping_sub(pair[0].item.offset);
-        let stride = step(&self.parts);
-        let even = |pair: &[Part<Plan>]| step(pair) == stride && pair[0].item.size == pair[1].item.size;
-        self.parts.windows(2).all(even).then_some(stride)
     }
 }

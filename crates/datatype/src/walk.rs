@@ -14,6 +14,11 @@ pub(crate) trait Visitor {
         (0..count).try_for_each(|index| self.run(step(at, index, stride), size))
     }
 
+    fn scattered(&mut self, base: *mut u8, size: usize, offsets: &[isize]) -> ControlFlow<Self::Break> {
+        offsets.iter().try_for_each(|&offset| self.run(base.wrapping_offset(offset), size))
+    }
+
+    /// The same runs for each of `count` items. A visitor that only copies may reorder them.
     fn runs(
         &mut self,
         base: *mut u8,
@@ -52,6 +57,7 @@ pub(crate) fn items<V: Visitor>(
     let first = base.wrapping_offset(item.offset);
     match &item.form {
         Form::Run => visitor.strided(first, item.size, count, stride)?,
+        &Form::Split { head, gap } => visitor.runs(first, &split(head, gap, item.size), count, stride)?,
         Form::Runs(runs) => visitor.runs(first, runs, count, stride)?,
         _ => {
             for index in 0..count {
@@ -81,13 +87,11 @@ fn within<V: Visitor>(
     let base = base.wrapping_offset(plan.offset);
     match &plan.form {
         Form::Run => visitor.run(base.wrapping_add(skip), take),
-        &Form::Split { head, gap } => {
-            let first = Part { start: 0, item: Run { offset: 0, size: head } };
-            let second =
-                Part { start: head, item: Run { offset: (head + gap) as isize, size: plan.size - head } };
-            within_runs(&[first, second], base, skip, take, visitor)
-        }
+        &Form::Split { head, gap } => within_runs(&split(head, gap, plan.size), base, skip, take, visitor),
         Form::Repeat { stride, item } => items(item, *stride, base, skip, take, visitor),
+        Form::Scatter(offsets) => {
+            within_scatter(offsets, plan.size / offsets.len(), base, skip, take, visitor)
+        }
         Form::Runs(runs) => within_runs(runs, base, skip, take, visitor),
         Form::List(parts) => {
             for Part { start, item } in overlapping(parts, skip, take) {
@@ -97,6 +101,32 @@ fn within<V: Visitor>(
             Continue(())
         }
     }
+}
+
+fn within_scatter<V: Visitor>(
+    offsets: &[isize],
+    size: usize,
+    base: *mut u8,
+    skip: usize,
+    mut take: usize,
+    visitor: &mut V,
+) -> ControlFlow<V::Break> {
+    let (mut offsets, inside) = (&offsets[skip / size..], skip % size);
+    if inside > 0 {
+        let head = take.min(size - inside);
+        visitor.run(base.wrapping_offset(offsets[0]).wrapping_add(inside), head)?;
+        (offsets, take) = (&offsets[1..], take - head);
+    }
+    visitor.scattered(base, size, &offsets[..take / size])?;
+    match take % size {
+        0 => Continue(()),
+        tail => visitor.run(base.wrapping_offset(offsets[take / size]), tail),
+    }
+}
+
+fn split(head: usize, gap: usize, size: usize) -> [Part<Run>; 2] {
+    let second = Run { offset: (head + gap) as isize, size: size - head };
+    [Part { start: 0, item: Run { offset: 0, size: head } }, Part { start: head, item: second }]
 }
 
 fn within_runs<V: Visitor>(

@@ -16,10 +16,10 @@ fn for_random_types(check: impl Fn(&mut Rng, &Datatype, usize, &Map)) {
             }
         }
     }
-    for seed in (0..1500).map(Seed) {
+    for seed in (0..1000).map(Seed) {
         let mut rng = Rng::with_seed(seed.0);
         let datatype = random_type(&mut rng, 1 + seed.0 as usize % 4);
-        let count = rng.usize(1..6);
+        let count = if datatype.size() < 40 { rng.usize(1..150) } else { rng.usize(1..6) };
         check(&mut rng, &datatype, count, &Map::of(&datatype).times(count));
     }
 }
@@ -102,7 +102,8 @@ fn packing_resumes_at_any_byte() {
 fn unpacking_resumes_at_any_byte_and_spares_the_gaps() {
     for_random_types(|rng, datatype, count, map| {
         let mut memory = Memory::new(rng, map);
-        let packed: Vec<u8> = map.bytes().iter().map(|_| rng.u8(..)).collect();
+        // Entries that overlap get the same bytes, since they may be stored in any order.
+        let packed = Memory::new(rng, map).gather(map);
         let expected = memory.scattered(map, &packed);
         let region = memory.region(count, datatype);
         pieces(rng, packed.len()).into_iter().for_each(|piece| region.unpack(piece.start, &packed[piece]));
@@ -125,6 +126,9 @@ fn regions_copy_between_layouts() {
     for_random_types(|rng, datatype, count, map| {
         let (other, other_count) = (random_type(rng, 2), rng.usize(..20));
         let other_map = Map::of(&other).times(other_count);
+        if other_map.overlaps() {
+            return;
+        }
         let (mut source, mut target) = (Memory::new(rng, map), Memory::new(rng, &other_map));
         let expected = target.scattered(&other_map, &source.gather(map));
         let copied = target.region(other_count, &other).copy_from(&source.region(count, datatype));

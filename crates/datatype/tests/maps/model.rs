@@ -102,6 +102,12 @@ impl Map {
         self.entries.iter().flat_map(|&(basic, at)| at..at + basic.size() as isize).collect()
     }
 
+    pub fn overlaps(&self) -> bool {
+        let mut bytes = self.bytes();
+        bytes.sort_unstable();
+        bytes.windows(2).any(|pair| pair[0] == pair[1])
+    }
+
     fn place(&mut self, old: &Map, length: usize, at: isize) {
         let extent = old.extent();
         for shift in (0..length as isize).map(|i| at + i * extent) {
@@ -131,7 +137,8 @@ pub fn random_type(rng: &mut Rng, depth: usize) -> Datatype {
 fn random_constructor(rng: &mut Rng, depth: usize) -> Constructor {
     let old = random_type(rng, depth);
     let small = |rng: &mut Rng, most| if rng.u8(..16) == 0 { 0 } else { rng.usize(1..=most) };
-    let (count, length) = (small(rng, 7), small(rng, 3));
+    let most = if old.size() <= 16 { 24 } else { 7 };
+    let (count, length) = (small(rng, most), small(rng, 3));
     let lengths = (0..count).map(|_| small(rng, 3)).collect();
     // Even spacing and touching blocks are what the plan's rewrites look for.
     let step = rng.isize(-2..5);
