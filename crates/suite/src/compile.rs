@@ -30,7 +30,7 @@ pub(crate) fn compile(name: &str, prefix: &Path, executable: &Path) {
     let output = Command::new(prefix.join("bin/mpicc"))
         .args(["-O1", "-g", "-Wall", "-Werror", "-pthread", "-I"])
         .args([&root().join("tests/c"), &source(name)])
-        .args(["-lm", "-o"])
+        .args(["-lm", "-ldl", "-o"])
         .arg(&draft)
         .output()
         .expect("start mpicc");

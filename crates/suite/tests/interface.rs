@@ -1,0 +1,18 @@
+//! Parts of the C interface that move no data.
+
+use ferry_suite::Job;
+
+#[test]
+fn info_objects() {
+    Job::new("interface/info").passes();
+}
+
+#[test]
+fn names_that_mpi_3_removed() {
+    Job::new("interface/removed").passes();
+}
+
+#[test]
+fn a_profiler_sees_each_call_once() {
+    Job::new("interface/profiled").passes();
+}
