@@ -30,9 +30,9 @@ pub struct Job {
 }
 
 impl Job {
-    /// `tests/c/NAME.c` on two ranks, with a minute to finish. A deadlock aborts it.
+    /// `tests/c/NAME.c` on two ranks, with a minute to finish.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), ranks: Some(2), seconds: 60, ..Self::default() }.set("on_deadlock", "abort")
+        Self { name: name.into(), ranks: Some(2), seconds: 60, ..Self::default() }
     }
 
     pub fn ranks(self, ranks: u32) -> Self {
