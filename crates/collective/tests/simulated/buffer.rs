@@ -49,12 +49,12 @@ impl Buffer {
 }
 
 fn datatype(gapped: bool) -> Datatype {
-    Datatype::resized(0, if gapped { 16 } else { 8 }, &Basic::Double.datatype()).unwrap()
+    Datatype::resized(0, if gapped { 16 } else { 8 }, Basic::Double.datatype()).unwrap()
 }
 
 /// Adds doubles, whose rounding shows how they were bracketed.
 pub fn sum() -> Reducer {
-    Reducer::predefined(Kernel::find(Operation::Sum, &Basic::Double.datatype()).unwrap())
+    Reducer::predefined(Kernel::find(Operation::Sum, Basic::Double.datatype()).unwrap())
 }
 
 pub fn add(left: u64, right: u64) -> u64 {

@@ -116,10 +116,11 @@ impl Script {
 
     fn alltoall(&mut self) {
         let mut sent: Vec<_> = self.ranks().map(|_| self.block_for_each_rank()).collect();
+        // In place, two ranks swap blocks of one size.
         for from in self.ranks().filter(|_| self.shape.in_place) {
-            for to in 0..from {
-                let count = sent[to][from].len();
-                sent[from][to].resize(count, from as u64);
+            let (lower, rest) = sent.split_at_mut(from);
+            for (block, theirs) in rest[0].iter_mut().zip(lower) {
+                block.resize(theirs[from].len(), from as u64);
             }
         }
         for rank in self.ranks() {
