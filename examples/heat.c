@@ -83,7 +83,8 @@ static void diffuse(const double *restrict now, double *restrict next, int rows)
     for (int y = 1; y <= rows; y++)
         for (int x = 1; x <= WIDTH; x++) {
             int i = y * STRIDE + x;
-            next[i] = now[i] + DIFFUSIVITY * (now[i - 1] + now[i + 1] + now[i - STRIDE] + now[i + STRIDE] - 4 * now[i]);
+            double around = now[i - 1] + now[i + 1] + now[i - STRIDE] + now[i + STRIDE];
+            next[i] = now[i] + DIFFUSIVITY * (around - 4 * now[i]);
         }
 }
 
@@ -125,7 +126,8 @@ static double *gather(const struct band *band, int rank, int ranks) {
         counts[i] = theirs.rows * STRIDE;
         offsets[i] = (theirs.first - 1) * STRIDE;
     }
-    MPI_Gatherv(band->cells + STRIDE, counts[rank], MPI_DOUBLE, plate, counts, offsets, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    MPI_Gatherv(band->cells + STRIDE, counts[rank], MPI_DOUBLE, plate, counts, offsets, MPI_DOUBLE, 0,
+                MPI_COMM_WORLD);
     free(counts);
     free(offsets);
     return plate;
@@ -135,9 +137,9 @@ static double *gather(const struct band *band, int rank, int ranks) {
 
 /* Ice through night to fire, for a level from -1 to 1, with a faint line on each isotherm. */
 static void put_pixel(FILE *file, double level) {
-    static const double RED_GREEN_BLUE[][3] = {{225, 250, 255}, {80, 200, 240}, {35, 115, 205}, {30, 50, 120},
-                                               {14, 12, 32},    {115, 25, 90},  {220, 70, 55},  {252, 165, 45},
-                                               {255, 250, 200}};
+    static const double RED_GREEN_BLUE[][3] = {{225, 250, 255}, {80, 200, 240}, {35, 115, 205},
+                                               {30, 50, 120},   {14, 12, 32},   {115, 25, 90},
+                                               {220, 70, 55},   {252, 165, 45}, {255, 250, 200}};
     double eased = copysign(pow(fmin(fabs(level), 1), 0.7), level);
     double position = fmin(4 * (eased + 1), 7.999), blend = position - (int)position;
     double shade = 1 - 0.3 * pow(sin(12 * acos(-1) * eased), 16);
@@ -151,7 +153,8 @@ static int draw(const char *path, const double *plate, double peak) {
     FILE *file = fopen(path, "wb");
     if (!file) return 0;
     const uint32_t bytes = 3 * WIDTH * HEIGHT;
-    const uint32_t header[] = {54 + bytes, 0, 54, 40, WIDTH, HEIGHT, 1 | 24 << 16, 0, bytes, 2835, 2835, 0, 0};
+    const uint32_t header[] = {54 + bytes, 0,     54,   40,   WIDTH, HEIGHT, 1 | 24 << 16,
+                               0,          bytes, 2835, 2835, 0,     0};
     fputs("BM", file);
     for (size_t i = 0; i < sizeof header; i++) fputc(header[i / 4] >> 8 * (i % 4) & 0xff, file);
     for (int y = 0; y < HEIGHT; y++)
@@ -188,8 +191,8 @@ int main(int argc, char **argv) {
     double *plate = gather(&band, rank, ranks);
 
     if (rank == 0) {
-        printf("heat on a plate of %d x %d cells: %d steps on %d rank%s in %.2f s\n", WIDTH, HEIGHT, STEPS, ranks,
-               ranks == 1 ? "" : "s", seconds);
+        printf("heat on a plate of %d x %d cells: %d steps on %d rank%s in %.2f s\n", WIDTH, HEIGHT, STEPS,
+               ranks, ranks == 1 ? "" : "s", seconds);
         succeeded = report(argc > 1 ? argv[1] : "heat.bmp", plate, largest);
     }
     free(plate);

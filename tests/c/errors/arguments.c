@@ -6,24 +6,31 @@ static MPI_Request request;
 static MPI_Message message;
 
 /* Each call that takes these arguments must refuse them alike. */
-static void check_sends(void *buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm, int class) {
+static void check_sends(void *buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
+                        int class) {
     __typeof__(MPI_Send) *blocking[] = {MPI_Send, MPI_Ssend, MPI_Rsend, MPI_Bsend};
     __typeof__(MPI_Isend) *others[] = {MPI_Isend,     MPI_Issend,     MPI_Irsend,     MPI_Ibsend,
                                        MPI_Send_init, MPI_Ssend_init, MPI_Rsend_init, MPI_Bsend_init};
-    for (int i = 0; i < LENGTH(blocking); i++) CHECK_CLASS(blocking[i](buffer, count, type, to, tag, comm), class);
-    for (int i = 0; i < LENGTH(others); i++) CHECK_CLASS(others[i](buffer, count, type, to, tag, comm, &request), class);
-    CHECK_CLASS(MPI_Sendrecv(buffer, count, type, to, tag, NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE), class);
+    for (int i = 0; i < LENGTH(blocking); i++)
+        CHECK_CLASS(blocking[i](buffer, count, type, to, tag, comm), class);
+    for (int i = 0; i < LENGTH(others); i++)
+        CHECK_CLASS(others[i](buffer, count, type, to, tag, comm, &request), class);
+    CHECK_CLASS(MPI_Sendrecv(buffer, count, type, to, tag, NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE),
+                class);
     CHECK_CLASS(MPI_Sendrecv_replace(buffer, count, type, to, tag, 0, 0, comm, MPI_STATUS_IGNORE), class);
 }
 
-static void check_receives(void *buffer, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm, int class) {
+static void check_receives(void *buffer, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
+                           int class) {
     CHECK_CLASS(MPI_Recv(buffer, count, type, from, tag, comm, MPI_STATUS_IGNORE), class);
     CHECK_CLASS(MPI_Irecv(buffer, count, type, from, tag, comm, &request), class);
     CHECK_CLASS(MPI_Recv_init(buffer, count, type, from, tag, comm, &request), class);
-    CHECK_CLASS(MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, buffer, count, type, from, tag, comm, MPI_STATUS_IGNORE), class);
+    CHECK_CLASS(MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, buffer, count, type, from, tag, comm, MPI_STATUS_IGNORE),
+                class);
 }
 
-static void check_both(void *buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, int class) {
+static void check_both(void *buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm,
+                       int class) {
     check_sends(buffer, count, type, peer, tag, comm, class);
     check_receives(buffer, count, type, peer, tag, comm, class);
 }
@@ -87,11 +94,18 @@ static void null_results(void) {
 static void freed_handles(void) {
     MPI_Comm comm, old_comm;
     MPI_Datatype type, old_type;
-    MPI_Comm_dup(WORLD, &comm), old_comm = comm, MPI_Comm_free(&comm);
-    MPI_Type_contiguous(1, MPI_INT, &type), MPI_Type_commit(&type), old_type = type, MPI_Type_free(&type);
+    MPI_Comm_dup(WORLD, &comm);
+    old_comm = comm;
+    MPI_Comm_free(&comm);
+    MPI_Type_contiguous(1, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    old_type = type;
+    MPI_Type_free(&type);
     MPI_Request old_request;
-    MPI_Irecv(&value, 1, MPI_INT, rank, 0, WORLD, &request), old_request = request;
-    MPI_Send(&rank, 1, MPI_INT, rank, 0, WORLD), MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Irecv(&value, 1, MPI_INT, rank, 0, WORLD, &request);
+    old_request = request;
+    MPI_Send(&rank, 1, MPI_INT, rank, 0, WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     errors_return();
     check_envelope(0, 0, old_comm, MPI_ERR_COMM);
     check_both(&value, 1, old_type, 0, 0, WORLD, MPI_ERR_TYPE);
@@ -118,17 +132,19 @@ static void only_an_inactive_persistent_request_starts(void) {
         (persistent ? MPI_Recv_init : MPI_Irecv)(&value, 1, MPI_INT, rank, 0, WORLD, &request);
         if (persistent) MPI_Start(&request);
         CHECK_CLASS(MPI_Start(&request), MPI_ERR_REQUEST);
-        MPI_Cancel(&request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Cancel(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     MPI_Request_free(&request);
 }
 
 static void refused_calls_left_nothing_behind(void) {
     int out = 10 + rank;
-    MPI_Sendrecv(&out, 1, MPI_INT, 1 - rank, 0, &value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(&out, 1, MPI_INT, 1 - rank, 0, &value, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD,
+                 MPI_STATUS_IGNORE);
     CHECK_EQ(value, 11 - rank);
 }
 
 RUN_CASES(CASE(bad_ranks), CASE(bad_tags), CASE(bad_counts_and_buffers), CASE(bad_types), CASE(null_handles),
-          CASE(null_results), CASE(freed_handles), CASE(wild_handles), CASE(only_an_inactive_persistent_request_starts),
-          CASE(refused_calls_left_nothing_behind))
+          CASE(null_results), CASE(freed_handles), CASE(wild_handles),
+          CASE(only_an_inactive_persistent_request_starts), CASE(refused_calls_left_nothing_behind))

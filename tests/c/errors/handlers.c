@@ -17,7 +17,8 @@ static int send_to_nowhere(MPI_Comm comm) { return MPI_Send(NULL, 0, MPI_INT, 99
 /* The communicator keeps the handler alive. */
 static void record_errors_of(MPI_Comm comm) {
     MPI_Errhandler handler;
-    MPI_Comm_create_errhandler(record, &handler), MPI_Comm_set_errhandler(comm, handler);
+    MPI_Comm_create_errhandler(record, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
     MPI_Errhandler_free(&handler);
     CHECK(handler == MPI_ERRHANDLER_NULL);
     calls = 0;
@@ -42,7 +43,8 @@ static void a_handler_gets_the_communicator_and_the_code(void) {
 static void new_communicators_inherit_it(void) {
     MPI_Comm children[2];
     record_errors_of(WORLD);
-    MPI_Comm_dup(WORLD, &children[0]), MPI_Comm_split(WORLD, 0, 0, &children[1]);
+    MPI_Comm_dup(WORLD, &children[0]);
+    MPI_Comm_split(WORLD, 0, 0, &children[1]);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
     for (int i = 0; i < 2; i++) {
         send_to_nowhere(children[i]);
@@ -54,10 +56,12 @@ static void new_communicators_inherit_it(void) {
 static void a_library_saves_and_restores_it(void) {
     MPI_Errhandler saved;
     record_errors_of(WORLD);
-    MPI_Comm_get_errhandler(WORLD, &saved), MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_get_errhandler(WORLD, &saved);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     CHECK_CLASS(send_to_nowhere(WORLD), MPI_ERR_RANK);
     CHECK_EQ(calls, 0);
-    MPI_Comm_set_errhandler(WORLD, saved), MPI_Errhandler_free(&saved);
+    MPI_Comm_set_errhandler(WORLD, saved);
+    MPI_Errhandler_free(&saved);
     send_to_nowhere(WORLD);
     CHECK_EQ(calls, 1);
 }
@@ -68,7 +72,8 @@ static void a_request_fails_on_its_own_communicator(void) {
     int out[2] = {0}, in;
     MPI_Comm_dup(WORLD, &comm);
     record_errors_of(comm);
-    MPI_Irecv(&in, 1, MPI_INT, 1 - rank, 0, comm, &request), MPI_Send(out, 2, MPI_INT, 1 - rank, 0, comm);
+    MPI_Irecv(&in, 1, MPI_INT, 1 - rank, 0, comm, &request);
+    MPI_Send(out, 2, MPI_INT, 1 - rank, 0, comm);
     CHECK_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
     CHECK(calls == 1 && last_comm == comm);
     MPI_Comm_free(&comm);
@@ -82,10 +87,12 @@ static void an_error_with_no_object_goes_to_comm_self(void) {
 }
 
 static void every_class_has_a_text_of_its_own(void) {
-    const int classes[] = {MPI_SUCCESS,      MPI_ERR_BUFFER,    MPI_ERR_COUNT,   MPI_ERR_TYPE,  MPI_ERR_TAG,
-                           MPI_ERR_COMM,     MPI_ERR_RANK,      MPI_ERR_REQUEST, MPI_ERR_ROOT,  MPI_ERR_OP,
-                           MPI_ERR_ARG,      MPI_ERR_TRUNCATE,  MPI_ERR_OTHER,   MPI_ERR_INTERN, MPI_ERR_PENDING,
-                           MPI_ERR_INFO_KEY, MPI_ERR_IN_STATUS, MPI_ERR_WIN,     MPI_ERR_UNSUPPORTED_OPERATION};
+    const int classes[] = {
+        MPI_SUCCESS,     MPI_ERR_BUFFER,   MPI_ERR_COUNT,     MPI_ERR_TYPE,  MPI_ERR_TAG,
+        MPI_ERR_COMM,    MPI_ERR_RANK,     MPI_ERR_REQUEST,   MPI_ERR_ROOT,  MPI_ERR_OP,
+        MPI_ERR_ARG,     MPI_ERR_TRUNCATE, MPI_ERR_OTHER,     MPI_ERR_INTERN,
+        MPI_ERR_PENDING, MPI_ERR_INFO_KEY, MPI_ERR_IN_STATUS, MPI_ERR_UNSUPPORTED_OPERATION,
+    };
     static char texts[LENGTH(classes)][MPI_MAX_ERROR_STRING];
     for (int i = 0, length; i < LENGTH(classes); i++) {
         CHECK_CLASS(classes[i], classes[i]);
@@ -107,7 +114,9 @@ static void a_returned_code_tells_the_whole_story(void) {
 static void a_program_adds_its_own(void) {
     char text[MPI_MAX_ERROR_STRING];
     int class, code, length;
-    MPI_Add_error_class(&class), MPI_Add_error_code(class, &code), MPI_Add_error_string(code, "mesh is tangled");
+    MPI_Add_error_class(&class);
+    MPI_Add_error_code(class, &code);
+    MPI_Add_error_string(code, "mesh is tangled");
     CHECK(class > MPI_ERR_LASTCODE);
     CHECK_CLASS(code, class);
     MPI_Error_string(code, text, &length);

@@ -4,7 +4,8 @@
 
 int main(void) {
     sigset_t term;
-    sigemptyset(&term), sigaddset(&term, SIGTERM);
+    sigemptyset(&term);
+    sigaddset(&term, SIGTERM);
     start();
     sigprocmask(SIG_BLOCK, &term, NULL);
     MPI_Barrier(WORLD);

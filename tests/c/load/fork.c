@@ -13,7 +13,8 @@ static void fork_a_vandal(unsigned char **out, unsigned char **in) {
     if (child == 0) {
         for (int i = 0; i < COUNT; i++) {
             CHECK_PATTERN(out[i], SIZES[i], rank);
-            memset(out[i], 0, SIZES[i]), memset(in[i], 0, SIZES[i]);
+            memset(out[i], 0, SIZES[i]);
+            memset(in[i], 0, SIZES[i]);
         }
         exit(7);
     }

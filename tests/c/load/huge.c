@@ -18,7 +18,8 @@ static unsigned char *map_tiles(long tiles) {
     CHECK(buffer != MAP_FAILED);
     for (long tile = 0; tile < tiles; tile++) {
         int own = is_private(tile, tiles), flags = MAP_FIXED | MAP_POPULATE | (own ? anonymous : MAP_SHARED);
-        CHECK(mmap(buffer + tile * TILE, TILE, PROT_READ | PROT_WRITE, flags, own ? -1 : shared, 0) != MAP_FAILED);
+        CHECK(mmap(buffer + tile * TILE, TILE, PROT_READ | PROT_WRITE, flags, own ? -1 : shared, 0) !=
+              MAP_FAILED);
     }
     return buffer;
 }

@@ -7,7 +7,8 @@ static MPI_Request requests[COUNT];
 
 static void last_send_first(void) {
     unsigned char *slices = new_pattern(BYTES + SLICES, 0), in[BYTES];
-    for (int i = 0; i < COUNT && rank == 0; i++) MPI_Isend(slices + i % SLICES, BYTES, MPI_BYTE, 1, i, WORLD, &requests[i]);
+    for (int i = 0; i < COUNT && rank == 0; i++)
+        MPI_Isend(slices + i % SLICES, BYTES, MPI_BYTE, 1, i, WORLD, &requests[i]);
     if (rank == 0) MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
     for (int i = COUNT - 1; i >= 0 && rank == 1; i--) {
         MPI_Recv(in, BYTES, MPI_BYTE, 0, i, WORLD, MPI_STATUS_IGNORE);

@@ -33,7 +33,8 @@ static void exchange(long bytes) {
 /* A thread of the library's that took this signal would end the process. */
 static void a_blocked_signal_stays_pending(void) {
     sigset_t one;
-    sigemptyset(&one), sigaddset(&one, SIGUSR1);
+    sigemptyset(&one);
+    sigaddset(&one, SIGUSR1);
     sigprocmask(SIG_BLOCK, &one, NULL);
     kill(getpid(), SIGUSR1);
     exchange(MIB);

@@ -34,7 +34,8 @@ static void converse(int thread) {
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         CHECK_PATTERN(in, bytes, seed + 1 - rank);
     }
-    free(out), free(in);
+    free(out);
+    free(in);
 }
 
 static void a_tag_each(void) { in_threads(converse); }
@@ -62,7 +63,8 @@ static void matched_probes_deliver_each_message_once(void) {
     for (int id = 0; id < THREADS * ROUNDS && rank == 1; id++) CHECK_EQ(deliveries[id], 1);
 }
 
-/* Each thread is asleep in a receive when its neighbour sends, and nothing comes from another rank to wake it. */
+/* Each thread is asleep in a receive when its neighbour sends, and nothing comes from another rank to wake
+ * it. */
 static void relay(int thread) {
     int hops = 0;
     if (thread == 0) usleep(50000), MPI_Ssend(&hops, 1, MPI_INT, 0, 1, MPI_COMM_SELF);
@@ -81,11 +83,13 @@ static void make_and_use_objects(int thread) {
         MPI_Datatype pair;
         int values[2] = {rank ? -1 : thread, rank ? -1 : round}, sum = -1;
         MPI_Comm_dup(comms[thread], &comm);
-        MPI_Type_contiguous(2, MPI_INT, &pair), MPI_Type_commit(&pair);
+        MPI_Type_contiguous(2, MPI_INT, &pair);
+        MPI_Type_commit(&pair);
         MPI_Bcast(values, 1, pair, 0, comm);
         MPI_Allreduce(&thread, &sum, 1, MPI_INT, MPI_SUM, comm);
         CHECK(values[0] == thread && values[1] == round && sum == 2 * thread);
-        MPI_Type_free(&pair), MPI_Comm_free(&comm);
+        MPI_Type_free(&pair);
+        MPI_Comm_free(&comm);
     }
 }
 
@@ -103,7 +107,8 @@ static void cancel_under_a_waiter(int thread) {
     int cancelled = 0;
     if (thread == 0) usleep(50000), MPI_Cancel(&request);
     if (thread != 1) return;
-    MPI_Wait(&request, &status), MPI_Test_cancelled(&status, &cancelled);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
     CHECK(cancelled);
 }
 

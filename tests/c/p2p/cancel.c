@@ -3,7 +3,8 @@
 
 static int cancel(MPI_Request *request) {
     MPI_Status status;
-    MPI_Cancel(request), MPI_Wait(request, &status);
+    MPI_Cancel(request);
+    MPI_Wait(request, &status);
     return was_cancelled(&status);
 }
 
@@ -92,13 +93,15 @@ static void cancel_unmatched_send(int bytes, int synchronous, int destination) {
 }
 
 static void an_unmatched_send(void) {
-    FOR_EACH_SIZE(bytes) for (int i = 0; i < 4; i++) cancel_unmatched_send(bytes, i % 2, i / 2 ? SENDER : RECEIVER);
+    FOR_EACH_SIZE(bytes)
+        for (int i = 0; i < 4; i++) cancel_unmatched_send(bytes, i % 2, i / 2 ? SENDER : RECEIVER);
 }
 
 static void a_matched_send_is_not_cancelled(void) {
     FOR_EACH_SIZE(bytes) {
         if (rank == RECEIVER) {
-            receive_pattern(bytes, 5), round_trip();
+            receive_pattern(bytes, 5);
+            round_trip();
             continue;
         }
         unsigned char *out = new_pattern(bytes, 5);

@@ -34,7 +34,9 @@ static void wait_and_test(void) {
     post_receives();
     MPI_Test(&requests[0], &flag, statuses);
     CHECK(!flag && requests[0] != MPI_REQUEST_NULL);
-    release(0), release(2), release(3);
+    release(0);
+    release(2);
+    release(3);
     while (!flag) MPI_Test(&requests[0], &flag, statuses);
     check_finished(0, statuses[0]);
     statuses[0].MPI_ERROR = UNTOUCHED;
@@ -64,14 +66,17 @@ static void any(void) {
 static void all(void) {
     for (int blocking = 0, flag; blocking < 2; blocking++) {
         post_receives();
-        release(0), release(3);
+        release(0);
+        release(3);
         while (!is_complete(requests[0]) || !is_complete(requests[3])) {}
         MPI_Testall(COUNT, requests, &flag, statuses);
         CHECK(!flag && requests[0] != MPI_REQUEST_NULL && requests[3] != MPI_REQUEST_NULL);
         release(2);
         if (blocking) MPI_Waitall(COUNT, requests, statuses);
         while (!blocking && !flag) MPI_Testall(COUNT, requests, &flag, statuses);
-        check_finished(0, statuses[0]), check_finished(2, statuses[2]), check_finished(3, statuses[3]);
+        check_finished(0, statuses[0]);
+        check_finished(2, statuses[2]);
+        check_finished(3, statuses[3]);
         CHECK_EMPTY_STATUS(statuses[NULL_SLOT]);
     }
 }
@@ -81,11 +86,13 @@ static void some(void) {
         post_receives();
         MPI_Testsome(COUNT, requests, &done, slots, statuses);
         CHECK_EQ(done, 0);
-        release(3), release(2);
+        release(3);
+        release(2);
         while (!is_complete(requests[2]) || !is_complete(requests[3])) {}
         (blocking ? MPI_Waitsome : MPI_Testsome)(COUNT, requests, &done, slots, statuses);
         CHECK(done == 2 && slots[0] + slots[1] == 5);
-        check_finished(slots[0], statuses[0]), check_finished(slots[1], statuses[1]);
+        check_finished(slots[0], statuses[0]);
+        check_finished(slots[1], statuses[1]);
         release(0);
         do (blocking ? MPI_Waitsome : MPI_Testsome)(COUNT, requests, &done, slots, MPI_STATUSES_IGNORE);
         while (!blocking && !done);
@@ -121,7 +128,9 @@ static void nothing_active(void) {
 static void get_status_keeps_the_request(void) {
     int flag = 0;
     post_receives();
-    release(0), release(2), release(3);
+    release(0);
+    release(2);
+    release(3);
     while (!flag) MPI_Request_get_status(requests[2], &flag, statuses);
     CHECK_STATUS(statuses[0], 1 - rank, 2, sizeof(int));
     MPI_Waitall(COUNT, requests, statuses);

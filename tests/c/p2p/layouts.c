@@ -9,7 +9,9 @@ struct layout {
 };
 static const struct layout LAYOUTS[] = {{1, 0}, {7, 2}, {1001, 23}};
 
-static size_t place(struct layout layout, size_t i) { return i / layout.run * (layout.run + layout.gap) + i % layout.run; }
+static size_t place(struct layout layout, size_t i) {
+    return i / layout.run * (layout.run + layout.gap) + i % layout.run;
+}
 
 /* The buffer as it must be once the message is in it. */
 static unsigned char *laid_out(struct layout layout, int bytes) {
@@ -22,7 +24,8 @@ static unsigned char *laid_out(struct layout layout, int bytes) {
 static MPI_Request begin(int sends, void *buffer, struct layout layout, int bytes, int peer) {
     MPI_Datatype type;
     MPI_Request request;
-    MPI_Type_vector(bytes / layout.run, layout.run, layout.run + layout.gap, MPI_BYTE, &type), MPI_Type_commit(&type);
+    MPI_Type_vector(bytes / layout.run, layout.run, layout.run + layout.gap, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
     if (sends) MPI_Isend(buffer, 1, type, peer, 0, WORLD, &request);
     else MPI_Irecv(buffer, 1, type, peer, 0, WORLD, &request);
     MPI_Type_free(&type);
@@ -31,14 +34,17 @@ static MPI_Request begin(int sends, void *buffer, struct layout layout, int byte
 
 static void exchange(struct layout from, struct layout to, int bytes, int peer, int expected) {
     CONTEXT("%d bytes, runs of %d to %d, peer %d, expected %d", bytes, from.run, to.run, peer, expected);
-    unsigned char *out = laid_out(from, bytes), *in = new_blank(place(to, bytes)), *want = laid_out(to, bytes);
+    unsigned char *out = laid_out(from, bytes), *in = new_blank(place(to, bytes)),
+                  *want = laid_out(to, bytes);
     MPI_Request requests[2];
     requests[0] = expected ? begin(0, in, to, bytes, peer) : begin(1, out, from, bytes, peer);
     round_trip();
     requests[1] = expected ? begin(1, out, from, bytes, peer) : begin(0, in, to, bytes, peer);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     CHECK_EACH_BYTE(in, place(to, bytes) + GUARD_BYTES, want[at_]);
-    free(out), free(in), free(want);
+    free(out);
+    free(in);
+    free(want);
 }
 
 static void every_pair_of_layouts(void) {
@@ -46,7 +52,8 @@ static void every_pair_of_layouts(void) {
     for (int size = 0; size < LENGTH(sizes); size++)
         for (int pair = 0; pair < 9; pair++)
             for (int variant = 0; variant < 4; variant++)
-                exchange(LAYOUTS[pair / 3], LAYOUTS[pair % 3], sizes[size], variant / 2 ? rank : 1 - rank, variant % 2);
+                exchange(LAYOUTS[pair / 3], LAYOUTS[pair % 3], sizes[size], variant / 2 ? rank : 1 - rank,
+                         variant % 2);
 }
 
 static void a_short_message_fills_part_of_a_type(void) {
@@ -54,7 +61,8 @@ static void a_short_message_fills_part_of_a_type(void) {
     if (rank == SENDER) return (void)MPI_Send(cells + 5, 3, MPI_INT, RECEIVER, 1, WORLD);
     MPI_Datatype pairs;
     MPI_Status status;
-    MPI_Type_vector(3, 2, 3, MPI_INT, &pairs), MPI_Type_commit(&pairs);
+    MPI_Type_vector(3, 2, 3, MPI_INT, &pairs);
+    MPI_Type_commit(&pairs);
     MPI_Recv(cells, 1, pairs, SENDER, 1, WORLD, &status);
     CHECK(!memcmp(cells, (int[]){6, 7, 3, 8, 5, 6, 7, 8}, sizeof cells));
     CHECK_EQ(count_of(&status, pairs), MPI_UNDEFINED);
@@ -72,14 +80,18 @@ static void an_array_of_structures(void) {
         int id;
     } particles[COUNT];
     MPI_Datatype type;
-    MPI_Aint offsets[] = {offsetof(struct particle, kind), offsetof(struct particle, mass), offsetof(struct particle, id)};
-    MPI_Type_create_struct(3, (int[]){1, 1, 1}, offsets, (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE, MPI_INT}, &type);
+    MPI_Aint offsets[] = {offsetof(struct particle, kind), offsetof(struct particle, mass),
+                          offsetof(struct particle, id)};
+    MPI_Type_create_struct(3, (int[]){1, 1, 1}, offsets, (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE, MPI_INT},
+                           &type);
     MPI_Type_commit(&type);
-    for (int i = 0; i < COUNT && rank == SENDER; i++) particles[i] = (struct particle){i % 100, i * 0.5, 9, -i};
+    for (int i = 0; i < COUNT && rank == SENDER; i++)
+        particles[i] = (struct particle){i % 100, i * 0.5, 9, -i};
     if (rank == SENDER) MPI_Send(particles, COUNT, type, RECEIVER, 2, WORLD);
     else MPI_Recv(particles, COUNT, type, SENDER, 2, WORLD, MPI_STATUS_IGNORE);
     for (int i = 0; i < COUNT && rank == RECEIVER; i++)
-        CHECK(particles[i].kind == i % 100 && particles[i].mass == i * 0.5 && !particles[i].unsent && particles[i].id == -i);
+        CHECK(particles[i].kind == i % 100 && particles[i].mass == i * 0.5 && !particles[i].unsent &&
+              particles[i].id == -i);
     MPI_Type_free(&type);
 }
 
@@ -90,22 +102,25 @@ static void absolute_addresses(void) {
         MPI_Aint address;
         MPI_Datatype type;
         MPI_Get_address(buffer, &address);
-        MPI_Type_create_struct(1, &bytes, &address, (MPI_Datatype[]){MPI_BYTE}, &type), MPI_Type_commit(&type);
+        MPI_Type_create_struct(1, &bytes, &address, (MPI_Datatype[]){MPI_BYTE}, &type);
+        MPI_Type_commit(&type);
         if (rank == SENDER) MPI_Send(MPI_BOTTOM, 1, type, RECEIVER, 3, WORLD);
         else MPI_Recv(MPI_BOTTOM, 1, type, SENDER, 3, WORLD, MPI_STATUS_IGNORE);
         CHECK_PATTERN(buffer, bytes, 3);
-        MPI_Type_free(&type), free(buffer);
+        MPI_Type_free(&type);
+        free(buffer);
     }
 }
 
 static void an_empty_type(void) {
     MPI_Datatype empty;
     MPI_Status status;
-    MPI_Type_contiguous(0, MPI_INT, &empty), MPI_Type_commit(&empty);
+    MPI_Type_contiguous(0, MPI_INT, &empty);
+    MPI_Type_commit(&empty);
     MPI_Sendrecv(NULL, 5, empty, 1 - rank, 4, NULL, 5, empty, 1 - rank, 4, WORLD, &status);
     CHECK_EQ(count_of(&status, empty), 0);
     MPI_Type_free(&empty);
 }
 
-RUN_CASES(CASE(every_pair_of_layouts), CASE(a_short_message_fills_part_of_a_type), CASE(an_array_of_structures),
-          CASE(absolute_addresses), CASE(an_empty_type))
+RUN_CASES(CASE(every_pair_of_layouts), CASE(a_short_message_fills_part_of_a_type),
+          CASE(an_array_of_structures), CASE(absolute_addresses), CASE(an_empty_type))

@@ -41,8 +41,8 @@ static void a_message_takes_the_oldest_receive(void) {
         MPI_Request requests[3];
         for (int i = 0; i < 3; i++) {
             int kind = kinds >> 2 * i;
-            MPI_Irecv(&in[i], 1, MPI_INT, kind & 1 ? MPI_ANY_SOURCE : 1 - rank, kind & 2 ? MPI_ANY_TAG : 5, WORLD,
-                      &requests[i]);
+            MPI_Irecv(&in[i], 1, MPI_INT, kind & 1 ? MPI_ANY_SOURCE : 1 - rank, kind & 2 ? MPI_ANY_TAG : 5,
+                      WORLD, &requests[i]);
         }
         MPI_Barrier(WORLD);
         for (int i = 0; i < 3; i++) MPI_Send(&i, 1, MPI_INT, 1 - rank, 5, WORLD);
@@ -59,9 +59,11 @@ static void receive_by_communicator(void) {
 
 static void communicators_do_not_mix(void) {
     comms[0] = WORLD;
-    MPI_Comm_dup(WORLD, &comms[1]), MPI_Comm_split(WORLD, 0, rank, &comms[2]);
+    MPI_Comm_dup(WORLD, &comms[1]);
+    MPI_Comm_split(WORLD, 0, rank, &comms[2]);
     send_unexpected(3, (int[]){1, 1, 1}, comms, receive_by_communicator);
-    MPI_Comm_free(&comms[1]), MPI_Comm_free(&comms[2]);
+    MPI_Comm_free(&comms[1]);
+    MPI_Comm_free(&comms[2]);
 }
 
 static void the_source_is_a_rank_of_the_communicator(void) {
@@ -81,7 +83,8 @@ static void wildcards_leave_collectives_alone(void) {
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, WORLD);
     CHECK(sum == 1 && !is_complete(request));
     MPI_Barrier(WORLD);
-    MPI_Send(&rank, 1, MPI_INT, 1 - rank, 0, WORLD), MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Send(&rank, 1, MPI_INT, 1 - rank, 0, WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     CHECK_EQ(in, 1 - rank);
 }
 
@@ -100,9 +103,11 @@ static void a_communicator_freed_with_a_message_unreceived(void) {
     MPI_Comm comm;
     MPI_Request request;
     MPI_Comm_dup(WORLD, &comm);
-    MPI_Isend(&stale, 1, MPI_INT, 1 - rank, 0, comm, &request), MPI_Request_free(&request);
+    MPI_Isend(&stale, 1, MPI_INT, 1 - rank, 0, comm, &request);
+    MPI_Request_free(&request);
     round_trip();
-    MPI_Comm_free(&comm), MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_free(&comm);
+    MPI_Comm_dup(WORLD, &comm);
     MPI_Sendrecv(&fresh, 1, MPI_INT, 1 - rank, 0, &in, 1, MPI_INT, 1 - rank, 0, comm, MPI_STATUS_IGNORE);
     CHECK_EQ(in, fresh);
     MPI_Comm_free(&comm);

@@ -28,7 +28,8 @@ static void issend_waits_for_the_receive(void) {
     FOR_EACH_SIZE(bytes) {
         if (rank == RECEIVER) {
             MPI_Probe(SENDER, 2, WORLD, MPI_STATUS_IGNORE);
-            round_trip(), round_trip();
+            round_trip();
+            round_trip();
             receive_pattern(bytes, 2);
             continue;
         }
@@ -87,7 +88,8 @@ static void buffered_needs_no_receiver(void) {
     FOR_EACH_SIZE(bytes) {
         if (rank == RECEIVER) {
             barrier_outside_mpi();
-            receive_pattern(bytes, 6), receive_pattern(bytes, 5);
+            receive_pattern(bytes, 6);
+            receive_pattern(bytes, 5);
             continue;
         }
         int room = 2 * (bytes + MPI_BSEND_OVERHEAD);
@@ -102,7 +104,8 @@ static void buffered_needs_no_receiver(void) {
         barrier_outside_mpi();
         detach(space, room);
         CHECK_BLANK(space + room, GUARD_BYTES);
-        free(space), free(out);
+        free(space);
+        free(out);
     }
 }
 
@@ -116,7 +119,8 @@ static void buffer_space_is_used_again(void) {
         round_trip();
     }
     detach(space, room);
-    free(space), free(out);
+    free(space);
+    free(out);
 }
 
 static void buffered_without_room_is_refused(void) {
@@ -134,12 +138,12 @@ static void buffered_without_room_is_refused(void) {
 
 static void modes_do_not_overtake_each_other(void) {
     static char space[2 * (sizeof(int) + MPI_BSEND_OVERHEAD)];
+    __typeof__(MPI_Isend) *modes[] = {MPI_Issend, MPI_Ibsend, MPI_Isend};
     int values[] = {0, 1, 2, 3, 4, 5};
     MPI_Request requests[LENGTH(values)];
     MPI_Buffer_attach(space, sizeof space);
     for (int i = 0; i < LENGTH(values) && rank == SENDER; i++)
-        (i % 3 == 0 ? MPI_Issend : i % 3 == 1 ? MPI_Ibsend : MPI_Isend)(&values[i], 1, MPI_INT, RECEIVER, 9, WORLD,
-                                                                        &requests[i]);
+        modes[i % 3](&values[i], 1, MPI_INT, RECEIVER, 9, WORLD, &requests[i]);
     round_trip();
     if (rank == SENDER) MPI_Waitall(LENGTH(values), requests, MPI_STATUSES_IGNORE);
     for (int i = 0, got; i < LENGTH(values) && rank == RECEIVER; i++) {

@@ -9,11 +9,12 @@ static void sendrecv(void) {
     FOR_EACH_SIZE(bytes) {
         unsigned char *out = new_pattern(bytes + rank, rank), *in = new_blank(bytes + ranks);
         MPI_Status status;
-        MPI_Sendrecv(out, bytes + rank, MPI_BYTE, RIGHT, rank, in, bytes + ranks, MPI_BYTE, LEFT, MPI_ANY_TAG, WORLD,
-                     &status);
+        MPI_Sendrecv(out, bytes + rank, MPI_BYTE, RIGHT, rank, in, bytes + ranks, MPI_BYTE, LEFT, MPI_ANY_TAG,
+                     WORLD, &status);
         CHECK_STATUS(status, LEFT, LEFT, bytes + LEFT);
         CHECK_PATTERN(in, bytes + LEFT, LEFT);
-        free(out), free(in);
+        free(out);
+        free(in);
     }
 }
 
@@ -34,7 +35,8 @@ static void sendrecv_replace_keeps_gaps(void) {
     enum { CELLS = 100001 };
     static int cells[CELLS];
     MPI_Datatype evens;
-    MPI_Type_vector(CELLS / 2 + 1, 1, 2, MPI_INT, &evens), MPI_Type_commit(&evens);
+    MPI_Type_vector(CELLS / 2 + 1, 1, 2, MPI_INT, &evens);
+    MPI_Type_commit(&evens);
     for (int i = 0; i < CELLS; i++) cells[i] = i * ranks + rank;
     MPI_Sendrecv_replace(cells, 1, evens, RIGHT, 2, LEFT, 2, WORLD, MPI_STATUS_IGNORE);
     for (int i = 0; i < CELLS; i++) CHECK_EQ(cells[i], i * ranks + (i % 2 ? rank : LEFT));
@@ -63,7 +65,8 @@ static void to_oneself(void) {
         CHECK_STATUS(status, me, 3, bytes);
         CHECK_PATTERN(in, bytes, variant);
         CHECK_BLANK(in + bytes, GUARD_BYTES);
-        free(out), free(in);
+        free(out);
+        free(in);
     }
 }
 
@@ -78,7 +81,8 @@ static void sends_to_nobody(void) {
     MPI_Issend(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &requests[1]);
     MPI_Irsend(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &requests[2]);
     MPI_Ibsend(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &requests[3]);
-    MPI_Send_init(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &requests[4]), MPI_Start(&requests[4]);
+    MPI_Send_init(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &requests[4]);
+    MPI_Start(&requests[4]);
     int done = 0;
     MPI_Testall(5, requests, &done, MPI_STATUSES_IGNORE);
     CHECK(done);
@@ -91,9 +95,12 @@ static void receives_from_nobody(void) {
     MPI_Request request;
     MPI_Message message;
     MPI_Recv(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &status[0]);
-    MPI_Irecv(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request), MPI_Wait(&request, &status[1]);
+    MPI_Irecv(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request);
+    MPI_Wait(&request, &status[1]);
     MPI_Recv_init(&value, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request);
-    MPI_Start(&request), MPI_Wait(&request, &status[2]), MPI_Request_free(&request);
+    MPI_Start(&request);
+    MPI_Wait(&request, &status[2]);
+    MPI_Request_free(&request);
     MPI_Probe(MPI_PROC_NULL, 0, WORLD, &status[3]);
     MPI_Iprobe(MPI_PROC_NULL, 0, WORLD, &found, &status[4]);
     CHECK(found);
@@ -103,7 +110,8 @@ static void receives_from_nobody(void) {
     CHECK(message == MPI_MESSAGE_NULL);
     MPI_Improbe(MPI_PROC_NULL, 0, WORLD, &found, &message, &status[7]);
     CHECK(found && message == MPI_MESSAGE_NO_PROC);
-    MPI_Imrecv(&value, 1, MPI_INT, &message, &request), MPI_Wait(&request, &status[8]);
+    MPI_Imrecv(&value, 1, MPI_INT, &message, &request);
+    MPI_Wait(&request, &status[8]);
     for (int i = 0; i < LENGTH(status); i++) {
         CONTEXT("status %d", i);
         CHECK_NOBODY(status[i]);
@@ -112,7 +120,8 @@ static void receives_from_nobody(void) {
 }
 
 static void shift_with_open_ends(void) {
-    int value = rank, left = rank ? rank - 1 : MPI_PROC_NULL, right = rank + 1 < ranks ? rank + 1 : MPI_PROC_NULL;
+    int value = rank, left = rank ? rank - 1 : MPI_PROC_NULL,
+        right = rank + 1 < ranks ? rank + 1 : MPI_PROC_NULL;
     MPI_Status status;
     MPI_Sendrecv_replace(&value, 1, MPI_INT, right, 4, left, 4, WORLD, &status);
     CHECK_EQ(value, rank ? left : rank);

@@ -58,7 +58,8 @@ static void startall_exchanges(void) {
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
         CHECK_EQ(in, 2 * round + 1 - rank);
     }
-    MPI_Request_free(&requests[0]), MPI_Request_free(&requests[1]);
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
 }
 
 static void wildcards_stay_wild(void) {
@@ -71,7 +72,8 @@ static void wildcards_stay_wild(void) {
             continue;
         }
         MPI_Status status;
-        MPI_Start(&request), MPI_Wait(&request, &status);
+        MPI_Start(&request);
+        MPI_Wait(&request, &status);
         CHECK_STATUS(status, SENDER, tag, tag);
         CHECK_PATTERN(in, tag, tag);
     }
@@ -84,13 +86,16 @@ static void outlives_its_type_and_communicator(void) {
     MPI_Datatype evens;
     MPI_Request request;
     MPI_Comm_dup(WORLD, &comm);
-    MPI_Type_vector(3, 1, 2, MPI_INT, &evens), MPI_Type_commit(&evens);
+    MPI_Type_vector(3, 1, 2, MPI_INT, &evens);
+    MPI_Type_commit(&evens);
     if (rank == SENDER) MPI_Send_init(cells, 1, evens, RECEIVER, 0, comm, &request);
     else MPI_Recv_init(cells, 1, evens, SENDER, 0, comm, &request);
-    MPI_Type_free(&evens), MPI_Comm_free(&comm);
+    MPI_Type_free(&evens);
+    MPI_Comm_free(&comm);
     for (int round = 1; round <= 3; round++) {
         for (int i = 0; i < 5 && rank == SENDER; i++) cells[i] = 10 * round + i;
-        MPI_Start(&request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Start(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
         for (int i = 0; i < 5 && rank == RECEIVER; i++) CHECK_EQ(cells[i], i % 2 ? 0 : 10 * round + i);
     }
     MPI_Request_free(&request);
@@ -101,7 +106,8 @@ static void freed_while_active(void) {
     if (rank == SENDER) {
         MPI_Request request;
         MPI_Send_init(out, LARGEST, MPI_BYTE, RECEIVER, 3, WORLD, &request);
-        MPI_Start(&request), MPI_Request_free(&request);
+        MPI_Start(&request);
+        MPI_Request_free(&request);
     }
     round_trip();
     if (rank == RECEIVER) receive_pattern(LARGEST, 3);

@@ -42,7 +42,8 @@ static void set_aside(int bytes, int blocking) {
     MPI_Message message;
     MPI_Status status;
     if (blocking) MPI_Mprobe(MPI_ANY_SOURCE, 2, WORLD, &message, &status);
-    for (int found = 0; !blocking && !found;) MPI_Improbe(SENDER, MPI_ANY_TAG, WORLD, &found, &message, &status);
+    for (int found = 0; !blocking && !found;)
+        MPI_Improbe(SENDER, MPI_ANY_TAG, WORLD, &found, &message, &status);
     CHECK_STATUS(status, SENDER, 2, bytes);
     receive_pattern(3, 2);
     CHECK(!is_waiting(2));

@@ -28,15 +28,19 @@ static inline void add_around(struct sizes *sizes, long mark) {
     }
 }
 
-/* One below, at and one above: each limit that can be queried, each that the arguments give, and each power of
- * two, which is what the others default to. A piece's boundary counts from the end of a prefix too. */
+/* One below, at and one above: each limit that can be queried, each that the arguments give, and each power
+ * of two, which is what the others default to. A piece's boundary counts from the end of a prefix too. */
 static inline struct sizes boundaries(int argc, char **argv) {
     struct sizes sizes = {0};
     long eager = eager_limit();
-    add_around(&sizes, eager), add_around(&sizes, 2 * eager), add_around(&sizes, segment_limit());
+    add_around(&sizes, eager);
+    add_around(&sizes, 2 * eager);
+    add_around(&sizes, segment_limit());
     for (int i = 1; i < argc; i++) {
         long mark = atol(argv[i]);
-        add_around(&sizes, mark), add_around(&sizes, mark + eager), add_around(&sizes, 3 * mark);
+        add_around(&sizes, mark);
+        add_around(&sizes, mark + eager);
+        add_around(&sizes, 3 * mark);
     }
     for (long mark = 1; mark <= 2 * MIB; mark *= 2) add_around(&sizes, mark);
     return sizes;
@@ -45,14 +49,17 @@ static inline struct sizes boundaries(int argc, char **argv) {
 /* Messages are slices of one pattern, which differ in content and alignment and cost nothing to make. */
 enum { SLICES = 61 };
 
-static inline unsigned char *new_slices(const struct sizes *sizes) { return new_pattern(sizes->largest + SLICES, 0); }
+static inline unsigned char *new_slices(const struct sizes *sizes) {
+    return new_pattern(sizes->largest + SLICES, 0);
+}
 
 #define CHECK_SAME(got, want, bytes)                                              \
     do {                                                                          \
         if (memcmp(got, want, bytes)) CHECK_EACH_BYTE(got, bytes, (want)[at_]);   \
     } while (0)
 
-/* Messages do not overtake, so after this rank 1 has seen what rank 0 sent, and rank 0 knows what rank 1 posted. */
+/* Messages do not overtake, so after this rank 1 has seen what rank 0 sent, and rank 0 knows what rank 1
+ * posted. */
 static inline void meet(void) {
     MPI_Sendrecv(NULL, 0, MPI_BYTE, 1 - rank, 99, NULL, 0, MPI_BYTE, 1 - rank, 99, WORLD, MPI_STATUS_IGNORE);
 }

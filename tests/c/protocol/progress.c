@@ -36,7 +36,8 @@ static void sleeping_sender_with_a_backlog(void) {
     enum { COUNT = 3000, BYTES = 2 * KIB };
     static MPI_Request requests[COUNT];
     unsigned char *buffer = new_pattern(BYTES, 3);
-    for (int i = 0; i < COUNT && rank == 0; i++) MPI_Isend(buffer, BYTES, MPI_BYTE, 1, i, WORLD, &requests[i]);
+    for (int i = 0; i < COUNT && rank == 0; i++)
+        MPI_Isend(buffer, BYTES, MPI_BYTE, 1, i, WORLD, &requests[i]);
     barrier_outside_mpi();
     for (int i = 0; i < COUNT && rank == 1; i++) {
         memset(buffer, BLANK, BYTES);

@@ -29,7 +29,8 @@ static void overflow_with_gaps(long bytes) {
     CONTEXT("%ld bytes into every other byte", bytes);
     if (rank == 0) return (void)MPI_Send(slices, bytes, MPI_BYTE, 1, 6, WORLD);
     MPI_Datatype evens;
-    MPI_Type_vector(bytes / 4, 1, 2, MPI_BYTE, &evens), MPI_Type_commit(&evens);
+    MPI_Type_vector(bytes / 4, 1, 2, MPI_BYTE, &evens);
+    MPI_Type_commit(&evens);
     memset(in, BLANK, bytes);
     CHECK_CLASS(MPI_Recv(in, 1, evens, 0, 6, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
     for (long i = 1; i < bytes; i += 2) CHECK_EQ(in[i], BLANK);

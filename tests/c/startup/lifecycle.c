@@ -18,21 +18,25 @@ static void check_state(int initialized, int finalized) {
 
 static void initialize(int argc, char **argv) {
     const int levels[] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE};
-    int plain = !strcmp(argv[1], "plain"), wanted = levels[atoi(argv[1])], provided = -1, queried = -1, is_main = 0;
+    int plain = !strcmp(argv[1], "plain"), wanted = levels[atoi(argv[1])], provided = -1, queried = -1,
+        is_main = 0;
     if (plain) MPI_Init(&argc, &argv);
     else MPI_Init_thread(&argc, &argv, wanted, &provided);
     CHECK_EQ(argc, 2);
-    MPI_Query_thread(&queried), MPI_Is_thread_main(&is_main);
+    MPI_Query_thread(&queried);
+    MPI_Is_thread_main(&is_main);
     CHECK(is_main && queried >= wanted && (plain || queried == provided));
 }
 
 static void check_environment(void) {
     int self_rank = -1, self_size = -1, length = -1;
-    MPI_Comm_rank(MPI_COMM_SELF, &self_rank), MPI_Comm_size(MPI_COMM_SELF, &self_size);
+    MPI_Comm_rank(MPI_COMM_SELF, &self_rank);
+    MPI_Comm_size(MPI_COMM_SELF, &self_size);
     CHECK(self_rank == 0 && self_size == 1);
 
     char name[MPI_MAX_PROCESSOR_NAME], host[256];
-    MPI_Get_processor_name(name, &length), gethostname(host, sizeof host);
+    MPI_Get_processor_name(name, &length);
+    gethostname(host, sizeof host);
     CHECK_TEXT(name, host);
     CHECK_EQ(length, strlen(name));
 
@@ -54,7 +58,8 @@ int main(int argc, char **argv) {
     CHECK_EQ(argc, 2);
     check_state(0, 0);
     initialize(argc, argv);
-    MPI_Comm_rank(WORLD, &rank), MPI_Comm_size(WORLD, &ranks);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &ranks);
     check_state(1, 0);
     check_environment();
     finish();

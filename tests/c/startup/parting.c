@@ -1,4 +1,5 @@
-/* Rank 0 goes straight to MPI_Finalize with messages still on their way. Rank 1 comes late, and gets them all. */
+/* Rank 0 goes straight to MPI_Finalize with messages still on their way. Rank 1 comes late, and gets them
+ * all. */
 #include "check.h"
 
 static const int SIZES[] = {8, 100 * KIB, 2 * MIB};

@@ -1,4 +1,5 @@
-/* The smallest real job: a short and a long message go round the ranks. The argument is how many there must be. */
+/* The smallest real job: a short and a long message go round the ranks. The argument is how many there must
+ * be. */
 #include "check.h"
 
 static void pass_on(long bytes) {
@@ -6,7 +7,8 @@ static void pass_on(long bytes) {
     unsigned char *out = new_pattern(bytes, rank), *in = new_blank(bytes);
     MPI_Sendrecv(out, bytes, MPI_BYTE, right, 0, in, bytes, MPI_BYTE, left, 0, WORLD, MPI_STATUS_IGNORE);
     CHECK_PATTERN(in, bytes, left);
-    free(out), free(in);
+    free(out);
+    free(in);
 }
 
 int main(int argc, char **argv) {
