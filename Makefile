@@ -1,0 +1,67 @@
+# make                      builds the install tree in target/stage
+# make install PREFIX=DIR   copies that tree, which may be moved afterwards
+# make run                  runs a heat simulation on 4 ranks
+# make test                 runs the tests
+# make docs                 rewrites docs/unimplemented.md
+#
+# PROFILE=quick builds far sooner, and runs slower.
+
+PROFILE ?= release
+PREFIX ?= /usr/local
+CARGO ?= cargo
+
+STAGE := target/stage
+BUILT := $(or $(CARGO_TARGET_DIR),target)/$(PROFILE)
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+GENERATE := $(CARGO) run -q -p ferry-generator --
+LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx
+
+# A cdylib would hide the weak symbols, so each library is linked from the static one.
+LINK := $(CC) -shared -Wl,--version-script=crates/capi/link/exports.map -Wl,-Bsymbolic-functions \
+	-Wl,--gc-sections -Wl,-z,defs,-z,now,-z,nodelete,-z,noexecstack -Wl,--strip-debug $(LDFLAGS)
+
+# Keeps the old file and its date when nothing changed, so that what depends on it is not rebuilt. Never overwrites
+# in place, which would crash a running program.
+settle = if cmp -s $(1).new $(1); then rm $(1).new; else mv $(1).new $(1); fi
+
+.PHONY: stage libraries commands install run test docs clean
+.NOTPARALLEL:
+
+stage: libraries commands
+
+libraries:
+	$(CARGO) build --profile $(PROFILE) -p ferry-capi
+	@mkdir -p $(STAGE)/include $(STAGE)/lib/pkgconfig
+	@$(LINK) -Wl,-soname,libmpi_abi.so.1 -o $(STAGE)/lib/libmpi_abi.so.1.new \
+		-Wl,--whole-archive $(BUILT)/libferry_capi.a -Wl,--no-whole-archive -lgcc_s -lpthread -lm -ldl -lrt -lutil
+	@$(call settle,$(STAGE)/lib/libmpi_abi.so.1)
+	@ln -sf libmpi_abi.so.1 $(STAGE)/lib/libmpi_abi.so
+	@$(GENERATE) header > $(STAGE)/include/mpi.h.new
+	@$(call settle,$(STAGE)/include/mpi.h)
+	@sed 's/@VERSION@/$(VERSION)/' crates/capi/link/ferry.pc.in > $(STAGE)/lib/pkgconfig/ferry.pc
+	@for name in mpi mpi-c mpi-cxx; do ln -sf ferry.pc $(STAGE)/lib/pkgconfig/$$name.pc; done
+
+commands:
+	$(CARGO) build --profile $(PROFILE) -p ferry-cli
+	@mkdir -p $(STAGE)/bin
+	@cp $(BUILT)/ferry $(STAGE)/bin/ferry.new
+	@$(call settle,$(STAGE)/bin/ferry)
+	@for name in $(LAUNCHER_NAMES); do ln -sf ferry $(STAGE)/bin/$$name; done
+
+install: stage
+	mkdir -p "$(DESTDIR)$(PREFIX)"
+	cp -RP --remove-destination $(STAGE)/. "$(DESTDIR)$(PREFIX)"
+
+run: stage
+	$(STAGE)/bin/mpicc -O2 examples/heat.c -o target/heat -lm
+	$(STAGE)/bin/mpiexec -n 4 target/heat target/heat.bmp
+
+test: stage
+	$(CARGO) test --workspace
+	RUSTFLAGS="--cfg loom" $(CARGO) test -p ferry-transport --lib loom --target-dir target/loom
+
+docs:
+	$(GENERATE) unimplemented > docs/unimplemented.md
+
+clean:
+	$(CARGO) clean

@@ -1,0 +1,124 @@
+//! The program's data buffers.
+
+use ferry_datatype::Region;
+
+use super::{Address, Pointer};
+use crate::error::{Error, Result};
+use crate::objects::{Object, Type};
+use crate::{abi, fail};
+
+/// An unchecked buffer argument.
+#[derive(Clone, Copy)]
+pub struct Buffer(pub(super) Pointer);
+
+/// A buffer with its count and its committed datatype, checked together.
+#[derive(Clone, Copy)]
+pub struct Data {
+    address: *mut u8,
+    count: usize,
+    datatype: &'static Object<Type>,
+}
+
+impl Buffer {
+    #[inline]
+    pub fn address(self) -> Address {
+        Address(self.0.address)
+    }
+
+    #[inline]
+    pub fn is_in_place(self) -> bool {
+        self.0.is(abi::IN_PLACE)
+    }
+
+    /// The buffer as the `count` items that the call's other arguments say it has.
+    #[inline(always)]
+    pub fn data(self, count: usize, datatype: &'static Object<Type>) -> Result<Data> {
+        let Ok(size) = datatype.layout.packed_size(count) else { return Err(too_large(self.0.name, count)) };
+        // One comparison covers null and every ABI's sentinels.
+        if (self.0.address as usize).wrapping_add(2) <= 4 && size > 0 {
+            check_sentinel(self.0.name, self.0.address as isize, size, datatype.layout.true_lower_bound())?;
+        }
+        Ok(Data { address: self.0.address.cast(), count, datatype })
+    }
+
+    /// The buffer as the `size` bytes that the call's other arguments say it has.
+    pub fn bytes(self, size: usize) -> Result<&'static [u8]> {
+        self.check_bytes(size)?;
+        self.0.slice(size)
+    }
+
+    /// As [`Buffer::bytes`], for a buffer that the call may write.
+    pub fn bytes_mut(self, size: usize) -> Result<&'static mut [u8]> {
+        self.check_bytes(size)?;
+        self.0.slice_mut(size)
+    }
+
+    fn check_bytes(self, size: usize) -> Result<()> {
+        if size == 0 { Ok(()) } else { check_sentinel(self.0.name, self.0.address as isize, size, 0) }
+    }
+}
+
+impl Data {
+    #[inline(always)]
+    pub fn region(&self) -> Region {
+        // SAFETY: the size was checked, and the program promises the memory until its operation completes.
+        unsafe { Region::new(self.address, self.count, &self.datatype.layout) }
+    }
+
+    #[inline]
+    pub fn address(&self) -> *mut u8 {
+        self.address
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    pub fn datatype(&self) -> &'static Object<Type> {
+        self.datatype
+    }
+
+    /// Packed bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.count * self.datatype.layout.size()
+    }
+
+    /// The buffer of a gather or a scatter, which has this count for each of `ranks`.
+    #[inline]
+    pub fn times(self, ranks: usize) -> Result<Data> {
+        let count = self.count.saturating_mul(ranks);
+        self.datatype.layout.packed_size(count).map_err(|_| too_large("the whole buffer", count))?;
+        Ok(Data { count, ..self })
+    }
+
+    /// The same items, `bytes` further on.
+    pub(super) fn displaced(self, bytes: i64) -> Data {
+        Data { address: self.address.wrapping_offset(bytes as isize), ..self }
+    }
+}
+
+#[cold]
+#[inline(never)]
+pub(super) fn too_large(name: &str, count: usize) -> Error {
+    Error::new(abi::ERR_COUNT, format!("the count of {name} is {count}, whose size in bytes overflows"))
+}
+
+#[cold]
+#[inline(never)]
+fn check_sentinel(name: &str, address: isize, size: usize, lowest_displacement: isize) -> Result<()> {
+    /// Linux maps nothing below this, so a smaller displacement is not an absolute address.
+    const LOWEST_ADDRESS: usize = 4096;
+    match address {
+        abi::IN_PLACE => fail!(ERR_BUFFER, "{name} is MPI_IN_PLACE, which this argument may not be"),
+        abi::BUFFER_AUTOMATIC => {
+            fail!(ERR_BUFFER, "{name} is MPI_BUFFER_AUTOMATIC, which this argument may not be")
+        }
+        abi::BOTTOM if lowest_displacement.unsigned_abs() < LOWEST_ADDRESS => {
+            fail!(ERR_BUFFER, "{name} is NULL, but must hold {size} bytes")
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,127 @@
+//! Calls into the program.
+//!
+//! A [`Callback`] does not record its C type. Each method is for the one kind of argument that it names.
+
+use std::ffi::c_int;
+
+use super::Address;
+use crate::abi::{self, Handle, RawHandle, Status};
+use crate::error::{Error, Result};
+
+/// A function of the program's, null, or a sentinel such as `MPI_COMM_DUP_FN`.
+#[derive(Clone, Copy)]
+pub struct Callback {
+    pub(super) name: &'static str,
+    pub(super) function: Address,
+    /// Whether it came through a large-count function, and so takes an `MPI_Count`.
+    pub(super) large: bool,
+}
+
+impl Callback {
+    pub fn is_null(self) -> bool {
+        self.function == Address::NULL
+    }
+
+    /// Refuses null.
+    pub fn required(self) -> Result<Callback> {
+        if self.is_null() {
+            Err(Error::new(abi::ERR_ARG, format!("{} is NULL", self.name)))
+        } else {
+            Ok(self)
+        }
+    }
+
+    pub fn is_large(self) -> bool {
+        self.large
+    }
+
+    /// Calls an `MPI_User_function`, whose count must fit an `int` unless it is large.
+    ///
+    /// # Safety
+    /// Both buffers must hold `count` items of the datatype.
+    pub unsafe fn reduce(self, input: *const u8, inout: *mut u8, count: usize, mut datatype: Handle) {
+        // Both platforms are little-endian, so a pointer to 64 bits also serves as one to 32.
+        let mut count = count as i64;
+        // SAFETY: that is the argument's C type, and the caller vouches for the buffers.
+        let function = unsafe { self.cast::<extern "C" fn(*const u8, *mut u8, &mut i64, &mut Handle)>() };
+        if let Some(function) = function {
+            function(input, inout, &mut count, &mut datatype);
+        }
+    }
+
+    /// Calls an error handler of any kind.
+    pub fn handle_error(self, mut object: Handle, mut code: i32) {
+        // SAFETY: that is the argument's C type, on a little-endian machine, and it reads no further arguments.
+        unsafe {
+            if let Some(function) = self.cast::<unsafe extern "C" fn(&mut Handle, &mut c_int, ...)>() {
+                function(&mut object, &mut code);
+            }
+        }
+    }
+
+    /// Calls an attribute's copy function, and gives the value for the duplicate if it is to have one.
+    pub fn copy_attribute(
+        self,
+        old: Handle,
+        key: i32,
+        state: Address,
+        value: Address,
+    ) -> Result<Option<Address>> {
+        type Copy = extern "C" fn(RawHandle, c_int, Address, Address, &mut Address, &mut c_int) -> c_int;
+        if self.function.0 as isize == abi::DUP_FN {
+            return Ok(Some(value));
+        }
+        let (mut copy, mut keep) = (Address::NULL, 0);
+        // SAFETY: that is the argument's C type.
+        let function = unsafe { self.cast::<Copy>() };
+        self.outcome(function.map(|function| function(old as _, key, state, value, &mut copy, &mut keep)))?;
+        Ok((keep != 0).then_some(copy))
+    }
+
+    /// Calls an attribute's delete function.
+    pub fn delete_attribute(self, object: Handle, key: i32, value: Address, state: Address) -> Result<()> {
+        // SAFETY: that is the argument's C type.
+        let function = unsafe { self.cast::<extern "C" fn(RawHandle, c_int, Address, Address) -> c_int>() };
+        self.outcome(function.map(|function| function(object as _, key, value, state)))
+    }
+
+    /// Calls an `MPI_Grequest_query_function`.
+    pub fn query_request(self, state: Address, status: &mut Status) -> Result<()> {
+        // SAFETY: that is the argument's C type.
+        let function = unsafe { self.cast::<extern "C" fn(Address, &mut Status) -> c_int>() };
+        self.outcome(function.map(|function| function(state, status)))
+    }
+
+    /// Calls an `MPI_Grequest_free_function`.
+    pub fn free_request(self, state: Address) -> Result<()> {
+        // SAFETY: that is the argument's C type.
+        let function = unsafe { self.cast::<extern "C" fn(Address) -> c_int>() };
+        self.outcome(function.map(|function| function(state)))
+    }
+
+    /// Calls an `MPI_Grequest_cancel_function`.
+    pub fn cancel_request(self, state: Address, complete: bool) -> Result<()> {
+        // SAFETY: that is the argument's C type.
+        let function = unsafe { self.cast::<extern "C" fn(Address, c_int) -> c_int>() };
+        self.outcome(function.map(|function| function(state, complete.into())))
+    }
+
+    /// # Safety
+    /// `F` must be a function pointer with the argument's C type.
+    unsafe fn cast<F>(self) -> Option<F> {
+        // SAFETY: an optional function pointer is laid out as an address.
+        unsafe { std::mem::transmute_copy(&self.function) }
+    }
+
+    /// `code` is `None` if there was no function to call.
+    fn outcome(self, code: Option<c_int>) -> Result<()> {
+        match code {
+            None | Some(abi::SUCCESS) => Ok(()),
+            Some(code) => {
+                // A callback may return any number, but the call that ran it must return an error code.
+                let known = if crate::error::class_of(code).is_some() { code } else { abi::ERR_OTHER };
+                Err(Error::new(known, format!("the callback {} returned {code}", self.name)))
+            }
+        }
+    }
+}

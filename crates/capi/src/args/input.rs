@@ -1,0 +1,377 @@
+//! Checks and converts each kind of input. The generator's `kinds.rs` says which function serves which kind.
+//!
+//! What a transfer needs is inlined, and leaves the wording of errors to cold functions.
+
+use std::ffi::{CStr, OsStr, OsString, c_char};
+use std::os::unix::ffi::OsStrExt;
+
+use super::buffer::too_large;
+use super::{Address, Buffer, Callback, Data, Pointer, Ranks, RequestHandle, Root, Source, Target, Value};
+use crate::abi::{self, Status};
+use crate::error::{Error, Result};
+use crate::fail;
+use crate::objects::{Communicator, Held, Hints, Info, Kind, Object, Type};
+
+#[inline]
+pub fn int(int: Value) -> Result<i32> {
+    Ok(int.value as i32)
+}
+
+#[inline]
+pub fn long(long: Value) -> Result<i64> {
+    Ok(long.value)
+}
+
+#[inline]
+pub fn flag(flag: Value) -> Result<bool> {
+    Ok(flag.value != 0)
+}
+
+#[inline(always)]
+pub fn count(count: Value) -> Result<usize> {
+    at_least(0, count, abi::ERR_COUNT)
+}
+
+pub fn natural(natural: Value) -> Result<usize> {
+    at_least(0, natural, abi::ERR_ARG)
+}
+
+pub fn dimension(dimension: Value) -> Result<usize> {
+    at_least(0, dimension, abi::ERR_DIMS)
+}
+
+pub fn size(size: Value) -> Result<usize> {
+    at_least(0, size, abi::ERR_SIZE)
+}
+
+pub fn disp_unit(unit: Value) -> Result<usize> {
+    at_least(1, unit, abi::ERR_DISP)
+}
+
+/// Every `int` from zero up is a tag.
+#[inline(always)]
+pub fn tag(tag: Value) -> Result<i32> {
+    at_least(0, tag, abi::ERR_TAG).map(|tag| tag as i32)
+}
+
+#[inline(always)]
+pub fn any_tag(value: Value) -> Result<Option<i32>> {
+    if value.value == abi::ANY_TAG.into() { Ok(None) } else { tag(value).map(Some) }
+}
+
+#[inline(always)]
+pub fn rank<K: Kind + Ranks>(rank: Value, scope: &Object<K>) -> Result<u32> {
+    within(rank, scope.peers(), K::NAME, abi::ERR_RANK)
+}
+
+/// `None` is `MPI_PROC_NULL`.
+#[inline(always)]
+pub fn dest<K: Kind + Ranks>(dest: Value, scope: &Object<K>) -> Result<Option<u32>> {
+    if dest.value == abi::PROC_NULL.into() { Ok(None) } else { rank(dest, scope).map(Some) }
+}
+
+#[inline(always)]
+pub fn source(source: Value, comm: &Object<Communicator>) -> Result<Source> {
+    match source.value as i32 {
+        abi::ANY_SOURCE => Ok(Source::Rank(None)),
+        abi::PROC_NULL => Ok(Source::Nobody),
+        _ => Ok(Source::Rank(Some(rank(source, comm)?))),
+    }
+}
+
+#[inline]
+pub fn root(root: Value, comm: &Object<Communicator>) -> Result<Root> {
+    match root.value as i32 {
+        abi::ROOT if comm.is_inter() => Ok(Root::Here),
+        abi::PROC_NULL if comm.is_inter() => Ok(Root::Bystander),
+        _ => within(root, comm.peers(), Communicator::NAME, abi::ERR_ROOT).map(Root::Rank),
+    }
+}
+
+#[inline(always)]
+pub fn target<K: Kind + Ranks>(
+    rank: Value,
+    displacement: Value,
+    items: Value,
+    datatype: Value,
+    scope: &Object<K>,
+) -> Result<Target> {
+    let (rank, count, datatype) = (dest(rank, scope)?, count(items)?, committed(datatype)?);
+    datatype.layout.packed_size(count).map_err(|_| too_large("the target", count))?;
+    Ok(Target { rank, displacement: displacement.value, count, datatype })
+}
+
+#[inline(always)]
+pub fn object<K: Kind>(handle: Value) -> Result<&'static Object<K>> {
+    Object::find(handle.value).ok_or_else(|| bad_handle::<K>(handle.name, handle.value))
+}
+
+#[inline(always)]
+pub fn committed(handle: Value) -> Result<&'static Object<Type>> {
+    let datatype = object::<Type>(handle)?;
+    if datatype.is_committed() { Ok(datatype) } else { Err(uncommitted(handle.name, handle.value)) }
+}
+
+pub fn hints(handle: Value) -> Result<Hints> {
+    if handle.value == abi::INFO_NULL {
+        Ok(Hints::default())
+    } else {
+        Ok(object::<Info>(handle)?.hints().clone())
+    }
+}
+
+pub fn object_or_null<K: Kind>(handle: Value) -> Result<Option<&'static Object<K>>> {
+    if handle.value == K::NULL { Ok(None) } else { object(handle).map(Some) }
+}
+
+/// Held, because a delete callback could free the handle while the body runs.
+pub fn freeable<K: Kind>(handle: Pointer) -> Result<Held<K>> {
+    let object = object::<K>(handle.value()?)?;
+    if object.is_predefined() && !K::FREES_PREDEFINED {
+        let message = format!(
+            "{} is {}, which is predefined and cannot be freed",
+            handle.name,
+            object.name().display()
+        );
+        return Err(Error::new(K::CLASS, message));
+    }
+    Ok(object.hold())
+}
+
+pub fn take<K: Kind>(handle: Pointer) -> Result<Held<K>> {
+    let object = freeable::<K>(handle)?;
+    super::output::free(handle, object.clone());
+    Ok(object)
+}
+
+#[inline]
+pub fn request(handle: Value) -> Result<RequestHandle> {
+    Ok(RequestHandle(handle.value as _))
+}
+
+pub fn request_array(handles: Pointer, length: usize) -> Result<&'static [RequestHandle]> {
+    handles.slice(length)
+}
+
+#[inline]
+pub fn request_to_change(handle: Pointer) -> Result<&'static mut RequestHandle> {
+    Ok(&mut handle.slice_mut(1)?[0])
+}
+
+#[inline]
+pub fn requests_to_change(handles: Pointer, length: usize) -> Result<&'static mut [RequestHandle]> {
+    handles.slice_mut(length)
+}
+
+pub fn status(status: Pointer) -> Result<&'static Status> {
+    refuse_ignore(status)?;
+    Ok(&status.slice(1)?[0])
+}
+
+pub fn status_to_change(status: Pointer) -> Result<&'static mut Status> {
+    refuse_ignore(status)?;
+    Ok(&mut status.slice_mut(1)?[0])
+}
+
+#[inline(always)]
+pub fn status_to_fill(status: Pointer) -> Result<Option<&'static mut Status>> {
+    Ok(statuses_to_fill(status, 1)?.map(|one| &mut one[0]))
+}
+
+#[inline(always)]
+pub fn statuses_to_fill(statuses: Pointer, length: usize) -> Result<Option<&'static mut [Status]>> {
+    if statuses.is(abi::STATUSES_IGNORE) { Ok(None) } else { statuses.slice_mut(length).map(Some) }
+}
+
+#[inline(always)]
+pub fn buffer(buffer: Pointer) -> Result<Buffer> {
+    Ok(Buffer(buffer))
+}
+
+#[inline(always)]
+pub fn data(buffer: Pointer, items: Value, datatype: Value) -> Result<Data> {
+    Buffer(buffer).data(count(items)?, committed(datatype)?)
+}
+
+/// The blocks of a `v` collective, whose displacements count extents.
+pub fn block_array(
+    buffer: Pointer,
+    counts: Pointer,
+    starts: Pointer,
+    datatype: Value,
+    length: usize,
+) -> Result<Vec<Data>> {
+    let datatype = committed(datatype)?;
+    starts.require_for(length)?;
+    items(counts, length, |at| {
+        let start = starts.read(at).value;
+        let Some(bytes) = start.checked_mul(datatype.layout.extent() as i64) else {
+            fail!(ERR_ARG, "{} is {start}, which overflows as a number of bytes", starts.name)
+        };
+        Ok(Buffer(buffer).data(count(counts.read(at))?, datatype)?.displaced(bytes))
+    })
+}
+
+/// The blocks of a `w` collective, whose displacements count bytes.
+pub fn typed_block_array(
+    buffer: Pointer,
+    counts: Pointer,
+    starts: Pointer,
+    types: Pointer,
+    length: usize,
+) -> Result<Vec<Data>> {
+    starts.require_for(length)?;
+    types.require_for(length)?;
+    items(counts, length, |at| {
+        let (count, start) = (count(counts.read(at))?, starts.read(at).value);
+        // Programs leave the type of an empty block null.
+        let datatype =
+            committed(if count == 0 { Value::new(types.name, abi::BYTE) } else { types.read(at) })?;
+        // With MPI_BOTTOM, the displacement may be the address.
+        let base = Pointer { address: buffer.address.wrapping_byte_offset(start as isize), ..buffer };
+        Buffer(if buffer.is(abi::IN_PLACE) { buffer } else { base }).data(count, datatype)
+    })
+}
+
+pub fn address(pointer: Pointer) -> Result<Address> {
+    Ok(Address(pointer.address))
+}
+
+pub fn callback(function: Pointer) -> Result<Callback> {
+    Ok(Callback { name: function.name, function: Address(function.address), large: function.wide })
+}
+
+pub fn array<T>(array: Pointer, length: usize, convert: fn(Value) -> Result<T>) -> Result<Vec<T>> {
+    items(array, length, |at| convert(array.read(at)))
+}
+
+pub fn range_array(ranges: Pointer, length: usize) -> Result<&'static [[i32; 3]]> {
+    ranges.slice(length)
+}
+
+/// `None` is `MPI_UNWEIGHTED`.
+pub fn weight_array(weights: Pointer, length: usize) -> Result<Option<Vec<usize>>> {
+    if weights.is(abi::WEIGHTS_EMPTY) && length > 0 {
+        fail!(ERR_ARG, "{} is MPI_WEIGHTS_EMPTY, but there are {length} edges", weights.name);
+    }
+    if weights.is(abi::UNWEIGHTED) { Ok(None) } else { array(weights, length, natural).map(Some) }
+}
+
+pub fn string(string: Pointer) -> Result<String> {
+    os_string(string).map(|string| string.to_string_lossy().into_owned())
+}
+
+pub fn os_string(string: Pointer) -> Result<OsString> {
+    string.require()?;
+    // SAFETY: the argument is a C string.
+    Ok(OsStr::from_bytes(unsafe { CStr::from_ptr(string.address.cast::<c_char>()) }.to_bytes()).into())
+}
+
+pub fn word_array(strings: Pointer, length: usize) -> Result<Vec<OsString>> {
+    items(strings, length, |at| os_string(follow(strings, at)))
+}
+
+/// A list of strings that ends at a null one. A null list is empty.
+pub fn words(list: Pointer) -> Result<Vec<OsString>> {
+    words_up_to(list, usize::MAX)
+}
+
+pub fn words_array(lists: Pointer, length: usize) -> Result<Vec<Vec<OsString>>> {
+    if lists.is(abi::ARGVS_NULL) {
+        return Ok(vec![vec![]; length]);
+    }
+    items(lists, length, |at| words(follow(lists, at)))
+}
+
+pub fn arguments(argc: Value, argv: Pointer) -> Result<Vec<OsString>> {
+    words_up_to(argv, natural(argc)?)
+}
+
+fn words_up_to(list: Pointer, most: usize) -> Result<Vec<OsString>> {
+    let strings = (0..if list.address.is_null() { 0 } else { most }).map(|at| follow(list, at));
+    strings.take_while(|string| !string.address.is_null()).map(os_string).collect()
+}
+
+/// An item of an array of pointers.
+fn follow(array: Pointer, at: usize) -> Pointer {
+    let address = Pointer { wide: true, ..array }.read(at).value;
+    Pointer { address: std::ptr::with_exposed_provenance_mut(address as usize), ..array }
+}
+
+/// Converts each item, and says which one was bad.
+fn items<T>(array: Pointer, length: usize, convert: impl Fn(usize) -> Result<T>) -> Result<Vec<T>> {
+    array.require_for(length)?;
+    let mut items = Vec::new();
+    if items.try_reserve_exact(length).is_err() {
+        fail!(ERR_NO_MEM, "{} has {length} items, which is more than memory holds", array.name);
+    }
+    for at in 0..length {
+        items.push(convert(at).map_err(|error| at_index(error, at))?);
+    }
+    Ok(items)
+}
+
+fn refuse_ignore(status: Pointer) -> Result<()> {
+    if status.is(abi::STATUS_IGNORE) {
+        fail!(ERR_ARG, "{} is MPI_STATUS_IGNORE, but this call needs a status", status.name);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn at_least(least: i64, number: Value, class: i32) -> Result<usize> {
+    if number.value >= least {
+        Ok(number.value as usize)
+    } else {
+        Err(too_small(number.name, number.value, least, class))
+    }
+}
+
+#[inline(always)]
+fn within(rank: Value, ranks: u32, scope: &'static str, class: i32) -> Result<u32> {
+    let value = rank.value as i32;
+    if (value as u32) < ranks {
+        Ok(value as u32)
+    } else {
+        Err(bad_rank(rank.name, value, ranks, scope, class))
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn too_small(name: &str, value: i64, least: i64, class: i32) -> Error {
+    Error::new(class, format!("{name} is {value}, but must be at least {least}"))
+}
+
+#[cold]
+#[inline(never)]
+fn bad_rank(name: &str, value: i32, ranks: u32, scope: &str, class: i32) -> Error {
+    Error::new(class, format!("{name} is {value}, but the {scope} has ranks 0 to {}", i64::from(ranks) - 1))
+}
+
+#[cold]
+#[inline(never)]
+fn bad_handle<K: Kind>(name: &str, handle: abi::Handle) -> Error {
+    let world_model = K::NAME == Communicator::NAME && [abi::COMM_WORLD, abi::COMM_SELF].contains(&handle);
+    let message = match handle {
+        _ if handle == K::NULL => format!("{name} is {}", K::NULL_NAME),
+        _ if world_model => format!("{name} exists only after MPI_Init and before MPI_Finalize"),
+        _ => format!("{name} is {handle:#x}, which is no {} or has been freed", K::NAME),
+    };
+    Error::new(K::CLASS, message)
+}
+
+#[cold]
+#[inline(never)]
+fn uncommitted(name: &str, handle: abi::Handle) -> Error {
+    Error::new(
+        abi::ERR_TYPE,
+        format!("{name} is {handle:#x}, which is not committed; call MPI_Type_commit first"),
+    )
+}
+
+#[cold]
+#[inline(never)]
+fn at_index(error: Error, at: usize) -> Error {
+    Error::new(error.class(), format!("at index {at}, {}", error.message()))
+}

@@ -1,0 +1,18 @@
+//! The bodies of the MPI functions.
+//!
+//! The build takes every `pub fn` at the top level of a file here as the body of the function with that name.
+//! `cargo run -p ferry-generator bodies` prints the signature that each must have.
+
+#![allow(clippy::too_many_arguments, reason = "the standard fixes the parameter lists")]
+
+pub mod attributes;
+
+pub mod bindings;
+
+pub mod datatypes;
+
+pub mod environment;
+
+pub mod errors;
+
+pub mod info;

@@ -1,0 +1,106 @@
+//! Attributes on communicators, datatypes and windows. No lock is held while a callback runs.
+
+use super::object::kind;
+use super::{Held, Kind, Object, lock};
+use crate::args::{Address, Callback};
+use crate::error::Result;
+use crate::fail;
+
+pub struct Keyval {
+    /// The name of the kind of object that it is for.
+    pub kind: &'static str,
+    pub copy: Callback,
+    pub delete: Callback,
+    pub state: Address,
+}
+
+kind!(Keyval, "attribute key", 9, KEYVAL_INVALID, ERR_KEYVAL);
+
+#[derive(Clone)]
+pub(super) struct Attribute {
+    key: Held<Keyval>,
+    value: Address,
+}
+
+impl Keyval {
+    /// A key that the program made for objects of kind `K`.
+    pub fn find<K: Kind>(keyval: i32) -> Result<&'static Object<Keyval>> {
+        match Object::<Keyval>::find(keyval.into()) {
+            Some(key) if key.kind == K::NAME => Ok(key),
+            Some(key) => {
+                fail!(ERR_KEYVAL, "keyval {keyval} was made for a {}, not for a {}", key.kind, K::NAME)
+            }
+            None => fail!(ERR_KEYVAL, "keyval is {keyval}, which is predefined, freed or not a key"),
+        }
+    }
+}
+
+impl<K: Kind> Object<K> {
+    /// The key with this number. One that was freed still serves while this object has an attribute under it.
+    pub fn key(&self, keyval: i32) -> Result<Held<Keyval>> {
+        let common = lock(&self.common);
+        let used = common.attributes.iter().find(|attribute| attribute.key.handle() == keyval.into());
+        used.map_or_else(
+            || Keyval::find::<K>(keyval).map(Object::hold),
+            |attribute| Ok(attribute.key.clone()),
+        )
+    }
+
+    pub fn attribute(&self, key: &Object<Keyval>) -> Option<Address> {
+        let common = lock(&self.common);
+        common
+            .attributes
+            .iter()
+            .find(|attribute| attribute.key.handle() == key.handle())
+            .map(|found| found.value)
+    }
+
+    pub fn set_attribute(&self, key: &Object<Keyval>, value: Address) -> Result<()> {
+        let key = key.hold();
+        self.delete_attribute(&key)?;
+        lock(&self.common).attributes.push(Attribute { key, value });
+        Ok(())
+    }
+
+    /// If the callback fails, the attribute stays.
+    pub fn delete_attribute(&self, key: &Object<Keyval>) -> Result<()> {
+        let mut common = lock(&self.common);
+        let place = common.attributes.iter().position(|attribute| attribute.key.handle() == key.handle());
+        let attribute = place.map(|place| common.attributes.remove(place));
+        drop(common);
+        attribute.map_or(Ok(()), |attribute| self.discard(attribute))
+    }
+
+    /// Deletes the attributes, last first, up to a callback that fails. Call it before the object is freed.
+    pub fn delete_attributes(&self) -> Result<()> {
+        loop {
+            let Some(attribute) = lock(&self.common).attributes.pop() else { return Ok(()) };
+            self.discard(attribute)?;
+        }
+    }
+
+    /// Gives a duplicate the attributes that the copy callbacks choose. If one fails, it is left with none.
+    pub fn copy_attributes_to(&self, duplicate: &Object<K>) -> Result<()> {
+        let attributes = lock(&self.common).attributes.clone();
+        for Attribute { key, value } in attributes {
+            match key.copy.copy_attribute(self.handle(), key.handle() as i32, key.state, value) {
+                Ok(None) => {}
+                Ok(Some(value)) => lock(&duplicate.common).attributes.push(Attribute { key, value }),
+                Err(error) => {
+                    // The delete callbacks are given the duplicate's handle, so it must be valid meanwhile.
+                    duplicate.export();
+                    let _second_failure = duplicate.delete_attributes();
+                    Object::free(duplicate.hold());
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn discard(&self, attribute: Attribute) -> Result<()> {
+        let Attribute { key, value } = &attribute;
+        let result = key.delete.delete_attribute(self.handle(), key.handle() as i32, *value, key.state);
+        result.inspect_err(|_| lock(&self.common).attributes.push(attribute))
+    }
+}

@@ -1,0 +1,83 @@
+//! Hands an error to the right error handler.
+
+use crate::abi::{self, Handle};
+use crate::error::{self, Error};
+use crate::objects::{
+    Communicator, Errhandler, File, Held, Kind, Object, Session, Window, default_file_handler,
+};
+use crate::process;
+
+/// The object that an error is raised on.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    None,
+    Communicator(Handle),
+    Window(Handle),
+    File(Handle),
+    Session(Handle),
+    /// The call was given a handler for the object that it makes.
+    Errhandler(Handle),
+    /// The tool interface has no handlers.
+    Tool,
+}
+
+/// Calls the error handler, and gives the code for `call` to return if the handler does.
+#[cold]
+#[inline(never)]
+pub fn raise(error: Error, call: &str, scope: Scope) -> i32 {
+    let scope = error.scope().unwrap_or(scope);
+    if let Scope::Tool = scope {
+        let class = error::predefined(error.class()).filter(|class| class.name.starts_with("MPI_T_"));
+        return class.map_or(abi::T_ERR_INVALID, |class| class.value);
+    }
+    let code = error.to_code(call);
+    invoke(scope, code, &error.describe(call));
+    code
+}
+
+#[cold]
+#[inline(never)]
+pub fn unsupported(call: &str, scope: Scope) -> i32 {
+    let class =
+        if let Scope::Tool = scope { abi::T_ERR_NOT_SUPPORTED } else { abi::ERR_UNSUPPORTED_OPERATION };
+    raise(Error::new(class, "Ferry does not implement this function".into()), call, scope)
+}
+
+/// Calls the scope's error handler.
+pub fn invoke(scope: Scope, code: i32, description: &str) {
+    let (handler, handle) = handler(scope).or_else(general_handler).unzip();
+    match handler.as_deref().map_or(&Errhandler::Fatal, |handler| &**handler) {
+        Errhandler::Return => {}
+        Errhandler::User { function, .. } => function.handle_error(handle.unwrap_or_default(), code),
+        Errhandler::Fatal => {
+            let status = error::class_of(code).filter(|class| (1..=125).contains(class));
+            process::abort(status.unwrap_or(1), description)
+        }
+    }
+}
+
+/// The handler and the handle to give it, unless the scope names no live object.
+fn handler(scope: Scope) -> Option<(Held<Errhandler>, Handle)> {
+    fn of<K: Kind>(handle: Handle) -> Option<(Held<Errhandler>, Handle)> {
+        Object::<K>::find(handle).map(|object| (object.errhandler(), handle))
+    }
+    match scope {
+        Scope::None | Scope::Tool => None,
+        Scope::Communicator(handle) => of::<Communicator>(handle),
+        Scope::Window(handle) => of::<Window>(handle),
+        Scope::Session(handle) => of::<Session>(handle),
+        Scope::File(handle) => of::<File>(handle).or_else(|| Some((default_file_handler(), abi::FILE_NULL))),
+        Scope::Errhandler(handle) => {
+            let handler = Object::<Errhandler>::find(handle)?;
+            let for_sessions = matches!(**handler, Errhandler::User { kind, .. } if kind == Session::NAME);
+            Some((handler.hold(), if for_sessions { abi::SESSION_NULL } else { abi::COMM_NULL }))
+        }
+    }
+}
+
+/// The handler for an error that belongs to no object. MPI 4 moved these from `MPI_COMM_WORLD` to `MPI_COMM_SELF`, and
+/// older programs set only the first.
+fn general_handler() -> Option<(Held<Errhandler>, Handle)> {
+    let chosen = |handle| Some((Object::<Communicator>::find(handle)?.chosen_errhandler()?, handle));
+    chosen(abi::COMM_SELF).or_else(|| chosen(abi::COMM_WORLD))
+}

@@ -1,0 +1,140 @@
+//! Which functions have a body, and what a body must look like.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+
+use crate::kinds::Shape;
+use crate::table::{self, Direction, Extent, Function, Parameter};
+
+/// Where the bodies are in a checkout.
+pub const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../capi/src/calls");
+
+/// The Rust path of each body, by its name.
+pub struct Bodies(BTreeMap<String, String>);
+
+impl Bodies {
+    /// Takes each `pub fn` that starts a line under `directory` as a body. Panics if no function has that name.
+    pub fn find(directory: &Path) -> Bodies {
+        let mut bodies = Bodies(BTreeMap::new());
+        bodies.scan(directory, "crate::calls");
+        let functions: Vec<_> = table::chapters().into_iter().flat_map(|chapter| chapter.functions).collect();
+        for (name, path) in &bodies.0 {
+            let known = functions.iter().any(|function| function.body == *name);
+            assert!(known, "{path} is the body of no MPI function: correct its name, or make it pub(crate)");
+        }
+        bodies
+    }
+
+    pub(crate) fn path(&self, function: &Function) -> Option<&str> {
+        self.0.get(&function.body).map(String::as_str)
+    }
+
+    /// The page of the manual that lists the functions without a body.
+    pub fn unimplemented_page(&self) -> String {
+        let mut page = String::from(
+            "# Functions that are not implemented\n\n\
+             Each function below is declared and exported. It raises `MPI_ERR_UNSUPPORTED_OPERATION` with its own name, \
+             or returns\n`MPI_T_ERR_NOT_SUPPORTED` in the tool interface. So does its large-count form. \
+             `make docs` writes this page.\n",
+        );
+        for chapter in table::chapters() {
+            let missing = chapter.functions.iter().filter(|f| !f.is("cast") && self.path(f).is_none());
+            let signatures = missing.flat_map(Function::signatures).filter(|signature| !signature.large);
+            let list: String = signatures.map(|signature| format!("- `MPI_{}`\n", signature.name)).collect();
+            if !list.is_empty() {
+                write!(page, "\n## {}\n\n{list}", chapter.title).unwrap();
+            }
+        }
+        page
+    }
+
+    fn scan(&mut self, path: &Path, module: &str) {
+        if path.is_dir() {
+            for entry in path.read_dir().expect("the bodies' directory is readable") {
+                let path = entry.expect("the bodies' directory is readable").path();
+                match path.file_stem().and_then(|stem| stem.to_str()) {
+                    Some("mod") => self.scan(&path, module),
+                    Some(stem) => self.scan(&path, &format!("{module}::{stem}")),
+                    None => {}
+                }
+            }
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            let source = std::fs::read_to_string(path).expect("the bodies are readable");
+            for line in source.lines().filter_map(|line| line.strip_prefix("pub fn ")) {
+                let name = line.split(['(', '<']).next().unwrap_or(line);
+                let earlier = self.0.insert(name.into(), format!("{module}::{name}"));
+                assert!(earlier.is_none(), "{module}::{name} is the second body of that name");
+            }
+        }
+    }
+}
+
+/// The signature of every body, by chapter.
+pub fn signatures() -> String {
+    let mut text = String::new();
+    for chapter in table::chapters() {
+        writeln!(text, "\n// {}", chapter.title).unwrap();
+        let own = chapter.functions.iter().filter(|f| !f.is("cast") && f.body == f.name.to_lowercase());
+        own.for_each(|function| writeln!(text, "{}", signature(function)).unwrap());
+    }
+    text
+}
+
+impl Parameter {
+    /// The type of the body's argument.
+    pub(crate) fn argument_type(&self) -> String {
+        let item = self.kind.rust;
+        let owned = match (self.kind.shape, self.direction, self.is_array()) {
+            (Shape::Object(object), Direction::Take, _) => return format!("Held<{object}>"),
+            (Shape::Object(_), ..) if self.optional => return format!("Option<{item}>"),
+            (Shape::Status, Direction::Out, false) => return format!("Option<&mut {item}>"),
+            (Shape::Status, Direction::Out, true) => return format!("Option<&mut [{item}]>"),
+            (Shape::Status, Direction::In, _) => return format!("&{item}"),
+            (Shape::Status | Shape::Request, Direction::InOut, false) => return format!("&mut {item}"),
+            (Shape::Request, Direction::InOut, true) => return format!("&mut [{item}]"),
+            (.., true) => format!("Vec<{item}>"),
+            (.., false) => item.into(),
+        };
+        let owned =
+            if self.in_place || self.kind.name == "weight" { format!("Option<{owned}>") } else { owned };
+        match owned.strip_prefix("Vec<").and_then(|rest| rest.strip_suffix('>')) {
+            _ if self.extent == Extent::OpenArray => format!("WithLength<{owned}>"),
+            _ if self.later => format!("Later<{owned}>"),
+            Some(item) => format!("&[{item}]"),
+            None if owned == "String" => "&str".into(),
+            None if owned == "OsString" => "&OsStr".into(),
+            None if owned == "Hints" => "&Hints".into(),
+            None => owned,
+        }
+    }
+
+    fn result_type(&self) -> String {
+        let item = match self.kind.shape {
+            Shape::Object(object) => format!("impl Output<{object}>"),
+            _ => self.kind.returned.into(),
+        };
+        let returned = if self.is_array() { format!("Vec<{item}>") } else { item };
+        format!("/* {} */ {returned}", self.names.join(" "))
+    }
+}
+
+fn signature(function: &Function) -> String {
+    let mut arguments: Vec<_> =
+        function.arguments().map(|p| format!("{}: {}", p.name(), p.argument_type())).collect();
+    let mut results: Vec<_> = function.results().map(Parameter::result_type).collect();
+    if function.is("knows_large") {
+        arguments.push("large: bool".into());
+    }
+    if function.is("forms") {
+        arguments.push("form: Form".into());
+        results.push("Option<Request>".into());
+    }
+    let returns = match (function.returns, results.as_slice()) {
+        (Some("double"), _) => "f64".into(),
+        (Some(_), _) => "i64".into(),
+        (None, [only]) => format!("Result<{only}>"),
+        (None, several) => format!("Result<({})>", several.join(", ")),
+    };
+    format!("pub fn {}({}) -> {returns}", function.body, arguments.join(", "))
+}

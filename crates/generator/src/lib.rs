@@ -1,0 +1,13 @@
+//! Internal to Ferry: turns the table of MPI functions into `mpi.h` and the C entry points. Nothing here is a stable
+//! interface.
+//!
+//! `docs/c-interface.md` describes the table. It is part of this crate, so a mistake in it is a panic that quotes the
+//! row.
+
+pub mod bodies;
+pub mod constants;
+pub mod entries;
+pub mod header;
+mod kinds;
+mod signature;
+mod table;
