@@ -114,6 +114,12 @@ pub fn alone() -> Result<Box<dyn Bootstrap>, Error> {
     Ok(Box::new(alone::Alone::new()?))
 }
 
+/// Whether a variable is one by which another launcher invites a process into its job.
+pub fn is_foreign_variable(name: &std::ffi::OsStr) -> bool {
+    let name = name.as_encoded_bytes();
+    name.starts_with(b"PMI_") || name.starts_with(b"PMIX_") || name.starts_with(b"OMPI_COMM_WORLD_")
+}
+
 /// The exit status for an abort code. A failure never wraps round to success.
 pub fn exit_status(code: i32) -> u8 {
     if code != 0 && code as u8 == 0 { 1 } else { code as u8 }

@@ -31,6 +31,13 @@ pub fn peer_pid(socket: BorrowedFd) -> Option<u32> {
     (result == 0 && peer.pid > 0).then_some(peer.pid as u32)
 }
 
+pub fn parent_of(pid: u32) -> Option<u32> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The command's name, in brackets, may hold any byte. The state and the parent follow it.
+    let fields = stat.rsplit(|&byte| byte == b')').next()?;
+    str::from_utf8(fields).ok()?.split_whitespace().nth(1)?.parse().ok()
+}
+
 /// Writes out what the program has printed. A thread that waits for input holds a stream's lock
 /// for as long as it likes, so this gives up after a while.
 pub(crate) fn flush_streams() {

@@ -33,6 +33,11 @@ pub static ALL: &[&Setting] = &[
     &WRITE_THRESHOLD,
     &MAX_TRANSFER,
     &UNEXPECTED_BUDGET,
+    &SSH,
+    &HOST_TIMEOUT,
+    &TERM_GRACE,
+    &CC,
+    &CXX,
 ];
 
 pub static TRANSPORTS: Setting = Setting {
@@ -100,6 +105,41 @@ pub static UNEXPECTED_BUDGET: Setting = Setting {
     help: "The memory that one rank spends on messages whose receives are not yet posted.",
 };
 
+pub static SSH: Setting = Setting {
+    name: "ssh",
+    kind: Kind::Text,
+    scope: Scope::Job("ssh"),
+    help: "The command, with any flags, by which `mpiexec` reaches another host.",
+};
+
+pub static HOST_TIMEOUT: Setting = Setting {
+    name: "host_timeout",
+    kind: Kind::Count,
+    scope: Scope::Job("20"),
+    help: "The seconds of silence after which a host counts as dead. 0 waits for ever.",
+};
+
+pub static TERM_GRACE: Setting = Setting {
+    name: "term_grace",
+    kind: Kind::Count,
+    scope: Scope::Job("10"),
+    help: "The seconds that ranks have to save their work after `mpiexec` passes on SIGTERM.",
+};
+
+pub static CC: Setting = Setting {
+    name: "cc",
+    kind: Kind::Text,
+    scope: Scope::Job("cc"),
+    help: "The compiler that `mpicc` runs.",
+};
+
+pub static CXX: Setting = Setting {
+    name: "cxx",
+    kind: Kind::Text,
+    scope: Scope::Job("c++"),
+    help: "The compiler that `mpicxx` runs.",
+};
+
 impl Setting {
     /// The environment variable that sets it, for one transport or for all.
     pub fn variable(&self, transport: Option<Transport>) -> String {
@@ -130,6 +170,11 @@ impl Setting {
 pub fn find(name: &str) -> Option<(&'static Setting, Option<Transport>)> {
     let key = normalise(name);
     every_name().find(|(setting, transport)| key.ends_with(setting.name) && setting.key(*transport) == key)
+}
+
+/// The environment variable for a name in any spelling, known or not.
+pub fn variable_for(name: &str) -> String {
+    format!("FERRY_{}", normalise(name).to_ascii_uppercase())
 }
 
 pub(crate) fn normalise(name: &str) -> String {

@@ -1,0 +1,145 @@
+//! Which CPUs each rank of a host gets.
+//!
+//! By default the ranks divide *all* the CPUs between them. Threads then have room, and when two small
+//! jobs run at once the kernel can keep them apart.
+
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+
+use crate::control::{Binding, Level};
+use crate::topology::{Cpu, units};
+
+/// Marks, for other Ferry jobs, the cores that this one has pinned ranks to, for as long as it lives.
+#[derive(Default)]
+pub struct Claims(Vec<UnixDatagram>);
+
+impl Claims {
+    /// False if another job has the CPU.
+    pub fn take(&mut self, cpu: &Cpu) -> bool {
+        let name = SocketAddr::from_abstract_name(format!("ferry-cpu-{}", cpu.number()));
+        name.and_then(|name| UnixDatagram::bind_addr(&name)).map(|claim| self.0.push(claim)).is_ok()
+    }
+}
+
+/// Each rank's CPUs, or `None` to leave the ranks unbound, as when there are too few CPUs.
+pub fn assign(
+    cpus: &[Cpu],
+    ranks: usize,
+    binding: Binding,
+    claim: impl FnMut(&Cpu) -> bool,
+) -> Option<Vec<Vec<Cpu>>> {
+    match binding {
+        Binding::None => None,
+        Binding::Share => shares(cpus, ranks),
+        Binding::Each(count, level) => pin(cpus, ranks, count, level, claim),
+        Binding::Within(level) => {
+            let widen =
+                |share: Vec<Cpu>| cpus.iter().filter(|cpu| cpu.shares(&share[0], level)).copied().collect();
+            Some(shares(cpus, ranks)?.into_iter().map(widen).collect())
+        }
+    }
+}
+
+fn shares(cpus: &[Cpu], ranks: usize) -> Option<Vec<Vec<Cpu>>> {
+    let grain = [Level::Core, Level::Thread].into_iter().find(|&grain| ranks <= units(cpus, grain).len())?;
+    let levels = [Level::Package, Level::Numa, Level::Cache, Level::Core, Level::Thread];
+    Some(divide(cpus, ranks, &levels[..=grain as usize]))
+}
+
+/// Splits along the widest boundaries first. `cpus` has at least `ranks` units of the last level.
+fn divide(cpus: &[Cpu], ranks: usize, levels: &[Level]) -> Vec<Vec<Cpu>> {
+    let parts = units(cpus, levels[0]);
+    if ranks <= parts.len() {
+        return (0..ranks)
+            .map(|rank| parts[rank * parts.len() / ranks..(rank + 1) * parts.len() / ranks].concat())
+            .collect();
+    }
+    let room: Vec<_> = parts.iter().map(|part| units(part, levels[levels.len() - 1]).len()).collect();
+    let mut counts = vec![0; parts.len()];
+    for _ in 0..ranks {
+        // The part in which one more rank would have the most room.
+        let roomiest =
+            (0..parts.len()).min_by(|&a, &b| (room[b] * (counts[a] + 1)).cmp(&(room[a] * (counts[b] + 1))));
+        counts[roomiest.unwrap_or(0)] += 1;
+    }
+    parts.iter().zip(counts).flat_map(|(part, count)| divide(part, count, &levels[1..])).collect()
+}
+
+/// Prefers units that no other job has claimed, and among them each rank's own share.
+fn pin(
+    cpus: &[Cpu],
+    ranks: usize,
+    count: usize,
+    level: Level,
+    mut claim: impl FnMut(&Cpu) -> bool,
+) -> Option<Vec<Vec<Cpu>>> {
+    let mut unused = units(cpus, level);
+    if ranks.checked_mul(count)? > unused.len() {
+        return None;
+    }
+    let mut pinned = Vec::new();
+    for share in shares(cpus, ranks)? {
+        let mut mine = Vec::new();
+        for _ in 0..count {
+            let start = unused.iter().position(|unit| unit[0] >= share[0]).unwrap_or(0);
+            let free = (start..unused.len()).chain(0..start).find(|&index| claim(&unused[index][0]));
+            mine.extend(unused.remove(free.unwrap_or(start)));
+        }
+        pinned.push(mine);
+    }
+    Some(pinned)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::ranges;
+
+    /// Two packages of four cores; CPU n + 8 is the second thread of CPU n.
+    fn machine() -> Vec<Cpu> {
+        let mut cpus: Vec<_> = (0..16).map(|n| Cpu([n % 8 / 4, 0, 0, n % 8, n])).collect();
+        cpus.sort();
+        cpus
+    }
+
+    fn written(shares: Option<Vec<Vec<Cpu>>>) -> String {
+        let lists = shares.into_iter().flatten().map(|share| ranges::describe(share.iter().map(Cpu::number)));
+        lists.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn shares_follow_packages_and_keep_threads_of_a_core_together() {
+        let bound = |ranks, binding| written(assign(&machine(), ranks, binding, |_| true));
+        assert_eq!(bound(1, Binding::Share), "0-15");
+        assert_eq!(bound(2, Binding::Share), "0-3,8-11 4-7,12-15");
+        assert_eq!(bound(3, Binding::Share), "0-1,8-9 2-3,10-11 4-7,12-15");
+        assert_eq!(bound(17, Binding::Share), "");
+        assert_eq!(bound(3, Binding::Within(Level::Package)), "0-3,8-11 0-3,8-11 4-7,12-15");
+        assert_eq!(bound(2, Binding::Each(2, Level::Core)), "0-1,8-9 4-5,12-13");
+    }
+
+    #[test]
+    fn pinned_jobs_avoid_each_other() {
+        let mut taken = HashSet::new();
+        let mut job = || {
+            written(assign(&machine(), 2, Binding::Each(1, Level::Core), |cpu| taken.insert(cpu.number())))
+        };
+        assert_eq!([job(), job()], ["0,8 4,12", "1,9 5,13"]);
+    }
+
+    #[test]
+    fn shares_never_overlap_on_any_subset() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let cpus: Vec<_> = machine().into_iter().filter(|_| random.bool()).collect();
+            for ranks in 1..=cpus.len() {
+                let shares = assign(&cpus, ranks, Binding::Share, |_| true).unwrap();
+                assert_eq!(shares.len(), ranks);
+                assert!(shares.iter().all(|share| !share.is_empty()));
+                assert!(shares.concat().is_sorted_by(|a, b| a < b));
+            }
+        }
+    }
+}

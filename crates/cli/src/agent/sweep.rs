@@ -1,0 +1,43 @@
+//! Leaves no process behind.
+//!
+//! The agent is a subreaper, so a process whose parent dies becomes its child, even after `setsid`.
+//! Killing children until there are none therefore reaches every descendant, and nothing else.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::sys::{self, Reaped};
+
+/// A process stuck in the kernel, or one of another user, may never go.
+const GIVE_UP: Duration = Duration::from_secs(10);
+
+pub fn sweep() {
+    let start = Instant::now();
+    while start.elapsed() < GIVE_UP {
+        match sys::reap() {
+            Reaped::NoChildren => return,
+            Reaped::Child(..) => continue,
+            Reaped::NoneYet => {}
+        }
+        for child in children() {
+            let _ = kill(child, Signal::SIGKILL);
+        }
+        thread::sleep(Duration::from_millis(2) + start.elapsed() / 8);
+    }
+}
+
+fn children() -> Vec<Pid> {
+    let me = std::process::id();
+    // The numbers in a /proc of another PID namespace would name the wrong processes.
+    if !fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == me.to_string().as_str()) {
+        return Vec::new();
+    }
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| ferry_bootstrap::sys::parent_of(pid) == Some(me))
+        .map(|pid| Pid::from_raw(pid as i32))
+        .collect()
+}

@@ -1,0 +1,102 @@
+//! The agent's line to the front end.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use ferry_bootstrap::frame;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::wire::{Inbox, Outbox};
+use crate::control::{self, BEAT, Order, Plan, Report};
+use crate::sys;
+
+pub struct Uplink {
+    input: File,
+    output: File,
+    inbox: Inbox,
+    outbox: Outbox,
+    patience: Option<usize>,
+    next_beat: Instant,
+    silent_beats: usize,
+    /// While the user has stopped the job with Ctrl-Z, silence means nothing.
+    pub suspended: bool,
+    pub lost: bool,
+}
+
+impl Uplink {
+    /// Greets the front end and waits for its plan.
+    pub fn open() -> Result<(Self, Plan)> {
+        let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        output.write_all(control::greeting().as_bytes())?;
+        let Order::Start(plan) = frame::read(&mut input)? else { bail!("mpiexec sent no plan") };
+        sys::set_nonblocking(&input, true)?;
+        sys::set_nonblocking(&output, true)?;
+        let uplink = Self {
+            input,
+            output,
+            inbox: Inbox::default(),
+            outbox: Outbox::default(),
+            patience: plan.patience,
+            next_beat: Instant::now() + BEAT,
+            silent_beats: 0,
+            suspended: false,
+            lost: false,
+        };
+        Ok((uplink, *plan))
+    }
+
+    pub fn send(&mut self, report: &Report) {
+        self.outbox.send(report);
+    }
+
+    pub fn receive(&mut self) -> Vec<Order> {
+        let (orders, open) = self.inbox.receive(&self.input);
+        self.lost |= !open;
+        if !orders.is_empty() {
+            self.silent_beats = 0;
+        }
+        orders
+    }
+
+    /// Sends what it can, and keeps the heartbeat.
+    pub fn tend(&mut self) {
+        if self.deadline().is_some_and(|due| due <= Instant::now()) {
+            self.next_beat = Instant::now() + BEAT;
+            self.silent_beats += 1;
+            self.lost |= Some(self.silent_beats) > self.patience;
+            self.send(&Report::Heartbeat);
+        }
+        self.lost |= self.outbox.flush(&self.output).is_err();
+    }
+
+    /// Like `tend`, for long work during which the agent does not listen.
+    pub fn keep_alive(&mut self) {
+        self.silent_beats = 0;
+        self.tend();
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        (self.patience.is_some() && !self.suspended).then_some(self.next_beat)
+    }
+
+    pub fn watch(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let writable =
+            (!self.outbox.is_empty()).then(|| PollFd::new(self.output.as_fd(), PollFlags::POLLOUT));
+        [PollFd::new(self.input.as_fd(), PollFlags::POLLIN)].into_iter().chain(writable)
+    }
+
+    /// Sends the last reports, unless the front end is gone.
+    pub fn close(mut self) {
+        self.send(&Report::Done);
+        self.tend();
+        while !self.lost && !self.outbox.is_empty() {
+            let _ = poll(&mut self.watch().collect::<Vec<_>>(), PollTimeout::from(BEAT.as_millis() as u16));
+            self.receive();
+            self.tend();
+        }
+    }
+}

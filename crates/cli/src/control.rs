@@ -1,0 +1,164 @@
+//! What the front end and the agent on each host say to each other.
+//!
+//! It travels on the agent's standard input and output, so ssh or `srun` carries it and the launcher
+//! opens no port. The agent first writes the line of [`greeting`]; then both sides send frames.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ferry_bootstrap::wire::Puts;
+use ferry_bootstrap::{JobKey, WIRE_VERSION};
+use serde::{Deserialize, Serialize};
+
+pub const AGENT_FLAG: &str = "--ferry-agent";
+pub const GREETING_START: &str = "ferry agent, wire version ";
+
+/// Output that an agent may send before the front end has written any of it.
+pub const OUTPUT_WINDOW: usize = 1 << 20;
+
+/// Each side sends a heartbeat this often, and counts the beats of silence. Counting beats rather
+/// than reading a clock means that a job which a scheduler froze and thawed is not taken for dead.
+pub const BEAT: Duration = Duration::from_secs(1);
+
+/// From the front end to an agent.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Start(Box<Plan>),
+    /// Every rank has entered the fence, and put these.
+    Fenced(Puts),
+    /// Empty at the end of the input. The next piece waits for [`Report::InputTaken`].
+    Input(Vec<u8>),
+    /// This much output has been written.
+    Credit(usize),
+    Signal(i32),
+    /// End the ranks, asking with SIGTERM first if there is a time for it.
+    End {
+        ask_after: Option<Duration>,
+        kill_after: Duration,
+    },
+    Heartbeat,
+}
+
+/// From an agent to the front end.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// Empty `bytes` close the stream.
+    Output {
+        rank: u32,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    InputTaken,
+    Bound {
+        rank: u32,
+        cpus: Option<Vec<usize>>,
+    },
+    /// The first rank here has called `MPI_Init`.
+    Joined,
+    /// The first rank here has entered the fence.
+    Waiting,
+    /// The last has.
+    Fence(Puts),
+    Aborted {
+        rank: u32,
+        code: i32,
+        message: String,
+    },
+    /// Not sent for ranks that the agent itself ended.
+    Ended {
+        rank: u32,
+        exit: Exit,
+        phase: Phase,
+    },
+    /// The agent cannot go on.
+    Failed {
+        status: u8,
+        message: String,
+    },
+    /// Someone sent SIGTERM to the agent.
+    Terminated,
+    Heartbeat,
+    /// No process is left, and all output has been sent.
+    Done,
+}
+
+/// One host's part of a job.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub key: JobKey,
+    pub host_number: usize,
+    pub size: u32,
+    pub universe_size: u32,
+    pub programs: Vec<Program>,
+    pub ranks: Vec<Seat>,
+    /// Changes to the agent's own environment, in order. `None` removes.
+    pub environment: Vec<(OsString, Option<OsString>)>,
+    pub binding: Binding,
+    pub report_bindings: bool,
+    pub input_rank: Option<u32>,
+    /// The beats of silence that mean the other side is gone. `None` within one machine.
+    pub patience: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub arguments: Vec<OsString>,
+    /// `None` for the agent's own.
+    pub directory: Option<PathBuf>,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub rank: u32,
+    pub program: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Binding {
+    /// Each rank gets an equal share of the CPUs.
+    #[default]
+    Share,
+    None,
+    /// Each rank gets this many cores or threads.
+    Each(usize, Level),
+    /// Each rank's share, widened to whole units of this level.
+    Within(Level),
+}
+
+/// The machine's structure, widest first.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Level {
+    Package,
+    Numa,
+    Cache,
+    Core,
+    Thread,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exit {
+    Status(u8),
+    Signal(i32),
+    /// The MPI process went, but the wrapper that started it runs on.
+    Vanished,
+}
+
+/// How far a rank has come.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    BeforeInit,
+    Running,
+    Finalized,
+}
+
+pub fn greeting() -> String {
+    format!("{GREETING_START}{WIRE_VERSION}\n")
+}

@@ -1,0 +1,61 @@
+//! The `ferry` command. Under the names `mpiexec`, `mpirun`, `mpicc` and `mpicxx` it is those commands.
+
+mod agent;
+mod compiler;
+mod control;
+mod ranges;
+mod run;
+mod sys;
+mod topology;
+mod tree;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+const VERSION: &str = concat!("Ferry ", env!("CARGO_PKG_VERSION"));
+
+const HELP: &str = "\
+Ferry runs MPI programs.
+
+  ferry run -n 4 PROGRAM    start a job; the same as mpiexec and mpirun
+  ferry run --help          list its flags
+  ferry --version
+
+Compile programs with mpicc or mpicxx.";
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os();
+    let command = arguments.next().unwrap_or_default();
+    let name = Path::new(&command).file_name().unwrap_or_default().to_string_lossy();
+    ExitCode::from(dispatch(&name, &arguments.collect::<Vec<_>>()).unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "ferry: {error:#}");
+        1
+    }))
+}
+
+fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
+    let first = arguments.first().map(|first| first.to_string_lossy());
+    // Distributions install alternatives under names such as `mpiexec.ferry`.
+    let name = name.split('.').next().unwrap_or_default();
+    if let Some(language) = compiler::Language::of_command(name) {
+        return compiler::main(language, arguments);
+    }
+    match (name, first.as_deref()) {
+        (_, Some(control::AGENT_FLAG)) => agent::main(),
+        ("mpiexec" | "mpirun", _) => run::main(arguments),
+        (_, Some("run")) => run::main(&arguments[1..]),
+        (_, Some("--version" | "-V")) => show(VERSION),
+        (_, Some("--help" | "-h" | "help") | None) => show(HELP),
+        (_, Some(other)) => bail!("there is no command {other:?}. To start a job: ferry run -n 4 PROGRAM"),
+    }
+}
+
+/// Prints the whole answer of a command.
+fn show(text: impl AsRef<[u8]>) -> Result<u8> {
+    std::io::stdout().write_all(&[text.as_ref(), b"\n"].concat())?;
+    Ok(0)
+}

@@ -1,0 +1,122 @@
+//! The environment that the ranks get, and the settings in it.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use anyhow::Result;
+use ferry_settings::{Settings, WARNED_VARIABLE, table};
+
+use super::link::Route;
+use super::options::Options;
+use super::slurm;
+use crate::tree;
+
+/// Starts of the names of variables that describe one machine or one login, and so stay behind.
+const BOUND_TO_HOST: [&str; 12] = [
+    "HOSTNAME=",
+    "HOST=",
+    "SSH_",
+    "DISPLAY=",
+    "XAUTHORITY=",
+    "XDG_RUNTIME_DIR=",
+    "XDG_SESSION_",
+    "DBUS_",
+    "KRB5CCNAME=",
+    "TMPDIR=",
+    "SLURM",
+    "FERRY_SETTINGS_FILE=",
+];
+
+type Changes = Vec<(OsString, Option<OsString>)>;
+
+pub struct Environment {
+    /// What the command line and the launcher add to the launcher's own.
+    changes: Changes,
+    pub settings: Settings,
+    pub warnings: Vec<String>,
+}
+
+impl Environment {
+    /// Checks the settings here, so that a mistake is reported once rather than by every rank.
+    pub fn new(options: &Options) -> Result<Self> {
+        let assign = |(name, value): &(OsString, OsString)| (name.clone(), Some(value.clone()));
+        let mut changes: Changes = options.environment.iter().map(assign).collect();
+        // `--set eager_limit` outranks the environment's FERRY_TCP_EAGER_LIMIT too.
+        for (name, _) in &options.settings {
+            if let Some((setting, None)) = table::find(&name.to_string_lossy()) {
+                changes.extend(
+                    setting.transports().iter().map(|&one| (setting.variable(Some(one)).into(), None)),
+                );
+            }
+        }
+        changes.extend(options.settings.iter().map(assign));
+
+        let mut variables: BTreeMap<_, _> = env::vars_os().collect();
+        for (name, value) in changes.iter().cloned() {
+            match value {
+                Some(value) => variables.insert(name, value),
+                None => variables.remove(&name),
+            };
+        }
+        let settings = Settings::load_with(variables.clone())?;
+        let mut warnings = settings.warnings().to_vec();
+        for part in options.parts.iter().filter(|part| !part.program.environment.is_empty()) {
+            let mut own = variables.clone();
+            own.extend(part.program.environment.iter().cloned());
+            warnings.extend_from_slice(Settings::load_with(own)?.warnings());
+        }
+        warnings.sort();
+        warnings.dedup();
+        if !warnings.is_empty() {
+            changes.push((WARNED_VARIABLE.into(), Some(warnings.join("\n").into())));
+        }
+        // The ranks may work in another directory.
+        if let Some(file) = variables.get(OsStr::new("FERRY_SETTINGS_FILE")).filter(|file| !file.is_empty()) {
+            changes.push(("FERRY_SETTINGS_FILE".into(), Some(std::path::absolute(file)?.into())));
+        }
+        changes.extend(library_path(variables.get(OsStr::new("LD_LIBRARY_PATH")))?);
+        Ok(Self { changes, settings, warnings })
+    }
+
+    /// What to change in the environment of an agent that was started this way.
+    pub fn for_route(&self, route: Route) -> Changes {
+        let follows = |name: &OsString| match route {
+            Route::Local => false,
+            Route::Srun => slurm::TASK_VARIABLES.iter().any(|removed| name == removed),
+            Route::Ssh => {
+                let assignment = format!("{}=", name.display());
+                !BOUND_TO_HOST.iter().any(|start| assignment.starts_with(start))
+                    && !ferry_bootstrap::is_foreign_variable(name)
+            }
+        };
+        let mut changes: Changes = env::vars_os()
+            .filter(|(name, _)| follows(name))
+            .map(|(name, value)| (name, Some(value)))
+            .collect();
+        changes.extend(self.changes.iter().cloned());
+        if route != Route::Local {
+            // Other hosts may not see this one's settings files, and all ranks must agree.
+            changes.push(("FERRY_SETTINGS_FILE".into(), None));
+            changes.extend(
+                self.settings
+                    .as_variables()
+                    .into_iter()
+                    .map(|(name, value)| (name.into(), Some(value.into()))),
+            );
+        }
+        changes
+    }
+}
+
+/// Puts Ferry's libraries last on the search path, so that a program finds them after the tree has moved.
+fn library_path(current: Option<&OsString>) -> Result<Option<(OsString, Option<OsString>)>> {
+    let lib = tree::folder("lib")?;
+    let mut folders: Vec<_> =
+        current.filter(|path| !path.is_empty()).into_iter().flat_map(env::split_paths).collect();
+    if folders.contains(&lib) || !lib.join("libmpi_abi.so.1").exists() {
+        return Ok(None);
+    }
+    folders.push(lib);
+    Ok(env::join_paths(folders).ok().map(|path| ("LD_LIBRARY_PATH".into(), Some(path))))
+}

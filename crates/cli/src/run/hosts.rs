@@ -1,0 +1,180 @@
+//! Host lists and host files, in Open MPI's dialect and in Hydra's.
+
+use std::fs::File;
+use std::io::Read;
+use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::options::count;
+use crate::sys;
+
+const LARGEST_FILE: u64 = 64 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Host {
+    /// What ssh is given, so perhaps `user@name`.
+    pub name: String,
+    pub slots: Option<usize>,
+}
+
+/// `a:2,b`.
+pub fn parse_list(list: &str) -> Result<Vec<Host>> {
+    let entries = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty());
+    with_room(entries.map(parse_entry).collect::<Result<_>>()?)
+}
+
+pub fn read_file(path: &Path) -> Result<Vec<Host>> {
+    let read = || {
+        let mut text = String::new();
+        let length = File::open(path)?.take(LARGEST_FILE).read_to_string(&mut text)?;
+        ensure!((length as u64) < LARGEST_FILE, "a host file must be under {} MiB", LARGEST_FILE >> 20);
+        parse_file(&text)
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+/// Whether the name or address is one of this machine's own.
+pub fn is_local(name: &str) -> bool {
+    let own = sys::host_name();
+    if ["localhost", &own, own.split('.').next().unwrap_or_default()]
+        .iter()
+        .any(|own| own.eq_ignore_ascii_case(name))
+    {
+        return true;
+    }
+    if name.contains('@') {
+        return false;
+    }
+    let interfaces =
+        nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
+    let own: Vec<IpAddr> = interfaces
+        .filter_map(|address| {
+            let v4 = address.as_sockaddr_in().map(|v4| v4.ip().into());
+            v4.or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))
+        })
+        .collect();
+    // All, not any: a name may also list an address that every host has, such as docker0's.
+    let addresses: Vec<_> =
+        (name, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip()).collect();
+    !addresses.is_empty() && addresses.iter().all(|address| address.is_loopback() || own.contains(address))
+}
+
+fn parse_file(text: &str) -> Result<Vec<Host>> {
+    let text = text.replace('\u{feff}', "").replace("\r\n", "\n");
+    let lines = text.split(['\n', '\r']).zip(1..);
+    let hosts = lines
+        .filter_map(|(line, number)| parse_line(line).with_context(|| format!("line {number}")).transpose());
+    with_room(hosts.collect::<Result<_>>()?)
+}
+
+fn parse_line(line: &str) -> Result<Option<Host>> {
+    let line = line.split('#').next().unwrap_or_default();
+    let tidy = line.split_whitespace().collect::<Vec<_>>().join(" ");
+    let tidy = tidy.replace(" =", "=").replace("= ", "=").replace(" : ", ":").replace(" :", ":");
+    let mut words = tidy.split_whitespace();
+    let Some(first) = words.next() else { return Ok(None) };
+    // `a: 2` has its count in the next word.
+    let mut host = parse_entry(
+        first.strip_suffix(':').filter(|_| tidy != first && !first.ends_with("::")).unwrap_or(first),
+    )?;
+    let mut most = None;
+    for word in words {
+        let (key, value) =
+            word.split_once('=').unwrap_or((if word.parse::<u32>().is_ok() { "slots" } else { "" }, word));
+        match key.to_ascii_lowercase().replace('-', "_").as_str() {
+            "slots" | "cpu" | "count" => {
+                ensure!(
+                    host.slots.replace(slots(value)?).is_none(),
+                    "the slots of {} are given twice",
+                    host.name
+                );
+            }
+            "max_slots" | "slots_max" => most = Some(slots(value)?),
+            "user" | "username" => host.name = checked_name(&format!("{value}@{}", host.name))?,
+            // Hydra's choices of interface and binding, which Ferry makes itself.
+            "ifhn" | "binding" => {}
+            _ => {
+                bail!("cannot read {word:?}. Write one host a line, as NAME, NAME:SLOTS or NAME slots=SLOTS")
+            }
+        }
+    }
+    host.slots = host.slots.or(most);
+    Ok(Some(host))
+}
+
+fn parse_entry(entry: &str) -> Result<Host> {
+    let (name, count) = match entry.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((address, "")) => (address, None),
+        Some((address, rest)) => (address, Some(rest.strip_prefix(':').unwrap_or(rest))),
+        None if entry.split('%').next().unwrap_or(entry).parse::<Ipv6Addr>().is_ok() => (entry, None),
+        None => entry.split_once(':').map_or((entry, None), |(name, count)| (name, Some(count))),
+    };
+    Ok(Host { name: checked_name(name)?, slots: count.map(slots).transpose()? })
+}
+
+/// A name must stay a name when ssh or a shell reads it.
+pub fn checked_name(name: &str) -> Result<String> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_@:%".contains(c));
+    ensure!(is_plain && !name.is_empty() && !name.starts_with('-'), "{name:?} is not a host name");
+    Ok(name.to_owned())
+}
+
+fn slots(text: &str) -> Result<usize> {
+    if text == "0" { Ok(0) } else { count(text) }
+}
+
+fn with_room(mut hosts: Vec<Host>) -> Result<Vec<Host>> {
+    hosts.retain(|host| host.slots != Some(0));
+    ensure!(!hosts.is_empty(), "there is no host with a slot");
+    Ok(hosts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_dialect_and_untidy_file_gives_the_same_hosts() {
+        let expected = [Host { name: "a".into(), slots: Some(2) }, Host { name: "b".into(), slots: None }];
+        assert_eq!(parse_list("a:2, b,").unwrap(), expected);
+        for text in [
+            "a:2\nb",
+            "a slots=2 max_slots=8\nb\nc slots=0\n",
+            "\u{feff}# mine\r\n\r\n\ta\tSLOTS = 2  # fast\r\nb \r\n",
+            "a : 2 ifhn=a-ib\rb\r",
+            "a: 2\nb",
+            "a\u{a0}2\nb",
+        ] {
+            assert_eq!(parse_file(text).unwrap(), expected, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn addresses_keep_their_colons() {
+        let hosts = parse_file("fd00::2\n[fd00::3]:4\nfd00:: slots=2\n10.0.0.1:3 user=me").unwrap();
+        let read: Vec<_> = hosts.iter().map(|host| (host.name.as_str(), host.slots)).collect();
+        assert_eq!(
+            read,
+            [("fd00::2", None), ("fd00::3", Some(4)), ("fd00::", Some(2)), ("me@10.0.0.1", Some(3))]
+        );
+    }
+
+    #[test]
+    fn bad_lines_are_named() {
+        for line in
+            ["b slots=two", "b:", "b c", "b,c", "-oProxyCommand", "b;ls", "b:2 slots=3", "b slot=2", "b:-1"]
+        {
+            let error = format!("{:#}", parse_file(&format!("a\r\n{line}")).unwrap_err());
+            assert!(error.starts_with("line 2"), "{line}: {error}");
+        }
+        assert!(parse_file("# nothing\n").is_err());
+    }
+
+    #[test]
+    fn own_names_are_local() {
+        assert!(["LocalHost", "127.0.0.1", "::1", &sys::host_name()].into_iter().all(is_local));
+        assert!(!is_local("192.0.2.1") && !is_local("me@localhost"));
+    }
+}

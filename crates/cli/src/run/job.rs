@@ -1,0 +1,365 @@
+//! The front end of a running job: it joins the hosts' fences, and decides when the job ends and why.
+
+use std::io::ErrorKind;
+use std::mem;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use ferry_bootstrap::frame;
+use ferry_bootstrap::wire::Puts;
+use nix::sys::signal::{Signal, raise};
+
+use super::events::Event;
+use super::link::{Link, Route};
+use super::output::Output;
+use super::verdict::{self, Verdict};
+use crate::control::{BEAT, Exit, Order, Phase, Report, Stream};
+use crate::ranges;
+
+/// After a failure, the time for other ranks to print, or to fail alike.
+const LINGER: Duration = Duration::from_millis(200);
+/// The same for a program that may not be MPI's at all, so that no rank waits on the failed one.
+const LINGER_BEFORE_INIT: Duration = Duration::from_secs(1);
+/// From asking ranks to end until killing them.
+const GRACE: Duration = Duration::from_secs(1);
+/// For ssh or `srun` to exit once the agent has.
+const CARRIER_DELAY: Duration = Duration::from_secs(2);
+const TIMED_OUT: u8 = 124;
+
+pub struct Host {
+    pub name: String,
+    pub ranks: Vec<u32>,
+    pub route: Route,
+    pub link: Link,
+    pub state: State,
+    pub silent_beats: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Starting,
+    Running,
+    Finished,
+}
+
+pub struct Limits {
+    pub timeout: Option<Duration>,
+    pub term_grace: Duration,
+    /// Beats of silence after which a host is dead.
+    pub patience: usize,
+}
+
+pub struct Job {
+    hosts: Vec<Host>,
+    output: Output,
+    input_taken: Option<Sender<()>>,
+    limits: Limits,
+    verdict: Verdict,
+    start_up: StartUp,
+    started: Instant,
+    next_beat: Instant,
+    /// When SIGTERM was passed on.
+    terminated: Option<Instant>,
+    /// From this time, failures are only the effects of ending the job.
+    ending: Option<Instant>,
+    interrupted: bool,
+}
+
+#[derive(Default)]
+struct StartUp {
+    any_joined: bool,
+    any_waiting: bool,
+    hosts_in_fence: usize,
+    puts: Puts,
+    /// Ranks that exited with status 0, with their hosts: a fault only if others wait for them.
+    departed: Vec<(usize, u32, Phase)>,
+}
+
+impl Job {
+    pub fn new(hosts: Vec<Host>, output: Output, input_taken: Option<Sender<()>>, limits: Limits) -> Self {
+        let now = Instant::now();
+        Self {
+            hosts,
+            output,
+            input_taken,
+            limits,
+            verdict: Verdict::default(),
+            start_up: StartUp::default(),
+            started: now,
+            next_beat: now + BEAT,
+            terminated: None,
+            ending: None,
+            interrupted: false,
+        }
+    }
+
+    /// Returns the job's exit status.
+    pub fn run(mut self, events: &Receiver<Event>) -> u8 {
+        while self.hosts.iter().any(|host| host.state != State::Finished) {
+            let deadline = self.output.deadline().map_or(self.next_beat, |due| due.min(self.next_beat));
+            if let Ok(event) = events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                self.handle(event);
+            }
+            self.output.advance();
+            if self.next_beat <= Instant::now() {
+                self.next_beat = Instant::now() + BEAT;
+                self.beat();
+            }
+        }
+        let deadline = Instant::now() + CARRIER_DELAY;
+        for host in &mut self.hosts {
+            host.link.end(deadline);
+        }
+        // Writing the output can still fail the job, so the verdict comes after it.
+        self.flush(events);
+        self.verdict.lines().iter().for_each(|line| self.output.say(line));
+        self.flush(events);
+        self.verdict.status()
+    }
+
+    /// Waits for whoever reads the output, for as long as the user does.
+    fn flush(&mut self, events: &Receiver<Event>) {
+        self.output.finish();
+        loop {
+            match events.recv_timeout(GRACE / 2) {
+                Ok(Event::Written) => return,
+                Ok(event) => self.handle(event),
+                Err(_) if self.interrupted || self.terminated.is_some() => return,
+                Err(_) => {}
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Greeted { host } if self.hosts[host].state == State::Starting => {
+                (self.hosts[host].state, self.hosts[host].silent_beats) = (State::Running, 0);
+            }
+            Event::Report { host, report } => {
+                self.hosts[host].silent_beats = 0;
+                self.hear(host, report);
+            }
+            Event::Closed { host, complaint } if self.hosts[host].state != State::Finished => {
+                self.closed(host, complaint)
+            }
+            Event::Signal(signal) => self.signalled(signal),
+            Event::CannotWrite(stream, error) => {
+                let name = if stream == Stream::Out { "output" } else { "error" };
+                match error.kind() {
+                    ErrorKind::BrokenPipe => self.verdict.set_status(128 + Signal::SIGPIPE as u8),
+                    _ => self.verdict.add(1, None, &format!("cannot write to standard {name}: {error}")),
+                }
+                self.end(Duration::ZERO);
+            }
+            Event::Greeted { .. } | Event::Closed { .. } | Event::Written => {}
+        }
+    }
+
+    fn hear(&mut self, host: usize, report: Report) {
+        match report {
+            Report::Output { rank, stream, bytes } => {
+                self.output.write(rank, stream, &bytes, &self.hosts[host].link.orders)
+            }
+            Report::InputTaken => drop(self.input_taken.as_ref().map(|taken| taken.send(()))),
+            Report::Bound { rank, cpus } => {
+                let cpus = cpus
+                    .map_or("not bound".into(), |cpus| format!("bound to CPUs {}", ranges::describe(cpus)));
+                self.output.say(&format!("rank {rank} on {}: {cpus}", self.hosts[host].name));
+            }
+            Report::Joined => self.start_up.any_joined = true,
+            Report::Waiting => self.start_up.any_waiting = true,
+            Report::Fence(puts) => self.fence(puts),
+            Report::Aborted { rank, code, message } => {
+                let message =
+                    if message.is_empty() { format!("aborted the job with code {code}") } else { message };
+                self.blame(host, &[rank], ferry_bootstrap::exit_status(code), &message);
+                self.end(LINGER);
+            }
+            Report::Ended { rank, exit, phase } => self.rank_ended(host, rank, exit, phase),
+            Report::Failed { status, message } => self.blame_host(host, status, &message),
+            Report::Terminated => self.signalled(Signal::SIGTERM),
+            Report::Heartbeat => {}
+            Report::Done => self.hosts[host].state = State::Finished,
+        }
+        self.check_departed();
+    }
+
+    fn fence(&mut self, puts: Puts) {
+        self.start_up.puts.extend(puts);
+        self.start_up.hosts_in_fence += 1;
+        if self.start_up.hosts_in_fence == self.hosts.len() {
+            (self.start_up.hosts_in_fence, self.start_up.any_waiting) = (0, false);
+            let puts = mem::take(&mut self.start_up.puts);
+            self.tell_all(&Order::Fenced(puts));
+        }
+    }
+
+    fn rank_ended(&mut self, host: usize, rank: u32, exit: Exit, phase: Phase) {
+        let Some((status, cause)) = verdict::judge(exit, phase) else {
+            return self.start_up.departed.push((host, rank, phase));
+        };
+        self.blame(host, &[rank], status, &cause);
+        match (exit, phase) {
+            // The others keep their time to save their work.
+            _ if self.terminated.is_some() => {}
+            (Exit::Status(_), Phase::Finalized) => self.start_up.departed.push((host, rank, phase)),
+            (Exit::Status(_), Phase::BeforeInit) if !self.start_up.any_joined => self.end(LINGER_BEFORE_INIT),
+            _ => self.end(LINGER),
+        }
+    }
+
+    fn check_departed(&mut self) {
+        let StartUp { any_joined, any_waiting, ref departed, .. } = self.start_up;
+        // Only the first and the newest need a look: any other was looked at when it was the newest.
+        let early =
+            |entry: Option<&(usize, u32, Phase)>| entry.is_some_and(|entry| entry.2 == Phase::BeforeInit);
+        if !(any_waiting || any_joined && (early(departed.first()) || early(departed.last()))) {
+            return;
+        }
+        for (host, rank, phase) in mem::take(&mut self.start_up.departed) {
+            let when = if phase == Phase::BeforeInit { "before MPI_Init" } else { "after MPI_Finalize" };
+            self.blame(host, &[rank], 1, &format!("exited {when}, while other ranks wait for it"));
+            self.end(LINGER);
+        }
+    }
+
+    fn signalled(&mut self, signal: Signal) {
+        match signal {
+            Signal::SIGUSR1 | Signal::SIGUSR2 => self.tell_all(&Order::Signal(signal as i32)),
+            Signal::SIGTERM if self.terminated.is_some() => {}
+            Signal::SIGTERM => {
+                self.terminated = Some(Instant::now());
+                self.tell_all(&Order::Signal(signal as i32));
+                self.drop_starting_hosts(128 + signal as u8);
+            }
+            Signal::SIGTSTP => {
+                self.tell_all(&Order::Signal(Signal::SIGSTOP as i32));
+                // The threads that send that order stop with us.
+                std::thread::sleep(LINGER);
+                let _ = raise(Signal::SIGSTOP);
+                self.tell_all(&Order::Signal(Signal::SIGCONT as i32));
+            }
+            _ => {
+                let kill_after =
+                    if mem::replace(&mut self.interrupted, true) { Duration::ZERO } else { GRACE };
+                self.verdict.add(
+                    128 + signal as u8,
+                    None,
+                    &format!("interrupted by {}", verdict::signal_name(signal as i32)),
+                );
+                self.ending = Some(Instant::now());
+                self.tell_all(&Order::Signal(signal as i32));
+                self.tell_all(&Order::End { ask_after: None, kill_after });
+                self.drop_starting_hosts(1);
+                // Pressed twice, it waits for no host.
+                for host in
+                    self.hosts.iter_mut().filter(|host| kill_after.is_zero() && host.route != Route::Local)
+                {
+                    host.silent_beats = self.limits.patience;
+                }
+            }
+        }
+    }
+
+    fn beat(&mut self) {
+        if let Some(limit) = self.limits.timeout.take_if(|limit| self.started.elapsed() + BEAT / 2 >= *limit)
+        {
+            self.verdict.add(TIMED_OUT, None, &format!("the job timed out after {} s", limit.as_secs()));
+            self.end(Duration::ZERO);
+        }
+        if self.terminated.is_some_and(|since| since.elapsed() >= self.limits.term_grace)
+            && self.ending.is_none()
+        {
+            let seconds = self.limits.term_grace.as_secs();
+            let cause = format!(
+                "killed the ranks that still ran {seconds} s after SIGTERM. FERRY_TERM_GRACE allows longer"
+            );
+            self.verdict.add(128 + Signal::SIGTERM as u8, None, &cause);
+            self.ending = Some(Instant::now());
+            self.tell_all(&Order::End { ask_after: None, kill_after: Duration::ZERO });
+        }
+        for index in 0..self.hosts.len() {
+            let host = &mut self.hosts[index];
+            let silence = match (host.route, host.state) {
+                // A busy Slurm may take long to start a step, and reports its own failures.
+                (Route::Local, _) | (_, State::Finished) | (Route::Srun, State::Starting) => continue,
+                (_, State::Starting) => {
+                    format!("{} did not start Ferry there within", host.link.carrier_name)
+                }
+                (_, State::Running) => "the host is dead or cut off: no answer for".into(),
+            };
+            host.link.orders.send(&Order::Heartbeat);
+            host.silent_beats += 1;
+            if host.silent_beats > self.limits.patience {
+                host.state = State::Finished;
+                host.link.end(Instant::now());
+                self.blame_host(
+                    index,
+                    1,
+                    &format!("{silence} {} s (FERRY_HOST_TIMEOUT)", self.limits.patience),
+                );
+            }
+        }
+    }
+
+    fn closed(&mut self, index: usize, complaint: Option<String>) {
+        let host = &mut self.hosts[index];
+        let started = mem::replace(&mut host.state, State::Finished) == State::Running;
+        let status = host.link.end(Instant::now() + if complaint.is_some() { Duration::ZERO } else { GRACE });
+        let how = match (status.and_then(|status| status.code()), status.and_then(|status| status.signal())) {
+            (Some(code), _) => format!("exited with status {code}"),
+            (_, Some(number)) => format!("was killed by {}", verdict::signal_name(number)),
+            _ => "closed its output".into(),
+        };
+        let carrier = &host.link.carrier_name;
+        let cause = complaint.unwrap_or_else(|| match (started, status.and_then(|status| status.code())) {
+            (true, _) => format!("lost the host: {carrier} {how}"),
+            (false, Some(126 | 127)) => {
+                format!("cannot start: {carrier} {how}. Ferry must be at the same path on every host")
+            }
+            (false, _) => format!("cannot start: {carrier} {how}"),
+        });
+        self.blame_host(index, 1, &cause);
+    }
+
+    fn blame(&mut self, host: usize, ranks: &[u32], status: u8, cause: &str) {
+        if self.ending.is_none_or(|since| Instant::now() < since) {
+            self.verdict.add(status, Some((ranks, &self.hosts[host].name)), cause);
+        }
+    }
+
+    /// Said even while the job ends: a rank's broken link may be noticed before the dead host behind it.
+    fn blame_host(&mut self, host: usize, status: u8, cause: &str) {
+        let Host { ranks, name, .. } = &self.hosts[host];
+        self.verdict.add(status, Some((ranks, name)), cause);
+        self.end(LINGER);
+    }
+
+    fn end(&mut self, linger: Duration) {
+        let at = Instant::now() + linger;
+        if self.ending.is_some_and(|since| since <= at) {
+            return;
+        }
+        self.ending = Some(at);
+        self.tell_all(&Order::End { ask_after: Some(linger), kill_after: linger + GRACE });
+        self.drop_starting_hosts(1);
+    }
+
+    /// An ssh that still dials would hold up the end. Its agent, if it has one, ends when its input does.
+    fn drop_starting_hosts(&mut self, status: u8) {
+        for host in
+            self.hosts.iter_mut().filter(|host| host.state == State::Starting && host.route != Route::Local)
+        {
+            host.state = State::Finished;
+            host.link.end(Instant::now());
+            self.verdict.set_status(status);
+        }
+    }
+
+    fn tell_all(&self, order: &Order) {
+        let encoded: Arc<[u8]> = frame::encode(order).into();
+        self.hosts.iter().for_each(|host| host.link.orders.send_encoded(encoded.clone()));
+    }
+}

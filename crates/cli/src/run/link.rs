@@ -1,0 +1,154 @@
+//! Starts the agent of one host, and carries messages to and from it.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use ferry_bootstrap::{WIRE_VERSION, frame};
+use ferry_settings::{Settings, table};
+
+use super::events::Event;
+use super::slurm;
+use crate::control::{self, AGENT_FLAG, GREETING_START, Order};
+use crate::{sys, tree};
+
+/// How much a login shell may print before the agent's greeting.
+const MOST_CHATTER: u64 = 1 << 20;
+
+/// How an agent is started.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    Local,
+    Ssh,
+    Srun,
+}
+
+pub struct Link {
+    /// The agent, or the ssh or `srun` that runs it.
+    carrier: Child,
+    pub carrier_name: String,
+    pub orders: Orders,
+}
+
+/// Queues orders without ever blocking. The agent's input closes when the last copy is dropped.
+#[derive(Clone)]
+pub struct Orders(Sender<Arc<[u8]>>);
+
+impl Link {
+    pub fn start(
+        name: &str,
+        route: Route,
+        settings: &Settings,
+        host: usize,
+        events: Sender<Event>,
+    ) -> Result<Self> {
+        let mut command = command(name, route, settings)?;
+        let carrier_name = match route {
+            Route::Local => "Ferry's agent".into(),
+            _ => command.get_program().display().to_string(),
+        };
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut carrier = spawned.map_err(|error| match error.raw_os_error() {
+            Some(libc::EMFILE) => {
+                anyhow!("too few file descriptors for so many hosts. Raise the limit with ulimit -n")
+            }
+            _ if route == Route::Ssh => {
+                anyhow!("cannot run {carrier_name}: {error}. FERRY_SSH names another command")
+            }
+            _ => anyhow!("cannot run {carrier_name}: {error}"),
+        })?;
+        let (mut input, output) =
+            carrier.stdin.take().zip(carrier.stdout.take()).context("the agent has no pipes")?;
+        let (orders, queue) = mpsc::channel::<Arc<[u8]>>();
+        thread::Builder::new().spawn(move || queue.iter().try_for_each(|order| input.write_all(&order)))?;
+        thread::Builder::new().spawn(move || {
+            let complaint = listen(output, host, &events);
+            let _ = events.send(Event::Closed { host, complaint });
+        })?;
+        Ok(Self { carrier, carrier_name, orders: Orders(orders) })
+    }
+
+    /// Waits for the carrier to exit until the deadline, then kills it.
+    pub fn end(&mut self, deadline: Instant) -> Option<ExitStatus> {
+        let start = Instant::now();
+        loop {
+            match self.carrier.try_wait() {
+                Ok(None) if Instant::now() < deadline => {
+                    thread::sleep(Duration::from_micros(100) + start.elapsed() / 8)
+                }
+                Ok(None) => break,
+                outcome => return outcome.ok().flatten(),
+            }
+        }
+        let _ = self.carrier.kill().and_then(|()| self.carrier.wait());
+        None
+    }
+}
+
+impl Orders {
+    pub fn send(&self, order: &Order) {
+        self.send_encoded(frame::encode(order).into());
+    }
+
+    /// An agent that has gone is reported by the thread that listens to it.
+    pub fn send_encoded(&self, order: Arc<[u8]>) {
+        let _ = self.0.send(order);
+    }
+}
+
+fn command(name: &str, route: Route, settings: &Settings) -> Result<Command> {
+    let agent = tree::command()?;
+    let mut command = match route {
+        Route::Local => Command::new(agent),
+        Route::Srun => {
+            let mut command = slurm::srun(name);
+            // `srun` would act on the terminal's Ctrl-C itself.
+            command.arg(agent).process_group(0);
+            command
+        }
+        Route::Ssh => {
+            let words = shlex::split(&settings.value(&table::SSH).to_string()).unwrap_or_default();
+            let (ssh, flags) = words.split_first().context("FERRY_SSH is not a command")?;
+            let mut command = Command::new(ssh);
+            // This path is all that the remote shell reads. The job's own words travel as data.
+            command
+                .args(flags)
+                .arg(name)
+                .arg(OsStr::from_bytes(&shlex::bytes::try_quote(agent.as_os_str().as_bytes())?));
+            sys::die_with_parent(&mut command);
+            command
+        }
+    };
+    command.arg(AGENT_FLAG);
+    Ok(command)
+}
+
+/// Passes on reports until the stream ends. Says what was wrong with it, if anything.
+fn listen(output: ChildStdout, host: usize, events: &Sender<Event>) -> Option<String> {
+    let mut output = BufReader::new(output);
+    let lines = output.by_ref().take(MOST_CHATTER).split(b'\n').map_while(Result::ok);
+    let mut greetings = lines
+        .filter_map(|line| Some(String::from_utf8_lossy(&line).split_once(GREETING_START)?.1.to_owned()));
+    let version = greetings.next()?;
+    if format!("{GREETING_START}{version}\n") != control::greeting() {
+        return Some(format!(
+            "the Ferry there has wire version {}, and this one has {WIRE_VERSION}. Every host needs the same Ferry, \
+             reached without a terminal",
+            version.escape_debug()
+        ));
+    }
+    events.send(Event::Greeted { host }).ok()?;
+    loop {
+        match frame::read(&mut output) {
+            Ok(report) => events.send(Event::Report { host, report }).ok()?,
+            Err(error) => return (error.kind() != ErrorKind::UnexpectedEof).then(|| error.to_string()),
+        }
+    }
+}

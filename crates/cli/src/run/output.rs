@@ -1,0 +1,131 @@
+//! The launcher's own standard output and error.
+//!
+//! A thread writes them, so that a slow reader holds up the ranks' output and nothing else.
+
+use std::io;
+use std::mem;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::Instant;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::fstat;
+
+use super::events::Event;
+use super::lines::Lines;
+use super::link::Orders;
+use crate::control::{Order, Stream};
+
+/// What starts each line of a rank's.
+#[derive(Clone, Copy, Default)]
+pub enum Prefix {
+    #[default]
+    None,
+    Rank,
+    Tag,
+}
+
+pub struct Output {
+    /// By [`Stream`]. `None` is the launcher as a writer.
+    lines: [Lines<Option<(u32, Stream)>>; 2],
+    /// Both streams go to one place, where their lines could mix.
+    joined: bool,
+    prefix: Prefix,
+    tasks: Sender<Task>,
+}
+
+enum Task {
+    Write(Stream, Vec<u8>),
+    Credit(Orders, usize),
+    Finish,
+}
+
+impl Output {
+    pub fn start(prefix: Prefix, events: Sender<Event>) -> io::Result<Self> {
+        let (tasks, queue) = mpsc::channel();
+        thread::Builder::new().spawn(move || write_tasks(&queue, &events))?;
+        let identity = |file: BorrowedFd| fstat(file).map(|status| (status.st_dev, status.st_ino));
+        let joined = identity(io::stdout().as_fd()) == identity(io::stderr().as_fd());
+        Ok(Self { lines: [Lines::new(), Lines::new()], joined, prefix, tasks })
+    }
+
+    /// Gives the agent credit for the bytes once the writing thread has caught up with them.
+    pub fn write(&mut self, rank: u32, stream: Stream, bytes: &[u8], agent: &Orders) {
+        let prefix = match (self.prefix, stream) {
+            (Prefix::None, _) => String::new(),
+            (Prefix::Rank, _) => format!("[{rank}] "),
+            (Prefix::Tag, Stream::Out) => format!("[1,{rank}]<stdout>: "),
+            (Prefix::Tag, Stream::Err) => format!("[1,{rank}]<stderr>: "),
+        };
+        self.lines_of(stream).write(Some((rank, stream)), prefix, bytes, Instant::now());
+        self.advance();
+        let _ = self.tasks.send(Task::Credit(agent.clone(), bytes.len()));
+    }
+
+    pub fn say(&mut self, message: &str) {
+        self.lines_of(Stream::Err).write(
+            None,
+            String::new(),
+            format!("ferry: {message}\n").as_bytes(),
+            Instant::now(),
+        );
+        self.advance();
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.lines.iter().filter_map(Lines::deadline).min()
+    }
+
+    pub fn advance(&mut self) {
+        for (lines, stream) in self.lines.iter_mut().zip([Stream::Out, Stream::Err]) {
+            lines.advance(Instant::now());
+            if !lines.merged.is_empty() {
+                let _ = self.tasks.send(Task::Write(stream, mem::take(&mut lines.merged)));
+            }
+        }
+    }
+
+    /// Lets through all that waits. [`Event::Written`] follows.
+    pub fn finish(&mut self) {
+        self.lines.iter_mut().for_each(Lines::finish);
+        self.advance();
+        let _ = self.tasks.send(Task::Finish);
+    }
+
+    fn lines_of(&mut self, stream: Stream) -> &mut Lines<Option<(u32, Stream)>> {
+        &mut self.lines[if self.joined { 0 } else { stream as usize }]
+    }
+}
+
+fn write_tasks(queue: &Receiver<Task>, events: &Sender<Event>) {
+    let (out, err) = (io::stdout(), io::stderr());
+    let mut files = [Some(out.as_fd()), Some(err.as_fd())];
+    for task in queue {
+        match task {
+            Task::Write(stream, bytes) => {
+                if let Some(Err(error)) = files[stream as usize].map(|file| write_all(file, &bytes)) {
+                    files[stream as usize] = None;
+                    let _ = events.send(Event::CannotWrite(stream, error.into()));
+                }
+            }
+            Task::Credit(agent, bytes) => agent.send(&Order::Credit(bytes)),
+            Task::Finish => drop(events.send(Event::Written)),
+        }
+    }
+}
+
+/// ssh shares these files, and makes them non-blocking.
+fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
+    while !bytes.is_empty() {
+        match nix::unistd::write(file, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::EAGAIN | Errno::EINTR) => {
+                let _ = poll(&mut [PollFd::new(file, PollFlags::POLLOUT)], PollTimeout::NONE);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! Process plumbing, and all of the commands' `unsafe`.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::sys::{prctl, termios};
+use nix::unistd::{self, Pid};
+
+/// The limit on open files that the user had.
+#[derive(Clone, Copy)]
+pub struct FileLimit {
+    pub soft: u64,
+    pub hard: u64,
+}
+
+pub enum Reaped {
+    Child(Pid, ExitStatus),
+    NoneYet,
+    NoChildren,
+}
+
+/// Lets this process open as many files as the system allows it.
+pub fn raise_file_limit() -> io::Result<FileLimit> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
+    Ok(FileLimit { soft, hard })
+}
+
+pub fn reap() -> Reaped {
+    let mut status = 0;
+    // SAFETY: `status` is a live integer. nix's wrapper would lose a death by a real-time signal.
+    match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+        0 => Reaped::NoneYet,
+        -1 => Reaped::NoChildren,
+        pid => Reaped::Child(Pid::from_raw(pid), ExitStatus::from_raw(status)),
+    }
+}
+
+/// The child's id in the parent, and `None` in the child.
+///
+/// # Safety
+/// The process must have one thread.
+pub unsafe fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: with one thread, no lock can be held across the fork.
+    Ok(match unsafe { unistd::fork() }? {
+        unistd::ForkResult::Parent { child } => Some(child),
+        unistd::ForkResult::Child => None,
+    })
+}
+
+/// Undoes an inherited "ignore".
+pub fn restore_default(which: Signal) {
+    // SAFETY: this installs no handler.
+    let _ = unsafe { signal(which, SigHandler::SigDfl) };
+}
+
+pub fn is_ignored(which: Signal) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(which as i32, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Has the kernel kill the command when the calling thread ends, however it ends.
+pub fn die_with_parent(command: &mut Command) {
+    let parent = unistd::getpid();
+    let arrange = move || {
+        prctl::set_pdeathsig(Signal::SIGKILL)?;
+        if unistd::getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: the closure makes only async-signal-safe system calls.
+    unsafe { command.pre_exec(arrange) };
+}
+
+/// Gives a rank the signals and limits of an ordinary command, and its CPUs.
+pub fn prepare_rank(command: &mut Command, files: FileLimit, cpus: Option<CpuSet>) {
+    let arrange = move || {
+        for which in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2] {
+            restore_default(which);
+        }
+        SigSet::empty().thread_set_mask()?;
+        setrlimit(Resource::RLIMIT_NOFILE, files.soft, files.hard)?;
+        // Binding only helps speed, so a sandbox that forbids it is no reason to stop.
+        let _ = cpus.map(|cpus| sched_setaffinity(Pid::from_raw(0), &cpus));
+        Ok(())
+    };
+    // SAFETY: the closure makes only async-signal-safe system calls.
+    unsafe { command.pre_exec(arrange) };
+}
+
+pub fn set_nonblocking(file: impl AsFd, on: bool) -> io::Result<()> {
+    let mut flags = OFlag::from_bits_retain(fcntl(&file, FcntlArg::F_GETFL)?);
+    flags.set(OFlag::O_NONBLOCK, on);
+    fcntl(&file, FcntlArg::F_SETFL(flags))?;
+    Ok(())
+}
+
+/// The reading and writing ends of a pseudo-terminal that changes no byte.
+pub fn raw_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let terminal = nix::pty::openpty(None, None)?;
+    let mut modes = termios::tcgetattr(&terminal.slave)?;
+    termios::cfmakeraw(&mut modes);
+    termios::tcsetattr(&terminal.slave, termios::SetArg::TCSANOW, &modes)?;
+    for end in [&terminal.master, &terminal.slave] {
+        fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    }
+    Ok((terminal.master, terminal.slave))
+}
+
+pub fn host_name() -> String {
+    unistd::gethostname().map_or_else(|_| "localhost".into(), |name| name.to_string_lossy().into())
+}
