@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use ferry_datatype::Region;
+use ferry_datatype::{Handover, Region};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a> {
@@ -170,10 +170,21 @@ pub(crate) fn copy(data: &Region, space: &Region) {
 /// Copies the region's bytes from `offset`, until they or `out` end.
 #[inline]
 pub(crate) fn pack(region: &Region, offset: usize, out: Span<'_>) {
+    with_room(region, offset, out, |out| region.pack_uninit(offset, out));
+}
+
+/// As [`pack`], for another rank to read.
+#[inline]
+pub(crate) fn hand_over(handover: &Handover, region: &Region, offset: usize, out: Span<'_>) {
+    with_room(region, offset, out, |out| handover.pack(region, offset, out));
+}
+
+#[inline]
+fn with_room(region: &Region, offset: usize, out: Span<'_>, fill: impl FnOnce(&mut [MaybeUninit<u8>])) {
     let len = out.len.min(region.len().saturating_sub(offset));
     if len > 0 {
         // SAFETY: the span is valid, and is not the region's memory.
-        region.pack_uninit(offset, unsafe { std::slice::from_raw_parts_mut(out.start.cast(), len) });
+        fill(unsafe { std::slice::from_raw_parts_mut(out.start.cast(), len) });
     }
 }
 

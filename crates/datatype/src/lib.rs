@@ -13,6 +13,7 @@ mod encoding;
 mod external;
 mod fortran;
 mod grid;
+mod handover;
 mod plan;
 mod reduce;
 mod region;
@@ -26,6 +27,7 @@ pub use contents::{Combiner, Contents, Integer};
 pub use datatype::Datatype;
 pub use fortran::{F90, TypeClass};
 pub use grid::{Darray, Distribution, Order, Subarray};
+pub use handover::Handover;
 pub use reduce::{Kernel, Operation};
 pub use region::Region;
 

@@ -7,10 +7,13 @@
 //! stamps it (release). Others read it from seeing the stamp (acquire) until they count n as finished
 //! (release, paired with the owner's acquire).
 
+use std::arch::asm;
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+
+use ferry_datatype::Handover;
 
 use crate::memory::Span;
 
@@ -28,6 +31,7 @@ pub struct Area {
     pub(super) next: AtomicU64,
     /// Slots are known to be free for the steps before this one.
     pub(super) room: AtomicU64,
+    pub(super) handover: Handover,
 }
 
 // SAFETY: the memory is reached through atomics, or as the module's rules allow.
@@ -65,7 +69,13 @@ impl Area {
     /// `memory` is [`Area::bytes`] long, aligned to [`Area::ALIGN`], shared by those ranks for this use alone,
     /// and valid until all have dropped their areas. None uses its area until all have made theirs.
     pub unsafe fn new(memory: NonNull<u8>, rank: usize, ranks: usize) -> Self {
-        let area = Self { outboxes: memory.cast(), ranks, next: 0.into(), room: SLOTS.into() };
+        let area = Self {
+            outboxes: memory.cast(),
+            ranks,
+            next: 0.into(),
+            room: SLOTS.into(),
+            handover: Handover::default(),
+        };
         let own = area.outbox(rank);
         own.finished.store(0, Relaxed);
         for slot in &own.slots {
@@ -91,6 +101,18 @@ impl Outbox {
 }
 
 impl Slot {
+    /// Starts taking the stamp's cache line back from its last readers, so that a later store need not wait.
+    #[inline]
+    pub fn prepare(&self) {
+        // SAFETY: a prefetch has no effect on memory.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("prefetchw [{}]", in(reg) self, options(nostack, preserves_flags, readonly));
+            #[cfg(target_arch = "aarch64")]
+            asm!("prfm pstl1keep, [{}]", in(reg) self, options(nostack, preserves_flags, readonly));
+        }
+    }
+
     /// Where the data of a call of `length` bytes lies: right behind the stamp if it is short, and otherwise
     /// on a cache line's boundary.
     #[inline]

@@ -41,7 +41,7 @@ pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: us
         let data = steps.data(root, step, length).slice(0..piece.len());
         if team.rank == root {
             steps.claim(step).await;
-            memory::pack(buffer, piece.start, data);
+            steps.write(buffer, piece.start, data);
             steps.publish(step, length, Peers::All);
         } else {
             steps.published(step, Peers::Only(root)).await;
@@ -57,7 +57,7 @@ pub async fn gather<N: Network>(team: &Team<'_, N>, own: Option<&Region>, blocks
     if let Some(own) = own.filter(|_| team.rank != root) {
         steps.claim(0).await;
         if own.len() <= SLOT_BYTES {
-            memory::pack(own, 0, steps.data(team.rank, 0, own.len()));
+            steps.write(own, 0, steps.data(team.rank, 0, own.len()));
         }
         steps.publish(0, own.len(), Peers::Only(root));
         steps.finish(0);
@@ -86,10 +86,7 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
     let steps = Steps::begin(team);
     let length = |rank: usize| cuts.share(rank).len();
     let piece = |rank: usize, step: usize| all.slice(cuts.share(rank)).piece(step, SLOT_BYTES);
-    let fill = |step: usize, slot: Span<'_>| {
-        let own = piece(team.rank, step);
-        slot.slice(0..own.len()).copy_from(own);
-    };
+    let fill = |step: usize, slot: Span<'_>| steps.write(&piece(team.rank, step).into(), 0, slot);
     let drain = |step: usize| {
         for peer in team.others() {
             let theirs = piece(peer, step);
@@ -110,7 +107,7 @@ pub async fn alltoall<N: Network>(team: &Team<'_, N>, send: Option<&Blocks>, rec
     let count = count_pieces(length, stride);
     let fill = |step: usize, slot: Span<'_>| {
         for peer in team.others() {
-            memory::pack(&source.get(peer), step * stride, slot.piece(place(team.rank, peer), stride));
+            steps.write(&source.get(peer), step * stride, slot.piece(place(team.rank, peer), stride));
         }
     };
     let drain = |step: usize| {

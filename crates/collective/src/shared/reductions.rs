@@ -97,7 +97,7 @@ impl<'a, N: Network> Job<'a, N> {
 
     #[inline]
     fn contribute(&self, step: usize) {
-        self.slot(self.team.rank, step).copy_from(self.input.piece(step, self.piece));
+        self.steps.write(&self.input.into(), step * self.piece, self.slot(self.team.rank, step));
     }
 
     #[inline]
@@ -110,7 +110,7 @@ impl<'a, N: Network> Job<'a, N> {
         let (own, slot) = (self.input.piece(step, self.piece), self.slot(self.team.rank, step));
         let kept = self.slices(step).share(self.team.rank);
         for part in [0..kept.start, kept.end..own.len()] {
-            slot.slice(part.clone()).copy_from(own.slice(part));
+            self.steps.write(&own.into(), part.start, slot.slice(part));
         }
     }
 

@@ -3,9 +3,11 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use ferry_datatype::Region;
+
 use super::area::{Area, SLOTS, Slot};
 use crate::Network;
-use crate::memory::Span;
+use crate::memory::{self, Span};
 use crate::team::Team;
 
 /// How many steps a rank writes before it reads the first. This lets ranks drift apart without waiting, and
@@ -54,6 +56,12 @@ impl<'a, N: Network> Steps<'a, N> {
         self.slot(rank, step).data(length)
     }
 
+    /// Copies the region's bytes from `offset` to part of this rank's slot, until either ends.
+    #[inline]
+    pub fn write(&self, region: &Region, offset: usize, part: Span<'_>) {
+        memory::hand_over(&self.area.handover, region, offset, part);
+    }
+
     #[inline]
     pub fn length(&self, rank: usize, step: usize) -> usize {
         self.slot(rank, step).length.load(Relaxed) as usize
@@ -64,6 +72,7 @@ impl<'a, N: Network> Steps<'a, N> {
         let slot = self.slot(self.team.rank, step);
         slot.length.store(length as u64, Relaxed);
         slot.stamp.store(self.stamp(step), Release);
+        self.slot(self.team.rank, step + 1).prepare();
         self.wake(readers);
     }
 

@@ -1,0 +1,107 @@
+//! Packs data that another core is about to read.
+//!
+//! Between cores that share a cache, ordinary stores are best. Between distant ones each line must first be
+//! taken back from the last reader, and stores that go straight to memory are twice as fast. A virtual
+//! machine neither tells where its cores are nor keeps them there, so the two ways are timed now and then.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use crate::Region;
+
+/// Smaller pieces say more about the clock than about the copy.
+const LEAST_BYTES: usize = 4096;
+
+/// Each period of this many pieces starts with `SAMPLES` timed pieces of each way.
+const PERIOD: u32 = 256;
+const SAMPLES: u32 = 3;
+
+/// One writer's choice of stores. Its fields are atomic only so that it can be shared; a race costs a sample.
+#[derive(Debug, Default)]
+pub struct Handover {
+    pieces: AtomicU32,
+    /// The best nanoseconds for a mebibyte in this period, by ordinary stores and by streaming ones.
+    best: [AtomicU32; 2],
+}
+
+impl Handover {
+    /// As [`Region::pack_uninit`]. A release store that follows publishes the bytes.
+    #[inline]
+    pub fn pack(&self, region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
+        if cfg!(target_arch = "x86_64") && out.len() >= LEAST_BYTES && region.as_contiguous().is_some() {
+            return self.pack_large(region, offset, out);
+        }
+        region.pack_uninit(offset, out);
+    }
+
+    fn pack_large(&self, region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
+        let piece = self.pieces.load(Relaxed);
+        self.pieces.store((piece + 1) % PERIOD, Relaxed);
+        let ways = [Region::pack_uninit, stream];
+        let way = (piece / SAMPLES) as usize;
+        let Some(best) = self.best.get(way) else {
+            // Streaming must win clearly, because the reader then has to fetch from memory.
+            let [ordinary, streaming] = self.best.each_ref().map(|best| best.load(Relaxed));
+            return ways[usize::from(streaming < ordinary / 3 * 2)](region, offset, out);
+        };
+        let start = Instant::now();
+        ways[way](region, offset, out);
+        let cost = u32::try_from((start.elapsed().as_nanos() << 20) / out.len() as u128).unwrap_or(u32::MAX);
+        best.store(if piece.is_multiple_of(SAMPLES) { cost } else { cost.min(best.load(Relaxed)) }, Relaxed);
+    }
+}
+
+/// Packs a contiguous region, writing whole cache lines straight to memory.
+#[cfg(target_arch = "x86_64")]
+fn stream(region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
+    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+
+    #[repr(align(64))]
+    struct Line([MaybeUninit<__m128i>; 4]);
+
+    // SAFETY: both types may hold any bytes.
+    let (head, lines, tail) = unsafe { out.align_to_mut::<Line>() };
+    region.pack_uninit(offset, head);
+    // This also checks that the lines end within the region.
+    region.pack_uninit(offset + head.len() + size_of_val(lines), tail);
+    let mut from = region.as_contiguous().expect("a contiguous region").wrapping_add(offset + head.len());
+    for line in lines {
+        for part in &mut line.0 {
+            // SAFETY: `from` is within the region, and `part` is aligned.
+            unsafe { _mm_stream_si128(part.as_mut_ptr(), _mm_loadu_si128(from.cast())) };
+            from = from.wrapping_add(size_of::<__m128i>());
+        }
+    }
+    // SAFETY: every x86-64 processor has it. It orders the streaming stores before later ones.
+    unsafe { _mm_sfence() };
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn stream(region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
+    region.pack_uninit(offset, out);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ways_copy_exactly_the_piece_at_any_alignment() {
+        let mut source: Vec<u8> = (0..2 * LEAST_BYTES).map(|at| (at % 251) as u8).collect();
+        // SAFETY: the vector outlives the region.
+        let region = unsafe { Region::bytes(source.as_mut_ptr(), source.len()) };
+        for skew in 0..70 {
+            let (handover, piece) = (Handover::default(), skew..LEAST_BYTES + 3 * skew);
+            for offset in 0..2 * SAMPLES as usize + 1 {
+                let mut out = vec![MaybeUninit::new(255); source.len()];
+                handover.pack(&region, offset, &mut out[piece.clone()]);
+                let mut wanted = vec![255; source.len()];
+                region.pack(offset, &mut wanted[piece.clone()]);
+                // SAFETY: every byte was initialised.
+                assert_eq!(unsafe { out.assume_init_ref() }, wanted);
+            }
+        }
+    }
+}
