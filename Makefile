@@ -4,10 +4,11 @@
 # make test                 runs the tests
 # make docs                 rewrites docs/unimplemented.md
 #
-# PROFILE=quick builds far sooner, and runs slower.
+# PROFILE=quick builds far sooner and runs slower. It leaves out the MPICH ABI, unless ABIS="standard mpich".
 
 PROFILE ?= release
 PREFIX ?= /usr/local
+ABIS ?= standard $(if $(filter quick,$(PROFILE)),,mpich)
 CARGO ?= cargo
 
 STAGE := target/stage
@@ -17,24 +18,32 @@ GENERATE := $(CARGO) run -q -p ferry-generator --
 LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx
 
 # A cdylib would hide the weak symbols, so each library is linked from the static one.
-LINK := $(CC) -shared -Wl,--version-script=crates/capi/link/exports.map -Wl,-Bsymbolic-functions \
-	-Wl,--gc-sections -Wl,-z,defs,-z,now,-z,nodelete,-z,noexecstack -Wl,--strip-debug $(LDFLAGS)
+link = mkdir -p $(STAGE)/lib && \
+	$(CC) -shared -o $(STAGE)/lib/$(1).new -Wl,-soname,$(1),--version-script=crates/capi/link/exports.map \
+		-Wl,-Bsymbolic-functions,--gc-sections,--strip-debug,-z,defs,-z,now,-z,nodelete,-z,noexecstack $(LDFLAGS) \
+		-Wl,--whole-archive $(BUILT)/libferry_capi.a -Wl,--no-whole-archive -lgcc_s -lpthread -lm -ldl -lrt -lutil && \
+	$(call settle,$(STAGE)/lib/$(1))
 
 # Keeps the old file and its date when nothing changed, so that what depends on it is not rebuilt. Never overwrites
 # in place, which would crash a running program.
 settle = if cmp -s $(1).new $(1); then rm $(1).new; else mv $(1).new $(1); fi
 
-.PHONY: stage libraries commands install run test docs clean
+.PHONY: stage libraries standard-abi mpich-abi commands install run test docs clean
 .NOTPARALLEL:
 
 stage: libraries commands
 
-libraries:
+libraries: $(ABIS:%=%-abi)
+
+mpich-abi:
+	$(CARGO) build --profile $(PROFILE) -p ferry-capi --features mpich
+	@$(call link,libmpi.so.12)
+	@ln -sf libmpi.so.12 $(STAGE)/lib/libmpich.so.12
+
+standard-abi:
 	$(CARGO) build --profile $(PROFILE) -p ferry-capi
 	@mkdir -p $(STAGE)/include $(STAGE)/lib/pkgconfig
-	@$(LINK) -Wl,-soname,libmpi_abi.so.1 -o $(STAGE)/lib/libmpi_abi.so.1.new \
-		-Wl,--whole-archive $(BUILT)/libferry_capi.a -Wl,--no-whole-archive -lgcc_s -lpthread -lm -ldl -lrt -lutil
-	@$(call settle,$(STAGE)/lib/libmpi_abi.so.1)
+	@$(call link,libmpi_abi.so.1)
 	@ln -sf libmpi_abi.so.1 $(STAGE)/lib/libmpi_abi.so
 	@$(GENERATE) header > $(STAGE)/include/mpi.h.new
 	@$(call settle,$(STAGE)/include/mpi.h)
@@ -52,7 +61,7 @@ install: stage
 	mkdir -p "$(DESTDIR)$(PREFIX)"
 	cp -RP --remove-destination $(STAGE)/. "$(DESTDIR)$(PREFIX)"
 
-run: stage
+run: standard-abi commands
 	$(STAGE)/bin/mpicc -O2 examples/heat.c -o target/heat -lm
 	$(STAGE)/bin/mpiexec -n 4 target/heat target/heat.bmp
 

@@ -3,6 +3,8 @@
 #[cfg_attr(feature = "mpich", path = "mpich.rs")]
 #[cfg_attr(not(feature = "mpich"), path = "standard.rs")]
 mod layout;
+#[cfg(feature = "mpich")]
+mod mpich_symbols;
 
 pub use layout::{NAME, RawHandle, Status};
 
