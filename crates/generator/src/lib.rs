@@ -4,6 +4,7 @@
 //! `docs/c-interface.md` describes the table. It is part of this crate, so a mistake in it is a panic that quotes the
 //! row.
 
+pub mod bad_arguments;
 pub mod bodies;
 pub mod constants;
 pub mod entries;

@@ -1,6 +1,19 @@
 //! A program's mistakes: their classes, their messages, and the handlers that get them.
 
-use ferry_suite::Job;
+use std::fs;
+use std::path::Path;
+
+use ferry_generator::bad_arguments;
+use ferry_generator::bodies::{self, Bodies};
+use ferry_suite::{Job, root};
+
+#[test]
+fn every_function_refuses_each_kind_of_bad_argument() {
+    let source = bad_arguments::program(&Bodies::find(Path::new(bodies::DIRECTORY)));
+    fs::create_dir_all(root().join("target/generated")).unwrap();
+    fs::write(root().join("target/generated/every_function.c"), source).unwrap();
+    Job::new("../../target/generated/every_function").ranks(1).passes().is_quiet();
+}
 
 #[test]
 fn a_bad_argument_gives_its_class() {

@@ -1,0 +1,174 @@
+//! Writes a C test that calls every function with each kind of bad argument, one at a time.
+//!
+//! `tests/c/errors/every_function.h` supplies the good values and the checks. An argument that the body checks, and not
+//! the generated code, is left to its chapter's tests.
+
+use std::fmt::Write;
+
+use crate::bodies::Bodies;
+use crate::kinds::Shape;
+use crate::signature::{CParameter, Signature};
+use crate::table::{self, Direction, Extent, Function, Parameter};
+
+/// An expression, and the class without `MPI_ERR_` that it must cause.
+type Mistake = (String, &'static str);
+
+pub fn program(bodies: &Bodies) -> String {
+    let mut text = String::from("#include \"errors/every_function.h\"\n");
+    let mut main = String::from("int main(void) {\n    set_up();\n");
+    for function in table::chapters().iter().flat_map(|chapter| &chapter.functions) {
+        if function.returns.is_some() || function.is("undeclared") {
+            continue;
+        }
+        for signature in function.signatures() {
+            let checks = checks(function, &signature, bodies.path(function).is_some());
+            writeln!(text, "static void check_{}(void) {{\n{checks}}}", signature.name).unwrap();
+            writeln!(main, "    check_{}();", signature.name).unwrap();
+        }
+    }
+    text + &main + "    return finish();\n}\n"
+}
+
+fn checks(function: &Function, signature: &Signature, has_body: bool) -> String {
+    let tool = function.name.starts_with("T_");
+    let good: Vec<_> = signature.parameters.iter().map(|c| good_value(function, c)).collect();
+    if !has_body {
+        let call = format!("MPI_{}({})", signature.name, good.join(", "));
+        return match tool {
+            true => format!("    CHECK_EQ({call}, MPI_T_ERR_NOT_SUPPORTED);\n"),
+            false => format!(
+                "    refused({call}, MPI_ERR_UNSUPPORTED_OPERATION, \"MPI_{}\", \"\");\n",
+                signature.name
+            ),
+        };
+    }
+    // An object whose constructor has no body cannot be had.
+    let needs = |name: &&str| good.iter().any(|value| value.ends_with(&format!("good_{name}")));
+    let mut text = String::new();
+    for name in ["File", "Group", "Session", "Win"].into_iter().filter(needs) {
+        writeln!(text, "    if (good_{name} == MPI_{}_NULL) return;", name.to_uppercase()).unwrap();
+    }
+    for (place, c) in signature.parameters.iter().enumerate() {
+        let mistakes = match owner(function, c) {
+            Some(parameter) => mistakes(parameter, c),
+            None if c.name == "request" => vec![("NULL".into(), "ARG")],
+            None => vec![(wild(&c.c_type), "INFO")],
+        };
+        for (bad, class) in mistakes {
+            let mut arguments = good.clone();
+            arguments[place] = bad;
+            let call = format!("MPI_{}({})", signature.name, arguments.join(", "));
+            match tool {
+                true => writeln!(text, "    CHECK_EQ({call}, MPI_T_ERR_INVALID);"),
+                false => writeln!(
+                    text,
+                    "    refused({call}, MPI_ERR_{class}, \"MPI_{}\", \"{}\");",
+                    signature.name, c.name
+                ),
+            }
+            .unwrap();
+        }
+    }
+    text
+}
+
+/// `None` for a parameter that a collective's form adds.
+fn owner<'a>(function: &'a Function, c: &CParameter) -> Option<&'a Parameter> {
+    function.parameters.iter().find(|parameter| parameter.names.contains(&c.name))
+}
+
+fn good_value(function: &Function, c: &CParameter) -> String {
+    let parameter = owner(function, c);
+    let is_output = parameter.is_none_or(|parameter| parameter.direction == Direction::Out);
+    match (handle_name(c.base_type()), c.is_pointer()) {
+        (Some(name), false) => format!("good_{name}"),
+        (Some(name), true) if !is_output => format!("&good_{name}"),
+        (None, true) if c.c_type == "const char *" => "\"text\"".into(),
+        (_, true) => "ZEROS".into(),
+        // With one item, an array and a buffer may not be null.
+        (None, false)
+            if parameter.is_some_and(|p| p.kind.shape != Shape::Ranked) && !c.c_type.contains("_T_") =>
+        {
+            "1".into()
+        }
+        (None, false) => "0".into(),
+    }
+}
+
+fn mistakes(parameter: &Parameter, c: &CParameter) -> Vec<Mistake> {
+    if parameter.later || parameter.optional || parameter.extent == Extent::OpenArray {
+        return vec![];
+    }
+    let kind = parameter.kind;
+    let one = |value: &str, class| vec![(value.to_string(), class)];
+    if c.is_pointer() {
+        let may_be_null = ["buffer", "callback", "arguments"].contains(&kind.input)
+            || kind.shape == Shape::Ignored
+            || kind.name == "string_and_room"
+            || kind.name == "room_and_string" && c.base_type() == "char"
+            || kind.input == "address" && parameter.direction == Direction::In
+            || kind.shape == Shape::Status && parameter.direction == Direction::Out;
+        return match handle_mistakes(parameter, c) {
+            _ if may_be_null => vec![],
+            _ if kind.input == "data" => one("NULL", "BUFFER"),
+            _ if parameter.direction == Direction::Out => one("NULL", "ARG"),
+            handles => {
+                let pointers =
+                    handles.into_iter().map(|(bad, class)| (format!("&({}){{{bad}}}", c.base_type()), class));
+                pointers.chain(one("NULL", "ARG")).collect()
+            }
+        };
+    }
+    if handle_name(&c.c_type).is_some() {
+        return handle_mistakes(parameter, c);
+    }
+    match (kind.input, parameter.names.iter().position(|name| *name == c.name)) {
+        ("count" | "data", _) | ("target", Some(2)) => one("-1", "COUNT"),
+        ("natural" | "arguments", _) => one("-1", "ARG"),
+        ("dimension", _) => one("-1", "DIMS"),
+        ("size", _) => one("-1", "SIZE"),
+        ("disp_unit", _) => one("0", "DISP"),
+        ("tag" | "any_tag", _) => one("-77", "TAG"),
+        ("root", _) => [one("1", "ROOT"), one("MPI_ROOT", "ROOT")].concat(),
+        ("rank" | "dest" | "source", _) | ("target", Some(0)) => {
+            [one("1", "RANK"), one("-77", "RANK")].concat()
+        }
+        _ => vec![],
+    }
+}
+
+fn handle_mistakes(parameter: &Parameter, c: &CParameter) -> Vec<Mistake> {
+    let Some(name) = handle_name(c.base_type()) else { return vec![] };
+    let class = HANDLES.iter().find(|handle| handle.0 == name).map_or("", |handle| handle.1);
+    let mut values = vec![wild(c.base_type())];
+    if !["hints", "request"].contains(&parameter.kind.input) {
+        values.push(format!("MPI_{}_NULL", name.to_uppercase()));
+    }
+    if ["committed", "data", "target"].contains(&parameter.kind.input) {
+        values.push("uncommitted".into());
+    }
+    values.into_iter().map(|value| (value, class)).collect()
+}
+
+fn wild(c_type: &str) -> String {
+    format!("({c_type})0x3bad0bad")
+}
+
+fn handle_name(c_type: &str) -> Option<&str> {
+    c_type.strip_prefix("MPI_").filter(|name| HANDLES.iter().any(|handle| handle.0 == *name))
+}
+
+/// Each handle type, and the class for a bad one.
+const HANDLES: &[(&str, &str)] = &[
+    ("Comm", "COMM"),
+    ("Datatype", "TYPE"),
+    ("Errhandler", "ERRHANDLER"),
+    ("File", "FILE"),
+    ("Group", "GROUP"),
+    ("Info", "INFO"),
+    ("Message", "REQUEST"),
+    ("Op", "OP"),
+    ("Request", "REQUEST"),
+    ("Session", "SESSION"),
+    ("Win", "WIN"),
+];
