@@ -3,7 +3,7 @@
 use crate::{Basic, Constructor, Counts, Datatype, Error};
 
 /// The arguments of `selected_real_kind` or `selected_int_kind`. `None` is `MPI_UNDEFINED`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum F90 {
     Real { precision: Option<i32>, range: Option<i32> },
     Complex { precision: Option<i32>, range: Option<i32> },
@@ -15,7 +15,6 @@ pub enum TypeClass {
     Integer,
     Real,
     Complex,
-    Logical,
 }
 
 /// Decimal precision, decimal exponent range, and the real and complex types.
@@ -57,7 +56,6 @@ impl TypeClass {
             Self::Integer => &[Integer1, Integer2, Integer4, Integer8, Integer16],
             Self::Real => &[Real2, Real4, Real8, Real16],
             Self::Complex => &[Complex4, Complex8, Complex16, Complex32],
-            Self::Logical => &[Logical1, Logical2, Logical4, Logical8, Logical16],
         };
         sized.iter().copied().find(|basic| basic.size() == size)
     }

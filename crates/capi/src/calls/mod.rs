@@ -16,3 +16,5 @@ pub mod environment;
 pub mod errors;
 
 pub mod info;
+
+pub mod operations;

@@ -1,13 +1,16 @@
 //! Datatypes.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ferry_datatype::{Basic, Datatype};
+use ferry_datatype::{Basic, Constructor, Datatype, F90};
 
-use super::Object;
 use super::object::kind;
+use super::{Held, Object, lock};
 use crate::abi;
+use crate::error::Result;
 
 pub struct Type {
     pub layout: Datatype,
@@ -33,6 +36,35 @@ kind!(Type, "datatype", 3, DATATYPE_NULL, ERR_TYPE, {
 impl Type {
     pub fn new(layout: Datatype) -> Type {
         Type { layout, committed: false.into() }
+    }
+
+    /// The predefined object, if this ABI has a handle for it.
+    pub fn named(basic: Basic) -> Option<Held<Type>> {
+        let &(handle, _) = abi::DATATYPES.iter().find(|(_, name)| *name == basic.name())?;
+        Some(Object::predefined(handle))
+    }
+
+    /// The program never frees these, so equal arguments share one object.
+    pub fn f90(kind: F90) -> Result<Held<Type>> {
+        static MADE: Mutex<BTreeMap<F90, Held<Type>>> = Mutex::new(BTreeMap::new());
+        let mut made = lock(&MADE);
+        if let Some(object) = made.get(&kind) {
+            return Ok(object.clone());
+        }
+        let object = Object::create(Type { layout: Datatype::f90(kind)?, committed: true.into() })?;
+        made.insert(kind, object.clone());
+        Ok(object)
+    }
+
+    /// An object to give to the program: the predefined one, or else a new one that is committed.
+    pub fn object_for(layout: &Datatype) -> Result<Held<Type>> {
+        if let Some(Constructor::F90 { kind, .. }) = layout.constructor() {
+            return Type::f90(*kind);
+        }
+        match layout.as_predefined().and_then(Type::named) {
+            Some(named) => Ok(named),
+            None => Object::create(Type { layout: layout.clone(), committed: true.into() }),
+        }
     }
 
     #[inline]

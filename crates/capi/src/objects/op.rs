@@ -1,11 +1,13 @@
 //! Reduction operations.
 
-use ferry_datatype::Operation;
+use ferry_collective::Reducer;
+use ferry_datatype::{Kernel, Operation};
 
-use super::Object;
 use super::object::kind;
-use crate::abi;
+use super::{Held, Object, Type};
 use crate::args::Callback;
+use crate::error::Result;
+use crate::{abi, fail};
 
 pub enum Op {
     Predefined(Operation),
@@ -35,3 +37,43 @@ kind!(Op, "reduction operation", 6, OP_NULL, ERR_OP, {
         }
     }
 });
+
+impl Op {
+    /// The operation as a reduction on `datatype`. Both handles may be freed while it is in use.
+    #[inline]
+    pub fn reducer(&self, datatype: &Object<Type>) -> Result<Reducer> {
+        match *self {
+            Op::Predefined(operation @ (Operation::Replace | Operation::NoOp)) => {
+                fail!(ERR_OP, "op is {}, which only one-sided calls take", operation.name())
+            }
+            Op::Predefined(operation) => Ok(Reducer::predefined(Kernel::find(operation, &datatype.layout)?)),
+            Op::User { function, commutes } => Ok(user_reducer(function, commutes, datatype)),
+        }
+    }
+}
+
+fn user_reducer(function: Callback, commutes: bool, datatype: &Object<Type>) -> Reducer {
+    let lent = Lent::new(datatype);
+    Reducer::user(datatype.layout.clone(), commutes, move |input, inout, count| {
+        // SAFETY: a reducer passes buffers of `count` items, few enough for an `int`.
+        unsafe { function.reduce(input, inout, count, lent.0.handle()) }
+    })
+}
+
+/// A copy of a datatype's handle, which keeps it valid for a user's function even if the program frees its own.
+struct Lent(Held<Type>);
+
+impl Lent {
+    fn new(datatype: &Object<Type>) -> Lent {
+        if !datatype.is_predefined() {
+            datatype.export();
+        }
+        Lent(datatype.hold())
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        Object::free(self.0.clone());
+    }
+}
