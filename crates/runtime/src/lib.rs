@@ -1,5 +1,22 @@
-//! Internal to Ferry: no stable interface.
+//! MPI's semantics, for every language front: progress, requests, communicators and what is built on them.
+//!
+//! Internal to Ferry: no stable interface. A [`Runtime`] is a value with no globals, and any thread may call
+//! anything. Ranks and tags are taken to be in range: the fronts check them.
 
+mod buffered;
+mod channel;
+mod comm;
 mod error;
+mod group;
+mod progress;
+mod request;
+mod runtime;
 
+pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
+pub use channel::{Channel, MAX_TAG, Message, Mode};
+pub use comm::{Comm, MessageLimits};
 pub use error::{Error, ErrorClass, Result};
+pub use ferry_protocol::PeerId;
+pub use group::Group;
+pub use request::{Completing, Finished, Request, Runner, Source, Standing, Status};
+pub use runtime::Runtime;

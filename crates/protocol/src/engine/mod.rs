@@ -209,9 +209,14 @@ impl<L: Link> Engine<L> {
         self.state.finished.pop()
     }
 
-    #[inline]
-    pub fn fault(&self) -> Option<&Fault> {
-        self.state.fault.as_ref()
+    pub fn take_fault(&mut self) -> Option<Fault> {
+        self.state.fault.take()
+    }
+
+    /// Whether either of the two above would give something.
+    #[inline(always)]
+    pub fn has_news(&self) -> bool {
+        !self.state.finished.is_empty() || self.state.fault.is_some()
     }
 
     /// The limits in force for a peer.
@@ -224,9 +229,9 @@ impl<L: Link> Engine<L> {
         self.state.peers.iter().filter(|(_, peer)| peer.is_awaited()).map(|(id, _)| id)
     }
 
-    /// Whether every send has ended, and nothing waits for the link.
-    pub fn is_drained(&self) -> bool {
-        self.state.busy.is_empty() && self.state.sends.iter().all(|(_, send)| send.outcome().is_some())
+    /// Whether something waits for room in the link.
+    pub fn has_output(&self) -> bool {
+        !self.state.busy.is_empty()
     }
 
     /// The bytes of the budget that unexpected messages hold now.

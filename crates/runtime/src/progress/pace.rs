@@ -1,0 +1,135 @@
+//! Learns from what happens to a rank whether its processor is wanted by others.
+//!
+//! Threads update it without a lock: a lost update only makes one wait a little less well judged.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
+
+pub(crate) struct Pace {
+    /// The ranks alone outnumber their processors.
+    crowded: bool,
+    /// How often yields have lately let another thread run.
+    shared: Score,
+    /// How often they have lately cost a whole time slice.
+    hogged: Score,
+    origin: Instant,
+    /// Microseconds after `origin`.
+    hogged_until: AtomicU64,
+    /// Calls of a polling loop in a row that found nothing.
+    pub empty_tests: AtomicU32,
+}
+
+/// What a wait does once spinning has not ended it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Company {
+    /// Nothing else wants the processor.
+    Alone,
+    /// Others take short turns on it, as ranks that wait for each other do. Yielding is cheapest.
+    Sharing,
+    /// Others keep it for whole time slices, or a quota has run out. Only a sleeper gets it back promptly.
+    Hogs,
+}
+
+/// A yield that found nothing else to run is well under this; a switch there and back is over it.
+const SWITCHED: Duration = Duration::from_micros(3);
+const WHOLE_SLICE: Duration = Duration::from_micros(700);
+/// Finding out whether the hogs have gone costs a few slices, so it is done only this often.
+const HOG_MEMORY: Duration = Duration::from_millis(100);
+
+/// Rises quickly and falls slowly. One interrupt is not enough to make it high.
+#[derive(Default)]
+struct Score(AtomicU32);
+
+impl Pace {
+    pub fn new(crowded: bool) -> Self {
+        let (shared, hogged, hogged_until, empty_tests) = Default::default();
+        Self { crowded, shared, hogged, origin: Instant::now(), hogged_until, empty_tests }
+    }
+
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
+    /// Whether spinning would keep another thread from running.
+    #[inline(always)]
+    pub fn is_contended(&self) -> bool {
+        self.crowded || self.shared.is_high()
+    }
+
+    pub fn company(&self, now: Instant) -> Company {
+        if self.micros(now) < self.hogged_until.load(Relaxed) {
+            Company::Hogs
+        } else if self.is_contended() {
+            Company::Sharing
+        } else {
+            Company::Alone
+        }
+    }
+
+    /// Gives the processor up, and learns from how long it was gone.
+    pub fn yield_now(&self, before: Instant) {
+        std::thread::yield_now();
+        self.observe(before, Instant::now());
+    }
+
+    fn observe(&self, before: Instant, after: Instant) {
+        self.shared.record(after - before > SWITCHED);
+        self.hogged.record(after - before > WHOLE_SLICE);
+        if self.hogged.is_high() {
+            self.hogged_until.store(self.micros(after + HOG_MEMORY), Relaxed);
+            // Whether or not the hogs share the processor fairly, a short spin is then worth having.
+            self.hogged.0.store(Score::HIGH - Score::RISE, Relaxed);
+            self.shared.0.store(0, Relaxed);
+        }
+    }
+
+    fn micros(&self, at: Instant) -> u64 {
+        (at - self.origin).as_micros() as u64
+    }
+}
+
+impl Score {
+    const RISE: u32 = 8;
+    const HIGH: u32 = 20;
+    const MOST: u32 = 40;
+
+    fn record(&self, happened: bool) {
+        let score = self.0.load(Relaxed);
+        self.0.store(
+            if happened { Self::MOST.min(score + Self::RISE) } else { score.saturating_sub(1) },
+            Relaxed,
+        );
+    }
+
+    #[inline(always)]
+    fn is_high(&self) -> bool {
+        self.0.load(Relaxed) >= Self::HIGH
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn company_follows_what_yields_have_cost() {
+        let pace = Pace::new(false);
+        let mut now = pace.origin;
+        let mut after = |yields: usize, nanos: u64| {
+            for _ in 0..yields {
+                let before = now;
+                now += Duration::from_nanos(nanos);
+                pace.observe(before, now);
+            }
+            pace.company(now)
+        };
+        assert_eq!(after(1, 4_000_000), Company::Alone, "one hiccup proves nothing");
+        assert_eq!(after(50, 400), Company::Alone);
+        assert_eq!(after(3, 10_000), Company::Sharing);
+        assert_eq!(after(50, 400), Company::Alone);
+        assert_eq!(after(3, 3_000_000), Company::Hogs);
+        assert_eq!(after(300_000, 400), Company::Alone);
+    }
+}

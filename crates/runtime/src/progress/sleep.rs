@@ -1,0 +1,115 @@
+//! The one place where a rank sleeps.
+//!
+//! The first application thread to sleep watches the descriptors, and any others are parked behind it. All of
+//! them wake whenever it does, so one of them always takes the watch over.
+
+use std::os::fd::BorrowedFd;
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use ferry_transport::{Host, Sleeper};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::State;
+use crate::Runtime;
+
+#[derive(Default)]
+pub(super) struct Sleepers {
+    /// Application threads that have asked to be rung.
+    armed: usize,
+    watch: Watch,
+    parked: Vec<Thread>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Watch {
+    #[default]
+    Vacant,
+    Asleep,
+    Rung,
+}
+
+/// A sender has no fence, so it can miss a sleeper's flag just as it goes up. This bounds what that costs.
+pub(super) const FIRST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(250);
+/// A reader wakes only the writers whose packets it takes, which one that found an inbox full may not be.
+const LONGEST_NAP_WITH_OUTPUT: Duration = Duration::from_millis(8);
+
+impl Sleepers {
+    #[inline(always)]
+    pub fn any(&self) -> bool {
+        self.watch == Watch::Asleep || !self.parked.is_empty()
+    }
+
+    pub fn wake(&mut self, host: &Host) {
+        if self.watch == Watch::Asleep {
+            self.watch = Watch::Rung;
+            host.ring_own(Sleeper::Application);
+        }
+        self.parked.drain(..).for_each(|thread| thread.unpark());
+    }
+}
+
+impl Runtime {
+    /// Asks to be woken, and gives the epoch. The caller looks for work once more, then naps.
+    pub(super) fn arm(&self, already_armed: bool) -> u32 {
+        let mut state = self.lock();
+        state.sleepers.armed += usize::from(!already_armed);
+        self.arm_as(Sleeper::Application, &mut state);
+        state.epoch
+    }
+
+    pub(super) fn arm_as(&self, sleeper: Sleeper, state: &mut State) {
+        self.host().arm(sleeper, state.engine.has_output());
+        state.nudge_stalled();
+    }
+
+    pub(super) fn disarm(&self) {
+        let mut state = self.lock();
+        state.sleepers.armed -= 1;
+        if state.sleepers.armed == 0 {
+            self.host().disarm(Sleeper::Application);
+        }
+    }
+
+    /// Sleeps for up to `length`, unless something has changed since `epoch`. Gives the next nap's length.
+    pub(super) fn nap(&self, epoch: u32, length: Duration) -> Duration {
+        let mut state = self.lock();
+        if state.epoch != epoch {
+            return FIRST_NAP;
+        }
+        let longer = longer_nap(length, &state);
+        if state.sleepers.watch != Watch::Vacant {
+            state.sleepers.parked.push(thread::current());
+            drop(state);
+            thread::park_timeout(LONGEST_NAP);
+            return length;
+        }
+        state.sleepers.watch = Watch::Asleep;
+        drop(state);
+        let rung = self.watch(Sleeper::Application, length);
+        let mut state = self.lock();
+        state.sleepers.watch = Watch::Vacant;
+        self.stir(&mut state);
+        if rung { FIRST_NAP } else { longer }
+    }
+
+    /// Tells whether it was woken before `length` had passed.
+    pub(super) fn watch(&self, sleeper: Sleeper, length: Duration) -> bool {
+        let rung = is_readable_within(self.host().bell(sleeper), length);
+        if rung {
+            self.host().silence(sleeper);
+        }
+        rung
+    }
+}
+
+pub(super) fn longer_nap(length: Duration, state: &State) -> Duration {
+    (length * 4).min(if state.engine.has_output() { LONGEST_NAP_WITH_OUTPUT } else { LONGEST_NAP })
+}
+
+/// A signal ends the nap early, like a ring.
+fn is_readable_within(descriptor: BorrowedFd<'_>, length: Duration) -> bool {
+    let timeout = Timespec::try_from(length).expect("a short nap");
+    rustix::event::poll(&mut [PollFd::from_borrowed_fd(descriptor, PollFlags::IN)], Some(&timeout)) != Ok(0)
+}

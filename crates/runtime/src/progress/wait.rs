@@ -1,0 +1,231 @@
+//! Waiting: spin briefly, yield where the processor is wanted, and then sleep.
+
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use super::State;
+use super::pace::Company;
+use super::sleep::FIRST_NAP;
+use crate::Runtime;
+use crate::request::Runner;
+
+/// Empty looks between readings of the clock: a microsecond or two.
+const LOOKS: u32 = 64;
+/// Spinning ends here. The yields that follow add little to so long a wait, and show who else wants to run.
+const SPIN: Duration = Duration::from_micros(30);
+/// A peer that has not answered by now is probably outside MPI.
+const NUDGE_AFTER: Duration = Duration::from_micros(100);
+/// Waking takes some 50 µs, which is then a small share of the wait.
+const SLEEP_AFTER: Duration = Duration::from_millis(2);
+
+/// A polling loop yields, and nudges its peers, once in so many empty calls.
+const TESTS_A_YIELD: u32 = 256;
+const CONTENDED_TESTS_A_YIELD: u32 = 4;
+
+/// One wait's way from spinning to sleeping. Anything that moves starts it again.
+struct Patience<'a> {
+    runtime: &'a Runtime,
+    looks: u32,
+    /// Set once spinning has not been enough.
+    long: Option<LongWait>,
+}
+
+struct LongWait {
+    idle_since: Instant,
+    steps: u32,
+    nudged: bool,
+    /// Whether other ranks can see that this one is looking for work.
+    announced: bool,
+    stage: Stage,
+    nap: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Awake,
+    Armed { epoch: u32 },
+    Napped,
+}
+
+impl Runtime {
+    /// Makes progress until `done` gives something. It is called with no lock held.
+    #[inline(always)]
+    pub fn wait_until<T>(&self, mut done: impl FnMut() -> Option<T>) -> T {
+        let (mut patience, mut moved) = (Patience::new(self), true);
+        loop {
+            if let Some(result) = done() {
+                return result;
+            }
+            patience.pause(moved);
+            moved = self.progress();
+        }
+    }
+
+    /// Drives a future to its end on this thread, with no allocation.
+    #[inline(always)]
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        let (mut future, mut context) = (pin!(future), Context::from_waker(&self.shared.polling_waker));
+        self.wait_until(|| match future.as_mut().poll(&mut context) {
+            Poll::Ready(result) => Some(result),
+            Poll::Pending => None,
+        })
+    }
+
+    /// Waits for something that no request stands for, such as a word in shared memory. Whoever makes it true
+    /// then calls [`wake`](Self::wake) for this rank. Only this runtime's own drivers may poll the future.
+    #[inline(always)]
+    pub fn until(&self, mut holds: impl FnMut() -> bool) -> impl Future<Output = ()> {
+        std::future::poll_fn(move |context| {
+            if holds() {
+                self.shared.steps.beat();
+                return Poll::Ready(());
+            }
+            if !self.is_polling(context) {
+                context.waker().wake_by_ref();
+            }
+            Poll::Pending
+        })
+    }
+
+    /// One turn of a caller's own polling loop: progress, unless `done` already gives something.
+    #[inline(always)]
+    pub fn test<T>(&self, mut done: impl FnMut() -> Option<T>) -> Option<T> {
+        done().or_else(|| {
+            if self.progress() {
+                self.shared.pace.empty_tests.store(0, Relaxed);
+                return done();
+            }
+            done().or_else(|| self.note_empty_test())
+        })
+    }
+
+    /// Whether the future is polled over and over anyway, and so needs no waking.
+    #[inline(always)]
+    pub(crate) fn is_polling(&self, context: &Context<'_>) -> bool {
+        context.waker().will_wake(&self.shared.polling_waker)
+    }
+
+    /// Like [`wait_until`](Self::wait_until), with one turn of the lock for both progress and the question.
+    #[inline(always)]
+    pub(crate) fn wait_locked<T>(&self, mut done: impl FnMut(&mut State) -> Option<T>) -> T {
+        let mut patience = Patience::new(self);
+        loop {
+            self.shared.attention.beat();
+            let mut state = self.lock();
+            let moved = self.advance(&mut state);
+            if let Some(result) = done(&mut state) {
+                return result;
+            }
+            drop(state);
+            self.run_ready_tasks(Runner::Application);
+            patience.pause(moved);
+        }
+    }
+
+    fn note_empty_test<T>(&self) -> Option<T> {
+        let pace = &self.shared.pace;
+        let count = pace.empty_tests.load(Relaxed).wrapping_add(1);
+        pace.empty_tests.store(count, Relaxed);
+        if count.is_multiple_of(if pace.is_contended() { CONTENDED_TESTS_A_YIELD } else { TESTS_A_YIELD }) {
+            let now = Instant::now();
+            if pace.company(now) != Company::Hogs {
+                pace.yield_now(now);
+            }
+        }
+        if count.is_multiple_of(16 * TESTS_A_YIELD) {
+            self.lock().nudge_stalled();
+        }
+        None
+    }
+}
+
+impl<'a> Patience<'a> {
+    #[inline(always)]
+    fn new(runtime: &'a Runtime) -> Self {
+        Self { runtime, looks: 0, long: None }
+    }
+
+    /// Call it after each look that did not end the wait.
+    #[inline(always)]
+    fn pause(&mut self, moved: bool) {
+        if moved {
+            self.looks = 0;
+            return self.restart();
+        }
+        self.looks += 1;
+        if self.looks < LOOKS && !self.runtime.shared.pace.is_contended() {
+            return std::hint::spin_loop();
+        }
+        self.pause_long();
+    }
+
+    #[inline(always)]
+    fn restart(&mut self) {
+        if let Some(long) = self.long.take() {
+            long.end(self.runtime);
+        }
+    }
+
+    #[inline(never)]
+    fn pause_long(&mut self) {
+        let (runtime, now) = (self.runtime, Instant::now());
+        let (pace, steps) = (&runtime.shared.pace, runtime.shared.steps.read());
+        if self.long.as_ref().is_some_and(|long| long.steps != steps) {
+            self.restart();
+        }
+        let long = self.long.get_or_insert_with(|| LongWait::new(now, steps));
+        let (idle, company) = (now - long.idle_since, pace.company(now));
+        if idle < SPIN && !pace.is_contended() {
+            self.looks = 0;
+            return;
+        }
+        if !std::mem::replace(&mut long.announced, true) {
+            runtime.host().enter_wait();
+        }
+        if idle >= SLEEP_AFTER || company == Company::Hogs || long.stage != Stage::Awake {
+            return long.sleep(runtime);
+        }
+        // Where ranks take turns, a silent peer is more likely waiting for its turn than computing.
+        if idle >= NUDGE_AFTER && company == Company::Alone && !std::mem::replace(&mut long.nudged, true) {
+            runtime.lock().nudge_stalled();
+            return;
+        }
+        pace.yield_now(now);
+    }
+}
+
+impl Drop for Patience<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.restart();
+    }
+}
+
+impl LongWait {
+    fn new(idle_since: Instant, steps: u32) -> Self {
+        Self { idle_since, steps, nudged: false, announced: false, stage: Stage::Awake, nap: FIRST_NAP }
+    }
+
+    /// Arms and naps by turns, so that the caller's own look for work always comes in between.
+    fn sleep(&mut self, runtime: &Runtime) {
+        self.stage = match self.stage {
+            Stage::Armed { epoch } => {
+                self.nap = runtime.nap(epoch, self.nap);
+                Stage::Napped
+            }
+            stage => Stage::Armed { epoch: runtime.arm(stage == Stage::Napped) },
+        };
+    }
+
+    #[inline(never)]
+    fn end(self, runtime: &Runtime) {
+        if self.stage != Stage::Awake {
+            runtime.disarm();
+        }
+        if self.announced {
+            runtime.host().leave_wait();
+        }
+    }
+}

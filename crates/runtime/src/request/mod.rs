@@ -1,0 +1,226 @@
+//! Requests: one small id for anything that is under way, and the ways of seeing it end.
+
+mod completing;
+mod persistent;
+mod status;
+mod task;
+
+pub use completing::Completing;
+use ferry_protocol::Op;
+use persistent::Persistent;
+pub use status::{Finished, Source, Status};
+pub(crate) use task::ReadyTasks;
+pub use task::Runner;
+use task::Task;
+
+use crate::progress::State;
+use crate::{Error, ErrorClass, Result, Runtime};
+
+/// Checked on every use, so any bits are harmless. An id is reused once its request has been collected or freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Request(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Persistent, and not started.
+    Inactive,
+    Pending,
+    Finished,
+}
+
+pub(crate) enum Entry {
+    Task(Task),
+    Persistent(Persistent),
+}
+
+/// A request's low bits, and what the rest index.
+#[derive(Clone, Copy)]
+enum Kind {
+    Sent,
+    NoPeer,
+    Op(Op),
+    Entry(u32),
+    Invalid,
+}
+
+const KIND_BITS: u32 = 2;
+const SEND: u32 = 1;
+const RECEIVE: u32 = 2;
+const ENTRY: u32 = 3;
+
+impl Request {
+    /// A send that was over before its call returned. All such sends share it.
+    pub const SENT: Self = Self(0);
+    /// A send or receive whose peer is `MPI_PROC_NULL`.
+    pub const NO_PEER: Self = Self(1 << KIND_BITS);
+
+    /// Every request's bits are below this, which leaves an ABI room to tag them.
+    pub const LIMIT: u32 = 1 << 28;
+
+    #[inline(always)]
+    pub fn to_bits(self) -> u32 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+
+    #[inline(always)]
+    fn new(kind: u32, index: u32) -> Self {
+        assert!(index < Self::LIMIT >> KIND_BITS, "more than 2^26 requests of one kind are outstanding");
+        Self(index << KIND_BITS | kind)
+    }
+
+    #[inline(always)]
+    fn kind(self) -> Kind {
+        match (self.0 & ENTRY, self.0 >> KIND_BITS) {
+            (SEND, index) => Kind::Op(Op::Send(index)),
+            (RECEIVE, index) => Kind::Op(Op::Receive(index)),
+            (ENTRY, index) => Kind::Entry(index),
+            (_, 0) => Kind::Sent,
+            (_, 1) => Kind::NoPeer,
+            _ => Kind::Invalid,
+        }
+    }
+}
+
+impl From<Op> for Request {
+    #[inline(always)]
+    fn from(op: Op) -> Self {
+        match op {
+            Op::Send(index) => Self::new(SEND, index),
+            Op::Receive(index) => Self::new(RECEIVE, index),
+        }
+    }
+}
+
+/// Each of these fails only for a request that does not exist. An operation's own error is in [`Finished`].
+impl Runtime {
+    /// Makes no progress. Use it within [`test`](Self::test) or [`wait_until`](Self::wait_until).
+    #[inline]
+    pub fn standing(&self, request: Request) -> Result<Standing> {
+        if request == Request::SENT { Ok(Standing::Finished) } else { self.lock().standing(request) }
+    }
+
+    /// Waits, and then frees the request, or leaves it inactive if it is persistent.
+    #[inline]
+    pub fn wait(&self, request: Request) -> Result<Finished> {
+        match self.collect(request)? {
+            Some(finished) => Ok(finished),
+            None => self.wait_locked(|state| state.collect(request).transpose()),
+        }
+    }
+
+    /// Like [`wait`](Self::wait) if the request has ended or is inactive. Makes no progress.
+    #[inline(always)]
+    pub fn collect(&self, request: Request) -> Result<Option<Finished>> {
+        if request == Request::SENT { Ok(Some(Finished::EMPTY)) } else { self.lock().collect(request) }
+    }
+
+    /// Like [`collect`](Self::collect), but leaves the request as it is.
+    pub fn peek(&self, request: Request) -> Result<Option<Finished>> {
+        self.lock().peek(request)
+    }
+
+    /// Gives a request up. Its operation goes on.
+    pub fn free(&self, request: Request) -> Result<()> {
+        // What an entry owns may call back into the runtime as it is dropped, so the lock goes first.
+        let entry = self.lock().free(request)?;
+        drop(entry);
+        Ok(())
+    }
+
+    /// Asks for a send or receive to be withdrawn. It still has to be waited for; its status tells the result.
+    pub fn cancel(&self, request: Request) -> Result<()> {
+        let mut state = self.lock();
+        if let Some(Kind::Op(op)) = state.active(request)?.map(Request::kind) {
+            state.engine.cancel(op);
+            self.stir(&mut state);
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    /// The request that does the work: itself, or a persistent one's current run, if it has one.
+    fn active(&self, request: Request) -> Result<Option<Request>> {
+        match request.kind() {
+            Kind::Sent | Kind::NoPeer => Ok(Some(request)),
+            Kind::Op(op) => self.engine.context(op).map(|_| Some(request)).ok_or_else(no_such_request),
+            Kind::Entry(index) => match self.entries.get(index) {
+                Some(Entry::Task(task)) if !task.is_freed() => Ok(Some(request)),
+                Some(Entry::Persistent(persistent)) => Ok(persistent.run),
+                _ => Err(no_such_request()),
+            },
+            Kind::Invalid => Err(no_such_request()),
+        }
+    }
+
+    fn standing(&self, request: Request) -> Result<Standing> {
+        let Some(active) = self.active(request)? else { return Ok(Standing::Inactive) };
+        let has_ended = match active.kind() {
+            Kind::Op(op) => self.engine.outcome(op).is_some(),
+            Kind::Entry(index) => self.task(index).finished().is_some(),
+            _ => true,
+        };
+        Ok(if has_ended { Standing::Finished } else { Standing::Pending })
+    }
+
+    fn peek(&self, request: Request) -> Result<Option<Finished>> {
+        let finished = match self.active(request)?.map(Request::kind) {
+            Some(Kind::Op(op)) => self.finished_op(op)?,
+            Some(Kind::Entry(index)) => self.task(index).finished().cloned(),
+            Some(Kind::NoPeer) => Some(Finished::NO_PEER),
+            _ => Some(Finished::EMPTY),
+        };
+        let persistent = self.persistent(request).is_some();
+        Ok(finished.map(|finished| Finished { persistent, ..finished }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn collect(&mut self, request: Request) -> Result<Option<Finished>> {
+        let Kind::Op(op) = request.kind() else { return self.collect_other(request) };
+        Ok(self.finished_op(op)?.inspect(|_| self.engine.release(op)))
+    }
+
+    #[inline(never)]
+    fn collect_other(&mut self, request: Request) -> Result<Option<Finished>> {
+        let Some(finished) = self.peek(request)? else { return Ok(None) };
+        let spent = if finished.persistent { self.end_run(request) } else { Some(request) };
+        // A task that has ended owns nothing of its caller's.
+        spent.map(|spent| self.free(spent)).transpose()?;
+        Ok(Some(finished))
+    }
+
+    #[inline(always)]
+    fn finished_op(&self, op: Op) -> Result<Option<Finished>> {
+        let context = self.engine.context(op).ok_or_else(no_such_request)?;
+        Ok(self.engine.outcome(op).map(|outcome| Finished::new(outcome, context)))
+    }
+
+    fn free(&mut self, request: Request) -> Result<Option<Entry>> {
+        let active = self.active(request)?;
+        if let Some(active) = active {
+            self.wakers.remove(&active);
+            match active.kind() {
+                Kind::Op(op) => self.engine.release(op),
+                Kind::Entry(index) => self.free_task(index),
+                _ => {}
+            }
+        }
+        Ok(match request.kind() {
+            Kind::Entry(index) if active != Some(request) => self.entries.remove(index),
+            _ => None,
+        })
+    }
+}
+
+#[cold]
+fn no_such_request() -> Error {
+    Error::new(
+        ErrorClass::Request,
+        "no such request is outstanding; it may have been completed or freed already",
+    )
+}

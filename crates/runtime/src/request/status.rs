@@ -1,0 +1,94 @@
+//! What is known of an operation once it has ended.
+
+use ferry_protocol::{Arrival, Outcome};
+
+use crate::{Error, ErrorClass, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    pub source: Source,
+    pub tag: Option<u32>,
+    /// The bytes that were stored, or that a probed message has.
+    pub len: usize,
+    /// What the sender gave [`Channel::with_fingerprint`](crate::Channel::with_fingerprint), or zero.
+    pub fingerprint: u32,
+    pub cancelled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Nothing was received.
+    Any,
+    /// `MPI_PROC_NULL`.
+    NoPeer,
+    Rank(u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finished {
+    /// Filled in even where there is an error.
+    pub status: Status,
+    pub error: Option<Error>,
+    /// The context of the communicator or other object that an error belongs to.
+    pub context: u64,
+    /// Whether the request lives on, to be started again.
+    pub persistent: bool,
+}
+
+impl Status {
+    pub const EMPTY: Self = Self { source: Source::Any, tag: None, len: 0, fingerprint: 0, cancelled: false };
+    pub const NO_PEER: Self = Self { source: Source::NoPeer, ..Self::EMPTY };
+}
+
+impl From<Arrival> for Status {
+    #[inline(always)]
+    fn from(Arrival { source, tag, fingerprint, len }: Arrival) -> Self {
+        Self { source: Source::Rank(source), tag: Some(tag), len, fingerprint, cancelled: false }
+    }
+}
+
+impl Finished {
+    pub const EMPTY: Self = Self::plain(Status::EMPTY, 0);
+    pub const NO_PEER: Self = Self::plain(Status::NO_PEER, 0);
+
+    #[inline(always)]
+    pub fn into_result(self) -> Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+
+    #[inline(always)]
+    pub(crate) fn new(outcome: Outcome, context: u64) -> Self {
+        match outcome {
+            Outcome::Sent => Self::plain(Status::EMPTY, context),
+            Outcome::Cancelled => Self::plain(Status { cancelled: true, ..Status::EMPTY }, context),
+            Outcome::Received { arrival, stored } => Self {
+                status: Status { len: stored, ..arrival.into() },
+                error: (stored < arrival.len).then(|| truncated(arrival, stored)),
+                context,
+                persistent: false,
+            },
+        }
+    }
+
+    const fn plain(status: Status, context: u64) -> Self {
+        Self { status, error: None, context, persistent: false }
+    }
+}
+
+impl From<Result<Status>> for Finished {
+    fn from(result: Result<Status>) -> Self {
+        match result {
+            Ok(status) => Self::plain(status, 0),
+            Err(error) => Self { error: Some(error), ..Self::EMPTY },
+        }
+    }
+}
+
+#[cold]
+fn truncated(Arrival { source, tag, len, .. }: Arrival, room: usize) -> Error {
+    let message = format!(
+        "the message from rank {source} with tag {tag} has {len} bytes, and the receive has room for {room}; \
+         raise its count, or probe for the size first"
+    );
+    Error::new(ErrorClass::Truncate, message)
+}

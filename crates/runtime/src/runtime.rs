@@ -1,0 +1,166 @@
+//! One process's part in a job, from start-up to shut-down.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Wake, Waker};
+
+use ferry_bootstrap::{Bootstrap, proof};
+use ferry_protocol::{Engine, PeerId, opening_credit};
+use ferry_settings::{Settings, Transport};
+use ferry_transport::{Applicant, Host, Links, Sleeper};
+
+use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, prepare_bias};
+use crate::request::ReadyTasks;
+use crate::{Error, ErrorClass, Result};
+
+/// Cheap to clone. It is fastest on the thread that started it.
+#[derive(Clone)]
+pub struct Runtime {
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub state: BiasedLock<State>,
+    pub ready_tasks: Arc<ReadyTasks>,
+    /// Beats whenever an application thread looks for work.
+    pub attention: Pulse,
+    /// Beats whenever a future gets further by something other than a message.
+    pub steps: Pulse,
+    pub pace: Pace,
+    pub helper: Helper,
+    /// Given to futures that are polled in a loop.
+    pub polling_waker: Waker,
+    rank: PeerId,
+    host: Arc<Host>,
+    contexts: Mutex<HashSet<u64>>,
+    settings: Settings,
+    bootstrap: Box<dyn Bootstrap>,
+}
+
+impl Runtime {
+    /// Joins the job that this process was started in. Every rank calls it, once.
+    ///
+    /// It fails only where there is no job to join. Anything later ends the whole job with its message, since
+    /// the other ranks are by then waiting for this one.
+    pub fn start() -> Result<Self> {
+        prepare_bias();
+        let bootstrap =
+            ferry_bootstrap::connect().map_err(|error| Error::new(ErrorClass::Other, error.to_string()))?;
+        let settings = Settings::load().unwrap_or_else(|error| bootstrap.abort(1, &error.to_string()));
+        if bootstrap.rank() == 0 {
+            settings.warnings().iter().for_each(|warning| eprintln!("ferry: {warning}"));
+        }
+        let (host, engine) = open(&*bootstrap, &settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
+        let shared = Shared {
+            state: BiasedLock::new(State::new(engine)),
+            ready_tasks: Arc::default(),
+            attention: Pulse::default(),
+            steps: Pulse::default(),
+            pace: Pace::new(host.is_crowded()),
+            helper: Helper::default(),
+            polling_waker: Arc::new(NoWake).into(),
+            rank: bootstrap.rank(),
+            host,
+            contexts: Mutex::default(),
+            settings,
+            bootstrap,
+        };
+        let runtime = Self { shared: Arc::new(shared) };
+        if let Err(error) = runtime.shared.helper.start(runtime.clone()) {
+            runtime.abort(1, &format!("cannot start a thread: {error}; raise `ulimit -u`"));
+        }
+        Ok(runtime)
+    }
+
+    /// Waits for every rank to call it. The helper meanwhile delivers whatever this rank still owes them.
+    pub fn finalize(&self) {
+        self.lock().closing = true;
+        self.host().ring_own(Sleeper::Helper);
+        self.bootstrap().fence();
+        self.shared.helper.stop(self);
+        self.bootstrap().finalize();
+    }
+
+    /// Ends the whole job. The message should not name this rank.
+    pub fn abort(&self, code: i32, message: &str) -> ! {
+        self.bootstrap().abort(code, message)
+    }
+
+    /// This process's rank in its job, which is also its peer id.
+    #[inline(always)]
+    pub fn rank(&self) -> PeerId {
+        self.shared.rank
+    }
+
+    pub fn size(&self) -> u32 {
+        self.bootstrap().size()
+    }
+
+    pub fn bootstrap(&self) -> &dyn Bootstrap {
+        &*self.shared.bootstrap
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.shared.settings
+    }
+
+    /// Equal for peers that can share memory, and only for those.
+    pub fn host_of(&self, _peer: PeerId) -> u32 {
+        self.host().peer(0)
+    }
+
+    /// The host's heap and cross-memory calls, unless `FERRY_TRANSPORTS` leaves shared memory out.
+    pub fn shared_memory(&self) -> Option<&Host> {
+        self.settings().transports().is_none_or(|named| named.contains(&Transport::Shm)).then(|| self.host())
+    }
+
+    /// Whether this host's ranks outnumber their processors. They all get the same answer.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.shared.pace.is_crowded()
+    }
+
+    /// Call it after changing shared memory that a peer on this host may await by [`until`](Self::until).
+    #[inline(always)]
+    pub fn wake(&self, peer: PeerId) {
+        self.host().local(peer).into_iter().for_each(|local| self.host().wake(local));
+    }
+
+    /// Has a peer attend to what was sent to it now, even while it computes.
+    pub fn nudge(&self, peer: PeerId) {
+        self.lock().engine.link().nudge(peer);
+    }
+
+    #[inline(always)]
+    pub(crate) fn host(&self) -> &Host {
+        &self.shared.host
+    }
+
+    /// Those of the live communicators.
+    pub(crate) fn contexts(&self) -> MutexGuard<'_, HashSet<u64>> {
+        self.shared.contexts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn open(bootstrap: &dyn Bootstrap, settings: &Settings) -> Result<(Arc<Host>, Engine<Links>), String> {
+    bootstrap.local_launcher_pid().into_iter().for_each(ferry_transport::admit_descendants_of);
+    let applicant = Applicant {
+        name: &format!("ferry-host-{}", bootstrap.job_name()),
+        password: *proof::derive(&bootstrap.job_key(), b"host memory").first_chunk().expect("32 bytes"),
+        peer: bootstrap.rank(),
+        job_size: bootstrap.size(),
+        unexpected_budget: settings.unexpected_budget(),
+    };
+    let host = Host::join(&applicant, || bootstrap.fence());
+    let host = Arc::new(host.map_err(|error| format!("cannot set up this host's shared memory: {error}"))?);
+    let links = Links::open(host.clone(), settings, bootstrap.size()).map_err(|error| error.to_string())?;
+    let credit = opening_credit(host.least_unexpected_budget(), bootstrap.size() as usize);
+    Ok((host, Engine::new(links, bootstrap.size(), settings.unexpected_budget(), credit)))
+}
+
+/// The standard library's own waker of this kind cannot be told reliably from others.
+struct NoWake;
+
+impl Wake for NoWake {
+    fn wake(self: Arc<Self>) {}
+}

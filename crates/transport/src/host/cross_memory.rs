@@ -1,0 +1,79 @@
+//! Copying straight to and from another rank's private memory, where the kernel allows it.
+
+use std::io;
+
+use super::{Host, Local};
+
+/// Has the same signature as `process_vm_writev`.
+type CrossCall = unsafe extern "C" fn(
+    libc::pid_t,
+    *const libc::iovec,
+    libc::c_ulong,
+    *const libc::iovec,
+    libc::c_ulong,
+    libc::c_ulong,
+) -> isize;
+
+impl Host {
+    /// Whether [`read`](Self::read) and [`write`](Self::write) work with this rank. It finds out once.
+    pub fn can_reach(&self, local: Local) -> bool {
+        *self.members[usize::from(local)].reachable.get_or_init(|| self.try_reach(local).is_ok())
+    }
+
+    /// Tries to read the rank's token. A process id from another PID namespace names some other process, or none.
+    pub fn try_reach(&self, local: Local) -> io::Result<()> {
+        let member = &self.members[usize::from(local)];
+        let mut token = 0u64;
+        // SAFETY: `token` is eight writable bytes.
+        unsafe { self.read(local, member.token_address, (&raw mut token).cast(), 8)? };
+        if token == member.token {
+            Ok(())
+        } else {
+            Err(io::Error::other("the rank is in another PID namespace"))
+        }
+    }
+
+    /// # Safety
+    /// `to` is writable for `len` bytes.
+    pub unsafe fn read(&self, local: Local, from: u64, to: *mut u8, len: usize) -> io::Result<()> {
+        // SAFETY: the caller vouches for our side, and the kernel checks the other.
+        unsafe { self.cross(libc::process_vm_readv, local, to, from, len) }
+    }
+
+    /// # Safety
+    /// `from` is readable for `len` bytes, [`can_reach`](Self::can_reach) holds, and the rank expects the write.
+    pub unsafe fn write(&self, local: Local, from: *const u8, to: u64, len: usize) -> io::Result<()> {
+        // SAFETY: the caller vouches for both sides.
+        unsafe { self.cross(libc::process_vm_writev, local, from.cast_mut(), to, len) }
+    }
+
+    /// # Safety
+    /// That of `read` or `write`, whichever `call` is.
+    unsafe fn cross(
+        &self,
+        call: CrossCall,
+        local: Local,
+        ours: *mut u8,
+        theirs: u64,
+        len: usize,
+    ) -> io::Result<()> {
+        let mut done = 0;
+        // One call moves less than 2 GiB.
+        while done < len {
+            let near = libc::iovec { iov_base: ours.wrapping_add(done).cast(), iov_len: len - done };
+            let far = libc::iovec { iov_base: (theirs as usize + done) as *mut _, iov_len: len - done };
+            // SAFETY: passed on to the caller.
+            match unsafe { call(self.members[usize::from(local)].pid, &near, 1, &far, 1, 0) } {
+                moved @ 1.. => done += moved as usize,
+                _ => return Err(io::Error::last_os_error()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Under Yama only a process's ancestors may reach it, unless it names another whose descendants may.
+pub fn admit_descendants_of(pid: u32) {
+    // SAFETY: the call takes only integers. It fails where there is no Yama, and then nothing needs allowing.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(pid), 0, 0, 0) };
+}

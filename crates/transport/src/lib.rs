@@ -1,0 +1,17 @@
+//! Moves bytes between ranks, and says what each way of doing so can do. It knows nothing of tags or MPI.
+//!
+//! Internal to Ferry: no stable interface. [`Links`] is the one link that the engine sees; it picks a
+//! transport for each peer. [`Host`] is what the ranks of one machine share besides.
+
+mod host;
+mod limits;
+mod links;
+mod loopback;
+mod memory;
+mod shm;
+mod thread;
+
+pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of};
+pub use links::Links;
+pub use memory::Memory;
+pub use thread::spawn_without_signals;

@@ -1,0 +1,98 @@
+//! Writing to another rank: through its inbox at first, and through a lane once there is traffic.
+//!
+//! A writer announces each change of ring in the inbox, which is what keeps its packets in order.
+
+use ferry_protocol::Payload;
+
+use super::mailbox::ChannelRef;
+use super::ring::Writer;
+use super::{Notice, Shm};
+use crate::{Local, Memory};
+
+/// A writer looks for a free lane each time it has put this many packets in an inbox.
+const PACKETS_FOR_A_LANE: u32 = 32;
+
+#[derive(Default)]
+pub struct Outgoing {
+    lane: Option<Lane>,
+    inbox_packets: u32,
+}
+
+struct Lane {
+    channel: ChannelRef,
+    writer: Writer,
+    number: u8,
+}
+
+impl Shm {
+    #[inline(always)]
+    pub fn send(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
+        let Some(Lane { channel, writer, .. }) = &mut self.outgoing[usize::from(to)].lane else {
+            return self.send_by_inbox(to, head, payload);
+        };
+        // SAFETY: this rank took the lane, and `writer` from it, and has not closed it.
+        let sent =
+            unsafe { channel.queue.push_alone(writer, self.host.me(), head, len(&payload), pack(payload)) };
+        self.host.wake(to);
+        sent
+    }
+
+    /// Notices only move writers between rings, so one that finds no room is simply not sent.
+    pub(super) fn notify(&mut self, to: Local, notice: Notice) -> bool {
+        self.push_to_inbox(to, &[], 2, |bytes| bytes.copy_from_slice(&notice.encode()))
+    }
+
+    pub(super) fn leave_lane(&mut self, reader: Local, number: u8) {
+        let holds_it =
+            self.outgoing[usize::from(reader)].lane.as_ref().is_some_and(|lane| lane.number == number);
+        if holds_it && self.notify(reader, Notice::Close(number)) {
+            self.outgoing[usize::from(reader)] = Outgoing::default();
+        }
+    }
+
+    #[inline(never)]
+    fn send_by_inbox(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
+        if !self.push_to_inbox(to, head, len(&payload), pack(payload)) {
+            return false;
+        }
+        let count = &mut self.outgoing[usize::from(to)].inbox_packets;
+        *count = (*count + 1) % PACKETS_FOR_A_LANE;
+        if *count == 0 {
+            self.outgoing[usize::from(to)].lane = self.take_lane(to);
+        }
+        true
+    }
+
+    fn take_lane(&mut self, reader: Local) -> Option<Lane> {
+        let number =
+            (0..self.mailboxes.lanes()).find(|number| self.mailboxes.lane(reader, *number).take())?;
+        let channel = self.mailboxes.lane(reader, number);
+        if !self.notify(reader, Notice::Open(number)) {
+            channel.release();
+            return None;
+        }
+        Some(Lane { channel, writer: channel.queue.take_over(), number })
+    }
+
+    fn push_to_inbox(&self, to: Local, head: &[u8], len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        // SAFETY: no one is ever the sole writer of an inbox.
+        let sent = unsafe { self.mailboxes.inbox(to).queue.push_shared(self.host.me(), head, len, fill) };
+        self.host.wake(to);
+        sent
+    }
+}
+
+#[inline(always)]
+fn len(payload: &Option<Payload<'_, Memory>>) -> usize {
+    payload.as_ref().map_or(0, |payload| payload.len)
+}
+
+#[inline(always)]
+fn pack(payload: Option<Payload<'_, Memory>>) -> impl FnOnce(&mut [u8]) {
+    #[inline(always)]
+    move |bytes| {
+        if let Some(Payload { buffer, offset, .. }) = payload {
+            buffer.0.pack(offset, bytes);
+        }
+    }
+}

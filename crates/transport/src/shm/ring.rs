@@ -1,0 +1,381 @@
+//! A queue of packets in shared memory: a ring of cache-line slots, and a ring of bytes beside it.
+//!
+//! A slot holds a packet's head, and its payload too if that fits, with the stamp that publishes them in
+//! the same line. Payload bytes never pass through a slot's stamp, so stale data cannot look like a packet.
+//!
+//! Who may touch what: a writer owns a slot and its bytes from reserving them until it stores the stamp.
+//! The reader owns them from seeing the stamp until it moves `consumed` past them. A writer reserves only
+//! what it has seen `consumed` pass. All zeroes is an empty ring.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::cell::{AtomicU32, AtomicU64, Bytes};
+
+/// `SLOTS` and `BYTES` are powers of two.
+#[repr(C)]
+pub struct Ring<const SLOTS: usize, const BYTES: usize> {
+    data: Bytes<BYTES>,
+    slots: [Slot; SLOTS],
+    consumed: Apart,
+    /// Used only where writers take turns.
+    reserved: Apart,
+}
+
+// SAFETY: the module's rule gives every byte one owner at a time.
+unsafe impl<const SLOTS: usize, const BYTES: usize> Sync for Ring<SLOTS, BYTES> {}
+
+/// Processors fetch lines in pairs, so a busy word needs two to itself.
+#[repr(C, align(128))]
+struct Apart(AtomicU64);
+
+#[repr(C, align(64))]
+struct Slot {
+    /// One more than the number of packets before this one.
+    stamp: AtomicU32,
+    body: Bytes<BODY>,
+}
+
+/// A body is: the sender (2 bytes), the head's length, the payload's length or [`IN_DATA`], the head, and then
+/// either the payload or, at [`EXTENT`], its position and length in the byte ring.
+const BODY: usize = 60;
+const HEAD: usize = 4;
+const EXTENT: usize = BODY - 8;
+const IN_DATA: u8 = u8::MAX;
+const LINE: u32 = 64;
+
+pub const LONGEST_HEAD: usize = EXTENT - HEAD;
+
+/// How many slots and bytes have gone by, modulo 2^32.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    slot: u32,
+    byte: u32,
+}
+
+/// One writer's private view of a ring.
+#[derive(Default)]
+pub struct Writer {
+    /// Meaningful only for a sole writer.
+    next: Position,
+    /// What it last saw consumed. Looking again costs a cache miss, so it waits until the ring seems full.
+    consumed: Position,
+}
+
+/// The reader's private view of a ring.
+#[derive(Default)]
+pub struct Reader {
+    next: Position,
+}
+
+pub struct Packet<'a> {
+    pub sender: u16,
+    pub head: &'a [u8],
+    pub payload: &'a [u8],
+}
+
+impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
+    /// An empty ring takes this much wherever it stands.
+    pub const LONGEST_PAYLOAD: usize = BYTES / 2;
+
+    /// The view of a sole writer that takes over an empty ring.
+    pub fn take_over(&self) -> Writer {
+        let consumed = self.consumed();
+        Writer { next: consumed, consumed }
+    }
+
+    /// The view of a reader that starts where the last one stopped.
+    pub fn resume_reading(&self) -> Reader {
+        Reader { next: self.consumed() }
+    }
+
+    /// Adds a packet whose `len` bytes of payload `fill` writes, unless the ring is full.
+    ///
+    /// # Safety
+    /// `writer` came from [`take_over`](Self::take_over) of this ring, and is its only writer.
+    #[inline(always)]
+    pub unsafe fn push_alone(
+        &self,
+        writer: &mut Writer,
+        sender: u16,
+        head: &[u8],
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let at = writer.next;
+        let after = Self::after(at, head, len);
+        if !self.has_room(writer, after) {
+            return false;
+        }
+        writer.next = after;
+        // SAFETY: no other writer exists, and the reader has left this slot and these bytes.
+        unsafe { self.publish(at.slot, after.byte, sender, head, len, fill) };
+        true
+    }
+
+    /// Like [`push_alone`](Self::push_alone), for one of many writers.
+    ///
+    /// # Safety
+    /// The ring has no sole writer.
+    pub unsafe fn push_shared(
+        &self,
+        sender: u16,
+        head: &[u8],
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        loop {
+            // In this order, `at` is never behind `consumed`. A view kept from an earlier call could be 2^32 behind.
+            let consumed = self.consumed();
+            let at = Position::from(self.reserved.0.load(Relaxed));
+            let after = Self::after(at, head, len);
+            if !Self::fits(consumed, after) {
+                return false;
+            }
+            if self.reserved.0.compare_exchange(at.into(), after.into(), Relaxed, Relaxed).is_ok() {
+                // SAFETY: the exchange made this slot and these bytes ours, and the reader has left them.
+                unsafe { self.publish(at.slot, after.byte, sender, head, len, fill) };
+                return true;
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_packet(&self, reader: &Reader) -> bool {
+        self.slots[reader.next.slot as usize % SLOTS].stamp.load(Relaxed) == reader.next.slot.wrapping_add(1)
+    }
+
+    /// Shows the next packet to `take`, if there is one, and then frees it.
+    ///
+    /// # Safety
+    /// `reader` came from [`resume_reading`](Self::resume_reading) of this ring, and is its only reader.
+    #[inline(always)]
+    pub unsafe fn pop<T>(&self, reader: &mut Reader, take: impl FnOnce(Packet<'_>) -> T) -> Option<T> {
+        let slot = &self.slots[reader.next.slot as usize % SLOTS];
+        let stamp = reader.next.slot.wrapping_add(1);
+        if slot.stamp.load(Acquire) != stamp {
+            return None;
+        }
+        // SAFETY: the stamp handed the slot over.
+        let body = unsafe { slot.body.get(0..BODY) };
+        let (head, rest) = body[HEAD..].split_at(body[2].into());
+        let payload = if body[3] == IN_DATA {
+            let word = |at: usize| u32::from_ne_bytes([body[at], body[at + 1], body[at + 2], body[at + 3]]);
+            let (end, len) = (word(EXTENT), word(EXTENT + 4));
+            reader.next.byte = end;
+            // SAFETY: the stamp handed these bytes over too.
+            unsafe { self.data.get(Self::range(end, len as usize)) }
+        } else {
+            &rest[..body[3].into()]
+        };
+        let taken = take(Packet { sender: u16::from_ne_bytes([body[0], body[1]]), head, payload });
+        reader.next.slot = stamp;
+        self.consumed.0.store(reader.next.into(), Release);
+        Some(taken)
+    }
+
+    #[inline(always)]
+    fn is_inline(head: &[u8], len: usize) -> bool {
+        len <= BODY - HEAD - head.len()
+    }
+
+    /// Where a packet that starts at `at` ends. A payload is in one piece, so it may skip the ring's last bytes.
+    #[inline(always)]
+    fn after(at: Position, head: &[u8], len: usize) -> Position {
+        assert!(head.len() <= LONGEST_HEAD);
+        let slot = at.slot.wrapping_add(1);
+        if Self::is_inline(head, len) {
+            return Position { slot, byte: at.byte };
+        }
+        assert!(len <= Self::LONGEST_PAYLOAD);
+        let (padded, to_end) = ((len as u32).next_multiple_of(LINE), BYTES as u32 - at.byte % BYTES as u32);
+        Position { slot, byte: at.byte.wrapping_add(if padded <= to_end { padded } else { to_end + padded }) }
+    }
+
+    #[inline(always)]
+    fn range(end: u32, len: usize) -> std::ops::Range<usize> {
+        let start = end.wrapping_sub((len as u32).next_multiple_of(LINE)) as usize % BYTES;
+        start..start + len
+    }
+
+    #[inline(always)]
+    fn fits(consumed: Position, after: Position) -> bool {
+        after.slot.wrapping_sub(consumed.slot) <= SLOTS as u32
+            && after.byte.wrapping_sub(consumed.byte) <= BYTES as u32
+    }
+
+    #[inline(always)]
+    fn has_room(&self, writer: &mut Writer, after: Position) -> bool {
+        Self::fits(writer.consumed, after) || {
+            writer.consumed = self.consumed();
+            Self::fits(writer.consumed, after)
+        }
+    }
+
+    #[inline(always)]
+    fn consumed(&self) -> Position {
+        self.consumed.0.load(Acquire).into()
+    }
+
+    /// # Safety
+    /// The caller has reserved slot number `slot`, and the payload's bytes that end at `end`.
+    #[inline(always)]
+    unsafe fn publish(
+        &self,
+        slot: u32,
+        end: u32,
+        sender: u16,
+        head: &[u8],
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) {
+        let stamp = slot.wrapping_add(1);
+        let slot = &self.slots[slot as usize % SLOTS];
+        // SAFETY: reserved by the caller.
+        let body = unsafe { slot.body.get_mut(0..BODY) };
+        // The reader spins on the slot, so nothing is stored there until the long copy is over.
+        let inline_len = if Self::is_inline(head, len) {
+            fill(&mut body[HEAD + head.len()..][..len]);
+            len as u8
+        } else {
+            // SAFETY: reserved by the caller.
+            fill(unsafe { self.data.get_mut(Self::range(end, len)) });
+            body[EXTENT..][..4].copy_from_slice(&end.to_ne_bytes());
+            body[EXTENT + 4..].copy_from_slice(&(len as u32).to_ne_bytes());
+            IN_DATA
+        };
+        let [low, high] = sender.to_ne_bytes();
+        body[..HEAD].copy_from_slice(&[low, high, head.len() as u8, inline_len]);
+        body[HEAD..][..head.len()].copy_from_slice(head);
+        slot.stamp.store(stamp, Release);
+    }
+}
+
+impl Reader {
+    /// How many packets the ring has carried, modulo 2^32.
+    pub fn packets(&self) -> u32 {
+        self.next.slot
+    }
+}
+
+impl From<u64> for Position {
+    #[inline(always)]
+    fn from(word: u64) -> Self {
+        Self { slot: word as u32, byte: (word >> 32) as u32 }
+    }
+}
+
+impl From<Position> for u64 {
+    #[inline(always)]
+    fn from(position: Position) -> Self {
+        u64::from(position.byte) << 32 | u64::from(position.slot)
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packets_of_every_size_survive_the_wrap_of_both_counters() {
+        // SAFETY: all zeroes is an empty ring.
+        let ring: Box<Ring<8, 1024>> = unsafe { Box::new_zeroed().assume_init() };
+        ring.consumed
+            .0
+            .store(Position { slot: u32::MAX - 1000, byte: 0u32.wrapping_sub(64_000) }.into(), Relaxed);
+        let (mut writer, mut reader) = (ring.take_over(), ring.resume_reading());
+        let (mut random, mut model) = (fastrand::Rng::with_seed(4), std::collections::VecDeque::new());
+        for step in 0..20_000u16 {
+            if random.bool() {
+                let head = vec![step as u8; random.usize(..=LONGEST_HEAD)];
+                let len = if random.bool() { random.usize(..64) } else { random.usize(..=512) };
+                let payload: Vec<u8> = (0..len).map(|_| random.u8(..)).collect();
+                // SAFETY: the only writer.
+                let pushed = unsafe {
+                    ring.push_alone(&mut writer, step, &head, len, |to| to.copy_from_slice(&payload))
+                };
+                assert!(pushed || !model.is_empty(), "an empty ring refused {len} bytes");
+                model.extend(pushed.then_some((step, head, payload)));
+            } else {
+                // SAFETY: the only reader.
+                let popped =
+                    unsafe { ring.pop(&mut reader, |it| (it.sender, it.head.to_vec(), it.payload.to_vec())) };
+                assert_eq!(popped, model.pop_front());
+            }
+        }
+        assert!(reader.packets() < 20_000, "the counter wrapped");
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use loom::sync::Arc;
+    use loom::thread;
+
+    use super::*;
+
+    /// So small that three packets reuse both a slot and bytes.
+    type Tiny = Ring<2, 128>;
+
+    fn model(test: fn(Arc<Tiny>)) {
+        let mut builder = loom::model::Builder::new();
+        builder.preemption_bound = Some(3);
+        builder.check(move || {
+            test(Arc::new(Ring {
+                data: Bytes::default(),
+                slots: std::array::from_fn(|_| Slot { stamp: AtomicU32::new(0), body: Bytes::default() }),
+                consumed: Apart(AtomicU64::new(0)),
+                reserved: Apart(AtomicU64::new(0)),
+            }))
+        });
+    }
+
+    fn pop(ring: &Tiny, reader: &mut Reader) -> Option<(u16, Vec<u8>)> {
+        // SAFETY: each test has one reader.
+        unsafe { ring.pop(reader, |packet| (packet.sender, packet.payload.to_vec())) }
+    }
+
+    #[test]
+    fn a_sole_writer_reuses_slots_and_bytes_only_after_the_reader() {
+        model(|ring| {
+            let (mut writer, mut reader) = (ring.take_over(), ring.resume_reading());
+            let shared = ring.clone();
+            let writing = thread::spawn(move || {
+                for (value, len) in [(1, 64), (2, 64), (3, 8), (4, 64)] {
+                    // SAFETY: the only writer.
+                    while !unsafe { shared.push_alone(&mut writer, 7, &[], len, |to| to.fill(value)) } {
+                        thread::yield_now();
+                    }
+                }
+            });
+            let mut got = Vec::new();
+            while got.len() < 4 {
+                pop(&ring, &mut reader).map_or_else(thread::yield_now, |(_, payload)| got.push(payload));
+            }
+            assert_eq!(got, [vec![1; 64], vec![2; 64], vec![3; 8], vec![4; 64]]);
+            writing.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn shared_writers_keep_their_own_order_and_lose_nothing() {
+        model(|ring| {
+            let mut reader = ring.resume_reading();
+            let writers = [1, 2].map(|sender| {
+                let ring = ring.clone();
+                thread::spawn(move || {
+                    // SAFETY: the ring has no sole writer.
+                    let push =
+                        |value: &u8| unsafe { ring.push_shared(sender, &[], 64, |to| to.fill(*value)) };
+                    [10, 20].into_iter().filter(push).map(|value| vec![value; 64]).collect::<Vec<_>>()
+                })
+            });
+            let mut got: Vec<_> = (0..2).filter_map(|_| pop(&ring, &mut reader)).collect();
+            let sent = writers.map(|writer| writer.join().unwrap());
+            got.extend(std::iter::from_fn(|| pop(&ring, &mut reader)));
+            assert!(got.len() >= 2);
+            for (sender, sent) in (1..).zip(sent) {
+                assert!(got.iter().filter(|(from, _)| *from == sender).map(|(_, payload)| payload).eq(&sent));
+            }
+        });
+    }
+}
