@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ferry_protocol::Link;
 
+use crate::collective::Collectives;
 use crate::{Channel, Error, ErrorClass, Group, Result, Runtime};
 
 /// Cheap to clone. Operations that are under way need no clone to be alive.
@@ -30,6 +31,9 @@ struct Inner {
     rank: u32,
     group: Group,
     children: AtomicU64,
+    /// The other group of an intercommunicator.
+    remote: Option<Group>,
+    collectives: Collectives,
 }
 
 const WORLD_CONTEXT: u64 = 2;
@@ -52,7 +56,15 @@ impl Comm {
                 "two communicators drew the same context; create it again",
             ));
         }
-        Ok(Self(Arc::new(Inner { runtime: runtime.clone(), context, rank, group, children: 0.into() })))
+        Ok(Self(Arc::new(Inner {
+            runtime: runtime.clone(),
+            context,
+            rank,
+            group,
+            children: 0.into(),
+            remote: None,
+            collectives: Collectives::default(),
+        })))
     }
 
     #[inline(always)]
@@ -73,6 +85,16 @@ impl Comm {
     #[inline(always)]
     pub fn group(&self) -> &Group {
         &self.0.group
+    }
+
+    #[inline(always)]
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.0.remote.as_ref()
+    }
+
+    #[inline(always)]
+    pub(crate) fn collectives(&self) -> &Collectives {
+        &self.0.collectives
     }
 
     #[inline(always)]
@@ -99,7 +121,9 @@ impl Comm {
 
     /// It needs no traffic, so it serves the non-blocking form too.
     pub fn duplicate(&self) -> Result<Self> {
-        Self::new(self.runtime(), self.next_context(0), self.group().clone(), self.rank())
+        let duplicate = Self::new(self.runtime(), self.next_context(0), self.group().clone(), self.rank())?;
+        self.share_placement_with(&duplicate);
+        Ok(duplicate)
     }
 
     pub fn limits(&self) -> MessageLimits {

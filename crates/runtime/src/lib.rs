@@ -5,6 +5,7 @@
 
 mod buffered;
 mod channel;
+mod collective;
 mod comm;
 mod error;
 mod group;
@@ -14,6 +15,7 @@ mod runtime;
 
 pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
 pub use channel::{Channel, MAX_TAG, Message, Mode};
+pub use collective::{Blocks, Call, Reducer, Root, Series};
 pub use comm::{Comm, MessageLimits};
 pub use error::{Error, ErrorClass, Result};
 pub use ferry_protocol::PeerId;

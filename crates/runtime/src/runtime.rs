@@ -9,6 +9,7 @@ use ferry_protocol::{Engine, PeerId, opening_credit};
 use ferry_settings::{Settings, Transport};
 use ferry_transport::{Applicant, Host, Links, Sleeper};
 
+use crate::collective::Policy;
 use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, prepare_bias};
 use crate::request::ReadyTasks;
 use crate::{Error, ErrorClass, Result};
@@ -28,6 +29,7 @@ pub(crate) struct Shared {
     pub steps: Pulse,
     pub pace: Pace,
     pub helper: Helper,
+    pub collectives: Policy,
     /// Given to futures that are polled in a loop.
     pub polling_waker: Waker,
     rank: PeerId,
@@ -50,6 +52,7 @@ impl Runtime {
         if bootstrap.rank() == 0 {
             settings.warnings().iter().for_each(|warning| eprintln!("ferry: {warning}"));
         }
+        let collectives = Policy::new(&settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
         let (host, engine) = open(&*bootstrap, &settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
         let shared = Shared {
             state: BiasedLock::new(State::new(engine)),
@@ -58,6 +61,7 @@ impl Runtime {
             steps: Pulse::default(),
             pace: Pace::new(host.is_crowded()),
             helper: Helper::default(),
+            collectives,
             polling_waker: Arc::new(NoWake).into(),
             rank: bootstrap.rank(),
             host,

@@ -33,6 +33,8 @@ pub static ALL: &[&Setting] = &[
     &WRITE_THRESHOLD,
     &MAX_TRANSFER,
     &UNEXPECTED_BUDGET,
+    &ALGORITHMS,
+    &REPRODUCIBLE,
     &SSH,
     &HOST_TIMEOUT,
     &TERM_GRACE,
@@ -103,6 +105,20 @@ pub static UNEXPECTED_BUDGET: Setting = Setting {
     kind: Kind::Size,
     scope: Scope::Job("64MiB"),
     help: "The memory that one rank spends on messages whose receives are not yet posted.",
+};
+
+pub static ALGORITHMS: Setting = Setting {
+    name: "algorithms",
+    kind: Kind::Text,
+    scope: Scope::Job(""),
+    help: "Collective algorithms to use instead of the table's, such as `allreduce=halving,bcast=binomial`.",
+};
+
+pub static REPRODUCIBLE: Setting = Setting {
+    name: "reproducible",
+    kind: Kind::Switch,
+    scope: Scope::Job("off"),
+    help: "Reductions give the same bits wherever the ranks run, and on any transport.",
 };
 
 pub static SSH: Setting = Setting {

@@ -11,7 +11,6 @@ use std::arch::asm;
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use ferry_datatype::Handover;
 
@@ -63,26 +62,19 @@ impl Area {
         ranks * size_of::<Outbox>()
     }
 
-    /// Readies this rank's part. `rank` and `ranks` count the group's ranks on this host only.
+    /// `ranks` counts the group's ranks on this host only.
     ///
     /// # Safety
-    /// `memory` is [`Area::bytes`] long, aligned to [`Area::ALIGN`], shared by those ranks for this use alone,
-    /// and valid until all have dropped their areas. None uses its area until all have made theirs.
-    pub unsafe fn new(memory: NonNull<u8>, rank: usize, ranks: usize) -> Self {
-        let area = Self {
+    /// `memory` is [`Area::bytes`] long, aligned to [`Area::ALIGN`], zeroed at first, shared by those ranks for
+    /// this use alone, and valid until all have dropped their areas.
+    pub unsafe fn new(memory: NonNull<u8>, ranks: usize) -> Self {
+        Self {
             outboxes: memory.cast(),
             ranks,
             next: 0.into(),
             room: SLOTS.into(),
             handover: Handover::default(),
-        };
-        let own = area.outbox(rank);
-        own.finished.store(0, Relaxed);
-        for slot in &own.slots {
-            slot.stamp.store(0, Relaxed);
-            slot.result_stamp.store(0, Relaxed);
         }
-        area
     }
 
     #[inline]

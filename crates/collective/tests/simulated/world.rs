@@ -1,7 +1,6 @@
 //! A seeded network. Ranks run in random order, sends are buffered or wait for their receive at random, and
 //! ranks that wait on the area sleep until woken, so a missing wake-up shows as a deadlock.
 
-use std::alloc::{self, Layout};
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::future::poll_fn;
@@ -61,10 +60,13 @@ pub fn run_until_stuck(setup: &Setup, calls: &[Vec<Call>]) -> Vec<Record> {
     for host in (0..=*setup.hosts.iter().max().unwrap()).filter(|_| setup.areas && setup.split == 0) {
         let mates: Vec<usize> = (0..ranks).filter(|&rank| setup.hosts[rank] == host).collect();
         if mates.len() > 1 {
-            memory.push(Memory::new(mates.len()));
-            for (place, &rank) in mates.iter().enumerate() {
-                // SAFETY: the memory is of the right size and outlives the run, which has not begun.
-                areas[rank] = Some(unsafe { Area::new(memory.last().unwrap().0, place, mates.len()) });
+            memory.push(vec![0_u8; Area::bytes(mates.len()) + Area::ALIGN]);
+            let bytes = memory.last_mut().unwrap();
+            let padding = bytes.as_ptr().align_offset(Area::ALIGN);
+            let start = NonNull::from(&mut bytes[padding..]).cast();
+            for &rank in &mates {
+                // SAFETY: the memory is zeroed and of the right size, and outlives the run.
+                areas[rank] = Some(unsafe { Area::new(start, mates.len()) });
             }
         }
     }
@@ -259,22 +261,5 @@ impl<'a> Network for Rank<'a> {
 
     fn fail(&self, mismatch: Mismatch) {
         self.world.records.borrow_mut()[self.id].mismatches.push(mismatch);
-    }
-}
-
-struct Memory(NonNull<u8>, Layout);
-
-impl Memory {
-    fn new(ranks: usize) -> Self {
-        let layout = Layout::from_size_align(Area::bytes(ranks), Area::ALIGN).unwrap();
-        // SAFETY: the size is not zero.
-        Self(NonNull::new(unsafe { alloc::alloc(layout) }).unwrap(), layout)
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        // SAFETY: allocated in `new` with this layout.
-        unsafe { alloc::dealloc(self.0.as_ptr(), self.1) }
     }
 }

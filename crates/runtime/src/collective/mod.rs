@@ -1,0 +1,110 @@
+//! Runs `ferry_collective`'s algorithms on a communicator, in each of MPI's three forms.
+//!
+//! Blocking calls follow one another, so they need no number to tell them apart, and only they use the
+//! host's shared area. The other forms may overlap, and each has a tag of its own.
+
+mod area;
+mod network;
+mod plain;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use area::LazyArea;
+pub use ferry_collective::{Blocks, Call, Reducer, Root};
+use ferry_collective::{Choices, Placement};
+use ferry_settings::{Settings, table};
+use network::{Run, Tag};
+
+use crate::{Comm, Request, Result, Runner, Status};
+
+/// What a runtime keeps for collectives.
+pub(crate) struct Policy {
+    choices: Choices,
+    live_areas: AtomicUsize,
+}
+
+/// What a communicator keeps for collectives: little, until it uses them often.
+#[derive(Default)]
+pub(crate) struct Collectives {
+    started: AtomicU32,
+    initialised: AtomicU32,
+    placement: OnceLock<Arc<Placement>>,
+    area: LazyArea,
+}
+
+/// A place in a communicator's order of non-blocking collectives, for one call or several in turn.
+#[derive(Clone)]
+pub struct Series {
+    comm: Comm,
+    tag: Tag,
+}
+
+impl Comm {
+    /// Returns when this rank's part is done.
+    #[inline]
+    pub fn collective(&self, call: &Call) -> Result<()> {
+        let error = OnceLock::new();
+        let run = Run::new(self, Tag::BLOCKING.of(call), self.collectives().area.get(self, call), &error);
+        self.runtime().block_on(call.run(&run));
+        error.into_inner().map_or(Ok(()), Err)
+    }
+
+    pub fn start_collective(&self, call: Call) -> Request {
+        self.series().spawn(Arc::new(call))
+    }
+
+    /// The tag is taken now, because ranks may start their persistent collectives in different orders.
+    pub fn persistent_collective(&self, call: Call) -> Request {
+        let tag = Tag::persistent(self.collectives().initialised.fetch_add(1, Relaxed));
+        let (series, call) = (Series { comm: self.clone(), tag }, Arc::new(call));
+        self.runtime().persistent(move || Ok(series.clone().spawn(call.clone())))
+    }
+
+    /// Every rank takes its series at the same point among its other collectives.
+    pub fn series(&self) -> Series {
+        Series { comm: self.clone(), tag: Tag::started(self.collectives().started.fetch_add(1, Relaxed)) }
+    }
+
+    /// Spares a duplicate from keeping a list of the same hosts.
+    pub(crate) fn share_placement_with(&self, duplicate: &Comm) {
+        duplicate.collectives().placement.get_or_init(|| self.placement().clone());
+    }
+
+    #[inline]
+    fn placement(&self) -> &Arc<Placement> {
+        let hosts = || self.group().peers().map(|peer| self.runtime().host_of(peer));
+        self.collectives().placement.get_or_init(|| Placement::new(hosts()).into())
+    }
+}
+
+impl Series {
+    /// Once polled, the future must be polled to its end.
+    pub async fn run(&self, call: &Call) -> Result<()> {
+        let error = OnceLock::new();
+        call.run(&Run::new(&self.comm, self.tag.of(call), None, &error)).await;
+        error.into_inner().map_or(Ok(()), Err)
+    }
+
+    fn spawn(self, call: Arc<Call>) -> Request {
+        let runner =
+            if call.reducer().is_some_and(Reducer::is_user) { Runner::Application } else { Runner::Any };
+        let comm = self.comm.clone();
+        comm.runtime().spawn(
+            comm.context(),
+            runner,
+            async move { self.run(&call).await.map(|()| Status::EMPTY) },
+        )
+    }
+}
+
+impl Policy {
+    pub fn new(settings: &Settings) -> Result<Self, String> {
+        let (algorithms, origin) = settings.get(&table::ALGORITHMS, None);
+        let choices = algorithms.text().unwrap_or_default().parse::<Choices>();
+        let mut choices = choices.map_err(|error| format!("{origin}: {error}"))?;
+        choices.reproducible = settings.value(&table::REPRODUCIBLE).is_on();
+        Ok(Self { choices, live_areas: 0.into() })
+    }
+}

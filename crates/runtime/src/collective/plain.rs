@@ -1,0 +1,53 @@
+//! Blocking collectives on plain memory, for making communicators, windows and files.
+
+use ferry_collective::{Blocks, Call, Reducer, Root};
+use ferry_datatype::{Basic, Kernel, Operation, Region};
+
+use crate::{Comm, Result};
+
+/// On an intercommunicator, the data comes from the other group.
+impl Comm {
+    pub fn barrier(&self) -> Result<()> {
+        self.collective(&Call::Barrier)
+    }
+
+    /// Within one group only.
+    pub fn broadcast_bytes(&self, bytes: &mut [u8], root: u32) -> Result<()> {
+        // SAFETY: the call blocks, so the borrow outlives it.
+        let buffer = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
+        self.collective(&Call::Broadcast { buffer, root: Root::Rank(root as usize) })
+    }
+
+    /// Every rank's bytes, in rank order. All ranks give as many.
+    pub fn allgather_bytes(&self, own: &[u8]) -> Result<Vec<u8>> {
+        let ranks = self.remote_group().unwrap_or(self.group()).size() as usize;
+        let mut all = vec![0; ranks * own.len()];
+        // SAFETY: the call blocks, so both buffers outlive it, and it only reads `own`.
+        let call = unsafe {
+            let send = Some(Region::bytes(own.as_ptr().cast_mut(), own.len()));
+            Call::Allgather {
+                send,
+                receive: Blocks::equal(all.as_mut_ptr(), own.len(), Basic::Byte.datatype(), ranks),
+            }
+        };
+        self.collective(&call).map(|()| all)
+    }
+
+    pub fn allreduce_words<const N: usize>(
+        &self,
+        mut own: [i64; N],
+        operation: Operation,
+    ) -> Result<[i64; N]> {
+        let kernel = Kernel::find(operation, Basic::Int64.datatype()).expect("an operation on integers");
+        let mut result = [0; N];
+        // SAFETY: the call blocks, so both arrays outlive it.
+        let [send, receive] =
+            [&mut own, &mut result].map(|words| unsafe { Region::bytes(words.as_mut_ptr().cast(), 8 * N) });
+        self.collective(&Call::Allreduce {
+            send: Some(send),
+            receive,
+            reducer: Reducer::predefined(kernel),
+        })?;
+        Ok(result)
+    }
+}
