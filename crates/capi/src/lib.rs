@@ -16,9 +16,11 @@ pub mod raise;
 pub mod prelude {
     pub use std::ffi::{OsStr, OsString};
 
+    pub use ferry_runtime::Request;
+
     pub use crate::abi::{self, Handle, Status};
     pub use crate::args::{
-        Address, Buffer, Callback, Data, Form, Later, RequestHandle, Root, Source, Target, WithLength,
+        Address, Buffer, Callback, Data, Form, Later, RequestHandle, Root, Source, Target, WithLength, report,
     };
     pub use crate::error::{Error, Result};
     pub use crate::fail;

@@ -21,6 +21,17 @@ pub enum Scope {
     Tool,
 }
 
+impl Scope {
+    /// The live object whose requests have this context.
+    pub fn of_context(context: u64) -> Option<Scope> {
+        // A communicator's collectives have the odd context after its own.
+        let context = context & !1;
+        (Object::<Window>::with_context(context).map(Scope::Window))
+            .or_else(|| Object::<File>::with_context(context).map(Scope::File))
+            .or_else(|| Object::<Communicator>::with_context(context).map(Scope::Communicator))
+    }
+}
+
 /// Calls the error handler, and gives the code for `call` to return if the handler does.
 #[cold]
 #[inline(never)]

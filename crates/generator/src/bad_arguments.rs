@@ -57,13 +57,15 @@ fn checks(function: &Function, signature: &Signature, has_body: bool) -> String 
         for (bad, class) in mistakes {
             let mut arguments = good.clone();
             arguments[place] = bad;
+            // A message calls an item of an array of requests "request".
+            let name = if class == "REQUEST" && c.base_type() == "MPI_Request" { "request" } else { c.name };
             let call = format!("MPI_{}({})", signature.name, arguments.join(", "));
             match tool {
                 true => writeln!(text, "    CHECK_EQ({call}, MPI_T_ERR_INVALID);"),
                 false => writeln!(
                     text,
                     "    refused({call}, MPI_ERR_{class}, \"MPI_{}\", \"{}\");",
-                    signature.name, c.name
+                    signature.name, name
                 ),
             }
             .unwrap();

@@ -133,6 +133,7 @@ fn signature(function: &Function) -> String {
     let returns = match (function.returns, results.as_slice()) {
         (Some("double"), _) => "f64".into(),
         (Some(_), _) => "i64".into(),
+        (None, all) if function.is("completes") => format!("Result<(({}), Result<()>)>", all.join(", ")),
         (None, [only]) => format!("Result<{only}>"),
         (None, several) => format!("Result<({})>", several.join(", ")),
     };

@@ -101,7 +101,12 @@ fn checker(function: &Function, body: &str) -> String {
         results.push("request".into());
         after.push("launch.finish(request)?;".into());
     }
-    before.push(format!("let ({}) = {body}({})?;", results.join(", "), arguments.join(", ")));
+    let mut pattern = format!("({})", results.join(", "));
+    if function.is("completes") {
+        pattern = format!("({pattern}, outcome)");
+        after.push("outcome?;".into());
+    }
+    before.push(format!("let {pattern} = {body}({})?;", arguments.join(", ")));
     let inline = if function.is("hot") { "always" } else { "never" };
     let (name, statements) = (function.name.to_lowercase(), [before, after].concat().join("\n    "));
     format!(

@@ -110,8 +110,8 @@ static KINDS: &[Kind] = &[
     integer("dimension", "int", "dimension", "usize"),
     integer("size", "MPI_Aint", "size", "usize"),
     integer("disp_unit", "DISPLACEMENT", "disp_unit", "usize"),
-    integer("tag", "int", "tag", "i32"),
-    integer("any_tag", "int", "any_tag", "Option<i32>"),
+    integer("tag", "int", "tag", "u32"),
+    integer("any_tag", "int", "any_tag", "Option<u32>"),
 
     ranked("rank", "int", "u32"),
     ranked("dest", "int", "Option<u32>"),

@@ -22,7 +22,8 @@ const CHAPTERS: &[&str] = &[
     include_str!("../table/removed.txt"),
 ];
 
-const FLAGS: &[&str] = &["cast", "file_errors", "forms", "hot", "knows_large", "undeclared", "variadic"];
+const FLAGS: &[&str] =
+    &["cast", "completes", "file_errors", "forms", "hot", "knows_large", "undeclared", "variadic"];
 
 pub struct Chapter {
     pub title: &'static str,

@@ -50,12 +50,12 @@ pub fn disp_unit(unit: Value) -> Result<usize> {
 
 /// Every `int` from zero up is a tag.
 #[inline(always)]
-pub fn tag(tag: Value) -> Result<i32> {
-    at_least(0, tag, abi::ERR_TAG).map(|tag| tag as i32)
+pub fn tag(tag: Value) -> Result<u32> {
+    at_least(0, tag, abi::ERR_TAG).map(|tag| tag as u32)
 }
 
 #[inline(always)]
-pub fn any_tag(value: Value) -> Result<Option<i32>> {
+pub fn any_tag(value: Value) -> Result<Option<u32>> {
     if value.value == abi::ANY_TAG.into() { Ok(None) } else { tag(value).map(Some) }
 }
 

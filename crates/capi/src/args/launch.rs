@@ -2,7 +2,9 @@
 
 use std::ffi::c_void;
 
-use super::{Pointer, Value, input};
+use ferry_runtime::Request;
+
+use super::{Pointer, Value, input, output};
 use crate::abi::{self, Handle};
 use crate::error::Result;
 
@@ -47,6 +49,13 @@ impl Launch {
             self.request().require()?;
         }
         Ok(self.form)
+    }
+
+    #[inline]
+    pub fn finish(&self, request: Option<Request>) -> Result<()> {
+        request
+            .filter(|_| self.form != Form::Blocking)
+            .map_or(Ok(()), |request| output::request(self.request(), request))
     }
 
     #[inline]

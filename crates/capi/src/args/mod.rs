@@ -10,12 +10,14 @@ mod launch;
 pub mod output;
 mod raw;
 mod request;
+mod status;
 
 pub use buffer::{Buffer, Data};
 pub use callback::Callback;
 pub use launch::{Form, Launch};
 pub use raw::{Address, Pointer, Value};
-pub use request::RequestHandle;
+pub use request::{RequestHandle, Resolved};
+pub use status::report;
 
 use crate::error::Result;
 use crate::objects::{Object, Type};

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Address, Pointer};
+use super::{Address, Pointer, RequestHandle};
 use crate::abi;
 use crate::error::Result;
 use crate::objects::{Held, Hints, Info, Kind, Object};
@@ -58,6 +58,12 @@ pub fn object_array<K: Kind>(to: Pointer, objects: Vec<impl Output<K>>, room: us
 pub fn free<K: Kind>(handle: Pointer, object: Held<K>) {
     Object::free(object);
     handle.write(0, K::NULL);
+}
+
+#[inline(always)]
+pub fn request(to: Pointer, request: impl Into<RequestHandle>) -> Result<()> {
+    to.write(0, request.into().handle());
+    Ok(())
 }
 
 /// `None` leaves the program's pointer alone.

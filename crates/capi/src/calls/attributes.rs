@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
+use super::lifecycle::predefined_attribute;
 use crate::prelude::*;
 
 pub fn comm_create_keyval(copy: Callback, delete: Callback, state: Address) -> Result<Handle> {
@@ -41,7 +42,7 @@ pub fn win_set_attr(win: &Object<Window>, keyval: i32, value: Address) -> Result
 }
 
 pub fn comm_get_attr(comm: &Object<Communicator>, keyval: i32) -> Result<(Option<Address>, bool)> {
-    get_attr(comm, keyval)
+    predefined_attribute(keyval).map_or_else(|| get_attr(comm, keyval), |value| Ok((value, value.is_some())))
 }
 
 pub fn type_get_attr(datatype: &Object<Type>, keyval: i32) -> Result<(Option<Address>, bool)> {

@@ -9,6 +9,12 @@ pub mod attributes;
 
 pub mod bindings;
 
+pub mod buffered;
+
+pub mod communicators;
+
+pub mod completion;
+
 pub mod datatypes;
 
 pub mod environment;
@@ -17,4 +23,12 @@ pub mod errors;
 
 pub mod info;
 
+pub mod lifecycle;
+
 pub mod operations;
+
+pub mod point_to_point;
+
+pub mod requests;
+
+pub mod statuses;

@@ -1,21 +1,61 @@
 //! Communicators.
 
+use std::ops::Deref;
+use std::sync::Mutex;
+
+use ferry_runtime::Comm;
+
 use super::object::kind;
+use super::{Attachment, Held, Hints, Object};
 use crate::args::Ranks;
+use crate::error::Result;
 
-/// No call makes one yet.
-pub enum Communicator {}
+/// It dereferences to the runtime's communicator.
+pub struct Communicator {
+    comm: Comm,
+    /// The hints that the program gave and that Ferry knows.
+    pub hints: Mutex<Hints>,
+    pub buffer: Attachment,
+}
 
-kind!(Communicator, "communicator", 1, COMM_NULL, ERR_COMM);
+kind!(Communicator, "communicator", 1, COMM_NULL, ERR_COMM, {
+    fn context(&self) -> Option<u64> {
+        Some(self.comm.context())
+    }
+});
 
 impl Communicator {
+    pub fn new(comm: Comm) -> Communicator {
+        Communicator { comm, hints: Mutex::default(), buffer: Attachment::new() }
+    }
+
+    #[inline]
     pub fn is_inter(&self) -> bool {
-        match *self {}
+        false
+    }
+}
+
+impl Object<Communicator> {
+    /// An object for a communicator that was made from this one. It inherits the error handler.
+    pub fn child(&self, comm: Comm) -> Result<Held<Communicator>> {
+        let child = Object::create(Communicator::new(comm))?;
+        child.set_errhandler(&self.errhandler())?;
+        Ok(child)
+    }
+}
+
+impl Deref for Communicator {
+    type Target = Comm;
+
+    #[inline(always)]
+    fn deref(&self) -> &Comm {
+        &self.comm
     }
 }
 
 impl Ranks for Communicator {
+    #[inline(always)]
     fn peers(&self) -> u32 {
-        match *self {}
+        self.comm.size()
     }
 }

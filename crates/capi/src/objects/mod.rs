@@ -1,10 +1,12 @@
 //! The objects behind handles.
 
+mod attachment;
 mod attributes;
 mod communicator;
 mod datatype;
 mod errhandler;
 mod file;
+mod generalised;
 mod group;
 mod info;
 mod message;
@@ -16,11 +18,13 @@ mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use attachment::Attachment;
 pub use attributes::Keyval;
 pub use communicator::Communicator;
 pub use datatype::Type;
 pub use errhandler::{Errhandler, default_file_handler, set_default_file_handler};
 pub use file::File;
+pub use generalised::Generalised;
 pub use group::ProcessGroup;
 pub use info::{Hints, Info};
 pub use message::Message;

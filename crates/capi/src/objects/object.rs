@@ -35,6 +35,11 @@ pub trait Kind: Sized + Send + Sync + 'static {
 
     /// Calls [`Object::predefine`] for the objects that exist before `MPI_Init`. It runs when a look-up first fails.
     fn predefine() {}
+
+    /// The context of the object's requests, by which their errors find its handler.
+    fn context(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// `kind!(Type, "name", number, NULL_HANDLE, ERR_CLASS)`, then any optional items of [`Kind`] in braces.
@@ -109,6 +114,12 @@ impl<K: Kind> Object<K> {
     #[inline(always)]
     pub fn find(handle: Handle) -> Option<&'static Object<K>> {
         Self::published(handle).or_else(|| Self::find_predefined(handle))
+    }
+
+    /// The handle of the live object with this context. It looks at every object, so it is only for errors.
+    pub fn with_context(context: u64) -> Option<Handle> {
+        // SAFETY: as in `published`, and the table keeps the object from being dropped meanwhile.
+        K::table().search(&|object| unsafe { &*object.cast::<Object<K>>() }.value.context() == Some(context))
     }
 
     /// A predefined object that exists before `MPI_Init`.

@@ -5,6 +5,7 @@
 //! refuses a handle of another kind, a freed one and nearly any garbage.
 
 use std::collections::VecDeque;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicPtr};
 use std::sync::{Mutex, Once};
@@ -76,9 +77,20 @@ impl Table {
     }
 
     pub(super) fn recycle(&self, handle: Handle) {
+        let mut spare = lock(&self.spare);
         if !is_predefined(handle) {
-            lock(&self.spare).freed.push_back(handle);
+            spare.freed.push_back(handle);
         }
+    }
+
+    /// A published handle whose object passes the test. No call of `recycle` returns meanwhile.
+    pub(super) fn search(&self, passes: &dyn Fn(*mut ()) -> bool) -> Option<Handle> {
+        let spare = lock(&self.spare);
+        let mut slots = (0..PREDEFINED_INDICES + spare.used).filter_map(|index| self.slot(index as Handle));
+        let found = slots.find(|slot| {
+            NonNull::new(slot.object.load(Acquire)).is_some_and(|object| passes(object.as_ptr()))
+        });
+        found.map(|slot| slot.handle.load(Relaxed))
     }
 
     /// Makes the handle give `object`, which is null to withdraw it.

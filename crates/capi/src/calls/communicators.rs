@@ -1,0 +1,50 @@
+//! Communicators.
+
+use crate::prelude::*;
+
+/// What a program may promise about its use of a communicator.
+const ASSERTIONS: [&str; 5] = [
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+];
+
+pub fn comm_rank(comm: &Object<Communicator>) -> Result<u32> {
+    Ok(comm.rank())
+}
+
+pub fn comm_size(comm: &Object<Communicator>) -> Result<u32> {
+    Ok(comm.size())
+}
+
+pub fn comm_dup(comm: &Object<Communicator>) -> Result<Held<Communicator>> {
+    let duplicate = comm.child(comm.duplicate()?)?;
+    comm.copy_attributes_to(&duplicate)?;
+    Ok(duplicate)
+}
+
+pub fn comm_free(comm: &Object<Communicator>) -> Result<()> {
+    comm.delete_attributes()
+}
+
+pub fn comm_set_info(comm: &Object<Communicator>, hints: &Hints) -> Result<()> {
+    for key in ASSERTIONS {
+        if let Some(value @ ("true" | "false")) = hints.text(key) {
+            lock(&comm.hints).set(key, value);
+        }
+    }
+    Ok(())
+}
+
+pub fn comm_get_info(comm: &Object<Communicator>) -> Result<Hints> {
+    let mut hints = Hints::default();
+    for key in ASSERTIONS {
+        hints.set(key, lock(&comm.hints).text(key).unwrap_or("false"));
+    }
+    let limits = comm.limits();
+    hints.set("ferry_eager_limit", limits.eager.to_string());
+    hints.set("ferry_segment_limit", limits.segment.to_string());
+    Ok(hints)
+}

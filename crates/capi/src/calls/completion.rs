@@ -1,0 +1,273 @@
+//! Waits, tests, and the calls that look at requests without completing them.
+//!
+//! A call that completes a failed request must still say which one. So these bodies return [`Outcome`]s, whose error is
+//! raised after the outputs have been stored.
+
+use ferry_runtime::{Finished, Standing};
+
+use crate::args::Resolved;
+use crate::prelude::*;
+use crate::process::runtime;
+
+/// A call's outputs, and the error of the requests that it completed.
+type Outcome<T> = Result<(T, Result<()>)>;
+
+/// How many requests had finished, or `None` if none was active, and which.
+type Several = (Option<usize>, Vec<usize>);
+
+#[inline(always)]
+pub fn wait(handle: &mut RequestHandle, status: Option<&mut Status>) -> Result<()> {
+    match handle.resolve()? {
+        Resolved::Plain(request) => {
+            let finished = runtime()?.wait(request).map_err(|_| handle.stale())?;
+            conclude(handle, finished, status)
+        }
+        Resolved::Null => empty(status),
+        Resolved::Generalised(request) => wait_for_generalised(handle, request, status),
+    }
+}
+
+#[inline(always)]
+pub fn test(handle: &mut RequestHandle, status: Option<&mut Status>) -> Outcome<bool> {
+    let Resolved::Plain(request) = handle.resolve()? else {
+        let settled = have_settled(&[*handle])?;
+        return Ok((settled, if settled { settle(handle, status) } else { Ok(()) }));
+    };
+    let runtime = runtime()?;
+    let Some(collected) = runtime.test(|| runtime.collect(request).transpose()) else {
+        return Ok((false, Ok(())));
+    };
+    let finished = collected.map_err(|_| handle.stale())?;
+    Ok((true, conclude(handle, finished, status)))
+}
+
+pub fn request_get_status(handle: RequestHandle, status: Option<&mut Status>) -> Outcome<bool> {
+    let settled = have_settled(&[handle])?;
+    Ok((settled, if settled { peek(handle, status) } else { Ok(()) }))
+}
+
+pub fn waitany(handles: &mut [RequestHandle], status: Option<&mut Status>) -> Outcome<Option<usize>> {
+    let index = runtime()?.wait_until(|| first_finished(handles).transpose())?;
+    Ok((
+        index,
+        match index {
+            Some(index) => settle(&mut handles[index], status),
+            None => empty(status),
+        },
+    ))
+}
+
+pub fn testany(handles: &mut [RequestHandle], status: Option<&mut Status>) -> Outcome<(Option<usize>, bool)> {
+    Ok(match runtime()?.test(|| first_finished(handles).transpose()).transpose()? {
+        Some(Some(index)) => ((Some(index), true), settle(&mut handles[index], status)),
+        Some(None) => ((None, true), empty(status)),
+        None => ((None, false), Ok(())),
+    })
+}
+
+pub fn request_get_status_any(
+    handles: &[RequestHandle],
+    status: Option<&mut Status>,
+) -> Outcome<(Option<usize>, bool)> {
+    Ok(match runtime()?.test(|| first_finished(handles).transpose()).transpose()? {
+        Some(Some(index)) => ((Some(index), true), peek(handles[index], status)),
+        Some(None) => ((None, true), empty(status)),
+        None => ((None, false), Ok(())),
+    })
+}
+
+/// Waiting for one request advances them all, so the order does not matter.
+pub fn waitall(handles: &mut [RequestHandle], statuses: Option<&mut [Status]>) -> Result<()> {
+    handles.iter().try_for_each(|handle| handle.resolve().map(drop))?;
+    each("MPI_Waitall", 0..handles.len(), statuses, |index, status| wait(&mut handles[index], status))
+}
+
+pub fn testall(handles: &mut [RequestHandle], statuses: Option<&mut [Status]>) -> Outcome<bool> {
+    if !have_settled(handles)? {
+        return Ok((false, Ok(())));
+    }
+    Ok((
+        true,
+        each("MPI_Testall", 0..handles.len(), statuses, |index, status| settle(&mut handles[index], status)),
+    ))
+}
+
+pub fn request_get_status_all(handles: &[RequestHandle], statuses: Option<&mut [Status]>) -> Outcome<bool> {
+    if !have_settled(handles)? {
+        return Ok((false, Ok(())));
+    }
+    let call = "MPI_Request_get_status_all";
+    Ok((true, each(call, 0..handles.len(), statuses, |index, status| peek(handles[index], status))))
+}
+
+pub fn waitsome(handles: &mut [RequestHandle], statuses: Option<&mut [Status]>) -> Outcome<Several> {
+    let (count, indices) = runtime()?.wait_until(|| all_finished(handles).transpose())?;
+    let errors = each("MPI_Waitsome", indices.iter().copied(), statuses, |index, status| {
+        settle(&mut handles[index], status)
+    });
+    Ok(((count, indices), errors))
+}
+
+pub fn testsome(handles: &mut [RequestHandle], statuses: Option<&mut [Status]>) -> Outcome<Several> {
+    let (count, indices) = finished_now(handles)?;
+    let errors = each("MPI_Testsome", indices.iter().copied(), statuses, |index, status| {
+        settle(&mut handles[index], status)
+    });
+    Ok(((count, indices), errors))
+}
+
+pub fn request_get_status_some(
+    handles: &[RequestHandle],
+    statuses: Option<&mut [Status]>,
+) -> Outcome<Several> {
+    let (count, indices) = finished_now(handles)?;
+    let call = "MPI_Request_get_status_some";
+    let errors = each(call, indices.iter().copied(), statuses, |index, status| peek(handles[index], status));
+    Ok(((count, indices), errors))
+}
+
+#[inline(always)]
+fn standing(handle: RequestHandle) -> Result<Standing> {
+    let request = match handle.resolve()? {
+        Resolved::Null => return Ok(Standing::Inactive),
+        Resolved::Plain(request) => request,
+        Resolved::Generalised(request) => request.promise,
+    };
+    runtime()?.standing(request).map_err(|_| handle.stale())
+}
+
+/// Whether, after one turn of progress, no request is pending.
+#[inline(never)]
+fn have_settled(handles: &[RequestHandle]) -> Result<bool> {
+    let mut rest = handles;
+    let settled = runtime()?.test(|| {
+        while let [first, others @ ..] = rest {
+            match standing(*first) {
+                Ok(Standing::Pending) => return None,
+                Ok(_) => rest = others,
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        Some(Ok(()))
+    });
+    Ok(settled.transpose()?.is_some())
+}
+
+/// `None` while the caller must wait, and `Some(None)` if no request is active.
+fn first_finished(handles: &[RequestHandle]) -> Result<Option<Option<usize>>> {
+    let mut pending = false;
+    for (index, &handle) in handles.iter().enumerate() {
+        match standing(handle)? {
+            Standing::Finished => return Ok(Some(Some(index))),
+            Standing::Pending => pending = true,
+            Standing::Inactive => {}
+        }
+    }
+    Ok((!pending).then_some(None))
+}
+
+/// `None` while the caller must wait.
+fn all_finished(handles: &[RequestHandle]) -> Result<Option<Several>> {
+    let (mut indices, mut pending) = (Vec::new(), false);
+    for (index, &handle) in handles.iter().enumerate() {
+        match standing(handle)? {
+            Standing::Finished => indices.push(index),
+            Standing::Pending => pending = true,
+            Standing::Inactive => {}
+        }
+    }
+    Ok(if indices.is_empty() {
+        (!pending).then_some((None, indices))
+    } else {
+        Some((Some(indices.len()), indices))
+    })
+}
+
+fn finished_now(handles: &[RequestHandle]) -> Result<Several> {
+    runtime()?.test(|| all_finished(handles).transpose()).unwrap_or(Ok((Some(0), Vec::new())))
+}
+
+/// Completes a request that is not pending.
+#[inline(never)]
+fn settle(handle: &mut RequestHandle, status: Option<&mut Status>) -> Result<()> {
+    wait(handle, status)
+}
+
+/// Describes a request that is not pending.
+fn peek(handle: RequestHandle, status: Option<&mut Status>) -> Result<()> {
+    match handle.resolve()? {
+        Resolved::Plain(request) => match runtime()?.peek(request)? {
+            Some(finished) if !is_blank(&finished) => report(finished, status),
+            _ => empty(status),
+        },
+        Resolved::Null => empty(status),
+        Resolved::Generalised(request) => request.describe(status),
+    }
+}
+
+#[inline(always)]
+fn conclude(handle: &mut RequestHandle, finished: Finished, status: Option<&mut Status>) -> Result<()> {
+    if !finished.persistent {
+        *handle = RequestHandle::NULL;
+    }
+    if is_blank(&finished) { empty(status) } else { report(finished, status) }
+}
+
+/// Whether it is that of an inactive request. A persistent send looks the same, and may have the empty status too.
+#[inline(always)]
+fn is_blank(finished: &Finished) -> bool {
+    finished.persistent && finished.error.is_none() && finished.status == ferry_runtime::Status::EMPTY
+}
+
+fn empty(status: Option<&mut Status>) -> Result<()> {
+    status.into_iter().for_each(Status::clear);
+    Ok(())
+}
+
+#[inline(never)]
+fn wait_for_generalised(
+    handle: &mut RequestHandle,
+    request: &Object<Generalised>,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    let (runtime, request) = (runtime()?, request.hold());
+    runtime.wait_until(|| (runtime.standing(request.promise) != Ok(Standing::Pending)).then_some(()));
+    *handle = RequestHandle::NULL;
+    let described = request.describe(status);
+    described.and(request.release(runtime))
+}
+
+/// Finishes the requests at `indices`, with a status for each in turn. If any fails, the statuses get the codes.
+#[inline(always)]
+fn each(
+    call: &str,
+    indices: impl ExactSizeIterator<Item = usize>,
+    statuses: Option<&mut [Status]>,
+    mut finish: impl FnMut(usize, Option<&mut Status>) -> Result<()>,
+) -> Result<()> {
+    let statuses = statuses.map_or(&mut [][..], |statuses| &mut statuses[..indices.len()]);
+    let mut failures = Vec::new();
+    for (place, index) in indices.enumerate() {
+        if let Err(error) = finish(index, statuses.get_mut(place)) {
+            failures.push((place, index, error));
+        }
+    }
+    if failures.is_empty() { Ok(()) } else { Err(in_status(call, &failures, statuses)) }
+}
+
+#[cold]
+fn in_status(call: &str, failures: &[(usize, usize, Error)], statuses: &mut [Status]) -> Error {
+    statuses.iter_mut().for_each(|status| status.error = abi::SUCCESS);
+    for (place, _, error) in failures {
+        if let Some(status) = statuses.get_mut(*place) {
+            status.error = error.to_code(call);
+        }
+    }
+    let (_, index, first) = &failures[0];
+    let error =
+        Error::new(abi::ERR_IN_STATUS, first.describe(&format!("the request at index {index} failed")));
+    match first.scope() {
+        Some(scope) => error.on(scope),
+        None => error,
+    }
+}

@@ -1,0 +1,109 @@
+//! Start-up and shut-down in the world model.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::errors::LAST_USED_CODE;
+use crate::prelude::*;
+use crate::process;
+
+static STARTING: AtomicBool = AtomicBool::new(false);
+static WORLD: OnceLock<World> = OnceLock::new();
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+
+const THREAD_LEVELS: [(i32, &str); 4] = [
+    (abi::THREAD_SINGLE, "MPI_THREAD_SINGLE"),
+    (abi::THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
+    (abi::THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
+    (abi::THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
+];
+
+struct World {
+    thread_level: i32,
+    main_thread: rustix::thread::Pid,
+    app_number: i32,
+    universe_size: i32,
+}
+
+pub fn init() -> Result<()> {
+    init_thread(abi::THREAD_SINGLE).map(drop)
+}
+
+/// The runtime is always thread-safe, so the level is only recorded.
+pub fn init_thread(required: i32) -> Result<i32> {
+    let Some(&(thread_level, level_name)) = THREAD_LEVELS.iter().find(|level| level.0 == required) else {
+        fail!(ERR_ARG, "required is {required}, which is not a thread level")
+    };
+    if STARTING.swap(true, Relaxed) {
+        fail!(ERR_OTHER, "MPI_Init or MPI_Init_thread has already been called, and may be called only once");
+    }
+    let runtime = process::start()?;
+    let (world, own) = runtime.predefined_comms()?;
+    Object::predefine(abi::COMM_WORLD, "MPI_COMM_WORLD", Communicator::new(world));
+    Object::predefine(abi::COMM_SELF, "MPI_COMM_SELF", Communicator::new(own));
+
+    let environment = Object::<Info>::predefined(abi::INFO_ENV);
+    environment.hints().set("maxprocs", runtime.size().to_string());
+    environment.hints().set("thread_level", level_name);
+    WORLD.get_or_init(|| World {
+        thread_level,
+        main_thread: rustix::thread::gettid(),
+        app_number: runtime.bootstrap().app_number() as i32,
+        universe_size: runtime.bootstrap().universe_size() as i32,
+    });
+    Ok(thread_level)
+}
+
+pub fn finalize() -> Result<()> {
+    world()?;
+    process::runtime()?;
+    // Libraries hang their clean-up on these, and it may still use MPI.
+    let comms = [abi::COMM_SELF, abi::COMM_WORLD].map(Object::<Communicator>::predefined);
+    comms.iter().try_for_each(|comm| comm.delete_attributes())?;
+    process::end()?;
+    comms.into_iter().for_each(Object::retire);
+    FINALIZED.store(true, Release);
+    Ok(())
+}
+
+/// It ends the whole job, whatever the communicator.
+pub fn abort(_comm: Later<&Object<Communicator>>, code: i32) -> Result<()> {
+    process::abort(code, &format!("MPI_Abort was called with error code {code}"))
+}
+
+pub fn initialized() -> Result<bool> {
+    Ok(WORLD.get().is_some())
+}
+
+pub fn finalized() -> Result<bool> {
+    Ok(FINALIZED.load(Acquire))
+}
+
+pub fn query_thread() -> Result<i32> {
+    Ok(world()?.thread_level)
+}
+
+pub fn is_thread_main() -> Result<bool> {
+    Ok(world()?.main_thread == rustix::thread::gettid())
+}
+
+/// Where the value of a communicator's predefined attribute is. The inner `None` is an attribute that is not set.
+pub(crate) fn predefined_attribute(keyval: i32) -> Option<Option<Address>> {
+    static TAG_UB: i32 = ferry_runtime::MAX_TAG as i32;
+    Some(match keyval {
+        abi::TAG_UB => Some(Address::of(&TAG_UB)),
+        abi::HOST => Some(Address::of(&abi::PROC_NULL)),
+        abi::IO => Some(Address::of(&abi::ANY_SOURCE)),
+        abi::WTIME_IS_GLOBAL => Some(Address::of(&0_i32)),
+        abi::LASTUSEDCODE => Some(Address::of(&LAST_USED_CODE)),
+        abi::APPNUM => WORLD.get().map(|world| Address::of(&world.app_number)),
+        abi::UNIVERSE_SIZE => WORLD.get().map(|world| Address::of(&world.universe_size)),
+        _ => return None,
+    })
+}
+
+fn world() -> Result<&'static World> {
+    let Some(world) = WORLD.get() else { fail!(ERR_OTHER, "call MPI_Init first") };
+    Ok(world)
+}

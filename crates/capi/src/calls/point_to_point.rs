@@ -1,0 +1,234 @@
+//! Sends, receives and probes. A `dest` of `None` is `MPI_PROC_NULL`.
+
+use ferry_datatype::Region;
+use ferry_runtime::{Comm, Finished, Mode, Runner};
+
+use crate::prelude::*;
+use crate::process;
+
+#[inline(always)]
+pub fn send(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
+    if let Some(dest) = dest {
+        comm.channel().send(data.region(), dest, tag, Mode::Standard);
+    }
+    Ok(())
+}
+
+pub fn ssend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
+    if let Some(dest) = dest {
+        comm.channel().send(data.region(), dest, tag, Mode::Synchronous);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+pub fn recv(
+    space: Data,
+    source: Source,
+    tag: Option<u32>,
+    comm: &Object<Communicator>,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
+    report(comm.channel().receive(space.region(), from, tag), status)
+}
+
+#[inline(always)]
+pub fn isend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
+    Ok(start_send(comm, data.region(), dest, tag, Mode::Standard))
+}
+
+pub fn issend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
+    Ok(queue_send(comm, data.region(), dest, tag, Mode::Synchronous))
+}
+
+#[inline(always)]
+pub fn irecv(space: Data, source: Source, tag: Option<u32>, comm: &Object<Communicator>) -> Result<Request> {
+    Ok(start_receive(comm, space.region(), source, tag))
+}
+
+pub fn send_init(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
+    let data = data.region();
+    Ok(persistent(comm, move |comm| queue_send(comm, data.clone(), dest, tag, Mode::Standard)))
+}
+
+pub fn ssend_init(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
+    let data = data.region();
+    Ok(persistent(comm, move |comm| queue_send(comm, data.clone(), dest, tag, Mode::Synchronous)))
+}
+
+pub fn recv_init(
+    space: Data,
+    source: Source,
+    tag: Option<u32>,
+    comm: &Object<Communicator>,
+) -> Result<Request> {
+    let space = space.region();
+    Ok(persistent(comm, move |comm| start_receive(comm, space.clone(), source, tag)))
+}
+
+pub fn sendrecv(
+    data: Data,
+    dest: Option<u32>,
+    tag: u32,
+    space: Data,
+    source: Source,
+    wanted: Option<u32>,
+    comm: &Object<Communicator>,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    report(exchange(comm, (data.region(), dest, tag), (space.region(), source, wanted))?, status)
+}
+
+pub fn sendrecv_replace(
+    data: Data,
+    dest: Option<u32>,
+    tag: u32,
+    source: Source,
+    wanted: Option<u32>,
+    comm: &Object<Communicator>,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    let (copy, _storage) = snapshot(data);
+    report(exchange(comm, (copy, dest, tag), (data.region(), source, wanted))?, status)
+}
+
+pub fn isendrecv(
+    data: Data,
+    dest: Option<u32>,
+    tag: u32,
+    space: Data,
+    source: Source,
+    wanted: Option<u32>,
+    comm: &Object<Communicator>,
+) -> Result<Request> {
+    let receive = start_receive(comm, space.region(), source, wanted);
+    Ok(join(comm, queue_send(comm, data.region(), dest, tag, Mode::Standard), receive, Vec::new()))
+}
+
+pub fn isendrecv_replace(
+    data: Data,
+    dest: Option<u32>,
+    tag: u32,
+    source: Source,
+    wanted: Option<u32>,
+    comm: &Object<Communicator>,
+) -> Result<Request> {
+    let (copy, storage) = snapshot(data);
+    let receive = start_receive(comm, data.region(), source, wanted);
+    Ok(join(comm, queue_send(comm, copy, dest, tag, Mode::Standard), receive, storage))
+}
+
+pub fn probe(
+    source: Source,
+    tag: Option<u32>,
+    comm: &Object<Communicator>,
+    status: Option<&mut Status>,
+) -> Result<()> {
+    let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
+    describe(comm.channel().probe(from, tag), status);
+    Ok(())
+}
+
+pub fn iprobe(
+    source: Source,
+    tag: Option<u32>,
+    comm: &Object<Communicator>,
+    status: Option<&mut Status>,
+) -> Result<bool> {
+    let Source::Rank(from) = source else { return report(Finished::NO_PEER, status).map(|()| true) };
+    Ok(comm.channel().iprobe(from, tag).map(|found| describe(found, status)).is_some())
+}
+
+pub fn mprobe(
+    source: Source,
+    tag: Option<u32>,
+    comm: &Object<Communicator>,
+    status: Option<&mut Status>,
+) -> Result<Held<Message>> {
+    let Source::Rank(from) = source else {
+        return report(Finished::NO_PEER, status).map(|()| Object::predefined(abi::MESSAGE_NO_PROC));
+    };
+    let (message, found) = comm.channel().claim(from, tag);
+    describe(found, status);
+    Object::create(Message(Some(message)))
+}
+
+pub fn improbe(
+    source: Source,
+    tag: Option<u32>,
+    comm: &Object<Communicator>,
+    status: Option<&mut Status>,
+) -> Result<(bool, Option<Held<Message>>)> {
+    let Source::Rank(from) = source else { return Ok((true, Some(mprobe(source, tag, comm, status)?))) };
+    let Some((message, found)) = comm.channel().iclaim(from, tag) else { return Ok((false, None)) };
+    describe(found, status);
+    Ok((true, Some(Object::create(Message(Some(message)))?)))
+}
+
+pub fn mrecv(space: Data, message: Held<Message>, status: Option<&mut Status>) -> Result<()> {
+    let request = imrecv(space, message)?;
+    report(process::runtime()?.wait(request)?, status)
+}
+
+pub fn imrecv(space: Data, message: Held<Message>) -> Result<Request> {
+    let Message(Some(message)) = **message else { return Ok(Request::NO_PEER) };
+    Ok(process::runtime()?.receive_message(message, space.region())?)
+}
+
+#[inline(always)]
+fn start_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: Mode) -> Request {
+    dest.map_or(Request::SENT, |dest| comm.channel().isend(data, dest, tag, mode))
+}
+
+/// One copy of the send path, for the calls that need not have their own.
+#[inline(never)]
+fn queue_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: Mode) -> Request {
+    start_send(comm, data, dest, tag, mode)
+}
+
+#[inline(always)]
+fn start_receive(comm: &Comm, space: Region, source: Source, tag: Option<u32>) -> Request {
+    let Source::Rank(from) = source else { return Request::NO_PEER };
+    comm.channel().ireceive(space, from, tag)
+}
+
+fn persistent(comm: &Comm, start: impl Fn(&Comm) -> Request + Send + 'static) -> Request {
+    let kept = comm.clone();
+    comm.runtime().persistent(move || Ok(start(&kept)))
+}
+
+fn exchange(
+    comm: &Comm,
+    (data, dest, tag): (Region, Option<u32>, u32),
+    (space, source, wanted): (Region, Source, Option<u32>),
+) -> Result<Finished> {
+    if let (Some(to), Source::Rank(from)) = (dest, source) {
+        return Ok(comm.channel().send_receive((data, to, tag), (space, from, wanted)));
+    }
+    comm.runtime().wait(queue_send(comm, data, dest, tag, Mode::Standard))?;
+    Ok(comm.runtime().wait(start_receive(comm, space, source, wanted))?)
+}
+
+/// A request for both, with the receive's status. It keeps `storage` until the send has ended.
+fn join(comm: &Comm, send: Request, receive: Request, storage: Vec<u8>) -> Request {
+    let runtime = comm.runtime().clone();
+    comm.runtime().spawn(comm.context(), Runner::Any, async move {
+        runtime.completing(send).await;
+        drop(storage);
+        runtime.completing(receive).await
+    })
+}
+
+/// A copy of the data, and its memory, which must outlive the send.
+fn snapshot(data: Data) -> (Region, Vec<u8>) {
+    let mut storage = data.region().to_vec();
+    // SAFETY: moving a vector does not move its bytes, and both callers keep it until their send has ended.
+    (unsafe { Region::bytes(storage.as_mut_ptr(), storage.len()) }, storage)
+}
+
+fn describe(found: ferry_runtime::Status, status: Option<&mut Status>) {
+    if let Some(status) = status {
+        status.fill(&found);
+    }
+}
