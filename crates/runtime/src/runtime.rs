@@ -1,13 +1,14 @@
 //! One process's part in a job, from start-up to shut-down.
 
 use std::collections::HashSet;
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Wake, Waker};
 
 use ferry_bootstrap::{Bootstrap, proof};
 use ferry_protocol::{Engine, PeerId, opening_credit};
 use ferry_settings::{Settings, Transport};
-use ferry_transport::{Applicant, Host, Links, Sleeper};
+use ferry_transport::{Applicant, Directory, Host, Links, Sleeper};
 
 use crate::collective::Policy;
 use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, prepare_bias};
@@ -32,6 +33,9 @@ pub(crate) struct Shared {
     pub collectives: Policy,
     /// Given to futures that are polled in a loop.
     pub polling_waker: Waker,
+    /// What the networks make readable once they are armed.
+    pub networks: Vec<OwnedFd>,
+    directory: Option<Arc<Directory>>,
     rank: PeerId,
     host: Arc<Host>,
     contexts: Mutex<HashSet<u64>>,
@@ -53,8 +57,14 @@ impl Runtime {
             settings.warnings().iter().for_each(|warning| eprintln!("ferry: {warning}"));
         }
         let collectives = Policy::new(&settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
-        let (host, engine) = open(&*bootstrap, &settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
+        let (host, mut engine) =
+            open(&*bootstrap, &settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
+        let networks = engine.link().descriptors().unwrap_or_else(|error| {
+            bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"))
+        });
         let shared = Shared {
+            networks,
+            directory: engine.link().directory().cloned(),
             state: BiasedLock::new(State::new(engine)),
             ready_tasks: Arc::default(),
             attention: Pulse::default(),
@@ -82,6 +92,7 @@ impl Runtime {
         self.host().ring_own(Sleeper::Helper);
         self.bootstrap().fence();
         self.shared.helper.stop(self);
+        self.lock().engine.link().close();
         self.bootstrap().finalize();
     }
 
@@ -109,8 +120,8 @@ impl Runtime {
     }
 
     /// Equal for peers that can share memory, and only for those.
-    pub fn host_of(&self, _peer: PeerId) -> u32 {
-        self.host().peer(0)
+    pub fn host_of(&self, peer: PeerId) -> u32 {
+        self.shared.directory.as_ref().map_or(0, |directory| directory.host_of(peer))
     }
 
     /// The host's heap and cross-memory calls, unless `FERRY_TRANSPORTS` leaves shared memory out.
@@ -157,8 +168,10 @@ fn open(bootstrap: &dyn Bootstrap, settings: &Settings) -> Result<(Arc<Host>, En
     };
     let host = Host::join(&applicant, || bootstrap.fence());
     let host = Arc::new(host.map_err(|error| format!("cannot set up this host's shared memory: {error}"))?);
-    let links = Links::open(host.clone(), settings, bootstrap.size()).map_err(|error| error.to_string())?;
-    let credit = opening_credit(host.least_unexpected_budget(), bootstrap.size() as usize);
+    let links = Links::open(host.clone(), settings, bootstrap).map_err(|error| error.to_string())?;
+    let least_budget =
+        links.directory().map_or(host.least_unexpected_budget(), |all| all.least_unexpected_budget());
+    let credit = opening_credit(least_budget, bootstrap.size() as usize);
     Ok((host, Engine::new(links, bootstrap.size(), settings.unexpected_budget(), credit)))
 }
 

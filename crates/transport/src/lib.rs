@@ -8,10 +8,13 @@ mod limits;
 mod links;
 mod loopback;
 mod memory;
+#[allow(unused)] // No network is built in yet.
+mod network;
 mod shm;
 mod thread;
 
 pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of};
 pub use links::Links;
 pub use memory::Memory;
+pub use network::Directory;
 pub use thread::spawn_without_signals;

@@ -1,55 +1,105 @@
 //! All of a rank's transports as one link, with one of them chosen for each peer.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Access, Direct, Limits, Link, Payload, PeerId, Piece, Sink, Started, Ticket};
 use ferry_settings::{Settings, Transport};
 
 use crate::loopback::Loopback;
+use crate::network::{AnyNetwork, Networks, Place};
 use crate::shm::Shm;
-use crate::{Host, Local, Memory};
+use crate::{Directory, Host, Local, Memory};
 
 pub struct Links {
     host: Arc<Host>,
     loopback: Loopback,
+    /// Nothing is sent by it where `FERRY_TRANSPORTS` leaves it out.
     shm: Shm,
+    uses_shm: bool,
+    networks: Option<Box<Networks>>,
 }
 
 #[derive(Clone, Copy)]
 enum Route {
     Loopback,
     Shm(Local),
+    Network,
 }
 
 impl Links {
-    pub fn open(host: Arc<Host>, settings: &Settings, job_size: u32) -> io::Result<Self> {
-        let named = settings.transports();
-        if let Some(other) = named.iter().flatten().find(|transport| **transport != Transport::Shm) {
-            return Err(io::Error::other(format!(
-                "FERRY_TRANSPORTS names {other}, which this Ferry lacks; use shm"
-            )));
-        }
-        if host.size() < job_size as usize {
-            return Err(io::Error::other("the ranks cannot all share memory; run them on one host"));
-        }
+    /// Every rank of the job calls it, once.
+    pub fn open(host: Arc<Host>, settings: &Settings, bootstrap: &dyn Bootstrap) -> io::Result<Self> {
+        let place = Place { settings, bootstrap, host: &host };
+        let uses_shm = place.allows(Transport::Shm);
+        let defaults = Settings::default();
+        let shm = Shm::open(host.clone(), if uses_shm { settings } else { &defaults })?;
+        let networks = Networks::open(&place)?;
         let loopback = Loopback::new(host.peer(host.me()), settings.limits(Transport::Shm).segment_limit);
-        Ok(Self { shm: Shm::open(host.clone(), settings)?, loopback, host })
+        Ok(Self { host, loopback, shm, uses_shm, networks })
     }
 
-    /// Has a peer that holds this rank up attend to it, even while its application computes.
+    /// `None` where shared memory serves the whole job.
+    pub fn directory(&self) -> Option<&Arc<Directory>> {
+        self.networks.as_deref().map(Networks::directory)
+    }
+
+    /// What carries the traffic with a peer. A rank needs nothing to reach itself.
+    pub fn transport(&mut self, peer: PeerId) -> Option<Transport> {
+        match self.route(peer) {
+            Route::Loopback => None,
+            Route::Shm(_) => Some(Transport::Shm),
+            Route::Network => Some(self.networks.as_mut()?.to(peer)?.0),
+        }
+    }
+
+    /// Has a peer that holds this rank up attend to it, even while its application computes. A peer on another
+    /// host needs no telling: its helper thread watches the networks.
     pub fn nudge(&mut self, peer: PeerId) {
-        if let Route::Shm(local) = self.route(peer) {
+        if let Some(local) = self.host.local(peer).filter(|local| *local != self.host.me()) {
             self.host.nudge(local);
         }
     }
 
+    /// What to sleep on besides the host's doorbell.
+    pub fn descriptors(&self) -> io::Result<Vec<OwnedFd>> {
+        self.networks.as_deref().map_or(Ok(Vec::new()), Networks::descriptors)
+    }
+
+    /// Makes the descriptors readable at the next event. Poll once more, and sleep only if this gave `true`.
+    pub fn arm(&mut self) -> bool {
+        self.networks.as_deref_mut().is_none_or(Networks::arm)
+    }
+
+    /// Call it once every rank has finished.
+    pub fn close(&mut self) {
+        self.networks.iter_mut().for_each(|networks| networks.close());
+    }
+
     #[inline(always)]
     fn route(&self, peer: PeerId) -> Route {
-        match self.host.local(peer).expect("every peer is on this host") {
-            local if local == self.host.me() => Route::Loopback,
-            local => Route::Shm(local),
+        match self.host.local(peer) {
+            Some(local) if local == self.host.me() => Route::Loopback,
+            Some(local) if self.uses_shm => Route::Shm(local),
+            _ => Route::Network,
         }
+    }
+
+    fn network(&mut self, peer: PeerId) -> Option<&mut AnyNetwork> {
+        Some(&mut self.networks.as_mut()?.to(peer)?.1)
+    }
+
+    #[inline(never)]
+    fn send_afar(
+        &mut self,
+        peer: PeerId,
+        rail: usize,
+        head: &[u8],
+        payload: Option<Payload<'_, Memory>>,
+    ) -> bool {
+        self.network(peer).is_some_and(|network| network.send(peer, rail, head, payload))
     }
 }
 
@@ -60,6 +110,7 @@ impl Link for Links {
         match self.route(peer) {
             Route::Loopback => self.loopback.limits(peer),
             Route::Shm(_) => self.shm.limits(),
+            Route::Network => self.network(peer).map(|it| it.limits(peer)).unwrap_or(self.shm.limits()),
         }
     }
 
@@ -68,22 +119,29 @@ impl Link for Links {
         match self.route(peer) {
             Route::Loopback => self.loopback.send(peer, rail, head, payload),
             Route::Shm(local) => self.shm.send(local, head, payload),
+            Route::Network => self.send_afar(peer, rail, head, payload),
         }
     }
 
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        self.shm.poll(sink) | (!self.loopback.is_empty() && self.loopback.poll(sink))
+        self.shm.poll(sink)
+            | (!self.loopback.is_empty() && self.loopback.poll(sink))
+            | self.networks.as_mut().is_some_and(|networks| networks.poll(sink))
     }
 
-    fn rails(&mut self, _: PeerId) -> usize {
-        1
+    fn rails(&mut self, peer: PeerId) -> usize {
+        match self.route(peer) {
+            Route::Loopback | Route::Shm(_) => 1,
+            Route::Network => self.network(peer).map_or(1, |network| network.rails(peer)),
+        }
     }
 
     fn direct(&mut self, peer: PeerId) -> Direct {
         match self.route(peer) {
             Route::Loopback => self.loopback.direct(peer),
             Route::Shm(local) => self.shm.direct(local),
+            Route::Network => self.network(peer).map(|network| network.direct(peer)).unwrap_or_default(),
         }
     }
 
@@ -91,6 +149,7 @@ impl Link for Links {
         match self.route(peer) {
             Route::Loopback => self.loopback.expose(peer, buffer, len, access),
             Route::Shm(local) => self.shm.expose(local, buffer),
+            Route::Network => self.network(peer)?.expose(peer, buffer, len, access),
         }
     }
 
@@ -98,6 +157,7 @@ impl Link for Links {
         match self.route(peer) {
             Route::Loopback => self.loopback.revoke(peer, ticket),
             Route::Shm(_) => {}
+            Route::Network => self.network(peer).into_iter().for_each(|it| it.revoke(peer, ticket)),
         }
     }
 
@@ -105,6 +165,7 @@ impl Link for Links {
         match self.route(piece.peer) {
             Route::Loopback => self.loopback.transfer(piece),
             Route::Shm(local) => self.shm.transfer(local, &piece),
+            Route::Network => self.network(piece.peer).map_or(Started::Busy, |it| it.transfer(piece)),
         }
     }
 }

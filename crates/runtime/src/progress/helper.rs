@@ -1,7 +1,8 @@
 //! The thread that makes progress while the application computes.
 //!
 //! It wakes when a stalled peer nudges it, and on a coarse timer. It works only if the application has not
-//! looked for work since it last woke, and stands down as soon as the application does.
+//! looked for work since it last woke, and stands down as soon as the application does. No nudge comes from
+//! another host, so for as long as it stands in, it watches the networks itself.
 
 use std::io;
 use std::sync::atomic::AtomicBool;
@@ -18,7 +19,7 @@ use crate::request::Runner;
 
 /// The timer while the application comes and goes. Each tick costs it a few microseconds.
 const TICK: Duration = Duration::from_millis(10);
-/// The timer while the application is in one long wait.
+/// The timer while the application is in one long wait, where every peer can nudge.
 const SLOW_TICK: Duration = Duration::from_millis(100);
 /// How long it looks for more before it sleeps: several times the gap between two pieces of a copy.
 const LINGER: Duration = Duration::from_micros(50);
@@ -47,13 +48,14 @@ impl Helper {
 impl Runtime {
     fn help(&self) {
         let (host, mut tick) = (self.host(), TICK);
+        let slowest = if self.shared.networks.is_empty() { SLOW_TICK } else { 2 * TICK };
         while !self.shared.helper.stopping.load(Relaxed) {
             let attention = self.shared.attention.read();
-            let rung = self.watch(Sleeper::Helper, tick);
+            let rung = self.watch(Sleeper::Helper, &[], tick);
             host.take_nudge();
             if host.is_waiting() {
                 // A nudge may have come just before the wait, and the wait may end before it is answered.
-                tick = if rung { FIRST_NAP } else { SLOW_TICK.min(tick * 2) };
+                tick = if rung { FIRST_NAP } else { slowest.min(tick * 2) };
                 continue;
             }
             if rung || attention == self.shared.attention.read() {
@@ -74,13 +76,14 @@ impl Runtime {
         let mut nap = FIRST_NAP;
         while is_needed() {
             let (length, longer) = self.prepare_to_nap(nap);
+            let length = if self.lock().engine.link().arm() { length } else { Duration::ZERO };
             if self.step() {
                 host.disarm(Sleeper::Helper);
                 self.work_while(is_needed);
                 nap = FIRST_NAP;
                 continue;
             }
-            nap = if self.watch(Sleeper::Helper, length) { FIRST_NAP } else { longer };
+            nap = if self.watch(Sleeper::Helper, &self.shared.networks, length) { FIRST_NAP } else { longer };
             host.take_nudge();
         }
         host.disarm(Sleeper::Helper);

@@ -3,7 +3,7 @@
 //! The first application thread to sleep watches the descriptors, and any others are parked behind it. All of
 //! them wake whenever it does, so one of them always takes the watch over.
 
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -56,7 +56,8 @@ impl Runtime {
         let mut state = self.lock();
         state.sleepers.armed += usize::from(!already_armed);
         self.arm_as(Sleeper::Application, &mut state);
-        state.epoch
+        // An epoch that is already over makes the nap end at once.
+        state.epoch.wrapping_sub(u32::from(!state.engine.link().arm()))
     }
 
     pub(super) fn arm_as(&self, sleeper: Sleeper, state: &mut State) {
@@ -87,29 +88,26 @@ impl Runtime {
         }
         state.sleepers.watch = Watch::Asleep;
         drop(state);
-        let rung = self.watch(Sleeper::Application, length);
+        let rung = self.watch(Sleeper::Application, &self.shared.networks, length);
         let mut state = self.lock();
         state.sleepers.watch = Watch::Vacant;
         self.stir(&mut state);
         if rung { FIRST_NAP } else { longer }
     }
 
-    /// Tells whether it was woken before `length` had passed.
-    pub(super) fn watch(&self, sleeper: Sleeper, length: Duration) -> bool {
-        let rung = is_readable_within(self.host().bell(sleeper), length);
-        if rung {
+    /// Tells whether its bell, one of the `others` or a signal woke it before `length` had passed.
+    pub(super) fn watch(&self, sleeper: Sleeper, others: &[OwnedFd], length: Duration) -> bool {
+        let descriptors = [self.host().bell(sleeper)].into_iter().chain(others.iter().map(AsFd::as_fd));
+        let mut watched: Vec<_> = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let timeout = Timespec::try_from(length).expect("a short nap");
+        let woken = rustix::event::poll(&mut watched, Some(&timeout)) != Ok(0);
+        if !watched[0].revents().is_empty() {
             self.host().silence(sleeper);
         }
-        rung
+        woken
     }
 }
 
 pub(super) fn longer_nap(length: Duration, state: &State) -> Duration {
     (length * 4).min(if state.engine.has_output() { LONGEST_NAP_WITH_OUTPUT } else { LONGEST_NAP })
-}
-
-/// A signal ends the nap early, like a ring.
-fn is_readable_within(descriptor: BorrowedFd<'_>, length: Duration) -> bool {
-    let timeout = Timespec::try_from(length).expect("a short nap");
-    rustix::event::poll(&mut [PollFd::from_borrowed_fd(descriptor, PollFlags::IN)], Some(&timeout)) != Ok(0)
 }

@@ -1,9 +1,10 @@
 //! What the ranks of one host have in common, whichever transports they use: a memory file, doorbells, and
 //! access to each other's memory.
 //!
-//! The file holds the roster, then each rank's [`Presence`], then the mailboxes of the shared-memory
-//! transport, then a heap for collectives and windows.
+//! The file holds the roster, then each rank's [`Presence`], then the start-up board, then the mailboxes
+//! of the shared-memory transport, then a heap for collectives and windows.
 
+mod board;
 mod cross_memory;
 mod doorbell;
 mod mapping;
@@ -15,6 +16,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+pub(crate) use board::Notice;
 pub use cross_memory::admit_descendants_of;
 use doorbell::Bells;
 pub(crate) use doorbell::Presence;
@@ -35,6 +37,7 @@ pub struct Host {
     members: Vec<Member>,
     me: Local,
     bells: Bells,
+    board_start: u64,
     mailboxes_start: u64,
     heap_start: u64,
     /// What a cross-memory read of this rank must find.
@@ -97,9 +100,21 @@ impl Host {
         members.sort_unstable_by_key(|member| member.peer);
         let me = members.partition_point(|member| member.peer < applicant.peer) as Local;
         let presences = file.map(roster.size() as u64, whole_pages(members.len() * size_of::<Presence>()))?;
-        let mailboxes_start = (roster.size() + presences.size()) as u64;
+        let board_start = (roster.size() + presences.size()) as u64;
+        let mailboxes_start = board_start + board::size(members.len()) as u64;
         let heap_start = mailboxes_start + whole_pages(crate::shm::mailboxes_size(members.len())) as u64;
-        Ok(Self { file, roster, presences, members, me, bells, mailboxes_start, heap_start, _token: token })
+        Ok(Self {
+            file,
+            roster,
+            presences,
+            members,
+            me,
+            bells,
+            board_start,
+            mailboxes_start,
+            heap_start,
+            _token: token,
+        })
     }
 
     /// How many of the job's ranks are here.

@@ -1,0 +1,172 @@
+//! What the links between hosts have in common, and the choice among them for each peer.
+
+mod any;
+mod directory;
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+pub(crate) use any::AnyNetwork;
+pub use directory::Directory;
+pub(crate) use directory::{Card, Contact, decode, encode};
+use ferry_bootstrap::Bootstrap;
+use ferry_protocol::{Link, PeerId, Sink};
+use ferry_settings::{Settings, Transport};
+
+use crate::{Host, Memory};
+
+/// A link between hosts. It is opened, gives its card, learns the others', and only then carries anything.
+///
+/// Some thread polls it a few times a second at the least, so it needs no timer for its time-outs.
+pub(crate) trait Network: Link<Buffer = Memory> + Sized {
+    /// `None` where the machine has nothing of this kind. An error names the cause and the fix: it stops the
+    /// job if the transport was asked for by name, and is otherwise a warning.
+    fn open(place: &Place<'_>) -> io::Result<Option<Self>>;
+
+    fn card(&self) -> Card;
+
+    fn learn(&mut self, directory: Arc<Directory>);
+
+    /// Whether it should carry the traffic with a peer that has it open too. It is asked once a peer, before
+    /// anything is sent, though packets may have come already. Both ends must give the same answer.
+    fn reaches(&mut self, peer: PeerId, contact: &Contact) -> bool;
+
+    /// Makes [`descriptor`](Self::descriptor) readable at the next event. One more poll follows, and then
+    /// sleep, unless the answer is `false`.
+    fn arm(&mut self) -> bool;
+
+    /// The same for the link's whole life. A poll that finds nothing to do must leave it unreadable.
+    fn descriptor(&self) -> BorrowedFd<'_>;
+
+    /// Every rank has finished, so nothing more need be delivered. It is not polled again.
+    fn close(&mut self);
+}
+
+/// What a network is told when it opens.
+pub(crate) struct Place<'a> {
+    pub settings: &'a Settings,
+    pub bootstrap: &'a dyn Bootstrap,
+    pub host: &'a Host,
+}
+
+/// The networks that one rank has open, the best first.
+pub(crate) struct Networks {
+    open: Vec<(Transport, AnyNetwork)>,
+    directory: Arc<Directory>,
+    /// Each peer's place in `open`, once it is chosen.
+    routes: Vec<Option<u8>>,
+    /// A peer that no network reaches, until that is reported.
+    unreachable: Option<PeerId>,
+}
+
+const BEST_FIRST: [Transport; 3] = [Transport::Ofi, Transport::Verbs, Transport::Tcp];
+
+impl Place<'_> {
+    pub fn is_named(&self, transport: Transport) -> bool {
+        self.settings.transports().is_some_and(|named| named.contains(&transport))
+    }
+
+    pub fn allows(&self, transport: Transport) -> bool {
+        self.settings.transports().is_none() || self.is_named(transport)
+    }
+
+    /// Such a job must stay off the machine's outside addresses.
+    pub fn is_one_host(&self) -> bool {
+        self.host.size() == self.bootstrap.size() as usize
+    }
+}
+
+impl Networks {
+    /// `None` for a job that shared memory serves alone. Every rank of the job calls it.
+    pub fn open(place: &Place<'_>) -> io::Result<Option<Box<Self>>> {
+        let needed = !(place.is_one_host() && place.allows(Transport::Shm));
+        let mut open = Vec::new();
+        for transport in BEST_FIRST {
+            if place.is_named(transport) || (needed && place.allows(transport)) {
+                open.extend(open_one(place, transport)?.map(|network| (transport, network)));
+            }
+        }
+        if !needed {
+            open.iter_mut().for_each(|(_, network)| network.close());
+            return Ok(None);
+        }
+        if open.is_empty() {
+            return Err(io::Error::other(
+                "the ranks cannot all share memory, and no network is open; add tcp to FERRY_TRANSPORTS",
+            ));
+        }
+        let cards = open.iter().map(|(transport, network)| (*transport, network.card()));
+        let directory = Arc::new(Directory::exchange(place.host, place.bootstrap, cards)?);
+        open.iter_mut().for_each(|(_, network)| network.learn(directory.clone()));
+        Ok(Some(Box::new(Self { open, directory, routes: Vec::new(), unreachable: None })))
+    }
+
+    pub fn directory(&self) -> &Arc<Directory> {
+        &self.directory
+    }
+
+    /// `None` for a peer that no network reaches, which the next poll reports as lost.
+    #[inline]
+    pub fn to(&mut self, peer: PeerId) -> Option<&mut (Transport, AnyNetwork)> {
+        let at = self.routes.get(peer as usize).copied().flatten().or_else(|| self.choose(peer))?;
+        Some(&mut self.open[usize::from(at)])
+    }
+
+    #[inline(never)]
+    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        if let Some(peer) = self.unreachable.take() {
+            let host = self.directory.host_name(peer);
+            let fix = "give every rank the same FERRY_TRANSPORTS, or add tcp to it";
+            sink.failed(peer, format!("no transport that this rank has reaches it on host {host}; {fix}"));
+            return true;
+        }
+        self.open.iter_mut().fold(false, |moved, (_, network)| network.poll(sink) | moved)
+    }
+
+    pub fn arm(&mut self) -> bool {
+        self.open.iter_mut().fold(true, |may_sleep, (_, network)| network.arm() & may_sleep)
+    }
+
+    /// Copies, so that a thread can sleep on them with no lock held.
+    pub fn descriptors(&self) -> io::Result<Vec<OwnedFd>> {
+        self.open.iter().map(|(_, network)| network.descriptor().try_clone_to_owned()).collect()
+    }
+
+    pub fn close(&mut self) {
+        self.routes.clear();
+        self.open.drain(..).for_each(|(_, mut network)| network.close());
+    }
+
+    #[cold]
+    fn choose(&mut self, peer: PeerId) -> Option<u8> {
+        let chosen = self.open.iter_mut().position(|(transport, network)| {
+            self.directory.contact(peer, *transport).is_some_and(|contact| network.reaches(peer, &contact))
+        });
+        if chosen.is_none() {
+            self.unreachable = Some(peer);
+        }
+        self.routes.resize(self.routes.len().max(peer as usize + 1), None);
+        self.routes[peer as usize] = chosen.map(|at| at as u8);
+        self.routes[peer as usize]
+    }
+}
+
+fn open_one(place: &Place<'_>, transport: Transport) -> io::Result<Option<AnyNetwork>> {
+    let cause = match AnyNetwork::open(transport, place) {
+        Ok(None) if place.is_named(transport) => io::Error::other("this machine has no device for it"),
+        Ok(opened) => return Ok(opened),
+        Err(cause) => cause,
+    };
+    if place.is_named(transport) {
+        return Err(io::Error::other(format!("FERRY_TRANSPORTS names {transport}, but {cause}")));
+    }
+    // It is the last resort, so there is nothing to go on with.
+    if transport == Transport::Tcp {
+        return Err(io::Error::other(format!("cannot use TCP: {cause}")));
+    }
+    if place.host.me() == 0 {
+        eprintln!("ferry: rank {}: going on without {transport}: {cause}", place.bootstrap.rank());
+    }
+    Ok(None)
+}
