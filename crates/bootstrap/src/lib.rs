@@ -6,6 +6,7 @@
 mod alone;
 mod exchange;
 mod ferry;
+mod foreign;
 pub mod frame;
 pub mod proof;
 pub mod sys;
@@ -13,6 +14,8 @@ pub mod wire;
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use foreign::is_foreign_variable;
 
 /// Raise this with any change to what ranks or launchers say to each other, on any transport.
 pub const WIRE_VERSION: u16 = 1;
@@ -38,6 +41,7 @@ pub trait Bootstrap: Send + Sync {
     fn get(&self, key: &str, owner: u32) -> Vec<u8>;
 
     /// Tells the launcher that this process may now exit. Waits for no other rank.
+    /// Only Ferry's own launcher takes requests after this.
     fn finalize(&self);
 
     /// Ends the whole job with this status, after flushing C's streams. `message` is printed
@@ -97,27 +101,24 @@ pub struct Error(String);
 /// process that is already a rank, the job is this process alone.
 pub fn connect() -> Result<Box<dyn Bootstrap>, Error> {
     static JOINED: AtomicBool = AtomicBool::new(false);
-    if std::env::var_os(wire::KEY_VARIABLE).is_none() {
+    if !foreign::is_invited() && std::env::var_os(wire::KEY_VARIABLE).is_none() {
+        foreign::check_really_alone()?;
         return alone();
     }
     if JOINED.swap(true, Ordering::Relaxed) {
         return Err(Error("this process has already joined its job".into()));
     }
-    match ferry::Ferry::join()? {
-        Some(rank) => Ok(Box::new(rank)),
-        None => alone(),
-    }
+    // Ferry's launcher withholds other launchers' invitations, so one that is here is the nearer.
+    let rank: Option<Box<dyn Bootstrap>> = match foreign::is_invited() {
+        true => foreign::Foreign::join()?.map(|rank| Box::new(rank) as _),
+        false => ferry::Ferry::join()?.map(|rank| Box::new(rank) as _),
+    };
+    rank.map_or_else(alone, Ok)
 }
 
 /// A job of one, whatever the environment says.
 pub fn alone() -> Result<Box<dyn Bootstrap>, Error> {
     Ok(Box::new(alone::Alone::new()?))
-}
-
-/// Whether a variable is one by which another launcher invites a process into its job.
-pub fn is_foreign_variable(name: &std::ffi::OsStr) -> bool {
-    let name = name.as_encoded_bytes();
-    name.starts_with(b"PMI_") || name.starts_with(b"PMIX_") || name.starts_with(b"OMPI_COMM_WORLD_")
 }
 
 /// The exit status for an abort code. A failure never wraps round to success.

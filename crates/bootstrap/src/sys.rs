@@ -1,7 +1,7 @@
 //! The few system calls that the standard library lacks.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -36,6 +36,45 @@ pub fn parent_of(pid: u32) -> Option<u32> {
     // The command's name, in brackets, may hold any byte. The state and the parent follow it.
     let fields = stat.rsplit(|&byte| byte == b')').next()?;
     str::from_utf8(fields).ok()?.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// This process's parent, its parent, and so on.
+pub(crate) fn ancestors() -> impl Iterator<Item = u32> {
+    // The bound matters only in a /proc of another PID namespace, where the chain could loop.
+    std::iter::successors(Some(std::os::unix::process::parent_id()), |&pid| parent_of(pid)).take(256)
+}
+
+/// A copy of a socket that the launcher left open. Children inherit neither it nor the copy.
+pub(crate) fn inherited_socket(number: u32) -> io::Result<OwnedFd> {
+    let number = number as libc::c_int;
+    let (mut kind, mut length): (libc::c_int, libc::socklen_t) = (0, 4);
+    // SAFETY: the pointer and length describe `kind`; a bad number only fails; and the copy is new, so ours.
+    unsafe {
+        if libc::getsockopt(number, libc::SOL_SOCKET, libc::SO_TYPE, (&raw mut kind).cast(), &mut length) != 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+        libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC);
+        match libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) {
+            -1 => Err(io::Error::last_os_error()),
+            copy => Ok(OwnedFd::from_raw_fd(copy)),
+        }
+    }
+}
+
+/// For calls that start a thread, which must not take the program's signals.
+pub(crate) fn with_signals_blocked<T>(call: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeros is a valid set, and both sets outlive the calls that use them.
+    let before = unsafe {
+        let (mut all, mut before) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        before
+    };
+    let result = call();
+    // SAFETY: `before` was filled in above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
+    result
 }
 
 /// Writes out what the program has printed. A thread that waits for input holds a stream's lock

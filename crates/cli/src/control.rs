@@ -28,7 +28,7 @@ pub enum Order {
     /// Every rank has entered the fence, and put these.
     Fenced(Puts),
     /// Empty at the end of the input. The next piece waits for [`Report::InputTaken`].
-    Input(Vec<u8>),
+    Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This much output has been written.
     Credit(usize),
     Signal(i32),
@@ -47,6 +47,7 @@ pub enum Report {
     Output {
         rank: u32,
         stream: Stream,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     InputTaken,

@@ -112,6 +112,13 @@ impl Agent {
             self.watch_ranks();
             self.uplink.tend();
         }
+        if self.uplink.lost {
+            // For a front end that was only stopped, and would otherwise take the silence for success.
+            return Err(Failure(
+                1,
+                "killed, because the host lost touch with mpiexec (FERRY_HOST_TIMEOUT)".into(),
+            ));
+        }
         Ok(())
     }
 

@@ -6,8 +6,9 @@ use std::io;
 use std::mem;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -34,7 +35,12 @@ pub struct Output {
     joined: bool,
     prefix: Prefix,
     tasks: Sender<Task>,
+    clock: Arc<Clock>,
 }
+
+/// Stands still during a write. A rank that a slow reader holds up in mid-line is not pausing.
+#[derive(Default)]
+struct Clock(Mutex<(Duration, Option<Instant>)>);
 
 enum Task {
     Write(Stream, Vec<u8>),
@@ -45,10 +51,12 @@ enum Task {
 impl Output {
     pub fn start(prefix: Prefix, events: Sender<Event>) -> io::Result<Self> {
         let (tasks, queue) = mpsc::channel();
-        thread::Builder::new().spawn(move || write_tasks(&queue, &events))?;
+        let clock = Arc::<Clock>::default();
+        let shared = clock.clone();
+        thread::Builder::new().spawn(move || write_tasks(&queue, &events, &shared))?;
         let identity = |file: BorrowedFd| fstat(file).map(|status| (status.st_dev, status.st_ino));
         let joined = identity(io::stdout().as_fd()) == identity(io::stderr().as_fd());
-        Ok(Self { lines: [Lines::new(), Lines::new()], joined, prefix, tasks })
+        Ok(Self { lines: [Lines::new(), Lines::new()], joined, prefix, tasks, clock })
     }
 
     /// Gives the agent credit for the bytes once the writing thread has caught up with them.
@@ -59,28 +67,26 @@ impl Output {
             (Prefix::Tag, Stream::Out) => format!("[1,{rank}]<stdout>: "),
             (Prefix::Tag, Stream::Err) => format!("[1,{rank}]<stderr>: "),
         };
-        self.lines_of(stream).write(Some((rank, stream)), prefix, bytes, Instant::now());
+        let now = self.clock.now();
+        self.lines_of(stream).write(Some((rank, stream)), prefix, bytes, now);
         self.advance();
         let _ = self.tasks.send(Task::Credit(agent.clone(), bytes.len()));
     }
 
     pub fn say(&mut self, message: &str) {
-        self.lines_of(Stream::Err).write(
-            None,
-            String::new(),
-            format!("ferry: {message}\n").as_bytes(),
-            Instant::now(),
-        );
+        let now = self.clock.now();
+        self.lines_of(Stream::Err).write(None, String::new(), format!("ferry: {message}\n").as_bytes(), now);
         self.advance();
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.lines.iter().filter_map(Lines::deadline).min()
+        let due = self.lines.iter().filter_map(Lines::deadline).min()?;
+        Some(Instant::now() + due.saturating_duration_since(self.clock.now()).max(Duration::from_millis(10)))
     }
 
     pub fn advance(&mut self) {
         for (lines, stream) in self.lines.iter_mut().zip([Stream::Out, Stream::Err]) {
-            lines.advance(Instant::now());
+            lines.advance(self.clock.now());
             if !lines.merged.is_empty() {
                 let _ = self.tasks.send(Task::Write(stream, mem::take(&mut lines.merged)));
             }
@@ -99,13 +105,31 @@ impl Output {
     }
 }
 
-fn write_tasks(queue: &Receiver<Task>, events: &Sender<Event>) {
+impl Clock {
+    fn now(&self) -> Instant {
+        let (lost, stopped_at) = *self.0.lock().unwrap();
+        stopped_at.unwrap_or_else(Instant::now) - lost
+    }
+
+    fn stopped_during<T>(&self, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        self.0.lock().unwrap().1 = Some(start);
+        let result = work();
+        let mut state = self.0.lock().unwrap();
+        *state = (state.0 + start.elapsed(), None);
+        result
+    }
+}
+
+fn write_tasks(queue: &Receiver<Task>, events: &Sender<Event>, clock: &Clock) {
     let (out, err) = (io::stdout(), io::stderr());
     let mut files = [Some(out.as_fd()), Some(err.as_fd())];
     for task in queue {
         match task {
             Task::Write(stream, bytes) => {
-                if let Some(Err(error)) = files[stream as usize].map(|file| write_all(file, &bytes)) {
+                if let Some(Err(error)) =
+                    files[stream as usize].map(|file| clock.stopped_during(|| write_all(file, &bytes)))
+                {
                     files[stream as usize] = None;
                     let _ = events.send(Event::CannotWrite(stream, error.into()));
                 }

@@ -54,7 +54,7 @@ pub fn srun(node: &str) -> Command {
         "--export=ALL",
         "--job-name=ferry",
     ]);
-    command.args(["--input=all", "--output=all", "--error=all"]);
+    command.args(["--quiet", "--input=all", "--output=all", "--error=all"]);
     // As a variable, since a Slurm that is too old to know it overlaps anyway.
     command.arg(format!("--nodelist={node}")).env("SLURM_OVERLAP", "1");
     for variable in TASK_VARIABLES {

@@ -86,7 +86,10 @@ pub fn judge(exit: Exit, phase: Phase) -> Option<(u8, String)> {
             (status.max(1), format!("exited with status {status} without calling MPI_Finalize"))
         }
         (Exit::Status(0), _) => return None,
-        (Exit::Status(status), _) => (status, format!("exited with status {status}")),
+        (Exit::Status(status), Phase::BeforeInit) => {
+            (status, format!("exited with status {status}, before MPI_Init"))
+        }
+        (Exit::Status(status), Phase::Finalized) => (status, format!("exited with status {status}")),
     })
 }
 

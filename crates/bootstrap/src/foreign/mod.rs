@@ -1,0 +1,133 @@
+//! A rank under another launcher: Slurm's `srun`, MPICH's Hydra, Open MPI's.
+
+mod key;
+mod lineage;
+mod pmi;
+mod pmix;
+mod pmix_abi;
+
+use std::env;
+use std::ffi::OsStr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::{Bootstrap, Error, Identity, announce, never_put, number_in, proof, sys};
+
+/// How long a launcher gets to pass on our last words, and then to act on an abort.
+const ABORT_DELAY: Duration = Duration::from_millis(100);
+
+/// What PMI and PMIx have in common.
+trait Service: Send + Sync {
+    fn put(&self, key: &str, value: &[u8]) -> Result<(), Error>;
+    fn fence(&self) -> Result<(), Error>;
+    fn get(&self, key: &str, owner: u32) -> Result<Option<Vec<u8>>, Error>;
+    fn finalize(&self) -> Result<(), Error>;
+    fn abort(&self, status: u8);
+}
+
+/// What the launcher says about this process.
+struct Place {
+    rank: u32,
+    size: u32,
+    app_number: u32,
+    universe_size: u32,
+    launcher_pid: Option<u32>,
+}
+
+pub struct Foreign {
+    identity: Identity,
+    service: Box<dyn Service>,
+    finalized: AtomicBool,
+}
+
+/// Whether a variable is one by which another launcher invites a process into its job.
+pub fn is_foreign_variable(name: &OsStr) -> bool {
+    let name = name.as_encoded_bytes();
+    name.starts_with(b"PMI_") || name.starts_with(b"PMIX_") || name.starts_with(b"OMPI_COMM_WORLD_")
+}
+
+pub fn is_invited() -> bool {
+    pmi::is_invited() || pmix::is_invited()
+}
+
+/// Refuses to be a job of one where a launcher has started several processes and told them nothing.
+pub fn check_really_alone() -> Result<(), Error> {
+    let several = |variable| number_in(variable).filter(|&count| count > 1);
+    if let Some(tasks) = several("SLURM_STEP_NUM_TASKS") {
+        return Err(Error(format!(
+            "srun started {tasks} tasks with no way for them to find each other. Use srun --mpi=pmi2"
+        )));
+    }
+    match several("PMI_SIZE").or(several("OMPI_COMM_WORLD_SIZE")) {
+        Some(count) => Err(Error(format!(
+            "the launcher started {count} ranks, but offers this one neither PMI nor PMIx. Use Ferry's mpiexec"
+        ))),
+        None => Ok(()),
+    }
+}
+
+impl Foreign {
+    /// `None` when an ancestor of this process is already the rank.
+    pub fn join() -> Result<Option<Self>, Error> {
+        if !lineage::claim(pmi::server_pid()) {
+            return Ok(None);
+        }
+        let (service, place) = if pmi::is_invited() { pmi::join() } else { pmix::join() }?;
+        let key = key::share(&*service, &place)?;
+        let Place { rank, size, app_number, universe_size, launcher_pid } = place;
+        let name = proof::job_name(&key);
+        let identity = Identity { rank, size, app_number, universe_size, key, name, launcher_pid };
+        Ok(Some(Self { identity, service, finalized: AtomicBool::new(false) }))
+    }
+
+    fn call<T>(&self, request: impl FnOnce(&dyn Service) -> Result<T, Error>) -> T {
+        if self.finalized.load(Ordering::Relaxed) {
+            self.abort(1, "this launcher cannot start MPI again once it has ended. Use Ferry's mpiexec");
+        }
+        request(&*self.service).unwrap_or_else(|error| self.abort(1, &error.0))
+    }
+}
+
+impl Bootstrap for Foreign {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn put(&self, key: &str, value: &[u8]) {
+        self.call(|service| service.put(&short_name(key), value));
+    }
+
+    fn fence(&self) {
+        self.call(|service| service.fence());
+    }
+
+    fn get(&self, key: &str, owner: u32) -> Vec<u8> {
+        self.call(|service| service.get(&short_name(key), owner)?.ok_or_else(|| Error(never_put(key))))
+    }
+
+    fn finalize(&self) {
+        if !self.finalized.swap(true, Ordering::Relaxed) {
+            self.service.finalize().unwrap_or_else(|error| self.abort(1, &error.0));
+        }
+    }
+
+    fn abort(&self, code: i32, message: &str) -> ! {
+        sys::flush_streams();
+        announce(self.rank(), message);
+        if !self.finalized.load(Ordering::Relaxed) {
+            std::thread::sleep(ABORT_DELAY);
+            self.service.abort(crate::exit_status(code));
+            std::thread::sleep(ABORT_DELAY);
+        }
+        sys::exit(code)
+    }
+}
+
+/// Launchers limit the length and the characters of a key.
+fn short_name(key: &str) -> String {
+    format!("ferry-{}", hex::encode(&proof::derive(&[0; 32], key.as_bytes())[..12]))
+}
+
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
+}

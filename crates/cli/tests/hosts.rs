@@ -1,0 +1,98 @@
+//! Jobs on several hosts, with a script in place of ssh. A `me@` keeps a name from being looked up.
+
+mod common;
+
+use common::{Scratch, run, send, start, until};
+use ferry_bootstrap::sys::parent_of;
+use nix::sys::signal::Signal;
+
+#[test]
+fn ranks_go_where_the_host_file_says() {
+    run("mpiexec --host me@a:2,localhost,me@b:3 probe").one_job_of(6);
+    let script = r#"printf '# mine\r\nme@a\tslots=2\r\n\r\nlocalhost\r\n127.0.0.1:1\r\n' >hosts
+        mpiexec -f hosts sh -c 'echo $FERRY_RANK ${LOGIN:-here} $FERRY_LOCAL_RANK/$FERRY_LOCAL_SIZE'"#;
+    run(script).prints(&["0 me@a 0/2", "1 me@a 1/2", "2 here 0/2", "3 here 1/2"]);
+}
+
+#[test]
+fn words_directory_and_settings_follow_intact() {
+    let script = r#"mkdir 'a "b"' ferry; echo 'tcp.eager_limit = 5' >ferry/settings.toml; cd 'a "b"'
+        export word=$'it\'s "$(touch /dev/null/x)"  * \xff\n;' DISPLAY=:0
+        show='printf "[%s]" "$@" "$word" "$given" "$(pwd)" $FERRY_TCP_EAGER_LIMIT $DISPLAY'
+        mpiexec --host me@a -x given="$word" sh -c "$show" sh "$word" '' >far
+        printf '[%s]' "$word" '' "$word" "$word" "$PWD" 5 | cmp - far"#;
+    run(script).prints(&[]);
+}
+
+#[test]
+fn ferry_may_live_at_a_path_with_spaces_and_quotes() {
+    run(r#"mkdir "it's here"; cp -L bin/ferry "it's here"; "./it's here/ferry" run --host me@a,me@b probe"#)
+        .one_job_of(2);
+}
+
+#[test]
+fn hosts_start_at_once_by_the_command_that_the_setting_names() {
+    let meet = "#!/bin/sh\ntouch $2.$1; until [ -e me@a.-x -a -e me@b.-x ]; do sleep 0.05; done; shift; exec ssh \"$@\"";
+    let job =
+        Scratch::new().with_command("meet", meet).start("FERRY_SSH='meet -x' mpiexec --host me@a,me@b probe");
+    job.wait().one_job_of(2);
+}
+
+#[test]
+fn a_host_that_does_not_start_is_named_with_the_cause() {
+    for (behaviour, cause) in [
+        ("exit 255", "status 255"),
+        ("exit 127", "same path"),
+        ("exec sleep 600", "FERRY_HOST_TIMEOUT"),
+        ("echo 'ferry agent, wire version 999'; exec sleep 600", "wire version 999"),
+    ] {
+        let script = format!("#!/bin/sh\n[ $1 = me@a ] && exec ssh \"$@\"\n{behaviour}");
+        let command = "FERRY_SSH=flaky FERRY_HOST_TIMEOUT=3 mpiexec --host localhost,me@a,me@b:2 probe";
+        Scratch::new()
+            .with_command("flaky", &script)
+            .start(command)
+            .wait()
+            .status(1)
+            .says(&["ranks 2-3 on me@b", cause]);
+    }
+    run("FERRY_SSH=absent mpiexec --host localhost,me@a probe").status(1).says(&[
+        "me@a",
+        "absent",
+        "FERRY_SSH",
+    ]);
+    run("mpiexec --host me@a,me@b ./absent").status(127).says(&["./absent"]);
+}
+
+#[test]
+fn a_silent_host_is_dead_but_a_busy_rank_is_not() {
+    let busy = start("FERRY_HOST_TIMEOUT=2 mpiexec --host me@a sleep 4");
+    let job = start("FERRY_HOST_TIMEOUT=2 mpiexec -l --host me@a,me@b probe wait");
+    let agent = parent_of(job.ready(2)[1]).unwrap();
+    send(agent, Signal::SIGSTOP);
+    until("the verdict", || std::fs::read_to_string(job.scratch.path("stderr")).unwrap().contains("me@b"));
+    send(agent, Signal::SIGCONT);
+    job.wait().status(1).says(&["rank 1 on me@b", "dead"]);
+    busy.wait().prints(&[]);
+}
+
+#[test]
+fn a_host_that_is_cut_off_ends_its_own_ranks() {
+    let job = start("FERRY_HOST_TIMEOUT=2 exec mpiexec --host me@a probe wait");
+    let rank = job.ready(1)[0];
+    send(job.pid(), Signal::SIGSTOP);
+    until("the rank to be killed", || !job.processes().contains(&rank));
+    send(job.pid(), Signal::SIGCONT);
+    job.wait().status(1).says(&["rank 0 on me@a", "lost"]);
+}
+
+#[test]
+fn an_allocation_gives_the_hosts_and_counts() {
+    let srun = "#!/bin/bash\nfor flag; do [[ $flag = --nodelist=* ]] && export NODE=${flag#*=}; done; exec \"${@: -2}\"";
+    let script = "SLURM_JOB_ID=1 SLURM_JOB_NODELIST='n[09-11]' SLURM_TASKS_PER_NODE='2,1(x2)' SLURM_CPUS_PER_TASK=4 \
+                  mpiexec sh -c 'echo $FERRY_RANK $NODE $SLURM_CPUS_PER_TASK'";
+    Scratch::new()
+        .with_command("srun", srun)
+        .start(script)
+        .wait()
+        .prints(&["0 n09 4", "1 n09 4", "2 n10 4", "3 n11 4"]);
+}

@@ -1,0 +1,81 @@
+//! Other people's launchers, and confined ranks. These need root: see `.ci/tiers/launchers`.
+
+mod common;
+
+use common::run;
+
+const HYDRA: &str = r#"HYDRA_IFACE=lo "$($LABS/peers mpich)/bin/mpiexec""#;
+const OPEN_MPI: &str = r#""$($LABS/peers openmpi)/bin/mpiexec" --allow-run-as-root --oversubscribe"#;
+
+/// Runs it with only loopback, in a network namespace of its own.
+fn offline(command: &str) -> common::Outcome {
+    run(&format!(
+        "unshare --net bash -c 'ip link set lo up; eval \"$0\" </dev/null' {}",
+        shlex::try_quote(command).unwrap()
+    ))
+}
+
+fn in_slurm(command: &str) -> common::Outcome {
+    run(&format!("$LABS/slurm bash -c {} </dev/null", shlex::try_quote(command).unwrap()))
+}
+
+#[test]
+fn hydra_and_open_mpi_start_and_abort_a_job() {
+    for launcher in [HYDRA, &format!("PMI_JOBID=1 {HYDRA}"), OPEN_MPI] {
+        let outcome = offline(&format!("{launcher} -n 2 probe parent : -n 2 probe")).one_job_of(4);
+        assert!(outcome.stdout.contains("rank 3 of 4 in program 1"), "{outcome:?}");
+        let outcome = offline(&format!("{launcher} -n 2 probe abort")).says(&["rank 1", "the mesh is torn"]);
+        assert_ne!(outcome.status, Some(0));
+        offline(&format!("{launcher} -n 2 probe miss")).says(&["rank 1", "absent"]);
+    }
+    offline(&format!("{HYDRA} -n 2 probe abort")).status(42);
+    offline(&format!("{OPEN_MPI} -n 2 probe abort")).status(42);
+}
+
+#[test]
+fn the_nearer_of_two_launchers_wins() {
+    offline(&format!("{HYDRA} -n 1 mpiexec -n 3 probe")).one_job_of(3);
+    offline(&format!("mpiexec -n 1 env {HYDRA} -n 3 probe")).one_job_of(3);
+}
+
+#[test]
+fn slurm_starts_a_job_in_every_way() {
+    let script = "set -e
+        srun --mpi=pmi2 -n 4 probe parent >pmi2
+        srun --mpi=pmi2 -n 4 env -u PMI_JOBID probe >pmi1
+        srun --mpi=pmix -n 4 probe parent >pmix
+        salloc -Q -n 4 mpiexec probe parent >salloc
+        salloc -Q -n 2 -c 2 srun -n 1 mpiexec -n 4 probe >nested
+        for way in pmi2 pmi1 pmix salloc nested; do echo $way $(cut -d' ' -f4,10 $way | uniq -c | awk '{print $1, $2}'); done
+        head -c 1000000 /dev/urandom >data; salloc -Q -n 2 mpiexec cat <data | cmp - data";
+    in_slurm(script).prints(&["nested 4 4", "pmi1 4 4", "pmi2 4 4", "pmix 4 4", "salloc 4 4"]);
+}
+
+#[test]
+fn slurm_jobs_fail_loudly() {
+    let script = "srun --mpi=none -n 2 probe 2>&1 | grep -c -- --mpi=pmi2
+        for way in pmi2 pmix; do srun --mpi=$way -n 2 probe abort 2>log || grep -c 'mesh is torn' log; done
+        salloc -Q -n 2 mpiexec probe abort 2>log; echo $?";
+    in_slurm(script).prints(&["1", "1", "2", "42"]);
+}
+
+#[test]
+fn an_ordinary_user_needs_no_network_and_no_host_name() {
+    let script = r#"cp -L bin/ferry bin/probe .; chmod 755 .; ulimit -n 1024
+        unshare --net --uts sh -c 'hostname nowhere.invalid
+            exec setpriv --reuid=65534 --regid=65534 --clear-groups ./ferry run -n 128 ./probe'"#;
+    run(script).one_job_of(128);
+}
+
+#[test]
+fn ranks_may_have_user_and_pid_namespaces_of_their_own() {
+    let contained = "mpiexec -n 3 unshare --user --map-root-user --pid --fork --mount-proc probe";
+    run(&format!("{contained} parent")).one_job_of(3);
+    run(&format!("{contained} abort")).status(42);
+    run("mpiexec -n 1 unshare --net probe").status(1).says(&["network namespace"]);
+}
+
+#[test]
+fn output_flows_with_no_terminals_to_be_had() {
+    run("unshare --mount sh -c 'mount -t tmpfs none /dev/pts && mpiexec -n 2 probe'").one_job_of(2);
+}
