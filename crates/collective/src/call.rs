@@ -10,7 +10,7 @@ use crate::{Blocks, Network, Reducer, inter, select, two_level};
 /// One rank's part in a collective. An absent region or set of blocks means `MPI_IN_PLACE`; an argument that
 /// means nothing on this rank is empty.
 ///
-/// Its maker has checked it: ranks are in range, both buffers of a reduction are of one size, and nothing is
+/// Its maker has checked it: ranks are in range, a reduction's buffers are of one size, and nothing is
 /// in place, or a scan, on an intercommunicator.
 #[derive(Clone)]
 pub enum Call {

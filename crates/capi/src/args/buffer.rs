@@ -1,5 +1,6 @@
 //! The program's data buffers.
 
+use ferry_collective::Blocks;
 use ferry_datatype::Region;
 
 use super::{Address, Pointer};
@@ -92,6 +93,20 @@ impl Data {
         let count = self.count.saturating_mul(ranks);
         self.datatype.layout.packed_size(count).map_err(|_| too_large("the whole buffer", count))?;
         Ok(Data { count, ..self })
+    }
+
+    /// This buffer as the first of `ranks` consecutive blocks.
+    #[inline]
+    pub fn blocks(self, ranks: usize) -> Result<Blocks> {
+        self.times(ranks)?;
+        // SAFETY: as in `region`.
+        Ok(unsafe { Blocks::equal(self.address, self.count, &self.datatype.layout, ranks) })
+    }
+
+    /// One of the [`blocks`](Self::blocks).
+    #[inline]
+    pub(crate) fn block(self, index: usize) -> Data {
+        self.displaced((index * self.count) as i64 * self.datatype.layout.extent() as i64)
     }
 
     /// The same items, `bytes` further on.

@@ -15,6 +15,8 @@ pub mod communicators;
 
 pub mod completion;
 
+pub mod collectives;
+
 pub mod datatypes;
 
 pub mod environment;

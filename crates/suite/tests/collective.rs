@@ -1,0 +1,85 @@
+//! Collectives from C. Each algorithm is also checked, far more often, by the simulator in `ferry-collective`.
+
+use ferry_collective::Family;
+use ferry_suite::Job;
+
+/// Values of `FERRY_ALGORITHMS` that between them force every algorithm of every collective.
+fn every_algorithm() -> Vec<String> {
+    let most = Family::ALL.map(|family| family.algorithms().len()).into_iter().max().unwrap();
+    let force = |family: Family, turn: usize| {
+        let algorithms = family.algorithms();
+        format!("{}={}", family.name(), algorithms[turn % algorithms.len()].name())
+    };
+    (0..most).map(|turn| Family::ALL.map(|family| force(family, turn)).join(",")).collect()
+}
+
+fn agreement(ranks: u32) -> Job {
+    let cases: &[&str] = if ranks <= 5 { &["small", "large"] } else { &["small"] };
+    Job::new("collective/agreement").ranks(ranks).args(cases)
+}
+
+#[test]
+fn the_table_at_every_rank_count() {
+    for ranks in [1, 2, 3, 5, 8, 13, 32] {
+        agreement(ranks).passes();
+    }
+}
+
+#[test]
+fn every_algorithm_at_every_rank_count() {
+    for algorithms in every_algorithm() {
+        for ranks in [1, 2, 3, 5, 8, 13, 32] {
+            agreement(ranks).set("algorithms", &algorithms).passes();
+        }
+    }
+}
+
+#[test]
+fn every_algorithm_with_zero_limits() {
+    for algorithms in every_algorithm() {
+        for ranks in [2, 5] {
+            agreement(ranks)
+                .set("algorithms", &algorithms)
+                .set("segment_limit", 0)
+                .set("unexpected_budget", 0)
+                .passes();
+        }
+    }
+}
+
+#[test]
+fn an_unknown_algorithm_stops_the_job() {
+    agreement(2).set("algorithms", "bcast=ring").fails().complains(&[
+        "FERRY_ALGORITHMS",
+        "`ring`",
+        "binomial",
+    ]);
+}
+
+#[test]
+fn sums_repeat_to_the_bit_whatever_the_algorithm() {
+    let job = Job::new("collective/reproducible").ranks(7);
+    let first = job.passes().stdout;
+    for algorithms in ["allreduce=doubling,reduce=pairwise", "allreduce=halving,reduce=shared"] {
+        assert_eq!(job.clone().set("algorithms", algorithms).passes().stdout, first, "{algorithms}");
+    }
+}
+
+#[test]
+fn unusual_operands() {
+    for ranks in [2, 5] {
+        Job::new("collective/operands").ranks(ranks).passes();
+    }
+}
+
+#[test]
+fn bad_input() {
+    Job::new("collective/errors").ranks(3).passes();
+}
+
+#[test]
+fn requests() {
+    for ranks in [2, 5] {
+        Job::new("collective/requests").ranks(ranks).passes();
+    }
+}
