@@ -53,6 +53,22 @@ impl Handover {
     }
 }
 
+impl Region {
+    /// As [`Region::unpack`], for data that would leave the cache before it is read.
+    pub fn unpack_past_cache(&self, offset: usize, data: &[u8]) {
+        let Some(base) = self.as_contiguous().filter(|_| data.len() >= LEAST_BYTES) else {
+            return self.unpack(offset, data);
+        };
+        assert!(offset <= self.len() && data.len() <= self.len() - offset);
+        // SAFETY: the range is within this region, whose maker vouches for it, and `data` is only read.
+        let (from, out) = unsafe {
+            let out = std::slice::from_raw_parts_mut(base.add(offset).cast(), data.len());
+            (Region::bytes(data.as_ptr().cast_mut(), data.len()), out)
+        };
+        stream(&from, 0, out);
+    }
+}
+
 /// Packs a contiguous region, writing whole cache lines straight to memory.
 #[cfg(target_arch = "x86_64")]
 fn stream(region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {

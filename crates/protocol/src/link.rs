@@ -56,6 +56,11 @@ pub trait Buffer {
 
     /// The engine keeps `offset + bytes.len()` within [`size`](Buffer::size).
     fn store(&mut self, offset: usize, bytes: &[u8]);
+
+    /// Stores a piece of a large message, while messages of `_inflow` bytes in all are arriving.
+    fn store_bulk(&mut self, offset: usize, bytes: &[u8], _inflow: usize) {
+        self.store(offset, bytes);
+    }
 }
 
 /// A range of a buffer that rides in a packet.

@@ -60,7 +60,7 @@ pub static RAILS: Setting = Setting {
 pub static EAGER_LIMIT: Setting = Setting {
     name: "eager_limit",
     kind: Kind::Size,
-    scope: Scope::Transport(["8KiB", "256KiB", "8KiB", "8KiB"]),
+    scope: Scope::Transport(["16KiB", "256KiB", "8KiB", "8KiB"]),
     help: "The largest message that travels in one piece with its header.",
 };
 
@@ -82,7 +82,7 @@ pub static RENDEZVOUS: Setting = Setting {
 pub static RENDEZVOUS_PREFIX: Setting = Setting {
     name: "rendezvous_prefix",
     kind: Kind::Size,
-    scope: Scope::Transport(["8KiB", "64KiB", "8KiB", "8KiB"]),
+    scope: Scope::Transport(["16KiB", "64KiB", "8KiB", "8KiB"]),
     help: "The payload that rides with a rendezvous header, from 0 to the eager limit.",
 };
 

@@ -1,7 +1,10 @@
 //! The buffers that real transports move.
 
+use std::sync::LazyLock;
+
 use ferry_datatype::Region;
 use ferry_protocol::Buffer;
+use ferry_settings::parse_size;
 
 /// A region, as the engine sees it.
 #[derive(Clone)]
@@ -17,4 +20,20 @@ impl Buffer for Memory {
     fn store(&mut self, offset: usize, bytes: &[u8]) {
         self.0.unpack(offset, bytes);
     }
+
+    fn store_bulk(&mut self, offset: usize, bytes: &[u8], inflow: usize) {
+        // The senders' buffers and other ranks' data need the rest of the cache.
+        if inflow >= *LARGEST_CACHE / 4 {
+            self.0.unpack_past_cache(offset, bytes)
+        } else {
+            self.store(offset, bytes)
+        }
+    }
 }
+
+/// In bytes. Where the kernel does not say, nothing is thought too large for it.
+static LARGEST_CACHE: LazyLock<usize> = LazyLock::new(|| {
+    let size =
+        |index| std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok();
+    (0..).map_while(size).filter_map(|text| parse_size(text.trim())).max().unwrap_or(usize::MAX)
+});

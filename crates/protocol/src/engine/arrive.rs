@@ -185,12 +185,13 @@ impl<B: Buffer> State<B> {
         check(peer == from && len <= missing)?;
         if let Some((offset, bytes)) = data {
             check(offset + len <= receive.wanted())?;
-            receive.buffer.store(offset, bytes);
+            receive.buffer.store_bulk(offset, bytes, self.inflow);
         }
         if len < missing {
             receive.stage = ReceiveStage::Cleared { peer, missing: missing - len };
             return Some(Flow::Continue);
         }
+        self.inflow -= receive.wanted();
         if let Some(ticket) = receive.ticket.take() {
             self.spent_tickets.push((peer, ticket));
             self.unsettled = true;

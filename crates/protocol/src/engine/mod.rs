@@ -47,6 +47,8 @@ struct State<B> {
     posted: Posted,
     unexpected: Unexpected,
     budget: Budget,
+    /// The sizes of all the receives that are cleared and unfinished.
+    inflow: usize,
     /// Offers that will be fetched as soon as the budget has room.
     awaiting_room: Queue,
     /// Matched offers whose way of moving is yet to be chosen.
@@ -72,6 +74,7 @@ impl<L: Link> Engine<L> {
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             budget: Budget::new(budget, ranks as usize * opening_credit),
+            inflow: 0,
             awaiting_room: Queue::default(),
             accepted: Vec::new(),
             spent_tickets: Vec::new(),

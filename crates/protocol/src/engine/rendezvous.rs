@@ -89,6 +89,7 @@ impl<B: Buffer> State<B> {
     fn clear(&mut self, peer: PeerId, receive: u32, send: u32, range: Range<usize>) {
         let state = &mut self.receives[receive];
         state.stage = ReceiveStage::Cleared { peer, missing: range.len() };
+        self.inflow += state.wanted();
         let (target, ticket) = (Target::Receive(receive), state.ticket.clone());
         self.peer(peer).unanswered += 1;
         self.tell(peer, Head::Clear { send, target, from: range.start, to: range.end, ticket });

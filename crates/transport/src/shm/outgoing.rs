@@ -2,6 +2,9 @@
 //!
 //! A writer announces each change of ring in the inbox, which is what keeps its packets in order.
 
+use std::mem::MaybeUninit;
+
+use ferry_datatype::Handover;
 use ferry_protocol::Payload;
 
 use super::mailbox::ChannelRef;
@@ -21,18 +24,19 @@ pub struct Outgoing {
 struct Lane {
     channel: ChannelRef,
     writer: Writer,
+    handover: Handover,
     number: u8,
 }
 
 impl Shm {
     #[inline(always)]
     pub fn send(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
-        let Some(Lane { channel, writer, .. }) = &mut self.outgoing[usize::from(to)].lane else {
+        let Some(Lane { channel, writer, handover, .. }) = &mut self.outgoing[usize::from(to)].lane else {
             return self.send_by_inbox(to, head, payload);
         };
+        let (len, fill) = (len(&payload), pack(payload, Some(handover)));
         // SAFETY: this rank took the lane, and `writer` from it, and has not closed it.
-        let sent =
-            unsafe { channel.queue.push_alone(writer, self.host.me(), head, len(&payload), pack(payload)) };
+        let sent = unsafe { channel.queue.push_alone(writer, self.host.me(), head, len, fill) };
         self.host.wake(to);
         sent
     }
@@ -52,7 +56,7 @@ impl Shm {
 
     #[inline(never)]
     fn send_by_inbox(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
-        if !self.push_to_inbox(to, head, len(&payload), pack(payload)) {
+        if !self.push_to_inbox(to, head, len(&payload), pack(payload, None)) {
             return false;
         }
         let count = &mut self.outgoing[usize::from(to)].inbox_packets;
@@ -71,7 +75,7 @@ impl Shm {
             channel.release();
             return None;
         }
-        Some(Lane { channel, writer: channel.queue.take_over(), number })
+        Some(Lane { channel, writer: channel.queue.take_over(), handover: Handover::default(), number })
     }
 
     fn push_to_inbox(&self, to: Local, head: &[u8], len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
@@ -88,11 +92,13 @@ fn len(payload: &Option<Payload<'_, Memory>>) -> usize {
 }
 
 #[inline(always)]
-fn pack(payload: Option<Payload<'_, Memory>>) -> impl FnOnce(&mut [u8]) {
+fn pack(payload: Option<Payload<'_, Memory>>, handover: Option<&Handover>) -> impl FnOnce(&mut [u8]) {
     #[inline(always)]
     move |bytes| {
-        if let Some(Payload { buffer, offset, .. }) = payload {
-            buffer.0.pack(offset, bytes);
-        }
+        let Some(Payload { buffer, offset, .. }) = payload else { return };
+        let Some(handover) = handover else { return buffer.0.pack(offset, bytes) };
+        // SAFETY: packing writes every byte, so they stay initialised.
+        let out = unsafe { &mut *(std::ptr::from_mut(bytes) as *mut [MaybeUninit<u8>]) };
+        handover.pack(&buffer.0, offset, out);
     }
 }
