@@ -35,5 +35,5 @@ pub use call::{Call, Kind, Root};
 pub use network::{Mismatch, Network};
 pub use placement::Placement;
 pub use reducer::Reducer;
-pub use shared::Area;
+pub use shared::{Area, Brief};
 pub use table::{Algorithm, Choices, Family, UnknownChoice};

@@ -142,7 +142,7 @@ pub async fn reduce_scatter<N: Network>(
 
 /// The table's choice among the algorithms of one level.
 #[inline(always)]
-fn choose<N: Network>(
+pub fn choose<N: Network>(
     team: &Team<'_, N>,
     family: Family,
     bytes: usize,

@@ -61,7 +61,8 @@ impl<'a, N: Network> Team<'a, N> {
     /// Every rank but this one, starting with the next.
     #[inline]
     pub fn others(&self) -> impl Iterator<Item = usize> + use<N> {
-        (self.rank + 1..self.size).chain(0..self.rank)
+        let size = self.size;
+        (self.rank + 1..self.rank + size).map(move |rank| if rank < size { rank } else { rank - size })
     }
 
     /// The rank `distance` places up, going round.

@@ -1,9 +1,11 @@
 //! Algorithms that work in the memory that a host's ranks share.
 
 mod area;
+mod brief;
 pub mod moves;
 pub mod reductions;
 mod steps;
 
 pub use area::Area;
+pub use brief::Brief;
 pub(crate) use area::SLOT_BYTES;

@@ -29,19 +29,25 @@ pub(super) struct Steps<'a, N> {
 }
 
 impl<'a, N: Network> Steps<'a, N> {
-    #[inline]
+    #[inline(always)]
     pub fn begin(team: &'a Team<'a, N>) -> Self {
         let area = team.area.expect("shared algorithms are chosen only with an area");
         Self { team, area, first: area.next.load(Relaxed) }
     }
 
+    /// Whether this rank's slot for `step` is already known to be free.
+    #[inline(always)]
+    pub fn has_room(&self, step: usize) -> bool {
+        self.first + (step as u64) < self.area.room.load(Relaxed)
+    }
+
     /// Waits until this rank's slot for `step` is free.
     #[inline]
     pub async fn claim(&self, step: usize) {
-        let (area, ranks, step) = (self.area, self.team.size, self.first + step as u64);
-        if step < area.room.load(Relaxed) {
+        if self.has_room(step) {
             return;
         }
+        let (area, ranks, step) = (self.area, self.team.size, self.first + step as u64);
         let has_room = move || {
             let slowest = (0..ranks).map(|rank| area.outbox(rank).finished.load(Acquire)).min();
             area.room.store(slowest.unwrap_or(0) + SLOTS, Relaxed);
@@ -51,7 +57,7 @@ impl<'a, N: Network> Steps<'a, N> {
     }
 
     /// The data in `rank`'s slot, in a call to which it gave `length` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn data(&self, rank: usize, step: usize, length: usize) -> Span<'a> {
         self.slot(rank, step).data(length)
     }
@@ -62,12 +68,12 @@ impl<'a, N: Network> Steps<'a, N> {
         memory::hand_over(&self.area.handover, region, offset, part);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn length(&self, rank: usize, step: usize) -> usize {
         self.slot(rank, step).length.load(Relaxed) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn publish(&self, step: usize, length: usize, readers: Peers) {
         let slot = self.slot(self.team.rank, step);
         slot.length.store(length as u64, Relaxed);
@@ -85,17 +91,17 @@ impl<'a, N: Network> Steps<'a, N> {
     /// Waits until `writers`, this rank aside, have published `step`.
     #[inline]
     pub fn published(&self, step: usize, writers: Peers) -> impl Future<Output = ()> {
-        self.stamped(step, writers, false)
+        self.team.network.until(self.watch(step, writers, false))
     }
 
     #[inline]
     pub fn result_published(&self, step: usize) -> impl Future<Output = ()> {
-        self.stamped(step, Peers::All, true)
+        self.team.network.until(self.watch(step, Peers::All, true))
     }
 
     /// Whether every other rank gave the length that `expected` says, once all have published the first step.
     /// If not, the ranks disagree on the number of steps too, and the call must end.
-    #[inline]
+    #[inline(always)]
     pub fn agree(&self, expected: impl Fn(usize) -> usize) -> bool {
         // A rank that has begun this call has finished all earlier ones, which saves looking.
         self.area.room.store(self.area.room.load(Relaxed).max(self.first + SLOTS), Relaxed);
@@ -107,7 +113,7 @@ impl<'a, N: Network> Steps<'a, N> {
     }
 
     /// Gives up the slots of every step up to and including `step`. The next call starts after the last such.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&self, step: usize) {
         let finished = self.first + step as u64 + 1;
         self.area.next.store(finished, Relaxed);
@@ -147,8 +153,9 @@ impl<'a, N: Network> Steps<'a, N> {
         }
     }
 
-    #[inline]
-    fn stamped(&self, step: usize, writers: Peers, result: bool) -> impl Future<Output = ()> {
+    /// Says whether `writers`, this rank aside, have stamped `step`, or its `result`.
+    #[inline(always)]
+    pub fn watch(&self, step: usize, writers: Peers, result: bool) -> impl FnMut() -> bool + Send + Unpin + use<'a, N> {
         let (area, own, stamp, step) =
             (self.area, self.team.rank, self.stamp(step), self.first + step as u64);
         let (mut next, end) = match writers {
@@ -159,27 +166,26 @@ impl<'a, N: Network> Steps<'a, N> {
             let slot = area.outbox(rank).slot(step);
             if result { &slot.result_stamp } else { &slot.stamp }
         };
-        self.team.network.until(move || {
+        move || {
             while next < end && (next == own || word(next).load(Acquire) == stamp) {
                 next += 1;
             }
-            next == end
-        })
+            next == end }
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, rank: usize, step: usize) -> &'a Slot {
         self.area.outbox(rank).slot(self.first + step as u64)
     }
 
     /// Holds the kind of call, so that ranks in different collectives wait, and are diagnosed, rather than
     /// take each other's data.
-    #[inline]
+    #[inline(always)]
     fn stamp(&self, step: usize) -> u64 {
         (self.first + step as u64 + 1) << crate::Kind::BITS | self.team.kind as u64
     }
 
-    #[inline]
+    #[inline(always)]
     fn wake(&self, peers: Peers) {
         match peers {
             Peers::All => self.team.others().for_each(|rank| self.team.wake(rank)),

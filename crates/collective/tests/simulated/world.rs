@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use ferry_collective::{Area, Call, Choices, Mismatch, Network, Placement};
+use ferry_collective::{Area, Brief, Call, Choices, Mismatch, Network, Placement};
 use ferry_datatype::Region;
 
 #[derive(Clone, Default)]
@@ -75,7 +75,11 @@ pub fn run_until_stuck(setup: &Setup, calls: &[Vec<Call>]) -> Vec<Record> {
         for (tag, call) in calls[rank].iter().enumerate() {
             let (local, remote) = (groups[side].clone(), groups[1 - side].clone());
             let (placement, area) = (&placements[side], areas[rank].as_ref());
-            call.run(&Rank { world: &world, id: rank, tag, local, remote, placement, area }).await;
+            let network = Rank { world: &world, id: rank, tag, local, remote, placement, area };
+match world.chance(2).then(|| Brief::start(call, &network)).flatten() {
+Some(brief) => { network.until(brief.watch()).await; brief.finish(); }
+None => call.run(&network).await,
+}
         }
     };
     let mut tasks: Vec<_> = (0..ranks).map(|rank| Some(Box::pin(program(rank)))).collect();

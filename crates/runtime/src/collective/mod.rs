@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use area::LazyArea;
 pub use ferry_collective::{Blocks, Call, Reducer, Root};
-use ferry_collective::{Choices, Placement};
+use ferry_collective::{Brief, Choices, Placement};
 use ferry_settings::{Settings, table};
 use network::{Run, Tag};
 
@@ -43,11 +43,18 @@ pub struct Series {
 
 impl Comm {
     /// Returns when this rank's part is done.
-    #[inline]
+    #[inline(always)]
     pub fn collective(&self, call: &Call) -> Result<()> {
         let error = OnceLock::new();
         let run = Run::new(self, Tag::BLOCKING.of(call), self.collectives().area.get(self, call), &error);
-        self.runtime().block_on(call.run(&run));
+        match Brief::start(call, &run) {
+            Some(brief) => {
+                let mut ready = brief.watch();
+                self.runtime().wait_until(move || ready().then_some(()));
+                brief.finish();
+            }
+            None => self.drive(call, &run),
+        }
         error.into_inner().map_or(Ok(()), Err)
     }
 
@@ -65,6 +72,11 @@ impl Comm {
     /// Every rank takes its series at the same point among its other collectives.
     pub fn series(&self) -> Series {
         Series { comm: self.clone(), tag: Tag::started(self.collectives().started.fetch_add(1, Relaxed)) }
+    }
+
+    #[inline(never)]
+    fn drive(&self, call: &Call, run: &Run<'_>) {
+        self.runtime().block_on(call.run(run));
     }
 
     /// Spares a duplicate from keeping a list of the same hosts.
