@@ -16,3 +16,14 @@ fn names_that_mpi_3_removed() {
 fn a_profiler_sees_each_call_once() {
     Job::new("interface/profiled").passes();
 }
+
+#[test]
+fn attributes_and_names() {
+    let outcome = Job::new("interface/attributes").passes();
+    assert!(outcome.stdout.contains("last first\n"), "{}", outcome.stdout);
+}
+
+#[test]
+fn queries_and_conversions() {
+    Job::new("interface/queries").passes();
+}

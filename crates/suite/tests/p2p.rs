@@ -47,3 +47,13 @@ fn derived_types() {
 fn matching() {
     passes_buffered_or_not(Job::new("p2p/matching"));
 }
+
+#[test]
+fn generalised_requests() {
+    Job::new("p2p/generalised").ranks(1).passes();
+}
+
+#[test]
+fn what_mpi_4_added() {
+    passes_buffered_or_not(Job::new("p2p/recent"));
+}

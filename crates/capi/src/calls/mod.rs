@@ -23,6 +23,8 @@ pub mod environment;
 
 pub mod errors;
 
+pub mod hardware;
+
 pub mod info;
 
 pub mod lifecycle;
