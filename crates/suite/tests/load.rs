@@ -43,6 +43,13 @@ fn a_waiting_rank_leaves_its_core_idle() {
 }
 
 #[test]
+fn no_wake_up_is_lost() {
+    Job::new("load/wakeups").passes();
+    Job::new("load/wakeups").ranks(5).set("unexpected_budget", "1MiB").passes();
+    Job::new("load/wakeups").ranks(24).args(["everyone_sends_to_a_slow_rank"]).passes();
+}
+
+#[test]
 fn sixteen_threads_exchange_messages() {
     Job::new("load/threads").passes();
     Job::new("load/threads").set("eager_limit", 0).set("segment_limit", 0).passes();
