@@ -33,6 +33,17 @@ fn hydra_and_open_mpi_start_and_abort_a_job() {
 }
 
 #[test]
+fn one_mpi_program_passes_under_every_launcher() {
+    let build = "set -e; stage=$LABS/../target/stage/bin; tests=$LABS/../tests/c
+        $stage/mpicc -I $tests $tests/startup/ring.c -o ring";
+    offline(&format!("{build}; {HYDRA} -n 4 ./ring 4; {OPEN_MPI} -n 4 ./ring 4")).status(0);
+    in_slurm(&format!(
+        "{build}; srun --mpi=pmi2 -n 4 ./ring 4; srun --mpi=pmix -n 4 ./ring 4; salloc -n 4 $stage/mpiexec ./ring 4"
+    ))
+    .status(0);
+}
+
+#[test]
 fn the_nearer_of_two_launchers_wins() {
     offline(&format!("{HYDRA} -n 1 mpiexec -n 3 probe")).one_job_of(3);
     offline(&format!("mpiexec -n 1 env {HYDRA} -n 3 probe")).one_job_of(3);
@@ -40,7 +51,7 @@ fn the_nearer_of_two_launchers_wins() {
 
 #[test]
 fn slurm_starts_a_job_in_every_way() {
-    let script = "set -e
+    let script = "set -eo pipefail
         srun --mpi=pmi2 -n 4 probe parent >pmi2
         srun --mpi=pmi2 -n 4 env -u PMI_JOBID probe >pmi1
         srun --mpi=pmix -n 4 probe parent >pmix
@@ -48,7 +59,7 @@ fn slurm_starts_a_job_in_every_way() {
         salloc -Q -n 2 -c 2 srun -n 1 mpiexec -n 4 probe >nested
         for way in pmi2 pmi1 pmix salloc nested; do echo $way $(cut -d' ' -f4,10 $way | uniq -c | awk '{print $1, $2}'); done
         head -c 1000000 /dev/urandom >data; salloc -Q -n 2 mpiexec cat <data | cmp - data";
-    in_slurm(script).prints(&["nested 4 4", "pmi1 4 4", "pmi2 4 4", "pmix 4 4", "salloc 4 4"]);
+    assert_eq!(in_slurm(script).status(0).stdout, "pmi2 4 4\npmi1 4 4\npmix 4 4\nsalloc 4 4\nnested 4 4\n");
 }
 
 #[test]
