@@ -35,6 +35,7 @@ pub(crate) struct Shared {
     pub polling_waker: Waker,
     /// What the networks make readable once they are armed.
     pub networks: Vec<OwnedFd>,
+    pub alarms: Vec<OwnedFd>,
     directory: Option<Arc<Directory>>,
     rank: PeerId,
     host: Arc<Host>,
@@ -59,11 +60,11 @@ impl Runtime {
         let collectives = Policy::new(&settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
         let (host, mut engine) =
             open(&*bootstrap, &settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
-        let networks = engine.link().descriptors().unwrap_or_else(|error| {
-            bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"))
-        });
+        let cannot_watch =
+            |error| bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"));
         let shared = Shared {
-            networks,
+            networks: engine.link().descriptors().unwrap_or_else(cannot_watch),
+            alarms: engine.link().alarms().unwrap_or_else(cannot_watch),
             directory: engine.link().directory().cloned(),
             state: BiasedLock::new(State::new(engine)),
             ready_tasks: Arc::default(),
@@ -165,6 +166,7 @@ fn open(bootstrap: &dyn Bootstrap, settings: &Settings) -> Result<(Arc<Host>, En
         peer: bootstrap.rank(),
         job_size: bootstrap.size(),
         unexpected_budget: settings.unexpected_budget(),
+        uses_shm: settings.transports().is_none_or(|named| named.contains(&Transport::Shm)),
     };
     let host = Host::join(&applicant, || bootstrap.fence());
     let host = Arc::new(host.map_err(|error| format!("cannot set up this host's shared memory: {error}"))?);

@@ -8,9 +8,9 @@ mod limits;
 mod links;
 mod loopback;
 mod memory;
-#[allow(unused)] // No network is built in yet.
 mod network;
 mod shm;
+mod tcp;
 mod thread;
 
 pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of};

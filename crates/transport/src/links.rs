@@ -34,6 +34,11 @@ impl Links {
     pub fn open(host: Arc<Host>, settings: &Settings, bootstrap: &dyn Bootstrap) -> io::Result<Self> {
         let place = Place { settings, bootstrap, host: &host };
         let uses_shm = place.allows(Transport::Shm);
+        if !host.all_agree_on_shm() {
+            return Err(io::Error::other(
+                "FERRY_TRANSPORTS leaves shm out for only some ranks of this host; give them all the same",
+            ));
+        }
         let defaults = Settings::default();
         let shm = Shm::open(host.clone(), if uses_shm { settings } else { &defaults })?;
         let networks = Networks::open(&place)?;
@@ -66,6 +71,11 @@ impl Links {
     /// What to sleep on besides the host's doorbell.
     pub fn descriptors(&self) -> io::Result<Vec<OwnedFd>> {
         self.networks.as_deref().map_or(Ok(Vec::new()), Networks::descriptors)
+    }
+
+    /// What the helper thread watches even while the application comes and goes.
+    pub fn alarms(&self) -> io::Result<Vec<OwnedFd>> {
+        self.networks.as_deref().map_or(Ok(Vec::new()), Networks::alarms)
     }
 
     /// Makes the descriptors readable at the next event. Poll once more, and sleep only if this gave `true`.

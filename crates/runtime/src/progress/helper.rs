@@ -47,13 +47,16 @@ impl Helper {
 
 impl Runtime {
     fn help(&self) {
-        let (host, mut tick) = (self.host(), TICK);
+        let (host, mut tick, mut alarms) = (self.host(), TICK, &self.shared.alarms[..]);
         let slowest = if self.shared.networks.is_empty() { SLOW_TICK } else { 2 * TICK };
         while !self.shared.helper.stopping.load(Relaxed) {
             let attention = self.shared.attention.read();
-            let rung = self.watch(Sleeper::Helper, &[], tick);
+            let rung = self.watch(Sleeper::Helper, alarms, tick);
             host.take_nudge();
-            if host.is_waiting() {
+            let is_waiting = host.is_waiting();
+            // An alarm stays readable until the waiting thread has polled.
+            alarms = if rung && is_waiting { &[] } else { &self.shared.alarms };
+            if is_waiting {
                 // A nudge may have come just before the wait, and the wait may end before it is answered.
                 tick = if rung { FIRST_NAP } else { slowest.min(tick * 2) };
                 continue;

@@ -111,7 +111,9 @@ impl Runtime {
     #[inline(never)]
     fn spread_news(&self, state: &mut State) {
         if let Some(fault) = state.engine.take_fault().filter(|_| !state.closing) {
-            self.abort(1, &format!("lost rank {}: {}", fault.peer, fault.cause));
+            let lost =
+                if fault.peer == self.rank() { String::new() } else { format!("lost rank {}: ", fault.peer) };
+            self.abort(1, &(lost + &fault.cause));
         }
         while let Some(op) = state.engine.next_finished() {
             state.wake_awaiter(op.into());

@@ -52,6 +52,7 @@ pub struct Applicant<'a> {
     pub peer: PeerId,
     pub job_size: u32,
     pub unexpected_budget: usize,
+    pub uses_shm: bool,
 }
 
 struct Member {
@@ -60,6 +61,7 @@ struct Member {
     token: u64,
     token_address: u64,
     unexpected_budget: usize,
+    uses_shm: bool,
     /// The first processor that it may run on, and how many it may keep busy.
     processors: (u64, u64),
     reachable: OnceLock<bool>,
@@ -67,7 +69,7 @@ struct Member {
 
 /// The roster's first row holds the counters, and each later one a member.
 #[repr(C, align(64))]
-struct Row([AtomicU64; 7]);
+struct Row([AtomicU64; 8]);
 
 // SAFETY: only atomics.
 unsafe impl Shareable for Row {}
@@ -148,6 +150,10 @@ impl Host {
         self.members.iter().map(|member| member.unexpected_budget).min().unwrap_or(0)
     }
 
+    pub(crate) fn all_agree_on_shm(&self) -> bool {
+        self.members.iter().all(|member| member.uses_shm == self.members[0].uses_shm)
+    }
+
     /// Whether some ranks here outnumber the processors that they share. All of them get the same answer.
     pub fn is_crowded(&self) -> bool {
         let mut shares: Vec<_> = self.members.iter().map(|member| member.processors).collect();
@@ -197,15 +203,33 @@ fn processors() -> io::Result<(u64, u64)> {
 impl Row {
     fn write(&self, applicant: &Applicant<'_>, token: &u64, (first, count): (u64, u64)) {
         let (address, budget) = (std::ptr::from_ref(token) as u64, applicant.unexpected_budget as u64);
-        let words = [applicant.peer.into(), std::process::id().into(), *token, address, budget, first, count];
+        let words = [
+            applicant.peer.into(),
+            std::process::id().into(),
+            *token,
+            address,
+            budget,
+            first,
+            count,
+            applicant.uses_shm.into(),
+        ];
         self.0.iter().zip(words).for_each(|(cell, word)| cell.store(word, Release));
     }
 
     fn read(&self) -> Member {
-        let [peer, pid, token, token_address, budget, first, count] =
+        let [peer, pid, token, token_address, budget, first, count, shm] =
             self.0.each_ref().map(|cell| cell.load(Acquire));
         let (peer, pid, unexpected_budget) = (peer as PeerId, pid as libc::pid_t, budget as usize);
         let (processors, reachable) = ((first, count), OnceLock::new());
-        Member { peer, pid, token, token_address, unexpected_budget, processors, reachable }
+        Member {
+            peer,
+            pid,
+            token,
+            token_address,
+            unexpected_budget,
+            uses_shm: shm != 0,
+            processors,
+            reachable,
+        }
     }
 }

@@ -9,19 +9,25 @@ use ferry_settings::Transport;
 
 use super::{Card, Contact, Directory, Network, Place};
 use crate::Memory;
+use crate::tcp::Tcp;
 
-pub(crate) enum AnyNetwork {}
+pub(crate) enum AnyNetwork {
+    Tcp(Box<Tcp>),
+}
 
 macro_rules! on_whichever {
     ($any:expr, $network:ident => $call:expr) => {
-        match *$any {}
+        match $any {
+            AnyNetwork::Tcp($network) => $call,
+        }
     };
 }
 
 impl AnyNetwork {
     pub fn open(transport: Transport, place: &Place<'_>) -> io::Result<Option<Self>> {
         Ok(match transport {
-            Transport::Tcp | Transport::Shm | Transport::Verbs | Transport::Ofi => None,
+            Transport::Tcp => Tcp::open(place)?.map(Box::new).map(Self::Tcp),
+            Transport::Shm | Transport::Verbs | Transport::Ofi => None,
         })
     }
 
@@ -43,6 +49,10 @@ impl AnyNetwork {
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
         on_whichever!(self, network => network.descriptor())
+    }
+
+    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        on_whichever!(self, network => network.alarm())
     }
 
     pub fn close(&mut self) {

@@ -6,7 +6,7 @@
 
 use std::io;
 
-use ferry_bootstrap::{Bootstrap, JobKey};
+use ferry_bootstrap::{Bootstrap, JobKey, proof};
 use ferry_protocol::PeerId;
 use ferry_settings::Transport;
 use serde::{Deserialize, Serialize};
@@ -29,11 +29,17 @@ pub struct Contact {
     pub host_name: String,
     /// The secret that this rank and that peer both know.
     pub key: JobKey,
+    /// See [`name_of`].
+    pub name: u64,
+    pub is_host_mate: bool,
 }
 
 pub struct Directory {
     key: JobKey,
     ranks: u32,
+    me: PeerId,
+    /// The name of rank 0.
+    first_name: u64,
     /// The job's least budget, then for each rank its host's lowest rank and where that host's record is,
     /// then the records.
     table: Notice,
@@ -75,7 +81,13 @@ impl Directory {
         bootstrap.fence();
         let table = gathered.map(|_| walk(bootstrap.size(), |first| bootstrap.get(&key_of(first), first)));
         let table = board.share(table.transpose()?.as_deref())?;
-        Ok(Self { key: bootstrap.job_key(), ranks: bootstrap.size(), table })
+        Ok(Self {
+            key: bootstrap.job_key(),
+            ranks: bootstrap.size(),
+            me: bootstrap.rank(),
+            first_name: name_of(bootstrap, 0),
+            table,
+        })
     }
 
     /// `None` unless the peer exists and has that transport open. It parses a record, so keep the answer.
@@ -84,7 +96,13 @@ impl Directory {
         let (_, entries) = record.ranks.iter().find(|(rank, _)| *rank == peer)?;
         let entry = entries.iter().find(|entry| entry.transport == transport as u8)?;
         let card = Card { common: record.commons.get(entry.common)?.to_vec(), own: entry.own.to_vec() };
-        Some(Contact { card, host_name: record.host_name.into(), key: self.key })
+        let (name, is_host_mate) =
+            (self.first_name + u64::from(peer), self.host_of(peer) == self.host_of(self.me));
+        Some(Contact { card, host_name: record.host_name.into(), key: self.key, name, is_host_mate })
+    }
+
+    pub fn peer_named(&self, name: u64) -> Option<PeerId> {
+        PeerId::try_from(name.wrapping_sub(self.first_name)).ok().filter(|rank| *rank < self.ranks)
     }
 
     /// The lowest rank on the peer's host.
@@ -108,6 +126,13 @@ impl Directory {
     fn word(&self, index: usize) -> u64 {
         u64::from_ne_bytes(self.table.as_chunks::<WORD>().0[index])
     }
+}
+
+/// What a rank calls itself on the wire: a tag for its job, then its rank. Unlike a peer id, it means the same
+/// to the ranks of every job.
+pub(crate) fn name_of(bootstrap: &dyn Bootstrap, rank: PeerId) -> u64 {
+    let tag = proof::derive(&bootstrap.job_key(), bootstrap.job_name().as_bytes());
+    u64::from(u32::from_le_bytes(*tag.first_chunk().expect("32 bytes"))) << 32 | u64::from(rank)
 }
 
 fn key_of(first: PeerId) -> String {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(crate) use any::AnyNetwork;
 pub use directory::Directory;
-pub(crate) use directory::{Card, Contact, decode, encode};
+pub(crate) use directory::{Card, Contact, decode, encode, name_of};
 use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Link, PeerId, Sink};
 use ferry_settings::{Settings, Transport};
@@ -38,6 +38,11 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
 
     /// The same for the link's whole life. A poll that finds nothing to do must leave it unreadable.
     fn descriptor(&self) -> BorrowedFd<'_>;
+
+    /// Readable, along with the descriptor, when the link has held something back and needs a poll at once.
+    fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// Every rank has finished, so nothing more need be delivered. It is not polled again.
     fn close(&mut self);
@@ -84,7 +89,7 @@ impl Networks {
         let mut open = Vec::new();
         for transport in BEST_FIRST {
             if place.is_named(transport) || (needed && place.allows(transport)) {
-                open.extend(open_one(place, transport)?.map(|network| (transport, network)));
+                open.extend(open_one(place, transport, open.is_empty())?.map(|network| (transport, network)));
             }
         }
         if !needed {
@@ -133,6 +138,10 @@ impl Networks {
         self.open.iter().map(|(_, network)| network.descriptor().try_clone_to_owned()).collect()
     }
 
+    pub fn alarms(&self) -> io::Result<Vec<OwnedFd>> {
+        self.open.iter().filter_map(|(_, network)| Some(network.alarm()?.try_clone_to_owned())).collect()
+    }
+
     pub fn close(&mut self) {
         self.routes.clear();
         self.open.drain(..).for_each(|(_, mut network)| network.close());
@@ -152,7 +161,7 @@ impl Networks {
     }
 }
 
-fn open_one(place: &Place<'_>, transport: Transport) -> io::Result<Option<AnyNetwork>> {
+fn open_one(place: &Place<'_>, transport: Transport, none_yet: bool) -> io::Result<Option<AnyNetwork>> {
     let cause = match AnyNetwork::open(transport, place) {
         Ok(None) if place.is_named(transport) => io::Error::other("this machine has no device for it"),
         Ok(opened) => return Ok(opened),
@@ -161,9 +170,9 @@ fn open_one(place: &Place<'_>, transport: Transport) -> io::Result<Option<AnyNet
     if place.is_named(transport) {
         return Err(io::Error::other(format!("FERRY_TRANSPORTS names {transport}, but {cause}")));
     }
-    // It is the last resort, so there is nothing to go on with.
+    // It is only the last resort: FERRY_RAILS may well name nothing but a better network's devices.
     if transport == Transport::Tcp {
-        return Err(io::Error::other(format!("cannot use TCP: {cause}")));
+        return if none_yet { Err(io::Error::other(format!("cannot use TCP: {cause}"))) } else { Ok(None) };
     }
     if place.host.me() == 0 {
         eprintln!("ferry: rank {}: going on without {transport}: {cause}", place.bootstrap.rank());

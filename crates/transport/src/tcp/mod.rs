@@ -1,0 +1,209 @@
+//! TCP: packets as frames on a stream, and large messages straight from buffer to buffer over every rail.
+
+mod batch;
+mod frame;
+mod inbox;
+mod interfaces;
+mod outbox;
+mod poller;
+mod polling;
+mod pool;
+mod routes;
+mod sending;
+mod socket;
+mod stream;
+mod switchboard;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use batch::Batch;
+use ferry_protocol::{
+    Access, Direct, Limits, Link, MAX_RAILS, Payload, PeerId, Piece, Rendezvous, Sink, Slab, Started, Ticket,
+};
+use ferry_settings::{Transport, table};
+use inbox::Exposed;
+use poller::{Interest, Poller};
+use polling::{Loss, Rhythm};
+use pool::Pool;
+use routes::Site;
+use stream::Stream;
+use switchboard::{Contacts, Switchboard};
+
+use crate::Memory;
+use crate::limits::{Bounds, limits};
+use crate::network::{Card, Contact, Directory, Network, Place, name_of};
+
+const BOUNDS: Bounds = Bounds {
+    longest_payload: frame::LONGEST_PAYLOAD,
+    largest_transfer: frame::LONGEST_PAYLOAD,
+    copy_piece: 128 << 10,
+    stripe: 128 << 10,
+};
+
+/// The poller's members that are not streams.
+const SWITCHBOARD: u32 = u32::MAX;
+const ALARM: u32 = u32::MAX - 1;
+
+pub struct Tcp {
+    me: PeerId,
+    limits: Limits,
+    /// The silence after which a host counts as dead.
+    timeout: Option<Duration>,
+    /// How long a rank that the launcher has told to end may take over it.
+    term_grace: Duration,
+    switchboard: Switchboard,
+    poller: Poller,
+    streams: Slab<Stream>,
+    peers: Vec<Option<Box<Rails>>>,
+    exposed: Exposed,
+    pool: Pool,
+    batch: Batch,
+    rhythm: Rhythm,
+    /// Writes that have left their buffers since the last poll.
+    transferred: Vec<u32>,
+    loss: Option<Loss>,
+}
+
+/// The streams to one peer, by rail. A rail never changes, but they may be proved in any order.
+#[derive(Default)]
+struct Rails {
+    streams: [Option<u32>; MAX_RAILS],
+    is_sought: bool,
+    is_widened: bool,
+}
+
+impl Network for Tcp {
+    fn open(place: &Place<'_>) -> io::Result<Option<Self>> {
+        let Place { settings, bootstrap, host } = *place;
+        let seconds = |setting| Duration::from_secs(settings.value(setting).number().unwrap_or(0) as u64);
+        let timeout = Some(seconds(&table::HOST_TIMEOUT)).filter(|timeout| !timeout.is_zero());
+        let site = match place.is_one_host() {
+            true => Site::default(),
+            false => Site::new(interfaces::list()?, settings.rails(Transport::Tcp).as_deref())?,
+        };
+        let open = || {
+            let switchboard = Switchboard::open(name_of(bootstrap, bootstrap.rank()), site, timeout)?;
+            let (poller, batch) = (Poller::new()?, Batch::new()?);
+            poller.add(&switchboard, SWITCHBOARD, Interest::IN)?;
+            poller.add(batch.alarm(), ALARM, Interest::IN)?;
+            Ok((switchboard, poller, batch))
+        };
+        let (switchboard, poller, batch) = open().map_err(|error: io::Error| {
+            let fix = if socket::is_out_of_descriptors(&error) { "; raise `ulimit -n`" } else { "" };
+            io::Error::other(format!("this rank cannot listen for connections: {error}{fix}"))
+        })?;
+        Ok(Some(Self {
+            me: bootstrap.rank(),
+            // On a stream, read, write and copy are one thing.
+            limits: Limits { rendezvous: Rendezvous::Auto, ..limits(settings, Transport::Tcp, &BOUNDS) },
+            timeout,
+            term_grace: seconds(&table::TERM_GRACE),
+            switchboard,
+            poller,
+            streams: Slab::default(),
+            peers: Vec::new(),
+            exposed: Exposed::default(),
+            pool: Pool::default(),
+            batch,
+            rhythm: Rhythm::new(host.size() > 1 && place.allows(Transport::Shm)),
+            transferred: Vec::new(),
+            loss: None,
+        }))
+    }
+
+    fn card(&self) -> Card {
+        self.switchboard.card()
+    }
+
+    fn learn(&mut self, directory: Arc<Directory>) {
+        self.switchboard.learn(directory);
+    }
+
+    /// It is the last resort, and finds out by trying.
+    fn reaches(&mut self, _: PeerId, _: &Contact) -> bool {
+        true
+    }
+
+    fn arm(&mut self) -> bool {
+        self.rhythm.look_everywhere_next();
+        true
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+
+    fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.batch.alarm())
+    }
+
+    /// Dropping it closes the sockets.
+    fn close(&mut self) {}
+}
+
+impl Link for Tcp {
+    type Buffer = Memory;
+
+    fn limits(&mut self, _: PeerId) -> Limits {
+        self.limits
+    }
+
+    #[inline]
+    fn send(&mut self, peer: PeerId, rail: usize, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
+        self.send_packet(peer, rail, head, payload)
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        self.poll_streams(sink)
+    }
+
+    /// Only a large message makes the engine ask, so only peers that exchange them get further connections.
+    fn rails(&mut self, peer: PeerId) -> usize {
+        let rails = self.rails_of(peer);
+        let count = rails.streams.iter().take_while(|stream| stream.is_some()).count();
+        if count > 0 && !std::mem::replace(&mut rails.is_widened, true) {
+            self.switchboard.widen(peer);
+        }
+        count.max(1)
+    }
+
+    fn direct(&mut self, _: PeerId) -> Direct {
+        Direct { read: false, write: true }
+    }
+
+    fn expose(&mut self, peer: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {
+        (access == Access::Write).then(|| self.exposed.add(peer, buffer.0.clone().truncated(len)))?
+    }
+
+    fn revoke(&mut self, _: PeerId, ticket: &Ticket) {
+        self.exposed.remove(ticket);
+    }
+
+    fn transfer(&mut self, piece: Piece<'_, Memory>) -> Started {
+        self.send_piece(&piece)
+    }
+}
+
+impl Tcp {
+    #[inline]
+    fn rails_of(&mut self, peer: PeerId) -> &mut Rails {
+        if self.peers.len() <= peer as usize {
+            self.peers.resize_with(peer as usize + 1, || None);
+        }
+        self.peers[peer as usize].get_or_insert_default()
+    }
+}
+
+impl Contacts for Directory {
+    fn contact(&self, peer: PeerId) -> Option<Contact> {
+        self.contact(peer, Transport::Tcp)
+    }
+
+    fn peer_named(&self, name: u64) -> Option<PeerId> {
+        self.peer_named(name)
+    }
+}

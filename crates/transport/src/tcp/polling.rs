@@ -1,0 +1,211 @@
+//! Finds what has happened, with as few system calls as it can, and notices peers that are lost.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use ferry_protocol::{PeerId, Sink};
+
+use super::poller::Interest;
+use super::stream::{State, Stream};
+use super::switchboard::News;
+use super::{ALARM, BOUNDS, SWITCHBOARD, Tcp, socket};
+
+/// While one stream brings everything it is read directly, and the others are looked at this often.
+const LOOK_EVERYWHERE: Duration = Duration::from_micros(4);
+/// Beside shared memory, a network that has been quiet this long is looked at no more often than that.
+const QUIET: Duration = Duration::from_micros(200);
+const CHORES: Duration = Duration::from_millis(200);
+const CHORES_WHILE_SEARCHING: Duration = Duration::from_millis(5);
+/// A longer time between chores means that this process was stopped, and does not count towards time-outs.
+const LONGEST_STEP: Duration = Duration::from_secs(1);
+/// A launcher that has seen a rank die says why, and with the right status, so it is given time to speak first.
+const LAUNCHERS_TURN: Duration = Duration::from_secs(1);
+
+/// When each kind of look last happened.
+pub struct Rhythm {
+    beside_shm: bool,
+    polls: u64,
+    /// The stream that brought the latest bytes, and whether it brought those before too.
+    hot: Option<(u32, bool)>,
+    /// `None` makes the next poll look everywhere.
+    looked_everywhere: Option<Instant>,
+    has_sent: bool,
+    active: Instant,
+    did_chores: Instant,
+    clock: Duration,
+    ready: Vec<(u32, Interest)>,
+}
+
+pub struct Loss {
+    peer: PeerId,
+    cause: String,
+    due: Duration,
+}
+
+impl Rhythm {
+    pub fn new(beside_shm: bool) -> Self {
+        let (polls, hot, looked_everywhere, has_sent, clock, ready) = Default::default();
+        let (active, did_chores) = (Instant::now(), Instant::now());
+        Self { beside_shm, polls, hot, looked_everywhere, has_sent, active, did_chores, clock, ready }
+    }
+
+    #[inline]
+    pub fn polls(&self) -> u64 {
+        self.polls
+    }
+
+    /// How long this process has been running with the link open.
+    pub fn wind_clock(&mut self, now: Instant) -> Duration {
+        self.clock += (now - std::mem::replace(&mut self.did_chores, now)).min(LONGEST_STEP);
+        self.clock
+    }
+
+    pub fn look_everywhere_next(&mut self) {
+        self.looked_everywhere = None;
+    }
+
+    #[inline]
+    pub fn note_sending(&mut self, needs_room: bool) {
+        self.has_sent = true;
+        if needs_room {
+            self.hot = None;
+        }
+    }
+}
+
+impl Tcp {
+    #[inline]
+    pub(super) fn poll_streams(&mut self, sink: &mut impl Sink) -> bool {
+        let mut moved = !self.batch.is_empty() && self.release_batch();
+        let (now, rhythm) = (Instant::now(), &mut self.rhythm);
+        rhythm.polls += 1;
+        let has_just_looked = rhythm.looked_everywhere.is_some_and(|then| now - then < LOOK_EVERYWHERE);
+        let is_quiet = rhythm.beside_shm && !rhythm.has_sent && now - rhythm.active > QUIET;
+        moved |= match rhythm.hot {
+            _ if has_just_looked && is_quiet => false,
+            Some((id, true)) if has_just_looked => self.read(id, sink),
+            _ => self.look_everywhere(now, sink),
+        };
+        if std::mem::take(&mut self.rhythm.has_sent) || moved {
+            self.rhythm.active = now;
+        }
+        moved |= !self.transferred.is_empty();
+        self.transferred.drain(..).for_each(|token| sink.transferred(token));
+        moved
+    }
+
+    /// Tells that nothing moved.
+    #[cold]
+    pub(super) fn break_stream(&mut self, id: u32, error: &io::Error) -> bool {
+        let stream = &mut self.streams[id];
+        stream.state = State::Broken;
+        self.poller.remove(&stream.socket);
+        let (peer, cause) = (stream.peer, format!("the TCP connection to {} broke: {error}", stream.path));
+        // A rank that was told to end may have gone while this one still saves its work.
+        let has_ended = [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::BrokenPipe];
+        let grace = if has_ended.contains(&error.kind()) { self.term_grace } else { Duration::ZERO };
+        self.lose(peer, cause, LAUNCHERS_TURN.saturating_add(grace));
+        false
+    }
+
+    /// Tells whether there was news.
+    pub(super) fn hear_switchboard(&mut self) -> bool {
+        let mut any = false;
+        while let Some(news) = self.switchboard.next_news() {
+            any = true;
+            match news {
+                News::Rail { peer, rail, socket, path } => {
+                    self.add_rail(rail, Stream::new(peer, socket, path))
+                }
+                News::Unreachable { peer, cause } => self.lose(peer, cause, LAUNCHERS_TURN),
+                News::Stuck(cause) => self.lose(self.me, cause, Duration::ZERO),
+            }
+        }
+        any
+    }
+
+    fn look_everywhere(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
+        self.rhythm.looked_everywhere = Some(now);
+        let period = if self.switchboard.is_searching() { CHORES_WHILE_SEARCHING } else { CHORES };
+        let mut moved = now - self.rhythm.did_chores > period && self.do_chores(now);
+        let mut ready = std::mem::take(&mut self.rhythm.ready);
+        self.poller.ready(&mut ready);
+        for &(id, events) in &ready {
+            match id {
+                // The batch has just been released.
+                ALARM => {}
+                SWITCHBOARD => {
+                    self.switchboard.serve();
+                    moved |= self.hear_switchboard();
+                }
+                _ => {
+                    moved |= events != Interest::OUT && self.read(id, sink);
+                    moved |= events.contains(Interest::OUT) && self.flush(id);
+                }
+            }
+        }
+        self.rhythm.ready = ready;
+        if let Some(loss) = self.loss.take_if(|loss| loss.due <= self.rhythm.clock) {
+            sink.failed(loss.peer, loss.cause);
+            return true;
+        }
+        moved
+    }
+
+    #[inline]
+    fn read(&mut self, id: u32, sink: &mut impl Sink) -> bool {
+        let stream = &mut self.streams[id];
+        if stream.state == State::Broken {
+            return false;
+        }
+        let read = stream.inbox.read(stream.socket.as_fd(), &mut self.pool, &mut self.exposed, sink);
+        let moved = read.unwrap_or_else(|error| self.break_stream(id, &error));
+        if moved {
+            self.rhythm.hot = Some((id, self.rhythm.hot.is_some_and(|(before, _)| before == id)));
+        }
+        moved
+    }
+
+    #[cold]
+    fn do_chores(&mut self, now: Instant) -> bool {
+        let before = self.rhythm.clock;
+        self.switchboard.keep_time(self.rhythm.wind_clock(now));
+        if let Some(timeout) = self.timeout.filter(|_| before.as_secs() != self.rhythm.clock.as_secs()) {
+            // Streams are never removed, so their ids have no gaps.
+            for id in 0..self.streams.len() as u32 {
+                if self.streams[id].is_ignored_for(timeout) {
+                    self.break_stream(id, &ErrorKind::TimedOut.into());
+                }
+            }
+        }
+        self.hear_switchboard()
+    }
+
+    fn add_rail(&mut self, rail: usize, stream: Stream) {
+        let (peer, id) = (stream.peer, self.streams.insert(stream));
+        let rails = &mut self.rails_of(peer).streams;
+        let Some(place) = rails.get_mut(rail).filter(|place| place.is_none()) else {
+            self.break_stream(id, &io::Error::other(format!("it was numbered {rail}, which is not free")));
+            return;
+        };
+        *place = Some(id);
+        let all: Vec<u32> = rails.iter().flatten().copied().collect();
+        // A rail that could hoard unsent bytes would take its share of a message however slow it is.
+        for id in all.iter().filter(|_| all.len() > 1) {
+            // Without the limit, rails are only shared less well.
+            let _ = socket::limit_unsent(&self.streams[*id].socket, BOUNDS.stripe as u32);
+        }
+        if let Err(error) = self.poller.add(&self.streams[id].socket, id, Interest::IN) {
+            self.break_stream(id, &error);
+        }
+    }
+
+    /// The job ends with the first loss that falls due, so only that one is kept.
+    fn lose(&mut self, peer: PeerId, cause: String, after: Duration) {
+        let due = self.rhythm.clock.saturating_add(after);
+        if self.loss.as_ref().is_none_or(|loss| due < loss.due) {
+            self.loss = Some(Loss { peer, cause, due });
+        }
+    }
+}

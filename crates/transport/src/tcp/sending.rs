@@ -1,0 +1,118 @@
+//! Takes packets and pieces from the engine. A connection holds at most one batch or one frame of them.
+
+use std::time::Instant;
+
+use ferry_protocol::{Access, Payload, PeerId, Piece, Started};
+
+use super::frame::{self, Kind};
+use super::stream::{State, is_outrun};
+use super::{Tcp, inbox, socket};
+use crate::Memory;
+
+/// Copying this much behind the head costs less than handing the kernel two parts.
+const SMALL: usize = 8 << 10;
+const FULL_BATCH: usize = 60 << 10;
+
+impl Tcp {
+    #[inline]
+    pub(super) fn send_packet(
+        &mut self,
+        peer: PeerId,
+        rail: usize,
+        head: &[u8],
+        payload: Option<Payload<'_, Memory>>,
+    ) -> bool {
+        let Some(id) = self.open_stream(peer, rail) else { return false };
+        if rail > 0 && payload.as_ref().is_some_and(|payload| self.is_outrun(id, payload)) {
+            return false;
+        }
+        let (stream, len) = (&mut self.streams[id], payload.as_ref().map_or(0, |payload| payload.len));
+        stream.outbox.begin(&mut self.pool, Kind::Packet, head, len);
+        match payload {
+            Some(Payload { buffer, offset, .. }) if len > SMALL && buffer.0.as_contiguous().is_some() => {
+                stream.outbox.borrow(&buffer.0, offset..offset + len)
+            }
+            Some(Payload { buffer, offset, .. }) => stream.outbox.copy(&buffer.0, offset..offset + len),
+            None => {}
+        }
+        let in_a_run = stream.run.extend(self.rhythm.polls(), Instant::now);
+        if !(in_a_run && len <= SMALL && stream.outbox.copied() < FULL_BATCH) {
+            self.flush(id);
+        }
+        let (stream, now) = (&mut self.streams[id], Instant::now());
+        stream.run.finish(now);
+        if !stream.outbox.is_empty() {
+            stream.outbox.keep(&mut self.pool);
+            self.batch.hold(id, now);
+        }
+        if self.batch.is_stale(now) {
+            self.release_batch();
+            self.streams[id].run.finish(Instant::now());
+        }
+        true
+    }
+
+    pub(super) fn send_piece(&mut self, piece: &Piece<'_, Memory>) -> Started {
+        let Payload { buffer, offset, len } = piece.local;
+        let is_possible = piece.access == Access::Write && buffer.0.as_contiguous().is_some();
+        let Some(number) = inbox::number_of(piece.remote).filter(|_| is_possible) else {
+            return Started::Unable;
+        };
+        let Some(id) =
+            self.open_stream(piece.peer, piece.rail).filter(|id| !self.is_outrun(*id, &piece.local))
+        else {
+            return Started::Busy;
+        };
+        let outbox = &mut self.streams[id].outbox;
+        outbox.begin(&mut self.pool, Kind::Write, &frame::join(number, offset as u64), len);
+        outbox.borrow(&buffer.0, offset..offset + len);
+        self.flush(id);
+        if self.streams[id].outbox.is_empty() {
+            return Started::Finished;
+        }
+        self.streams[id].piece = Some(piece.token);
+        Started::Pending
+    }
+
+    /// Tells whether anything left.
+    pub(super) fn release_batch(&mut self) -> bool {
+        let mut moved = false;
+        while let Some(id) = self.batch.release() {
+            moved |= self.flush(id);
+        }
+        moved
+    }
+
+    #[inline]
+    pub(super) fn flush(&mut self, id: u32) -> bool {
+        let stream = &mut self.streams[id];
+        if stream.state == State::Broken {
+            return false;
+        }
+        let flushed = stream.flush(id, &self.poller, &mut self.pool);
+        self.transferred.extend(stream.piece.take_if(|_| stream.outbox.is_empty()));
+        self.rhythm.note_sending(stream.state == State::Full);
+        flushed.unwrap_or_else(|error| self.break_stream(id, &error))
+    }
+
+    /// A stream that has room. The first wish for one starts the search for a route.
+    #[inline]
+    fn open_stream(&mut self, peer: PeerId, rail: usize) -> Option<u32> {
+        let rails = self.rails_of(peer);
+        let id = rails.streams[rail];
+        if id.is_none() && !std::mem::replace(&mut rails.is_sought, true) {
+            self.switchboard.connect(peer, self.rhythm.wind_clock(Instant::now()));
+            self.hear_switchboard();
+        }
+        id.filter(|id| self.streams[*id].state == State::Open)
+    }
+
+    /// Whether a piece of a large message is better left to another rail, even one that is busy now.
+    fn is_outrun(&self, id: u32, piece: &Payload<'_, Memory>) -> bool {
+        let rails = self.peers[self.streams[id].peer as usize].iter().flat_map(|rails| rails.streams);
+        let mut others = rails.map_while(|other| other).filter(|other| *other != id).peekable();
+        let health = |id| socket::health(&self.streams[id].socket);
+        let Some(own) = others.peek().map(|_| health(id)) else { return false };
+        others.any(|other| is_outrun(own, piece.len, health(other), piece.buffer.0.len() - piece.offset))
+    }
+}

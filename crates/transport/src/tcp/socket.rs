@@ -1,0 +1,211 @@
+//! The system calls on one TCP socket. None of them blocks.
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
+use rustix::process::{Resource, Rlimit};
+
+/// What the kernel knows of a connection's sending side.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Health {
+    /// Bytes that the other end has not acknowledged, sent or not, roughly.
+    pub queued: u64,
+    pub acknowledged: u64,
+    /// Bytes a second, as last measured.
+    pub rate: u64,
+    /// How long nothing has come back, if something that needs an answer has had to be repeated.
+    pub ignored_for: Option<Duration>,
+}
+
+/// The start of Linux's `struct tcp_info`, which only ever grows at its end.
+#[repr(C)]
+#[derive(Default)]
+struct TcpInfo {
+    _state: [u8; 2],
+    retransmits: u8,
+    probes: u8,
+    _options_to_ato: [u32; 3],
+    snd_mss: u32,
+    _rcv_mss: u32,
+    unacked: u32,
+    _sacked_to_last_ack_sent: [u32; 6],
+    last_data_recv: u32,
+    last_ack_recv: u32,
+    _pmtu_to_max_pacing_rate: [u32; 15],
+    bytes_acked: u64,
+    _bytes_received_to_segs_in: [u32; 4],
+    notsent_bytes: u32,
+    _min_rtt_to_data_segs_out: [u32; 3],
+    delivery_rate: u64,
+}
+
+const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
+
+/// On loopback alone, or on every address of both families.
+pub fn listen(everywhere: bool) -> io::Result<TcpListener> {
+    let (socket, address): (_, IpAddr) = match everywhere.then(|| create(AddressFamily::INET6)) {
+        None => (create(AddressFamily::INET)?, Ipv4Addr::LOCALHOST.into()),
+        Some(Err(_)) => (create(AddressFamily::INET)?, Ipv4Addr::UNSPECIFIED.into()),
+        Some(Ok(socket)) => {
+            sockopt::set_ipv6_v6only(&socket, false)?;
+            (socket, Ipv6Addr::UNSPECIFIED.into())
+        }
+    };
+    net::bind(&socket, &SocketAddr::new(address, 0))?;
+    net::listen(&socket, i32::MAX)?;
+    Ok(socket.into())
+}
+
+pub fn accept(listener: &TcpListener) -> io::Result<TcpStream> {
+    Ok(with_descriptor(|| net::accept_with(listener, FLAGS))?.into())
+}
+
+/// Starts to connect, from a given address and device or by the kernel's own choice.
+pub fn dial(to: SocketAddr, from: Option<(IpAddr, &str)>) -> io::Result<TcpStream> {
+    let socket = create(if to.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 })?;
+    if let Some((address, device)) = from {
+        // Linux before 5.7 allows only root this. It matters only where two interfaces share a subnet.
+        let _ = set_option(socket.as_fd(), libc::SOL_SOCKET, libc::SO_BINDTODEVICE, device.as_bytes());
+        net::bind(&socket, &SocketAddr::new(address, 0))?;
+    }
+    match net::connect(&socket, &to) {
+        Ok(()) | Err(Errno::INPROGRESS) => Ok(socket.into()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub fn is_out_of_descriptors(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+}
+
+/// Has the kernel break an idle connection whose other host has been silent for about `patience`. That host's
+/// kernel does the answering, so a rank that computes or is stopped stays alive.
+pub fn keep_alive(socket: &TcpStream, patience: Duration) -> io::Result<()> {
+    let seconds = |share: u32| Duration::from_secs((patience / share).as_secs().clamp(1, i16::MAX as u64));
+    sockopt::set_socket_keepalive(socket, true)?;
+    sockopt::set_tcp_keepidle(socket, seconds(2))?;
+    sockopt::set_tcp_keepintvl(socket, seconds(10))?;
+    Ok(sockopt::set_tcp_keepcnt(socket, 5)?)
+}
+
+/// Has the kernel break the connection when sent bytes stay unacknowledged. It would also break one whose
+/// reader is merely stopped, once the buffers are full, so it suits only the set-up.
+pub fn expect_answers(socket: &TcpStream, patience: Option<Duration>) -> io::Result<()> {
+    let millis = patience.map_or(0, |patience| patience.as_millis().min(i32::MAX as u128) as u32);
+    Ok(sockopt::set_tcp_user_timeout(socket, millis)?)
+}
+
+pub fn limit_unsent(socket: &TcpStream, bytes: u32) -> io::Result<()> {
+    set_option(socket.as_fd(), libc::IPPROTO_TCP, libc::TCP_NOTSENT_LOWAT, &bytes.to_ne_bytes())
+}
+
+/// Whatever the kernel does not report reads as zero.
+pub fn health(socket: &TcpStream) -> Health {
+    let (mut info, mut len) = (TcpInfo::default(), size_of::<TcpInfo>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `len` bytes, and any bytes are a valid value.
+    unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_INFO,
+            (&raw mut info).cast(),
+            &mut len,
+        )
+    };
+    let silence = Duration::from_millis(info.last_ack_recv.min(info.last_data_recv).into());
+    Health {
+        queued: u64::from(info.unacked) * u64::from(info.snd_mss) + u64::from(info.notsent_bytes),
+        acknowledged: info.bytes_acked,
+        rate: info.delivery_rate,
+        // One probe may simply be on its way, after a long pause for a full window.
+        ignored_for: (info.retransmits > 0 || info.probes > 1).then_some(silence),
+    }
+}
+
+/// Zero means that nothing has come. The end of the stream is an error.
+#[inline]
+pub fn receive(socket: BorrowedFd<'_>, into: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+    match net::recv(socket, into, RecvFlags::empty()) {
+        Ok((_, 0)) => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the other end closed it")),
+        received => moved(received.map(|(_, len)| len)),
+    }
+}
+
+/// Zero means that there is no room.
+#[inline]
+pub fn send(socket: BorrowedFd<'_>, first: &[u8], second: &[u8]) -> io::Result<usize> {
+    moved(if second.is_empty() {
+        net::send(socket, first, SendFlags::NOSIGNAL)
+    } else {
+        let parts = [IoSlice::new(first), IoSlice::new(second)];
+        net::sendmsg(socket, &parts, &mut Default::default(), SendFlags::NOSIGNAL)
+    })
+}
+
+#[inline]
+fn moved(result: Result<usize, Errno>) -> io::Result<usize> {
+    match result {
+        Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        result => Ok(result?),
+    }
+}
+
+fn create(family: AddressFamily) -> io::Result<OwnedFd> {
+    let socket = with_descriptor(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?;
+    // Accepted sockets inherit it.
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    Ok(socket)
+}
+
+/// The soft limit on descriptors is the application's business until the job would fail for it.
+fn with_descriptor(open: impl Fn() -> Result<OwnedFd, Errno>) -> Result<OwnedFd, Errno> {
+    open().or_else(|error| {
+        let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
+        if error != Errno::MFILE || current == maximum {
+            return Err(error);
+        }
+        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+            .map_err(|_| error)?;
+        open()
+    })
+}
+
+fn set_option(socket: BorrowedFd<'_>, level: i32, name: i32, value: &[u8]) -> io::Result<()> {
+    let len = value.len() as libc::socklen_t;
+    // SAFETY: the value is readable for its length.
+    match unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value.as_ptr().cast(), len) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::mem::offset_of;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn tcp_info_is_laid_out_as_in_the_kernels_header() {
+        macro_rules! assertions {
+            ($($field:ident)*) => {
+                [$((stringify!($field), offset_of!(TcpInfo, $field))),*].map(|(name, offset)| {
+                    format!("_Static_assert(__builtin_offsetof(struct tcp_info, tcpi_{name}) == {offset}, \"{name}\");")
+                })
+            };
+        }
+        let assertions = assertions!(retransmits probes snd_mss unacked last_data_recv last_ack_recv bytes_acked
+            notsent_bytes delivery_rate);
+        let mut compiler =
+            Command::new("cc").args(["-fsyntax-only", "-xc", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+        writeln!(compiler.stdin.take().unwrap(), "#include <linux/tcp.h>\n{}", assertions.concat()).unwrap();
+        assert!(compiler.wait().unwrap().success());
+    }
+}

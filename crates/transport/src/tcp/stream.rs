@@ -1,0 +1,107 @@
+//! One rail to one peer.
+
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use ferry_protocol::PeerId;
+
+use super::batch::Run;
+use super::inbox::Inbox;
+use super::outbox::Outbox;
+use super::poller::{Interest, Poller};
+use super::pool::Pool;
+use super::socket::{self, Health};
+
+/// A rate means little until the connection has carried this much.
+const MEASURED_AFTER: u64 = 256 << 10;
+
+pub struct Stream {
+    pub peer: PeerId,
+    pub socket: TcpStream,
+    /// The host and the interface, for messages.
+    pub path: String,
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+    pub run: Run,
+    /// The token of the write that is in the outbox.
+    pub piece: Option<u32>,
+    pub state: State,
+    watches_for_room: bool,
+    /// Whether something has been sent since the other host was last seen to have everything.
+    unconfirmed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Open,
+    /// The kernel has no room for the outbox, so nothing more is accepted.
+    Full,
+    Broken,
+}
+
+impl Stream {
+    pub fn new(peer: PeerId, socket: TcpStream, path: String) -> Self {
+        let (inbox, state) = (Inbox::new(peer), State::Open);
+        let (outbox, run, piece, watches_for_room, unconfirmed) = Default::default();
+        Self { peer, socket, path, inbox, outbox, run, piece, state, watches_for_room, unconfirmed }
+    }
+
+    /// Tells whether anything left. `id` is the stream's name in the poller.
+    #[inline]
+    pub fn flush(&mut self, id: u32, poller: &Poller, pool: &mut Pool) -> io::Result<bool> {
+        let moved = !self.outbox.is_empty() && self.outbox.write(self.socket.as_fd(), pool)?;
+        self.unconfirmed |= moved;
+        self.state = if self.outbox.is_empty() { State::Open } else { State::Full };
+        // The watch stays after a write that empties the outbox, since the next piece usually fills it again.
+        let watch = self.state == State::Full || (moved && self.watches_for_room);
+        if std::mem::replace(&mut self.watches_for_room, watch) != watch {
+            poller.change(
+                &self.socket,
+                id,
+                if watch { Interest::IN | Interest::OUT } else { Interest::IN },
+            )?;
+        }
+        Ok(moved)
+    }
+
+    /// Whether the other host has left sent bytes unanswered for that long. Keep-alive covers an idle connection.
+    pub fn is_ignored_for(&mut self, patience: Duration) -> bool {
+        if !self.unconfirmed || self.state == State::Broken {
+            return false;
+        }
+        let health = socket::health(&self.socket);
+        self.unconfirmed = health.queued > 0;
+        health.ignored_for.is_some_and(|silence| silence > patience)
+    }
+}
+
+/// Whether `other` would deliver all the `rest` of a message before `rail` had delivered one `piece` of it.
+/// Giving that piece to `rail` would then only make the message late.
+pub fn is_outrun(rail: Health, piece: usize, other: Health, rest: usize) -> bool {
+    let seconds = |health: Health, bytes: usize| {
+        (health.acknowledged >= MEASURED_AFTER && health.rate > 0)
+            .then(|| (health.queued + bytes as u64) as f64 / health.rate as f64)
+    };
+    seconds(rail, piece).zip(seconds(other, rest)).is_some_and(|(here, there)| there < here)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_rail_takes_a_piece_only_while_that_makes_the_message_earlier() {
+        let rail = |rate, queued| Health { queued, acknowledged: 1 << 30, rate, ignored_for: None };
+        let (slow, fast, piece) = (rail(1 << 20, 0), rail(100 << 20, 0), 128 << 10);
+        assert!(is_outrun(slow, piece, fast, 1 << 20));
+        assert!(!is_outrun(slow, piece, fast, 64 << 20));
+        assert!(!is_outrun(slow, piece, rail(100 << 20, 64 << 20), piece), "the fast one has a long queue");
+        assert!(!is_outrun(fast, piece, slow, piece) && !is_outrun(fast, piece, fast, piece));
+        assert!(
+            !is_outrun(Health { acknowledged: 100, ..slow }, piece, fast, piece),
+            "it is not yet measured"
+        );
+    }
+}
