@@ -26,7 +26,9 @@ impl<'a, N: Network> Brief<'a, N> {
     pub fn start(call: &'a Call, network: &'a N) -> Option<Self> {
         let (family, reducer, input, output) = match call {
             Call::Barrier => (Family::Barrier, None, Span::EMPTY, Span::EMPTY),
-            Call::Allreduce { send, receive, reducer } if receive.len() <= MOST_BYTES && !reducer.is_user() => {
+            Call::Allreduce { send, receive, reducer }
+                if receive.len() <= MOST_BYTES && !reducer.is_user() =>
+            {
                 let input = Span::of(send.as_ref().unwrap_or(receive))?;
                 (Family::Allreduce, Some(reducer), input, Span::of(receive)?)
             }

@@ -7,5 +7,5 @@ pub mod reductions;
 mod steps;
 
 pub use area::Area;
-pub use brief::Brief;
 pub(crate) use area::SLOT_BYTES;
+pub use brief::Brief;

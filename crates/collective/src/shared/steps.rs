@@ -155,7 +155,12 @@ impl<'a, N: Network> Steps<'a, N> {
 
     /// Says whether `writers`, this rank aside, have stamped `step`, or its `result`.
     #[inline(always)]
-    pub fn watch(&self, step: usize, writers: Peers, result: bool) -> impl FnMut() -> bool + Send + Unpin + use<'a, N> {
+    pub fn watch(
+        &self,
+        step: usize,
+        writers: Peers,
+        result: bool,
+    ) -> impl FnMut() -> bool + Send + Unpin + use<'a, N> {
         let (area, own, stamp, step) =
             (self.area, self.team.rank, self.stamp(step), self.first + step as u64);
         let (mut next, end) = match writers {
@@ -170,7 +175,8 @@ impl<'a, N: Network> Steps<'a, N> {
             while next < end && (next == own || word(next).load(Acquire) == stamp) {
                 next += 1;
             }
-            next == end }
+            next == end
+        }
     }
 
     #[inline(always)]

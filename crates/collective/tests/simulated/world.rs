@@ -76,10 +76,13 @@ pub fn run_until_stuck(setup: &Setup, calls: &[Vec<Call>]) -> Vec<Record> {
             let (local, remote) = (groups[side].clone(), groups[1 - side].clone());
             let (placement, area) = (&placements[side], areas[rank].as_ref());
             let network = Rank { world: &world, id: rank, tag, local, remote, placement, area };
-match world.chance(2).then(|| Brief::start(call, &network)).flatten() {
-Some(brief) => { network.until(brief.watch()).await; brief.finish(); }
-None => call.run(&network).await,
-}
+            match world.chance(2).then(|| Brief::start(call, &network)).flatten() {
+                Some(brief) => {
+                    network.until(brief.watch()).await;
+                    brief.finish();
+                }
+                None => call.run(&network).await,
+            }
         }
     };
     let mut tasks: Vec<_> = (0..ranks).map(|rank| Some(Box::pin(program(rank)))).collect();
