@@ -1,0 +1,130 @@
+//! Jobs across the hosts of `labs/hosts`, started over its sshd, among its decoys. These need root.
+
+use ferry_suite::{Job, Outcome, root};
+
+const CUT_RAIL_1: &str = "ip -n switch link set node2-rail1 nomaster";
+
+#[test]
+fn shared_memory_and_tcp_carry_one_job() {
+    for program in ["protocol/ordering", "p2p/partners", "collective/requests"] {
+        in_lab(Job::new(program), &[], 2).passes().is_quiet();
+    }
+}
+
+#[test]
+fn every_size_and_layout_crosses_two_rails_also_to_a_sleeping_rank() {
+    for program in ["protocol/sizes", "protocol/truncation", "p2p/layouts", "protocol/progress"] {
+        in_lab(Job::new(program), &[], 1).passes().is_quiet();
+    }
+}
+
+#[test]
+fn host_mates_use_tcp_too_when_shared_memory_is_left_out() {
+    in_lab(Job::new("protocol/ordering"), &[], 2).set("transports", "tcp").passes().is_quiet();
+}
+
+#[test]
+fn ranks_dealt_in_turn_connect_only_to_the_peers_that_they_use() {
+    let job = Job::new("network/footprint").ranks(12).around([lab().as_str(), "--hosts", "3"]);
+    job.flags(["--host", "node1:4,node2:4,node3:4", "--map-by", "node"]).passes().is_quiet();
+}
+
+#[test]
+fn equal_rails_share_a_large_message_on_ipv4_and_on_ipv6() {
+    for family in [&[][..], &["--ipv6"]] {
+        let [first, second] = kib_by_rail(&[family, &["--rates", "200mbit,200mbit"]].concat(), |job| job);
+        assert!(first > 2700 && second > 2700, "{first} and {second} KiB");
+    }
+}
+
+#[test]
+fn a_slower_rail_gets_less() {
+    let [slow, fast] = kib_by_rail(&["--rates", "20mbit,100mbit"], |job| job);
+    assert!(slow > 500 && fast > 2 * slow, "{slow} and {fast} KiB");
+}
+
+#[test]
+fn only_named_rails_are_used() {
+    let [other, named] = kib_by_rail(&[], |job| job.set("rails", "rail1"));
+    assert!(other < 200 && named >= 8192, "{other} and {named} KiB");
+    ring().set("rails", "rial1").fails().complains(&["FERRY_RAILS", "rial1", "rail0, rail1"]);
+}
+
+#[test]
+fn hosts_that_no_route_joins_end_the_job_with_what_was_tried() {
+    let job = ring().set("host_timeout", 3);
+    job.clone().set("rails", "virbr0").fails().complains(&[
+        "lost rank",
+        "host node",
+        "192.168.122.",
+        "no route",
+    ]);
+    job.set("rails", "docker0").fails().complains(&["lost rank", "host node", "no address"]);
+}
+
+#[test]
+fn shared_memory_alone_is_refused_across_hosts() {
+    ring().set("transports", "shm").fails().complains(&["add tcp to FERRY_TRANSPORTS"]);
+}
+
+#[test]
+fn hosts_of_one_name_are_still_two_hosts() {
+    let renamed = ["unshare", "--uts", "sh", "-c", r#"hostname same && exec "$@""#, "sh"];
+    in_lab(Job::new("protocol/ordering"), &[], 2).through(renamed).passes().is_quiet();
+}
+
+#[test]
+fn ranks_in_containers_work_and_still_share_memory() {
+    let container = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"];
+    // Ranks that took each other for strangers to their host would find no address to call.
+    in_lab(Job::new("protocol/ordering"), &[], 2).through(container).passes().is_quiet();
+    in_lab(Job::new("protocol/sizes"), &[], 1).through(container).passes().is_quiet();
+}
+
+#[test]
+fn a_cut_rail_ends_the_job_whether_idle_or_busy() {
+    for state in ["waiting", "sending"] {
+        let job = in_lab(Job::new("network/cut"), &[], 1).args([state, CUT_RAIL_1]).set("host_timeout", 3);
+        job.fails().complains(&["lost rank", "host node", "rail1", "timed out"]);
+    }
+}
+
+#[test]
+fn a_dead_host_ends_the_job() {
+    let unplug = format!("{CUT_RAIL_1} && ip -n switch link set node2-rail0 nomaster");
+    let job = in_lab(Job::new("network/cut"), &[], 1).args(["sending", &unplug]).set("host_timeout", 3);
+    job.fails().complains(&["node2"]);
+}
+
+#[test]
+fn a_rank_that_computes_or_is_stopped_is_not_dead() {
+    let job = in_lab(Job::new("network/alive"), &[], 1).set("host_timeout", 3);
+    for mut running in ["computing", "stopped_in_mid_transfer"].map(|case| job.clone().args([case]).start()) {
+        running.wait().passed().is_quiet();
+    }
+}
+
+fn lab() -> String {
+    root().join("labs/hosts").display().to_string()
+}
+
+fn in_lab(job: Job, options: &[&str], ranks_a_host: u32) -> Job {
+    let hosts = format!("node1:{ranks_a_host},node2:{ranks_a_host}");
+    job.ranks(2 * ranks_a_host).around([lab()]).around(options).flags(["--host", &hosts])
+}
+
+fn ring() -> Job {
+    in_lab(Job::new("startup/ring"), &[], 1).args([2])
+}
+
+/// What the first host sent by each rail, in a job that moves 8 MiB.
+fn kib_by_rail(options: &[&str], configure: impl Fn(Job) -> Job) -> [u64; 2] {
+    let rails = ["rail0", "rail1"];
+    let outcome = configure(in_lab(Job::new("network/rails"), options, 2).args(rails)).passes().is_quiet();
+    rails.map(|rail| figure(&outcome, rail))
+}
+
+fn figure(outcome: &Outcome, name: &str) -> u64 {
+    let mut words = outcome.stdout.split_whitespace().skip_while(|word| *word != name);
+    words.nth(1).and_then(|word| word.parse().ok()).unwrap_or_else(|| panic!("no {name} in {outcome}"))
+}
