@@ -97,6 +97,23 @@ impl<'a> Channel<'a> {
         self.runtime.wait_for_op(op, self.context)
     }
 
+    /// Trades one message of any length with a peer that does the same.
+    pub(crate) fn swap_bytes(self, own: &[u8], with: u32, tag: u32) -> Result<Vec<u8>> {
+        // SAFETY: a send only reads, and this one ends before the borrow does.
+        let send = self.isend(
+            unsafe { Region::bytes(own.as_ptr().cast_mut(), own.len()) },
+            with,
+            tag,
+            Mode::Standard,
+        );
+        let mut theirs = vec![0; self.probe(Some(with), Some(tag)).len];
+        // SAFETY: the receive blocks, so the vector outlives it.
+        let received =
+            self.receive(unsafe { Region::bytes(theirs.as_mut_ptr(), theirs.len()) }, Some(with), Some(tag));
+        self.runtime.wait_for_own(send);
+        received.into_result().map(|_| theirs)
+    }
+
     pub fn iprobe(self, from: Option<u32>, tag: Option<u32>) -> Option<Status> {
         self.runtime.test(|| self.find(&mut self.runtime.lock(), from, tag))
     }

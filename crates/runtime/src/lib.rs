@@ -12,13 +12,15 @@ mod group;
 mod progress;
 mod request;
 mod runtime;
+mod topology;
 
 pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
 pub use channel::{Channel, MAX_TAG, Message, Mode};
 pub use collective::{Blocks, Call, Reducer, Root, Series};
-pub use comm::{Comm, MessageLimits};
+pub use comm::{Bridge, Comm, MessageLimits};
 pub use error::{Error, ErrorClass, Result};
 pub use ferry_protocol::PeerId;
-pub use group::Group;
+pub use group::{Group, Likeness};
 pub use request::{Completing, Finished, Request, Runner, Source, Standing, Status};
 pub use runtime::Runtime;
+pub use topology::{Adjacency, Axis, Edge, Graph, Grid, Neighbours, Topology, balanced_dimensions};

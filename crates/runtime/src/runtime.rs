@@ -1,8 +1,7 @@
 //! One process's part in a job, from start-up to shut-down.
 
-use std::collections::HashSet;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use ferry_bootstrap::{Bootstrap, proof};
@@ -11,6 +10,7 @@ use ferry_settings::{Settings, Transport};
 use ferry_transport::{Applicant, Directory, Host, Links, Sleeper};
 
 use crate::collective::Policy;
+use crate::comm::Contexts;
 use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, prepare_bias};
 use crate::request::ReadyTasks;
 use crate::{Error, ErrorClass, Result};
@@ -39,7 +39,7 @@ pub(crate) struct Shared {
     directory: Option<Arc<Directory>>,
     rank: PeerId,
     host: Arc<Host>,
-    contexts: Mutex<HashSet<u64>>,
+    contexts: Contexts,
     settings: Settings,
     bootstrap: Box<dyn Bootstrap>,
 }
@@ -76,7 +76,7 @@ impl Runtime {
             polling_waker: Arc::new(NoWake).into(),
             rank: bootstrap.rank(),
             host,
-            contexts: Mutex::default(),
+            contexts: Contexts::new(bootstrap.job_name(), bootstrap.rank()),
             settings,
             bootstrap,
         };
@@ -152,9 +152,8 @@ impl Runtime {
         &self.shared.host
     }
 
-    /// Those of the live communicators.
-    pub(crate) fn contexts(&self) -> MutexGuard<'_, HashSet<u64>> {
-        self.shared.contexts.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn contexts(&self) -> &Contexts {
+        &self.shared.contexts
     }
 }
 

@@ -83,3 +83,10 @@ fn requests() {
         Job::new("collective/requests").ranks(ranks).passes();
     }
 }
+
+#[test]
+fn among_neighbours() {
+    for ranks in [1, 2, 6] {
+        Job::new("collective/neighbours").ranks(ranks).passes();
+    }
+}

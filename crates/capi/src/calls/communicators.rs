@@ -1,4 +1,6 @@
-//! Communicators.
+//! What a communicator can be asked and told.
+
+use ferry_runtime::Likeness;
 
 use crate::prelude::*;
 
@@ -19,10 +21,29 @@ pub fn comm_size(comm: &Object<Communicator>) -> Result<u32> {
     Ok(comm.size())
 }
 
-pub fn comm_dup(comm: &Object<Communicator>) -> Result<Held<Communicator>> {
-    let duplicate = comm.child(comm.duplicate()?)?;
-    comm.copy_attributes_to(&duplicate)?;
-    Ok(duplicate)
+pub fn comm_group(comm: &Object<Communicator>) -> Result<Held<ProcessGroup>> {
+    ProcessGroup::object_for(comm.group().clone())
+}
+
+pub fn comm_test_inter(comm: &Object<Communicator>) -> Result<bool> {
+    Ok(comm.is_inter())
+}
+
+pub fn comm_remote_size(comm: &Object<Communicator>) -> Result<u32> {
+    Ok(comm.require_inter()?.size())
+}
+
+pub fn comm_remote_group(comm: &Object<Communicator>) -> Result<Held<ProcessGroup>> {
+    ProcessGroup::object_for(comm.require_inter()?.clone())
+}
+
+pub fn comm_compare(one: &Object<Communicator>, other: &Object<Communicator>) -> Result<i32> {
+    Ok(match (one.group().compare(other.group()), one.peers().compare(other.peers())) {
+        _ if one.context() == other.context() => abi::IDENT,
+        (Likeness::Unequal, _) | (_, Likeness::Unequal) => abi::UNEQUAL,
+        (Likeness::Identical, Likeness::Identical) => abi::CONGRUENT,
+        _ => abi::SIMILAR,
+    })
 }
 
 pub fn comm_free(comm: &Object<Communicator>) -> Result<()> {

@@ -17,6 +17,8 @@ pub mod completion;
 
 pub mod collectives;
 
+pub mod constructors;
+
 pub mod datatypes;
 
 pub mod environment;
@@ -24,6 +26,8 @@ pub mod environment;
 pub mod errors;
 
 pub mod hardware;
+
+pub mod groups;
 
 pub mod info;
 
@@ -36,3 +40,5 @@ pub mod point_to_point;
 pub mod requests;
 
 pub mod statuses;
+
+pub mod topologies;

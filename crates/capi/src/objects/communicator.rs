@@ -31,7 +31,7 @@ impl Communicator {
 
     #[inline]
     pub fn is_inter(&self) -> bool {
-        false
+        self.remote_group().is_some()
     }
 }
 
@@ -41,6 +41,10 @@ impl Object<Communicator> {
         let child = Object::create(Communicator::new(comm))?;
         child.set_errhandler(&self.errhandler())?;
         Ok(child)
+    }
+
+    pub fn child_if_any(&self, comm: Option<Comm>) -> Result<Option<Held<Communicator>>> {
+        comm.map(|comm| self.child(comm)).transpose()
     }
 }
 
@@ -56,6 +60,6 @@ impl Deref for Communicator {
 impl Ranks for Communicator {
     #[inline(always)]
     fn peers(&self) -> u32 {
-        self.comm.size()
+        self.comm.peers().size()
     }
 }

@@ -1,5 +1,7 @@
 //! Blocking collectives on plain memory, for making communicators, windows and files.
 
+use std::collections::BTreeMap;
+
 use ferry_collective::{Blocks, Call, Reducer, Root};
 use ferry_datatype::{Basic, Kernel, Operation, Region};
 
@@ -20,7 +22,7 @@ impl Comm {
 
     /// Every rank's bytes, in rank order. All ranks give as many.
     pub fn allgather_bytes(&self, own: &[u8]) -> Result<Vec<u8>> {
-        let ranks = self.remote_group().unwrap_or(self.group()).size() as usize;
+        let ranks = self.peers().size() as usize;
         let mut all = vec![0; ranks * own.len()];
         // SAFETY: the call blocks, so both buffers outlive it, and it only reads `own`.
         let call = unsafe {
@@ -31,6 +33,27 @@ impl Comm {
             }
         };
         self.collective(&call).map(|()| all)
+    }
+
+    /// Sends each letter to its rank. Gives the letters for this one, joined in the order of their writers.
+    pub fn deliver_bytes(&self, letters: &BTreeMap<u32, Vec<u8>>) -> Result<Vec<u8>> {
+        let ranks = self.peers().size();
+        let letter = |to| letters.get(&to).map_or(&[][..], Vec::as_slice);
+        let mut sent: Vec<u64> = (0..ranks).map(|to| letter(to).len() as u64).collect();
+        let mut lengths = vec![0; sent.len()];
+        // SAFETY: the call blocks, so both vectors outlive it.
+        let [send, receive] = [&mut sent, &mut lengths].map(|words| unsafe {
+            Blocks::equal(words.as_mut_ptr().cast(), 1, Basic::Int64.datatype(), ranks as usize)
+        });
+        self.collective(&Call::Alltoall { send: Some(send), receive })?;
+
+        let mut received: Vec<Vec<u8>> = lengths.iter().map(|len| vec![0; *len as usize]).collect();
+        // SAFETY: as above, and the letters are only read.
+        let region = |start: *const u8, len| unsafe { Region::bytes(start.cast_mut(), len) };
+        let send = Blocks::varying((0..ranks).map(letter).map(|it| region(it.as_ptr(), it.len())).collect());
+        let receive =
+            Blocks::varying(received.iter_mut().map(|it| region(it.as_mut_ptr(), it.len())).collect());
+        self.collective(&Call::Alltoall { send: Some(send), receive }).map(|()| received.concat())
     }
 
     pub fn allreduce_words<const N: usize>(

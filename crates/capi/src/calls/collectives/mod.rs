@@ -1,6 +1,7 @@
 //! Collectives. Each body describes its rank's part as a [`Call`], which then runs in the form that was asked for.
 
 pub mod moves;
+pub mod neighbours;
 pub mod reductions;
 
 use ferry_runtime::{Blocks, Call, Request};

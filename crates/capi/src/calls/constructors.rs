@@ -1,0 +1,138 @@
+//! Making communicators.
+
+use ferry_runtime::{Comm, Group};
+
+use super::communicators::comm_set_info;
+use super::hardware::{confining_instance, resources};
+use crate::prelude::*;
+use crate::process::runtime;
+
+type Made = Result<Held<Communicator>>;
+/// `None` is `MPI_COMM_NULL`, for a rank that is left out.
+type MaybeMade = Result<Option<Held<Communicator>>>;
+
+pub fn comm_dup(comm: &Object<Communicator>) -> Made {
+    let duplicate = comm.child(comm.duplicate()?)?;
+    comm.copy_attributes_to(&duplicate)?;
+    Ok(duplicate)
+}
+
+pub fn comm_dup_with_info(comm: &Object<Communicator>, hints: &Hints) -> Made {
+    let duplicate = comm_dup(comm)?;
+    comm_set_info(&duplicate, hints).map(|()| duplicate)
+}
+
+pub fn comm_idup(comm: &Object<Communicator>) -> Result<(Held<Communicator>, Request)> {
+    Ok((comm_dup(comm)?, Request::SENT))
+}
+
+pub fn comm_idup_with_info(
+    comm: &Object<Communicator>,
+    hints: &Hints,
+) -> Result<(Held<Communicator>, Request)> {
+    Ok((comm_dup_with_info(comm, hints)?, Request::SENT))
+}
+
+pub fn comm_create(comm: &Object<Communicator>, group: &Object<ProcessGroup>) -> MaybeMade {
+    comm.child_if_any(comm.create(group)?)
+}
+
+pub fn comm_create_group(comm: &Object<Communicator>, group: &Object<ProcessGroup>, tag: u32) -> MaybeMade {
+    comm.child_if_any(comm.create_among(group, tag)?)
+}
+
+pub fn comm_create_from_group(
+    group: &Object<ProcessGroup>,
+    tag: &str,
+    hints: &Hints,
+    errhandler: &Object<Errhandler>,
+) -> MaybeMade {
+    runtime()?.comm_from_group(group, tag)?.map(|comm| orphan(comm, hints, errhandler)).transpose()
+}
+
+pub fn comm_split(comm: &Object<Communicator>, colour: i32, key: i32) -> MaybeMade {
+    if colour < 0 && colour != abi::UNDEFINED {
+        fail!(ERR_ARG, "color is {colour}, but must be MPI_UNDEFINED or not negative");
+    }
+    comm.child_if_any(comm.split(colour.try_into().ok(), key)?)
+}
+
+pub fn comm_split_type(comm: &Object<Communicator>, kind: i32, key: i32, hints: &Hints) -> MaybeMade {
+    let runtime = comm.runtime();
+    let (alone, host) = (u64::from(runtime.rank()), u64::from(runtime.host_of(runtime.rank())));
+    let sharers = if runtime.shared_memory().is_some() { host } else { alone };
+    let instance = |resource| confining_instance(resource).map(|cpu| host << 32 | u64::from(cpu));
+    // Ranks that pass MPI_UNDEFINED take part too, so every kind makes the same collective calls.
+    let levels: Vec<_> =
+        resources().map(|it| instance(it).filter(|_| kind == abi::COMM_TYPE_HW_UNGUIDED)).collect();
+    let first_to_divide = comm.first_dividing(&levels)?;
+    let colour = match (kind, hints.text("mpi_hw_resource_type"), hints.text("mpi_pset_name")) {
+        (abi::UNDEFINED, ..) => None,
+        (abi::COMM_TYPE_SHARED, ..) => Some(sharers),
+        (abi::COMM_TYPE_HW_UNGUIDED, ..) => first_to_divide,
+        (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://WORLD")) => Some(0),
+        (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://SELF")) => Some(alone),
+        (abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED, Some("mpi_shared_memory"), _) => {
+            Some(sharers)
+        }
+        (abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED, resource, _) => {
+            resource.and_then(instance)
+        }
+        _ => fail!(
+            ERR_ARG,
+            "split_type is {kind}, which is neither an MPI_COMM_TYPE_ constant nor MPI_UNDEFINED"
+        ),
+    };
+    comm.child_if_any(comm.split(colour, key)?)
+}
+
+pub fn intercomm_create(
+    local: &Object<Communicator>,
+    local_leader: i32,
+    peer_comm: Later<&Object<Communicator>>,
+    remote_leader: i32,
+    tag: u32,
+) -> Made {
+    let leader = check_leader("local_leader", local_leader, local.group())?;
+    let bridge = (local.rank() == leader).then(|| -> Result<_> {
+        let peer_comm = peer_comm()?;
+        Ok(peer_comm.bridge_to(check_leader("remote_leader", remote_leader, peer_comm.peers())?, tag))
+    });
+    local.child(local.join_across(leader, bridge.transpose()?)?)
+}
+
+pub fn intercomm_create_from_groups(
+    local_group: &Object<ProcessGroup>,
+    local_leader: i32,
+    remote_group: Later<&Object<ProcessGroup>>,
+    remote_leader: i32,
+    tag: &str,
+    hints: &Hints,
+    errhandler: &Object<Errhandler>,
+) -> MaybeMade {
+    let Some(local) = runtime()?.comm_from_group(local_group, tag)? else { return Ok(None) };
+    let leader = check_leader("local_leader", local_leader, local_group)?;
+    let bridge = (local.rank() == leader).then(|| -> Result<_> {
+        let remote = remote_group()?;
+        Ok(local.runtime().bridge_to(remote.peer(check_leader("remote_leader", remote_leader, remote)?), tag))
+    });
+    orphan(local.join_across(leader, bridge.transpose()?)?, hints, errhandler).map(Some)
+}
+
+pub fn intercomm_merge(comm: &Object<Communicator>, high: bool) -> Made {
+    comm.child(comm.merge(high)?)
+}
+
+/// An object for a communicator with no parent to inherit from.
+fn orphan(comm: Comm, hints: &Hints, errhandler: &Object<Errhandler>) -> Made {
+    let comm = Object::create(Communicator::new(comm))?;
+    comm.set_errhandler(errhandler)?;
+    comm_set_info(&comm, hints).map(|()| comm)
+}
+
+fn check_leader(name: &str, leader: i32, group: &Group) -> Result<u32> {
+    match u32::try_from(leader) {
+        Ok(rank) if rank < group.size() => Ok(rank),
+        _ => fail!(ERR_RANK, "{name} is {leader}, but its group has {} ranks", group.size()),
+    }
+}

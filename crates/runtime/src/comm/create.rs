@@ -1,0 +1,194 @@
+//! Every way of making a communicator. `None` is the result on a rank that is left out.
+
+use ferry_protocol::PeerId;
+
+use super::context::{Purpose, derive};
+use crate::{Channel, Comm, Error, ErrorClass, Group, Result, Runtime};
+
+/// How an intercommunicator's two leaders reach each other.
+pub struct Bridge {
+    context: u64,
+    other_leader: PeerId,
+}
+
+/// A rank's choice in a split.
+#[derive(Clone, Copy)]
+struct Ballot {
+    colour: Option<u64>,
+    key: i32,
+}
+
+const NO_COLOUR: u64 = u64::MAX;
+
+impl Comm {
+    /// It needs no traffic, so it serves the non-blocking form too.
+    pub fn duplicate(&self) -> Result<Self> {
+        let (group, remote) = (self.group().clone(), self.remote_group().cloned());
+        let duplicate = Self::between(self.runtime(), self.next_context(0), group, self.rank(), remote)?;
+        self.share_placement_with(&duplicate);
+        Ok(duplicate.with_topology(self.topology().cloned()))
+    }
+
+    /// Ranks of one colour make a communicator, in the order of their keys and then of their ranks.
+    pub fn split(&self, colour: Option<u64>, key: i32) -> Result<Option<Self>> {
+        let (own, context) = (Ballot { colour, key }, self.next_context(colour.unwrap_or(NO_COLOUR)));
+        let (group, remote) = match self.remote_group() {
+            None => (own.count(self)?, None),
+            Some(_) => (own.count(&self.own_side()?)?, Some(own.count(self)?)),
+        };
+        if colour.is_none() || remote.as_ref().is_some_and(|remote| remote.size() == 0) {
+            return Ok(None);
+        }
+        self.runtime().join_if_member(context, group, remote)
+    }
+
+    /// This rank's colour in the first of these ways of splitting that would leave it with fewer companions.
+    pub fn first_dividing(&self, colourings: &[Option<u64>]) -> Result<Option<u64>> {
+        let own: Vec<_> = colourings.iter().map(|colour| colour.unwrap_or(NO_COLOUR).to_le_bytes()).collect();
+        let all = self.allgather_bytes(own.as_flattened())?;
+        let divides =
+            |level: &usize| all.as_chunks().0.chunks(own.len()).any(|theirs| theirs[*level] != own[*level]);
+        Ok((0..own.len()).find(divides).and_then(|level| colourings[level]))
+    }
+
+    /// Every rank calls it. Ranks may give different groups, if those do not overlap.
+    pub fn create(&self, group: &Group) -> Result<Option<Self>> {
+        self.require_members(group)?;
+        if self.remote_group().is_some() {
+            let rank = group.rank_of(self.runtime().rank());
+            return self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32);
+        }
+        let context = self.next_context(group.peers().next().unwrap_or(0).into());
+        self.runtime().join_if_member(context, group.clone(), None)
+    }
+
+    /// Only the group's members call it.
+    pub fn create_among(&self, group: &Group, tag: u32) -> Result<Option<Self>> {
+        self.require_intra()?;
+        self.require_members(group)?;
+        self.runtime().agree_among(group, [self.context(), tag.into()])
+    }
+
+    /// For the leader of [`join_across`](Self::join_across), where `leader` is a peer of this communicator.
+    pub fn bridge_to(&self, leader: u32, tag: u32) -> Bridge {
+        Bridge {
+            context: derive(Purpose::Leaders, [self.context(), tag.into()]),
+            other_leader: self.peers().peer(leader),
+        }
+    }
+
+    /// Makes an intercommunicator with another group that does the same. Only `leader` has the bridge.
+    pub fn join_across(&self, leader: u32, bridge: Option<Bridge>) -> Result<Self> {
+        self.require_intra()?;
+        let mut news = bridge.map(|bridge| self.meet_other_leader(&bridge)).transpose()?.unwrap_or_default();
+        let mut len = (news.len() as u64).to_le_bytes();
+        self.broadcast_bytes(&mut len, leader)?;
+        news.resize(u64::from_le_bytes(len) as usize, 0);
+        self.broadcast_bytes(&mut news, leader)?;
+
+        let (context, remote) = news.split_first_chunk().expect("a context and a group");
+        let remote = Group::from_bytes(remote);
+        if let Some(peer) = remote.peers().find(|peer| self.group().rank_of(*peer).is_some()) {
+            let message = format!("the two groups overlap: rank {peer} of the job is in both");
+            return Err(Error::new(ErrorClass::Comm, message));
+        }
+        Self::between(
+            self.runtime(),
+            u64::from_le_bytes(*context),
+            self.group().clone(),
+            self.rank(),
+            Some(remote),
+        )
+    }
+
+    /// One group of both sides of an intercommunicator, with the `high` side last.
+    pub fn merge(&self, high: bool) -> Result<Self> {
+        let remote = self.require_inter()?;
+        let remote_high = self.allgather_bytes(&[high.into()])?[0] != 0;
+        let last = if high == remote_high { self.rank_zero_is_later()? } else { high };
+        let (first, second) = if last { (remote, self.group()) } else { (self.group(), remote) };
+        let group = first.peers().chain(second.peers()).collect();
+        Self::new(
+            self.runtime(),
+            self.next_context(0),
+            group,
+            self.rank() + if last { remote.size() } else { 0 },
+        )
+    }
+
+    pub fn require_inter(&self) -> Result<&Group> {
+        self.remote_group()
+            .ok_or_else(|| Error::new(ErrorClass::Comm, "the communicator is not an intercommunicator"))
+    }
+
+    pub fn require_intra(&self) -> Result<()> {
+        let refusal = "the communicator is an intercommunicator; merge it first with MPI_Intercomm_merge";
+        self.remote_group().map_or(Ok(()), |_| Err(Error::new(ErrorClass::Comm, refusal)))
+    }
+
+    fn require_members(&self, group: &Group) -> Result<()> {
+        let stranger = group.peers().position(|peer| self.group().rank_of(peer).is_none());
+        let refuse = |rank| {
+            Err(Error::new(ErrorClass::Group, format!("rank {rank} of group is not in the communicator")))
+        };
+        stranger.map_or(Ok(()), refuse)
+    }
+
+    /// This side of an intercommunicator, alone.
+    fn own_side(&self) -> Result<Self> {
+        Self::new(self.runtime(), self.next_context(0), self.group().clone(), self.rank())
+    }
+
+    /// Breaks a tie between the two sides, by numbers that both can see.
+    fn rank_zero_is_later(&self) -> Result<bool> {
+        let mut own = self.runtime().contexts().mint().to_le_bytes();
+        self.own_side()?.broadcast_bytes(&mut own, 0)?;
+        Ok(own[..] > self.allgather_bytes(&own)?[..own.len()])
+    }
+
+    /// Gives the context that both leaders settle on, and then the other group.
+    fn meet_other_leader(&self, bridge: &Bridge) -> Result<Vec<u8>> {
+        let (runtime, other) = (self.runtime(), Group::from_iter([bridge.other_leader]));
+        let own = [&runtime.contexts().mint().to_le_bytes()[..], &self.group().to_bytes()].concat();
+        let mut theirs = Channel::new(runtime, bridge.context, 0, &other).swap_bytes(&own, 0, 0)?;
+        theirs.iter_mut().zip(&own[..8]).for_each(|(theirs, own)| *theirs ^= own);
+        Ok(theirs)
+    }
+}
+
+impl Runtime {
+    /// Only the group's members call it. They need no communicator in common.
+    pub fn comm_from_group(&self, group: &Group, tag: &str) -> Result<Option<Comm>> {
+        self.agree_among(group, tag.bytes().map(u64::from))
+    }
+
+    /// For the leader of [`Comm::join_across`], where the leaders have no communicator in common.
+    pub fn bridge_to(&self, other_leader: PeerId, tag: &str) -> Bridge {
+        Bridge { context: derive(Purpose::Leaders, tag.bytes().map(u64::from)), other_leader }
+    }
+
+    /// The same call may be made again while its first result lives, so the context cannot be a hash of it.
+    fn agree_among(&self, group: &Group, call: impl IntoIterator<Item = u64>) -> Result<Option<Comm>> {
+        let scaffold = derive(Purpose::Scaffold, call.into_iter().chain(group.peers().map(u64::from)));
+        let Some(scaffold) = self.join_if_member(scaffold, group.clone(), None)? else { return Ok(None) };
+        let mut context = self.contexts().mint().to_le_bytes();
+        scaffold.broadcast_bytes(&mut context, 0)?;
+        self.join_if_member(u64::from_le_bytes(context), group.clone(), None)
+    }
+
+    fn join_if_member(&self, context: u64, group: Group, remote: Option<Group>) -> Result<Option<Comm>> {
+        group.rank_of(self.rank()).map(|rank| Comm::between(self, context, group, rank, remote)).transpose()
+    }
+}
+
+impl Ballot {
+    /// Collects the ballots of the communicator's peers, and gives those of this one's colour in order.
+    fn count(self, comm: &Comm) -> Result<Group> {
+        let colour = self.colour.unwrap_or(NO_COLOUR).to_le_bytes();
+        let all = comm.allgather_bytes([colour, i64::from(self.key).to_le_bytes()].as_flattened())?;
+        let ballots = all.as_chunks::<8>().0.as_chunks::<2>().0.iter().zip(comm.peers().peers());
+        let mut members: Vec<_> = ballots.filter(|([theirs, _], _)| *theirs == colour).collect();
+        members.sort_by_key(|([_, key], _)| i64::from_le_bytes(*key));
+        Ok(members.into_iter().map(|(_, peer)| peer).collect())
+    }
+}

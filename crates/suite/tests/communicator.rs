@@ -1,0 +1,25 @@
+//! Groups, communicators and topologies.
+
+use ferry_suite::Job;
+
+#[test]
+fn groups() {
+    Job::new("communicator/groups").ranks(5).passes();
+}
+
+#[test]
+fn constructors() {
+    let job = Job::new("communicator/constructors").ranks(5);
+    job.passes();
+    job.set("eager_limit", 0).set("segment_limit", 0).passes();
+}
+
+#[test]
+fn many_at_once() {
+    Job::new("communicator/many").ranks(3).passes();
+}
+
+#[test]
+fn topologies() {
+    Job::new("communicator/topologies").ranks(7).passes();
+}
