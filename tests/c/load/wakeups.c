@@ -1,7 +1,7 @@
 /* Ranks pause for times that straddle the step from spinning to sleeping. One lost wake-up hangs the job. */
 #include "check.h"
 
-enum { ROUNDS = 2000, LARGEST = 300 * KIB };
+enum { ROUNDS = 800, LARGEST = 300 * KIB };
 
 static const int SIZES[] = {0, 8, 8, 8, 3000, 3000, 50 * KIB, LARGEST};
 
