@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ferry_settings::Transport::{Shm, Tcp, Verbs};
-use ferry_settings::{Error, Origin, Rendezvous, Settings, WARNED_VARIABLE, table};
+use ferry_settings::{Error, Limits, Origin, Rendezvous, Settings, WARNED_VARIABLE, table};
 
 fn load(variables: &[(&str, &str)]) -> Result<Settings, Error> {
     Settings::from_sources(variables.iter().copied(), None)
@@ -56,9 +56,10 @@ fn limits_yield_to_each_other() {
         let limits = load(&[(name, value)]).unwrap().limits(Shm);
         (limits.rendezvous_prefix, limits.eager_limit, limits.segment_limit)
     };
-    assert_eq!(shm("FERRY_EAGER_LIMIT", ""), (8 << 10, 8 << 10, 256 << 10));
-    assert_eq!(shm("FERRY_EAGER_LIMIT", "100"), (100, 100, 256 << 10));
-    assert_eq!(shm("FERRY_EAGER_LIMIT", "1M"), (8 << 10, 1 << 20, 1 << 20));
+    let Limits { rendezvous_prefix, eager_limit, segment_limit, .. } = load(&[]).unwrap().limits(Shm);
+    assert_eq!(shm("FERRY_EAGER_LIMIT", ""), (rendezvous_prefix, eager_limit, segment_limit));
+    assert_eq!(shm("FERRY_EAGER_LIMIT", "100"), (100, 100, segment_limit));
+    assert_eq!(shm("FERRY_EAGER_LIMIT", "1G"), (rendezvous_prefix, 1 << 30, 1 << 30));
     assert_eq!(shm("FERRY_SEGMENT_LIMIT", "0"), (0, 0, 0));
     assert_eq!(load(&[("FERRY_MAX_TRANSFER", "0")]).unwrap().limits(Shm).max_transfer, 1);
     assert!(load(&[("FERRY_RENDEZVOUS_PREFIX", "64k"), ("FERRY_TRANSPORTS", "tcp")]).is_ok());
@@ -72,7 +73,7 @@ fn bad_values_name_the_setting() {
         ("FERRY_TRANSPORTS", "shm,udp"),
         ("FERRY_TRANSPORTS", ","),
         ("FERRY_RENDEZVOUS", "push"),
-        ("FERRY_RENDEZVOUS_PREFIX", "9KiB"),
+        ("FERRY_RENDEZVOUS_PREFIX", "1GiB"),
     ] {
         let error = load(&[(name, value)]).unwrap_err().to_string();
         assert!(error.contains(name) && error.contains(value), "{error}");
