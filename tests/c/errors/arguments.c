@@ -62,6 +62,8 @@ static void bad_counts_and_buffers(void) {
     errors_return();
     check_both(&value, -1, MPI_INT, 0, 0, WORLD, MPI_ERR_COUNT);
     check_both(NULL, 1, MPI_INT, 0, 0, WORLD, MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Send_c(&value, 1LL << 61, MPI_INT, MPI_PROC_NULL, 0, WORLD), MPI_ERR_COUNT);
+    CHECK_EQ(MPI_Send_c(&value, (1LL << 61) - 1, MPI_INT, MPI_PROC_NULL, 0, WORLD), MPI_SUCCESS);
 }
 
 static void bad_types(void) {

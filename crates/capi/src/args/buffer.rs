@@ -34,10 +34,25 @@ impl Buffer {
     /// The buffer as the `count` items that the call's other arguments say it has.
     #[inline(always)]
     pub fn data(self, count: usize, datatype: &'static Object<Type>) -> Result<Data> {
-        let Ok(size) = datatype.layout.packed_size(count) else { return Err(too_large(self.0.name, count)) };
+        if datatype.accepts(count) {
+            self.accepted(count, datatype)
+        } else {
+            Err(too_large(self.0.name, count))
+        }
+    }
+
+    /// As [`Buffer::data`], for a count that the datatype accepts.
+    #[inline(always)]
+    pub(super) fn accepted(self, count: usize, datatype: &'static Object<Type>) -> Result<Data> {
         // One comparison covers null and every ABI's sentinels.
-        if (self.0.address as usize).wrapping_add(2) <= 4 && size > 0 {
-            check_sentinel(self.0.name, self.0.address as isize, size, datatype.layout.true_lower_bound())?;
+        if (self.0.address as usize).wrapping_add(2) <= 4 {
+            let layout = &datatype.layout;
+            check_sentinel(
+                self.0.name,
+                self.0.address as isize,
+                count * layout.size(),
+                layout.true_lower_bound(),
+            )?;
         }
         Ok(Data { address: self.0.address.cast(), count, datatype })
     }
@@ -55,7 +70,7 @@ impl Buffer {
     }
 
     fn check_bytes(self, size: usize) -> Result<()> {
-        if size == 0 { Ok(()) } else { check_sentinel(self.0.name, self.0.address as isize, size, 0) }
+        check_sentinel(self.0.name, self.0.address as isize, size, 0)
     }
 }
 
@@ -127,6 +142,7 @@ fn check_sentinel(name: &str, address: isize, size: usize, lowest_displacement: 
     /// Linux maps nothing below this, so a smaller displacement is not an absolute address.
     const LOWEST_ADDRESS: usize = 4096;
     match address {
+        _ if size == 0 => Ok(()),
         abi::IN_PLACE => fail!(ERR_BUFFER, "{name} is MPI_IN_PLACE, which this argument may not be"),
         abi::BUFFER_AUTOMATIC => {
             fail!(ERR_BUFFER, "{name} is MPI_BUFFER_AUTOMATIC, which this argument may not be")

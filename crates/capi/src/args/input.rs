@@ -96,8 +96,7 @@ pub fn target<K: Kind + Ranks>(
     datatype: Value,
     scope: &Object<K>,
 ) -> Result<Target> {
-    let (rank, count, datatype) = (dest(rank, scope)?, count(items)?, committed(datatype)?);
-    datatype.layout.packed_size(count).map_err(|_| too_large("the target", count))?;
+    let (rank, (count, datatype)) = (dest(rank, scope)?, counted("the target", items, datatype)?);
     Ok(Target { rank, displacement: displacement.value, count, datatype })
 }
 
@@ -190,7 +189,8 @@ pub fn buffer(buffer: Pointer) -> Result<Buffer> {
 
 #[inline(always)]
 pub fn data(buffer: Pointer, items: Value, datatype: Value) -> Result<Data> {
-    Buffer(buffer).data(count(items)?, committed(datatype)?)
+    let (count, datatype) = counted(buffer.name, items, datatype)?;
+    Buffer(buffer).accepted(count, datatype)
 }
 
 /// The blocks of a `v` collective, whose displacements count extents.
@@ -318,6 +318,16 @@ fn refuse_ignore(status: Pointer) -> Result<()> {
     Ok(())
 }
 
+/// One comparison checks the count's sign, the commit and the size.
+#[inline(always)]
+fn counted(buffer: &'static str, count: Value, datatype: Value) -> Result<(usize, &'static Object<Type>)> {
+    let object = object::<Type>(datatype)?;
+    if object.accepts(count.value as usize) {
+        return Ok((count.value as usize, object));
+    }
+    Err(not_accepted(buffer, count.name, count.value, datatype.name, object))
+}
+
 #[inline(always)]
 fn at_least(least: i64, number: Value, class: i32) -> Result<usize> {
     if number.value >= least {
@@ -341,6 +351,22 @@ fn within(rank: Value, ranks: u32, scope: &'static str, class: i32) -> Result<u3
 #[inline(never)]
 fn too_small(name: &str, value: i64, least: i64, class: i32) -> Error {
     Error::new(class, format!("{name} is {value}, but must be at least {least}"))
+}
+
+#[cold]
+#[inline(never)]
+fn not_accepted(
+    buffer: &str,
+    count_name: &str,
+    count: i64,
+    type_name: &str,
+    datatype: &Object<Type>,
+) -> Error {
+    match usize::try_from(count) {
+        Err(_) => too_small(count_name, count, 0, abi::ERR_COUNT),
+        Ok(_) if !datatype.is_committed() => uncommitted(type_name, datatype.handle()),
+        Ok(count) => too_large(buffer, count),
+    }
 }
 
 #[cold]

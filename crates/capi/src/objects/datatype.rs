@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ferry_datatype::{Basic, Constructor, Datatype, F90};
@@ -14,7 +14,8 @@ use crate::error::Result;
 
 pub struct Type {
     pub layout: Datatype,
-    committed: AtomicBool,
+    /// The least count whose size overflows, or zero until the type is committed.
+    count_limit: AtomicUsize,
 }
 
 kind!(Type, "datatype", 3, DATATYPE_NULL, ERR_TYPE, {
@@ -23,11 +24,7 @@ kind!(Type, "datatype", 3, DATATYPE_NULL, ERR_TYPE, {
             let basic = Basic::from_name(name).expect("every datatype of the ABI exists");
             // A synonym has the same handle.
             if basic.name() == name {
-                Object::predefine(
-                    handle,
-                    name,
-                    Type { layout: basic.datatype().clone(), committed: true.into() },
-                );
+                Object::predefine(handle, name, Type::committed(basic.datatype().clone()));
             }
         }
     }
@@ -35,7 +32,13 @@ kind!(Type, "datatype", 3, DATATYPE_NULL, ERR_TYPE, {
 
 impl Type {
     pub fn new(layout: Datatype) -> Type {
-        Type { layout, committed: false.into() }
+        Type { layout, count_limit: 0.into() }
+    }
+
+    fn committed(layout: Datatype) -> Type {
+        let committed = Type::new(layout);
+        committed.commit();
+        committed
     }
 
     /// The predefined object, if this ABI has a handle for it.
@@ -51,7 +54,7 @@ impl Type {
         if let Some(object) = made.get(&kind) {
             return Ok(object.clone());
         }
-        let object = Object::create(Type { layout: Datatype::f90(kind)?, committed: true.into() })?;
+        let object = Object::create(Type::committed(Datatype::f90(kind)?))?;
         made.insert(kind, object.clone());
         Ok(object)
     }
@@ -63,16 +66,23 @@ impl Type {
         }
         match layout.as_predefined().and_then(Type::named) {
             Some(named) => Ok(named),
-            None => Object::create(Type { layout: layout.clone(), committed: true.into() }),
+            None => Object::create(Type::committed(layout.clone())),
         }
     }
 
     #[inline]
     pub fn is_committed(&self) -> bool {
-        self.committed.load(Relaxed)
+        self.accepts(0)
+    }
+
+    /// Whether it is committed, and the size of this many items does not overflow. A negative count, cast, fails.
+    #[inline(always)]
+    pub fn accepts(&self, count: usize) -> bool {
+        count < self.count_limit.load(Relaxed)
     }
 
     pub fn commit(&self) {
-        self.committed.store(true, Relaxed);
+        let footprint = self.layout.size().max(self.layout.extent().unsigned_abs()).max(1);
+        self.count_limit.store(isize::MAX as usize / footprint + 1, Relaxed);
     }
 }
