@@ -86,7 +86,8 @@ fn requests() {
 
 #[test]
 fn among_neighbours() {
-    for ranks in [1, 2, 6] {
-        Job::new("collective/neighbours").ranks(ranks).passes();
-    }
+    let job = |ranks| Job::new("collective/neighbours").ranks(ranks);
+    job(2).args(["cartesian"]).passes();
+    job(3).passes();
+    job(6).passes();
 }
