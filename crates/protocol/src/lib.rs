@@ -11,6 +11,7 @@ mod envelope;
 mod limits;
 mod link;
 mod matching;
+mod remote;
 mod slab;
 mod wire;
 
@@ -19,5 +20,6 @@ pub use engine::{Arrival, Completion, Engine, Fault, MessageId, Op, Outcome};
 pub use envelope::{Envelope, Label, Pattern};
 pub use limits::{Direct, Limits, Rendezvous};
 pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};
+pub use remote::{ByAddress, Courier, RAIL_BLOCK, RailChoice, Step};
 pub use slab::Slab;
 pub use wire::{MAX_HEAD, WIRE_VERSION};

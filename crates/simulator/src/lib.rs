@@ -4,11 +4,13 @@
 //!
 //! Internal to Ferry: no stable interface.
 
+mod adapters;
 mod link;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub use adapters::{Adapters, Work};
 use ferry_protocol::{Direct, Engine, Limits, PeerId, Rendezvous, opening_credit};
 use link::Network;
 pub use link::{Bytes, Delivery, SimulatedLink, Traffic};
