@@ -13,6 +13,7 @@ mod progress;
 mod request;
 mod runtime;
 mod topology;
+pub mod window;
 
 pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
 pub use channel::{Channel, MAX_TAG, Message, Mode};

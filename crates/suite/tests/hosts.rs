@@ -11,6 +11,14 @@ fn shared_memory_and_tcp_carry_one_job() {
     }
 }
 
+/// Each target has an origin on its own host, and two on the other.
+#[test]
+fn windows_span_hosts() {
+    for program in ["transfers", "atomics", "passive", "kinds", "errors"] {
+        in_lab(Job::new(&format!("window/{program}")), &[], 2).passes().is_quiet();
+    }
+}
+
 #[test]
 fn every_size_and_layout_crosses_two_rails_also_to_a_sleeping_rank() {
     for program in ["protocol/sizes", "protocol/truncation", "p2p/layouts", "protocol/progress"] {

@@ -69,7 +69,8 @@ impl Buffer {
         self.0.slice_mut(size)
     }
 
-    fn check_bytes(self, size: usize) -> Result<()> {
+    /// Refuses a sentinel where there must be `size` bytes.
+    pub fn check_bytes(self, size: usize) -> Result<()> {
         check_sentinel(self.0.name, self.0.address as isize, size, 0)
     }
 }

@@ -40,12 +40,7 @@ pub fn wtick() -> f64 {
 
 pub fn alloc_mem(size: usize, hints: &Hints) -> Result<Address> {
     const CACHE_LINE: usize = 64;
-    let key = "mpi_minimum_memory_alignment";
-    let alignment = match hints.text(key).map(|text| (text, text.parse::<usize>())) {
-        None => CACHE_LINE,
-        Some((_, Ok(alignment))) if alignment.is_power_of_two() => alignment.max(CACHE_LINE),
-        Some((text, _)) => fail!(ERR_INFO_VALUE, "{key} is {text:?}, but must be a power of two"),
-    };
+    let alignment = least_alignment(hints)?.max(CACHE_LINE);
     let mut base = std::ptr::null_mut();
     // SAFETY: `base` is a place for one pointer.
     if unsafe { libc::posix_memalign(&mut base, alignment, size.max(1)) } != 0 {
@@ -76,4 +71,13 @@ pub(crate) fn host_name() -> OsString {
 
 fn seconds(time: Timespec) -> f64 {
     time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+pub(crate) fn least_alignment(hints: &Hints) -> Result<usize> {
+    let key = "mpi_minimum_memory_alignment";
+    match hints.text(key).map(|text| (text, text.parse::<usize>())) {
+        None => Ok(1),
+        Some((_, Ok(alignment))) if alignment.is_power_of_two() => Ok(alignment),
+        Some((text, _)) => fail!(ERR_INFO_VALUE, "{key} is {text:?}, but must be a power of two"),
+    }
 }

@@ -42,3 +42,5 @@ pub mod requests;
 pub mod statuses;
 
 pub mod topologies;
+
+pub mod windows;

@@ -1,22 +1,75 @@
 //! Windows.
 
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use ferry_runtime::window::{self, Flavor};
+
+use super::Hints;
 use super::object::kind;
+use crate::abi;
 use crate::args::{Address, Ranks};
 
-/// No call makes one yet.
-pub enum Window {}
+/// It dereferences to the runtime's window.
+pub struct Window {
+    window: Arc<window::Window>,
+    /// The hints that the program gave and that Ferry knows.
+    pub hints: Mutex<Hints>,
+    /// The predefined attributes, most of which the program is given a pointer to.
+    base: usize,
+    size: isize,
+    unit: i32,
+    flavor: i32,
+}
 
-kind!(Window, "window", 8, WIN_NULL, ERR_WIN);
+kind!(Window, "window", 8, WIN_NULL, ERR_WIN, {
+    fn context(&self) -> Option<u64> {
+        Some(self.comm().context())
+    }
+});
 
 impl Window {
+    pub fn new(window: Arc<window::Window>) -> Window {
+        let own = window.part(window.comm().rank());
+        let flavor = match window.flavor() {
+            Flavor::Created => abi::WIN_FLAVOR_CREATE,
+            Flavor::Allocated => abi::WIN_FLAVOR_ALLOCATE,
+            Flavor::Shared => abi::WIN_FLAVOR_SHARED,
+            Flavor::Dynamic => abi::WIN_FLAVOR_DYNAMIC,
+        };
+        let (size, unit) = (own.size as isize, own.unit.try_into().unwrap_or(abi::UNDEFINED));
+        Window { window, hints: Mutex::default(), base: own.base as usize, size, unit, flavor }
+    }
+
+    pub fn base(&self) -> Address {
+        Address(self.base as *mut _)
+    }
+
     /// The value of a predefined attribute, unless `keyval` is not one.
-    pub fn predefined_attribute(&self, _keyval: i32) -> Option<Address> {
-        match *self {}
+    pub fn predefined_attribute(&self, keyval: i32) -> Option<Address> {
+        match keyval {
+            abi::WIN_BASE => Some(self.base()),
+            abi::WIN_SIZE => Some(Address::of(&self.size)),
+            abi::WIN_DISP_UNIT => Some(Address::of(&self.unit)),
+            abi::WIN_CREATE_FLAVOR => Some(Address::of(&self.flavor)),
+            abi::WIN_MODEL => Some(Address::of(const { &abi::WIN_UNIFIED })),
+            _ => None,
+        }
+    }
+}
+
+impl Deref for Window {
+    type Target = window::Window;
+
+    #[inline(always)]
+    fn deref(&self) -> &window::Window {
+        &self.window
     }
 }
 
 impl Ranks for Window {
+    #[inline(always)]
     fn peers(&self) -> u32 {
-        match *self {}
+        self.window.size()
     }
 }

@@ -1,6 +1,9 @@
 //! Copying straight to and from another rank's private memory, where the kernel allows it.
 
 use std::io;
+use std::ops::ControlFlow::{Break, Continue};
+
+use ferry_datatype::Region;
 
 use super::{Host, Local};
 
@@ -45,6 +48,73 @@ impl Host {
     pub unsafe fn write(&self, local: Local, from: *const u8, to: u64, len: usize) -> io::Result<()> {
         // SAFETY: the caller vouches for both sides.
         unsafe { self.cross(libc::process_vm_writev, local, from.cast_mut(), to, len) }
+    }
+
+    /// Reads packed bytes `offset..offset + len` of a region that describes the rank's memory.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read).
+    #[inline]
+    pub unsafe fn read_runs(
+        &self,
+        local: Local,
+        from: &Region,
+        offset: usize,
+        to: *mut u8,
+        len: usize,
+    ) -> io::Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.cross_runs(libc::process_vm_readv, local, to, (from, offset), len) }
+    }
+
+    /// Writes packed bytes `offset..offset + len` of a region that describes the rank's memory.
+    ///
+    /// # Safety
+    /// As for [`write`](Self::write).
+    #[inline]
+    pub unsafe fn write_runs(
+        &self,
+        local: Local,
+        from: *const u8,
+        to: &Region,
+        offset: usize,
+        len: usize,
+    ) -> io::Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.cross_runs(libc::process_vm_writev, local, from.cast_mut(), (to, offset), len) }
+    }
+
+    /// # Safety
+    /// As for [`cross`](Self::cross).
+    unsafe fn cross_runs(
+        &self,
+        call: CrossCall,
+        local: Local,
+        ours: *mut u8,
+        (theirs, offset): (&Region, usize),
+        len: usize,
+    ) -> io::Result<()> {
+        if let Some(start) = theirs.as_contiguous() {
+            // SAFETY: passed on to the caller.
+            return unsafe { self.cross(call, local, ours, (start as usize + offset) as u64, len) };
+        }
+        let (mut far, mut done) = (Vec::new(), 0);
+        while done < len {
+            far.clear();
+            let _ = theirs.try_for_each_run(offset + done, len - done, |start, iov_len| {
+                far.push(libc::iovec { iov_base: start.cast(), iov_len });
+                if far.len() < libc::UIO_MAXIOV as usize { Continue(()) } else { Break(()) }
+            });
+            let near = libc::iovec { iov_base: ours.wrapping_add(done).cast(), iov_len: len - done };
+            // SAFETY: passed on to the caller.
+            match unsafe {
+                call(self.members[usize::from(local)].pid, &near, 1, far.as_ptr(), far.len() as _, 0)
+            } {
+                moved @ 1.. => done += moved as usize,
+                _ => return Err(io::Error::last_os_error()),
+            }
+        }
+        Ok(())
     }
 
     /// # Safety

@@ -1,0 +1,147 @@
+//! The lock behind `MPI_Win_lock`: shared or exclusive, in shared memory, and starving no one.
+//!
+//! Writers take turns by ticket. A reader lets the writers that asked before it go first, and then counts itself in,
+//! which keeps later ones out.
+//!
+//! Strict order would deadlock correct programs: a reader that holds the lock may be waiting for one that is queued
+//! behind a writer. So a reader that has waited long goes ahead. Each time that happens to a writer, later readers
+//! wait twice as long, until their patience outlasts those that hold the lock and the writer gets it.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockKind {
+    Shared,
+    Exclusive,
+}
+
+/// All zeroes is free.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub(super) struct FairLock {
+    /// Readers that hold it or are next, and [`WRITER`].
+    holders: AtomicU32,
+    writers_asked: AtomicU32,
+    writers_done: AtomicU32,
+    /// How often the patience of readers has doubled since a writer last got in.
+    doublings: AtomicU32,
+    /// A bit for each class of waiter that a release must wake.
+    waiters: AtomicU64,
+}
+
+/// A place in the queue. It must be held on to until it is admitted.
+pub(super) enum Claim {
+    Writer { ticket: u32 },
+    Reader { writers_before: u32, doublings: u32 },
+    CountedReader,
+}
+
+const WRITER: u32 = 1 << 31;
+const PATIENCE: Duration = Duration::from_millis(100);
+
+impl FairLock {
+    pub fn claim(&self, kind: LockKind) -> Claim {
+        match kind {
+            LockKind::Exclusive => Claim::Writer { ticket: self.writers_asked.fetch_add(1, SeqCst) },
+            LockKind::Shared => Claim::Reader {
+                writers_before: self.writers_asked.load(SeqCst),
+                doublings: self.doublings.load(Relaxed),
+            },
+        }
+    }
+
+    /// Whether the claim now holds the lock. Ask until it does, and no more.
+    pub fn admits(&self, claim: &mut Claim, waited: Duration) -> bool {
+        match *claim {
+            Claim::Writer { ticket } => {
+                let admitted = self.writers_done.load(SeqCst) == ticket
+                    && self.holders.load(SeqCst) == 0
+                    && self.holders.compare_exchange(0, WRITER, SeqCst, SeqCst).is_ok();
+                if admitted {
+                    self.doublings.store(0, Relaxed);
+                }
+                admitted
+            }
+            Claim::Reader { writers_before, doublings } => {
+                if writers_before.wrapping_sub(self.writers_done.load(SeqCst)) as i32 > 0 {
+                    if waited < PATIENCE * 2u32.saturating_pow(doublings) {
+                        return false;
+                    }
+                    self.doublings.fetch_max(doublings + 1, Relaxed);
+                }
+                *claim = Claim::CountedReader;
+                self.holders.fetch_add(1, SeqCst) & WRITER == 0
+            }
+            Claim::CountedReader => self.holders.load(SeqCst) & WRITER == 0,
+        }
+    }
+
+    /// Has the next release report `bit`. Ask for admission once more afterwards.
+    pub fn await_release(&self, bit: u64) {
+        if self.waiters.load(SeqCst) & bit == 0 {
+            self.waiters.fetch_or(bit, SeqCst);
+        }
+    }
+
+    /// Gives the bits of those to wake.
+    pub fn release(&self, kind: LockKind) -> u64 {
+        match kind {
+            LockKind::Shared => self.holders.fetch_sub(1, SeqCst),
+            LockKind::Exclusive => {
+                self.holders.fetch_sub(WRITER, SeqCst);
+                self.writers_done.fetch_add(1, SeqCst)
+            }
+        };
+        if self.waiters.load(SeqCst) == 0 { 0 } else { self.waiters.swap(0, SeqCst) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::LockKind::*;
+    use super::*;
+
+    const NOW: Duration = Duration::ZERO;
+
+    #[test]
+    fn readers_and_writers_go_in_the_order_of_asking_as_tickets_wrap() {
+        let near_the_end = || AtomicU32::new(u32::MAX);
+        let lock = FairLock { writers_asked: near_the_end(), writers_done: near_the_end(), ..<_>::default() };
+        let kinds = [Shared, Exclusive, Shared, Exclusive, Exclusive, Shared];
+        let mut claims = kinds.map(|kind| lock.claim(kind));
+        for (turn, kind) in kinds.into_iter().enumerate() {
+            assert!(lock.admits(&mut claims[turn], NOW), "{turn}");
+            assert!(claims[turn + 1..].iter_mut().all(|later| !lock.admits(later, NOW)), "{turn}");
+            lock.release(kind);
+        }
+    }
+
+    #[test]
+    fn a_reader_overtakes_a_waiting_writer_ever_more_reluctantly() {
+        let lock = FairLock::default();
+        assert!(lock.admits(&mut lock.claim(Shared), NOW));
+        let mut writer = lock.claim(Exclusive);
+        for patience in [PATIENCE, 2 * PATIENCE, 4 * PATIENCE] {
+            let mut reader = lock.claim(Shared);
+            assert!(!lock.admits(&mut reader, patience * 9 / 10));
+            assert!(lock.admits(&mut reader, patience));
+            lock.release(Shared);
+            assert!(!lock.admits(&mut writer, Duration::MAX));
+        }
+        lock.release(Shared);
+        assert!(lock.admits(&mut writer, NOW));
+    }
+
+    #[test]
+    fn no_impatience_gets_a_reader_past_a_writer_that_holds_the_lock() {
+        let lock = FairLock::default();
+        assert!(lock.admits(&mut lock.claim(Exclusive), NOW));
+        let mut reader = lock.claim(Shared);
+        assert!(!lock.admits(&mut reader, Duration::MAX) && !lock.admits(&mut reader, Duration::MAX));
+        lock.await_release(4);
+        assert_eq!(lock.release(Exclusive), 4);
+        assert!(lock.admits(&mut reader, NOW));
+    }
+}
