@@ -48,6 +48,27 @@ fn every_algorithm_with_zero_limits() {
 }
 
 #[test]
+fn every_algorithm_on_tcp() {
+    for (algorithms, ranks) in every_algorithm().iter().zip([2, 3, 5, 8, 13, 5, 3]) {
+        agreement(ranks).set("algorithms", algorithms).set("transports", "tcp").passes();
+    }
+}
+
+#[test]
+fn between_two_groups() {
+    for ranks in [2, 5] {
+        Job::new("collective/agreement").ranks(ranks).args(["between_groups"]).passes();
+    }
+}
+
+#[test]
+fn neighbourhoods() {
+    for ranks in [3, 4] {
+        Job::new("collective/neighbours").ranks(ranks).passes();
+    }
+}
+
+#[test]
 fn an_unknown_algorithm_stops_the_job() {
     agreement(2).set("algorithms", "bcast=ring").fails().complains(&[
         "FERRY_ALGORITHMS",
@@ -57,12 +78,13 @@ fn an_unknown_algorithm_stops_the_job() {
 }
 
 #[test]
-fn sums_repeat_to_the_bit_whatever_the_algorithm() {
+fn sums_repeat_to_the_bit_whatever_the_algorithm_and_transport() {
     let job = Job::new("collective/reproducible").ranks(7);
     let first = job.passes().stdout;
     for algorithms in ["allreduce=doubling,reduce=pairwise", "allreduce=halving,reduce=shared"] {
         assert_eq!(job.clone().set("algorithms", algorithms).passes().stdout, first, "{algorithms}");
     }
+    assert_eq!(job.set("transports", "tcp").passes().stdout, first);
 }
 
 #[test]

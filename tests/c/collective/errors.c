@@ -37,6 +37,19 @@ static void arguments(void) {
     MPI_Type_free(&loose);
 }
 
+static void wrong_kind_of_communicator(void) {
+    MPI_Comm group, both;
+    errors_return();
+    MPI_Comm_split(WORLD, rank == 0, rank, &group);
+    MPI_Intercomm_create(group, 0, WORLD, rank == 0, 0, &both);
+    MPI_Comm_set_errhandler(both, MPI_ERRORS_RETURN);
+    check_error(MPI_Scan(out, in, 1, MPI_INT, MPI_SUM, both), MPI_ERR_COMM, "intercommunicator");
+    check_error(MPI_Allreduce(MPI_IN_PLACE, in, 1, MPI_INT, MPI_SUM, both), MPI_ERR_BUFFER, "intercommunicator");
+    check_error(MPI_Neighbor_alltoall(out, 1, MPI_INT, in, 1, MPI_INT, WORLD), MPI_ERR_TOPOLOGY, "topology");
+    MPI_Comm_free(&both);
+    MPI_Comm_free(&group);
+}
+
 static void arguments_that_mean_nothing_are_not_checked(void) {
     int sum = -1, one = 1;
     MPI_Gatherv(out, 0, MPI_INT, NULL, rank ? NULL : (int[3]){0}, rank ? NULL : (int[3]){0}, rank ? MPI_DATATYPE_NULL : MPI_INT, 0, WORLD);
@@ -69,4 +82,5 @@ static void long_messages(void) {
     }
 }
 
-RUN_CASES(CASE(arguments), CASE(arguments_that_mean_nothing_are_not_checked), CASE(long_messages))
+RUN_CASES(CASE(arguments), CASE(wrong_kind_of_communicator), CASE(arguments_that_mean_nothing_are_not_checked),
+          CASE(long_messages))
