@@ -20,6 +20,23 @@ fn windows_span_hosts() {
 }
 
 #[test]
+fn collectives_agree_on_hosts_with_unequal_ranks() {
+    let job = Job::new("collective/agreement").ranks(8).around([lab().as_str(), "--hosts", "3"]);
+    let job = job.flags(["--host", "node1:4,node2:1,node3:3"]);
+    job.passes().is_quiet();
+    job.flags(["--map-by", "node"]).args(["small"]).passes().is_quiet();
+}
+
+#[test]
+fn reproducible_sums_have_the_same_bits_on_one_host_and_on_two() {
+    let alone = Job::new("collective/reproducible").ranks(7);
+    let spread = alone.clone().around([lab()]).flags(["--host", "node1:3,node2:4"]);
+    let wanted = alone.passes().stdout;
+    assert_ne!(spread.passes().stdout, wanted, "two levels should bracket the sums differently");
+    assert_eq!(spread.set("reproducible", "on").passes().stdout, wanted);
+}
+
+#[test]
 fn every_size_and_layout_crosses_two_rails_also_to_a_sleeping_rank() {
     for program in ["protocol/sizes", "protocol/truncation", "p2p/layouts", "protocol/progress"] {
         in_lab(Job::new(program), &[], 1).passes().is_quiet();
