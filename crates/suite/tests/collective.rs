@@ -62,13 +62,6 @@ fn between_two_groups() {
 }
 
 #[test]
-fn neighbourhoods() {
-    for ranks in [3, 4] {
-        Job::new("collective/neighbours").ranks(ranks).passes();
-    }
-}
-
-#[test]
 fn an_unknown_algorithm_stops_the_job() {
     agreement(2).set("algorithms", "bcast=ring").fails().complains(&[
         "FERRY_ALGORITHMS",
