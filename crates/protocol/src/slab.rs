@@ -29,6 +29,14 @@ impl<T> Slab<T> {
         Some(value)
     }
 
+    /// Like [`remove`](Self::remove) of a live id, without moving the value.
+    #[inline(always)]
+    pub fn discard(&mut self, id: u32) {
+        assert!(self.entries[id as usize].is_some());
+        self.entries[id as usize] = None;
+        self.vacant.push(id);
+    }
+
     #[inline]
     pub fn get(&self, id: u32) -> Option<&T> {
         self.entries.get(id as usize)?.as_ref()

@@ -170,11 +170,7 @@ impl Runtime {
     fn queue_send(&self, state: &mut State, peer: PeerId, label: Label, data: Memory, mode: Mode) -> Request {
         let op = state.engine.send(peer, label, data, mode);
         self.stir(state);
-        if state.engine.outcome(op).is_none() {
-            return op.into();
-        }
-        state.engine.release(op);
-        Request::SENT
+        state.engine.collect(op).map_or(op.into(), |_| Request::SENT)
     }
 
     #[inline(never)]
@@ -184,7 +180,7 @@ impl Runtime {
 
     #[inline(always)]
     fn wait_for_op(&self, op: Op, context: u64) -> Finished {
-        let take = |state: &mut State| state.engine.outcome(op).inspect(|_| state.engine.release(op));
+        let take = |state: &mut State| state.engine.collect(op);
         // Polling first would turn messages that could have waited in the link into unexpected ones.
         let at_once = take(&mut self.lock());
         Finished::new(at_once.unwrap_or_else(|| self.wait_locked(take)), context)

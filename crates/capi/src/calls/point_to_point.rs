@@ -178,7 +178,8 @@ pub fn imrecv(space: Data, message: Held<Message>) -> Result<Request> {
 
 #[inline(always)]
 fn start_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: Mode) -> Request {
-    dest.map_or(Request::SENT, |dest| comm.channel().isend(data, dest, tag, mode))
+    let Some(dest) = dest else { return Request::SENT };
+    comm.channel().isend(data, dest, tag, mode)
 }
 
 /// One copy of the send path, for the calls that need not have their own.

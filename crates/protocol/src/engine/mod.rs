@@ -192,12 +192,18 @@ impl<L: Link> Engine<L> {
         }
     }
 
+    /// How an operation ended, if it has, and then it is released.
+    #[inline(always)]
+    pub fn collect(&mut self, op: Op) -> Option<Outcome> {
+        let outcome = self.outcome(op)?;
+        self.state.discard(op);
+        Some(outcome)
+    }
+
     /// Gives an operation up. One that has not ended goes on, and keeps its buffer until it does.
     #[inline(always)]
     pub fn release(&mut self, op: Op) {
-        if self.outcome(op).is_some() {
-            self.state.discard(op);
-        } else {
+        if self.collect(op).is_none() {
             *self.state.watch(op) = Watch::Detached;
         }
     }

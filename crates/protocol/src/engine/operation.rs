@@ -198,8 +198,8 @@ impl<B: Buffer> State<B> {
     #[inline(always)]
     pub(super) fn discard(&mut self, op: Op) {
         match op {
-            Op::Send(id) => drop(self.sends.remove(id)),
-            Op::Receive(id) => drop(self.receives.remove(id)),
+            Op::Send(id) => self.sends.discard(id),
+            Op::Receive(id) => self.receives.discard(id),
         }
     }
 

@@ -73,8 +73,13 @@ impl Index {
 pub fn set<T: Copy>(table: &mut Vec<T>, id: u32, value: T) {
     match table.get_mut(id as usize) {
         Some(entry) => *entry = value,
-        None => table.resize(id as usize + 1, value),
+        None => grow(table, id, value),
     }
+}
+
+#[cold]
+fn grow<T: Copy>(table: &mut Vec<T>, id: u32, value: T) {
+    table.resize(id as usize + 1, value);
 }
 
 const NONE: u32 = u32::MAX;

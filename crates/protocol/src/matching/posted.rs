@@ -28,7 +28,7 @@ impl Posted {
         self.by_age.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, id: u32, pattern: Pattern) {
         list::set(&mut self.patterns, id, pattern);
         self.by_age.push(id);

@@ -105,12 +105,17 @@ impl Runtime {
     }
 
     /// Waits, and then frees the request, or leaves it inactive if it is persistent.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, request: Request) -> Result<Finished> {
         match self.collect(request)? {
             Some(finished) => Ok(finished),
-            None => self.wait_locked(|state| state.collect(request).transpose()),
+            None => self.wait_for_pending(request),
         }
+    }
+
+    #[inline(never)]
+    fn wait_for_pending(&self, request: Request) -> Result<Finished> {
+        self.wait_locked(|state| state.collect(request).transpose())
     }
 
     /// Like [`wait`](Self::wait) if the request has ended or is inactive. Makes no progress.
@@ -182,7 +187,9 @@ impl State {
     #[inline(always)]
     pub(crate) fn collect(&mut self, request: Request) -> Result<Option<Finished>> {
         let Kind::Op(op) = request.kind() else { return self.collect_other(request) };
-        Ok(self.finished_op(op)?.inspect(|_| self.engine.release(op)))
+        let Some(context) = self.engine.context(op) else { return Err(no_such_request()) };
+        let Some(outcome) = self.engine.collect(op) else { return Ok(None) };
+        Ok(Some(Finished::new(outcome, context)))
     }
 
     #[inline(never)]
@@ -194,7 +201,6 @@ impl State {
         Ok(Some(finished))
     }
 
-    #[inline(always)]
     fn finished_op(&self, op: Op) -> Result<Option<Finished>> {
         let context = self.engine.context(op).ok_or_else(no_such_request)?;
         Ok(self.engine.outcome(op).map(|outcome| Finished::new(outcome, context)))
