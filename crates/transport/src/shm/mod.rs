@@ -5,6 +5,8 @@ mod incoming;
 mod mailbox;
 mod outgoing;
 mod ring;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod trial;
 
 use std::io;

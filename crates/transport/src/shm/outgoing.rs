@@ -28,6 +28,13 @@ struct Lane {
     number: u8,
 }
 
+#[cfg(all(test, not(loom)))]
+impl Outgoing {
+    pub fn has_lane(&self) -> bool {
+        self.lane.is_some()
+    }
+}
+
 impl Shm {
     #[inline(always)]
     pub fn send(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
