@@ -184,11 +184,16 @@ impl Settings {
         }
     }
 
+    /// A prefix given for all transports need fit only one: the job may never use the others.
     fn check_prefixes(&self) -> Result<(), Error> {
-        for transport in self.transports().unwrap_or(Transport::ALL.into()) {
+        let transports = self.transports().unwrap_or(Transport::ALL.into());
+        let widest = transports.iter().copied().max_by_key(|&transport| self.limits(transport).eager_limit);
+        let for_all = self.get(&table::RENDEZVOUS_PREFIX, None).1;
+        for transport in transports {
             let (prefix, origin) = self.get(&table::RENDEZVOUS_PREFIX, Some(transport));
             let eager_limit = self.limits(transport).eager_limit;
-            if origin != Origin::Default && prefix.number() > Some(eager_limit) {
+            let must_fit = origin != Origin::Default && (origin != for_all || Some(transport) == widest);
+            if must_fit && prefix.number() > Some(eager_limit) {
                 return Err(Error(format!(
                     "{origin} is {prefix}, above the eager limit of {transport}, which is {}: lower it, or raise {}",
                     Value::Size(eager_limit),

@@ -62,7 +62,9 @@ fn limits_yield_to_each_other() {
     assert_eq!(shm("FERRY_EAGER_LIMIT", "1G"), (rendezvous_prefix, 1 << 30, 1 << 30));
     assert_eq!(shm("FERRY_SEGMENT_LIMIT", "0"), (0, 0, 0));
     assert_eq!(load(&[("FERRY_MAX_TRANSFER", "0")]).unwrap().limits(Shm).max_transfer, 1);
+    assert_eq!(shm("FERRY_RENDEZVOUS_PREFIX", "64k"), (eager_limit, eager_limit, segment_limit));
     assert!(load(&[("FERRY_RENDEZVOUS_PREFIX", "64k"), ("FERRY_TRANSPORTS", "tcp")]).is_ok());
+    assert!(load(&[("FERRY_RENDEZVOUS_PREFIX", "64k"), ("FERRY_TRANSPORTS", "shm")]).is_err());
 }
 
 #[test]
@@ -74,6 +76,7 @@ fn bad_values_name_the_setting() {
         ("FERRY_TRANSPORTS", ","),
         ("FERRY_RENDEZVOUS", "push"),
         ("FERRY_RENDEZVOUS_PREFIX", "1GiB"),
+        ("FERRY_SHM_RENDEZVOUS_PREFIX", "64KiB"),
     ] {
         let error = load(&[(name, value)]).unwrap_err().to_string();
         assert!(error.contains(name) && error.contains(value), "{error}");
