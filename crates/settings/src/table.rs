@@ -35,6 +35,11 @@ pub static ALL: &[&Setting] = &[
     &UNEXPECTED_BUDGET,
     &ALGORITHMS,
     &REPRODUCIBLE,
+    &REGISTRATION_CACHE,
+    &VERBS_GID_INDEX,
+    &VERBS_PARTITION_KEY,
+    &VERBS_SERVICE_LEVEL,
+    &VERBS_TRAFFIC_CLASS,
     &SSH,
     &HOST_TIMEOUT,
     &TERM_GRACE,
@@ -119,6 +124,41 @@ pub static REPRODUCIBLE: Setting = Setting {
     kind: Kind::Switch,
     scope: Scope::Job("off"),
     help: "Reductions give the same bits wherever the ranks run, and on any transport.",
+};
+
+pub static REGISTRATION_CACHE: Setting = Setting {
+    name: "registration_cache",
+    kind: Kind::Size,
+    scope: Scope::Job("1GiB"),
+    help: "The most of a program's memory that one rank keeps registered with RDMA devices between messages.",
+};
+
+pub static VERBS_GID_INDEX: Setting = Setting {
+    name: "verbs_gid_index",
+    kind: Kind::Code(255),
+    scope: Scope::Job(""),
+    help: "The entry of each port's GID table to use. Unset, Ferry picks one.",
+};
+
+pub static VERBS_PARTITION_KEY: Setting = Setting {
+    name: "verbs_partition_key",
+    kind: Kind::Code(0xffff),
+    scope: Scope::Job(""),
+    help: "The InfiniBand partition, such as `0x8001`. Unset, each port's first.",
+};
+
+pub static VERBS_SERVICE_LEVEL: Setting = Setting {
+    name: "verbs_service_level",
+    kind: Kind::Code(15),
+    scope: Scope::Job("0"),
+    help: "The InfiniBand service level, or the priority on RoCE v1.",
+};
+
+pub static VERBS_TRAFFIC_CLASS: Setting = Setting {
+    name: "verbs_traffic_class",
+    kind: Kind::Code(255),
+    scope: Scope::Job("0"),
+    help: "The traffic class of routed packets. On RoCE v2 it is four times the DSCP.",
 };
 
 pub static SSH: Setting = Setting {

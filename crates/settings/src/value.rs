@@ -9,6 +9,8 @@ pub enum Kind {
     Size,
     /// A whole number.
     Count,
+    /// A number up to this one, in decimal or after `0x`.
+    Code(u16),
     /// On or off.
     Switch,
     /// One of these words.
@@ -41,6 +43,10 @@ impl Kind {
         match self {
             Self::Size => parse_size(text).map(Value::Size),
             Self::Count => text.parse().ok().map(Value::Count),
+            Self::Code(most) => {
+                let code = lower.strip_prefix("0x").map_or(text.parse(), |hex| u16::from_str_radix(hex, 16));
+                code.ok().filter(|code| *code <= most).map(|code| Value::Count(code.into()))
+            }
             Self::Switch => match lower.as_str() {
                 "1" | "true" | "yes" | "on" => Some(Value::Switch(true)),
                 "0" | "false" | "no" | "off" => Some(Value::Switch(false)),
@@ -60,6 +66,7 @@ impl Kind {
         match self {
             Self::Size => "a size such as 65536, 64k or 64KiB".into(),
             Self::Count => "a whole number".into(),
+            Self::Code(most) => format!("a number from 0 to {most}"),
             Self::Switch => "on or off".into(),
             Self::Choice(words) => format!("one of {}", words.join(", ")),
             Self::Choices(words) => format!("any of {}, with commas between", words.join(", ")),

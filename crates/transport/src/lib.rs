@@ -9,12 +9,16 @@ mod links;
 mod loopback;
 mod memory;
 mod network;
+mod ofi;
+mod rdma;
 mod shm;
 mod tcp;
 mod thread;
+mod verbs;
 
 pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of};
 pub use links::Links;
 pub use memory::Memory;
 pub use network::Directory;
+pub use rdma::{Published, Reach, Rma, RmaKind};
 pub use thread::spawn_without_signals;

@@ -10,6 +10,7 @@ use ferry_settings::{Settings, Transport};
 
 use crate::loopback::Loopback;
 use crate::network::{AnyNetwork, Networks, Place};
+use crate::rdma::{OneSided, Published, Reach, Rma};
 use crate::shm::Shm;
 use crate::{Directory, Host, Local, Memory};
 
@@ -86,6 +87,41 @@ impl Links {
     /// Call it once every rank has finished.
     pub fn close(&mut self) {
         self.networks.iter_mut().for_each(|networks| networks.close());
+    }
+
+    /// Opens memory, of at least one byte, to the job's reads, writes and atomics, until it is withdrawn.
+    /// `None` with no RDMA network, or if it cannot be registered.
+    pub fn publish(&mut self, start: *mut u8, len: usize) -> Option<Published> {
+        let (transport, network) = self.networks.as_mut()?.one_sided().next()?;
+        Some(Published {
+            transport: transport as u8,
+            grant: network.publish(start as usize..start as usize + len)?,
+        })
+    }
+
+    /// Of memory that this rank published.
+    pub fn withdraw(&mut self, memory: Published) {
+        self.carrier(&memory).into_iter().for_each(|network| network.withdraw(memory.grant.id));
+    }
+
+    /// What one of the owner's rails can do for this rank, whatever carries their messages. The owner may be
+    /// on this host, or be this rank. It is slow, so keep the answer.
+    pub fn reach(&mut self, owner: PeerId, memory: &Published, rail: usize) -> Option<Reach> {
+        self.networks.as_mut()?.meet_owner(owner, memory)?.reach(owner, rail)
+    }
+
+    /// Starts an operation within the memory, on a rail that [`reach`](Self::reach) has allowed. The answer is
+    /// `Busy` while connecting, `Unable` if the local memory cannot be registered, and never `Finished`.
+    ///
+    /// # Safety
+    /// The local memory is valid, and left alone, until the operation is done.
+    pub unsafe fn rma(&mut self, owner: PeerId, rail: usize, rma: &Rma<'_>) -> Started {
+        // SAFETY: the caller's promise.
+        self.carrier(rma.memory).map_or(Started::Unable, |network| unsafe { network.rma(owner, rail, rma) })
+    }
+
+    fn carrier(&mut self, memory: &Published) -> Option<&mut dyn OneSided> {
+        Some(self.networks.as_mut()?.one_sided().find(|(transport, _)| memory.is_on(*transport))?.1)
     }
 
     #[inline(always)]

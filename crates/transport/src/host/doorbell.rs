@@ -31,6 +31,8 @@ pub(crate) struct Presence {
     asleep: AtomicU32,
     /// Whether the rank would rather read large messages than have them copied.
     pub prefers_reading: AtomicBool,
+    /// On the host's first rank: whether any rank has said that it cannot register memory.
+    pub warned_of_pinning: AtomicBool,
     attention: Attention,
 }
 

@@ -9,16 +9,23 @@ use ferry_settings::Transport;
 
 use super::{Card, Contact, Directory, Network, Place};
 use crate::Memory;
+use crate::ofi::Ofi;
+use crate::rdma::OneSided;
 use crate::tcp::Tcp;
+use crate::verbs::Verbs;
 
 pub(crate) enum AnyNetwork {
     Tcp(Box<Tcp>),
+    Verbs(Box<Verbs>),
+    Ofi(Box<Ofi>),
 }
 
 macro_rules! on_whichever {
     ($any:expr, $network:ident => $call:expr) => {
         match $any {
             AnyNetwork::Tcp($network) => $call,
+            AnyNetwork::Verbs($network) => $call,
+            AnyNetwork::Ofi($network) => $call,
         }
     };
 }
@@ -27,8 +34,18 @@ impl AnyNetwork {
     pub fn open(transport: Transport, place: &Place<'_>) -> io::Result<Option<Self>> {
         Ok(match transport {
             Transport::Tcp => Tcp::open(place)?.map(Box::new).map(Self::Tcp),
-            Transport::Shm | Transport::Verbs | Transport::Ofi => None,
+            Transport::Verbs => Verbs::open(place)?.map(Box::new).map(Self::Verbs),
+            Transport::Ofi => Ofi::open(place)?.map(Box::new).map(Self::Ofi),
+            Transport::Shm => None,
         })
+    }
+
+    pub fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        match self {
+            Self::Tcp(_) => None,
+            Self::Verbs(verbs) => Some(&mut **verbs),
+            Self::Ofi(ofi) => Some(&mut **ofi),
+        }
     }
 
     pub fn card(&self) -> Card {

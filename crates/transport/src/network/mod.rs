@@ -14,6 +14,7 @@ use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Link, PeerId, Sink};
 use ferry_settings::{Settings, Transport};
 
+use crate::rdma::{OneSided, Published};
 use crate::{Host, Memory};
 
 /// A link between hosts. It is opened, gives its card, learns the others', and only then carries anything.
@@ -28,7 +29,7 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
 
     fn learn(&mut self, directory: Arc<Directory>);
 
-    /// Whether it should carry the traffic with a peer that has it open too. It is asked once a peer, before
+    /// Whether it should carry the traffic with a peer that has it open too. It is asked before
     /// anything is sent, though packets may have come already. Both ends must give the same answer.
     fn reaches(&mut self, peer: PeerId, contact: &Contact) -> bool;
 
@@ -52,7 +53,7 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
 pub(crate) struct Place<'a> {
     pub settings: &'a Settings,
     pub bootstrap: &'a dyn Bootstrap,
-    pub host: &'a Host,
+    pub host: &'a Arc<Host>,
 }
 
 /// The networks that one rank has open, the best first.
@@ -127,6 +128,17 @@ impl Networks {
             return true;
         }
         self.open.iter_mut().fold(false, |moved, (_, network)| network.poll(sink) | moved)
+    }
+
+    /// The networks that can read and write published memory, the best first.
+    pub fn one_sided(&mut self) -> impl Iterator<Item = (Transport, &mut dyn OneSided)> {
+        self.open.iter_mut().filter_map(|(transport, network)| Some((*transport, network.one_sided()?)))
+    }
+
+    /// The network that the peer published the memory on, if that reaches it. Messages may go another way.
+    pub fn meet_owner(&mut self, peer: PeerId, memory: &Published) -> Option<&mut dyn OneSided> {
+        let (transport, network) = self.open.iter_mut().find(|(transport, _)| memory.is_on(*transport))?;
+        network.reaches(peer, &self.directory.contact(peer, *transport)?).then(|| network.one_sided())?
     }
 
     pub fn arm(&mut self) -> bool {

@@ -3,7 +3,7 @@
 mod batch;
 mod frame;
 mod inbox;
-mod interfaces;
+pub(crate) mod interfaces;
 mod outbox;
 mod poller;
 mod polling;

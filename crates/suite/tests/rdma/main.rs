@@ -1,0 +1,6 @@
+//! The RDMA transports on a real kernel stack. These run only inside `labs/rdma`, whose two rails they break.
+
+mod choice;
+mod lab;
+mod ofi;
+mod verbs;

@@ -1,0 +1,127 @@
+use ferry_suite::Job;
+
+use crate::lab::{Rails, share_rails};
+
+const MIB: u64 = 1 << 20;
+
+fn job(program: &str, cases: &[&str]) -> Job {
+    Job::new(program).set("transports", "verbs").args(cases)
+}
+
+fn traffic(case: &str) -> Job {
+    job("rdma/traffic", &[case])
+}
+
+#[test]
+fn large_messages_cross_both_rails_by_each_rendezvous() {
+    let rails = Rails::take();
+    for kind in ["auto", "copy"] {
+        let carried = rails.carried(|| drop(traffic("large").set("rendezvous", kind).passes().is_quiet()));
+        assert!(carried.iter().all(|bytes| *bytes > MIB), "{kind}: {carried:?}");
+    }
+}
+
+#[test]
+fn done_does_not_overtake_a_slow_rail() {
+    let rails = Rails::take();
+    rails.shape(1, "delay 30ms");
+    let carried = rails.carried(|| drop(traffic("large").passes()));
+    assert!(carried[1] > MIB / 4, "{carried:?}");
+}
+
+#[test]
+fn reduce_and_gatherv_on_four_ranks() {
+    let _rails = share_rails();
+    traffic("reduce_and_gather").ranks(4).passes().is_quiet();
+}
+
+#[test]
+fn posts_and_registrations_are_few() {
+    let _rails = share_rails();
+    let counted = job("rdma/counted", &["eager_sends", "repeated_read", "repeated_write"]);
+    counted.as_ordinary_user().passes().is_quiet();
+    job("rdma/counted", &["nothing_is_kept"]).set("registration_cache", 0).passes();
+}
+
+#[test]
+fn remapped_memory_gives_the_new_bytes() {
+    let _rails = share_rails();
+    job("rdma/remap", &[]).set("rendezvous", "read").passes().is_quiet();
+    job("rdma/remap", &[]).set("rendezvous", "write").as_ordinary_user().passes().is_quiet();
+}
+
+#[test]
+fn fork_is_safe_in_mid_transfer() {
+    let _rails = share_rails();
+    job("load/fork", &[]).as_ordinary_user().passes().is_quiet();
+}
+
+#[test]
+fn a_stopped_receiver_is_waited_for() {
+    let _rails = share_rails();
+    traffic("stopped_receiver").as_ordinary_user().passes().is_quiet();
+}
+
+#[test]
+fn a_low_lock_limit_means_copies_and_one_warning() {
+    let _rails = share_rails();
+    // This limit leaves an odd number of send buffers.
+    let outcome =
+        traffic("large").as_ordinary_user().ulimit("-l 1024").passes().complains(&["ulimit -l", "1MiB"]);
+    assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+}
+
+#[test]
+fn no_room_for_buffers_stops_a_job_that_names_verbs() {
+    let _rails = share_rails();
+    traffic("large").as_ordinary_user().ulimit("-l 64").fails().complains(&["FERRY_TRANSPORTS", "ulimit -l"]);
+}
+
+#[test]
+fn running_out_of_queue_pairs_says_so() {
+    let _rails = share_rails();
+    job("rdma/counted", &["out_of_queue_pairs"]).fails().complains(&["out of queue pairs", "rxe0", "rank 1"]);
+}
+
+#[test]
+fn a_site_can_choose_the_path() {
+    let rails = Rails::take();
+    let path = traffic("large").set("verbs_partition_key", "0xffff").set("verbs_gid_index", 1);
+    let path = path.set("verbs_service_level", 3).set("verbs_traffic_class", 104);
+    let carried = rails.carried(|| drop(path.clone().set("rails", "rail1").passes()));
+    assert!(carried[0] < 4096 && carried[1] > 6 * MIB, "{carried:?}");
+    path.clone().set("verbs_partition_key", "0x8001").fails().complains(&["0x8001", "PARTITION_KEY"]);
+    path.set("verbs_gid_index", 9).fails().complains(&["no GID 9"]);
+}
+
+#[test]
+fn a_rail_that_is_down_at_the_start_is_left_out() {
+    let rails = Rails::take();
+    rails.unplug(0);
+    traffic("large").as_ordinary_user().passes().is_quiet();
+    traffic("large").set("rails", "rxe0").fails().complains(&["rxe0:1 is down"]);
+}
+
+#[test]
+fn lost_greetings_are_repeated_until_the_time_out() {
+    let rails = Rails::take();
+    rails.shape(0, "loss 100%");
+    traffic("large").set("host_timeout", 1).fails().complains(&["rxe0", "lost rank 1", "no answer"]);
+    let mut job = traffic("large").start();
+    job.wait_for_line("case large");
+    while rails.carried(|| std::thread::sleep(std::time::Duration::from_millis(100)))[0] == 0 {}
+    rails.shape(0, "loss 0%");
+    job.wait().passed();
+}
+
+#[test]
+fn a_rail_that_dies_ends_the_job_with_its_name() {
+    let rails = Rails::take();
+    let large = traffic("endless_large").as_ordinary_user();
+    let mut jobs = [large, traffic("endless_small").set("rails", "rxe1")].map(|job| job.start());
+    jobs.iter_mut().for_each(|job| drop(job.wait_for_line("flowing")));
+    rails.shape(1, "loss 100%");
+    for mut job in jobs {
+        job.wait().failed().complains(&["lost rank", "rxe1"]);
+    }
+}

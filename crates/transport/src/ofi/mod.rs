@@ -1,0 +1,366 @@
+//! Any fabric that libfabric drives, through one reliable datagram endpoint.
+//!
+//! A link's orders are kept here, whatever the provider offers: packets are numbered, and none follows a write
+//! until that has been delivered.
+
+mod endpoint;
+mod guest;
+mod one_sided;
+mod operations;
+mod peer;
+mod provider;
+mod sys;
+mod tagged;
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use endpoint::{Endpoint, Registration, Verb};
+use ferry_bootstrap::proof;
+use ferry_protocol::{
+    Access, Direct, Limits, Link, MAX_HEAD, Payload, PeerId, Piece, Sink, Slab, Started, Ticket,
+};
+use ferry_settings::{Rendezvous, Settings, Transport, table};
+use operations::{Job, Load, MOST_ANSWERS, MOST_PIECES, Operation};
+use peer::{Frame, Peer};
+use provider::Wishes;
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+use serde::{Deserialize, Serialize};
+use sys::*;
+use tagged::{Chores, Pull};
+
+use crate::Memory;
+use crate::limits::{Bounds, limits};
+use crate::network::{Card, Contact, Directory, Network, Place, decode, encode};
+use crate::rdma::{self, Cache, Extent, Grant, PinningWarning, Pool, PoolSizes, Purpose, Ticker};
+
+/// Registrations are dropped before the endpoint's domain, and the pools after it.
+pub struct Ofi {
+    operations: Slab<Operation>,
+    cache: Cache<Registration>,
+    exposed: Slab<Exposed>,
+    published: Slab<Registration>,
+    send_registration: Option<Registration>,
+    receive_registration: Option<Registration>,
+    endpoint: Endpoint,
+    sends: Pool,
+    /// Its free slots are those that wait to be posted again.
+    receives: Pool,
+    peers: Vec<Option<Box<Peer>>>,
+    load: Load,
+    chores: Chores,
+    next_tag: u64,
+    last_injected: PeerId,
+    me: PeerId,
+    offer: Offer,
+    name: Vec<u8>,
+    settings: Settings,
+    rendezvous: Rendezvous,
+    directory: Option<Arc<Directory>>,
+    pinning_warning: PinningWarning,
+    patience: usize,
+    ticker: Ticker,
+    fault: Option<(PeerId, String)>,
+    /// The provider's descriptor, or a timer where it has none.
+    alarm: OwnedFd,
+    is_polled_by_timer: bool,
+}
+
+/// The common part of a card. The rank's own part is its endpoint's name.
+#[derive(Serialize, Deserialize)]
+struct Offer {
+    /// The provider, its protocol and its address format. Only equal ones can talk.
+    dialect: (String, u32, u32),
+    longest_payload: usize,
+}
+
+struct Exposed {
+    peer: PeerId,
+    range: Range<usize>,
+    registration: Option<Arc<Registration>>,
+}
+
+/// Short enough to complete well within the time-out on any link, which is how a dead one is told from it.
+const LARGEST_TRANSFER: usize = 32 << 20;
+const TIMER: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+
+impl Network for Ofi {
+    fn open(place: &Place<'_>) -> io::Result<Option<Self>> {
+        let only_native = !place.is_named(Transport::Ofi);
+        if only_native && !provider::machine_has_native_fabric() {
+            return Ok(None);
+        }
+        let domains = place.settings.rails(Transport::Ofi);
+        let wishes = Wishes { only_native, is_one_host: place.is_one_host(), domains };
+        // libfabric's own cache misses raw system calls, or patches the C library to see the others.
+        let defaults = [
+            ("FI_MR_CACHE_MONITOR", "disabled".to_owned()),
+            ("FI_UNIVERSE_SIZE", place.bootstrap.size().max(2).to_string()),
+        ];
+        guest::contained(&defaults, || provider::choose(&wishes)?.map(|it| Self::new(place, it)).transpose())
+    }
+
+    fn card(&self) -> Card {
+        Card { common: encode(&self.offer), own: self.name.clone() }
+    }
+
+    fn learn(&mut self, directory: Arc<Directory>) {
+        self.directory = Some(directory);
+    }
+
+    fn reaches(&mut self, peer: PeerId, contact: &Contact) -> bool {
+        self.meet(peer, contact)
+    }
+
+    fn arm(&mut self) -> bool {
+        let is_armed = if self.is_polled_by_timer {
+            let once = Itimerspec { it_interval: Timespec::default(), it_value: TIMER };
+            time::timerfd_settime(&self.alarm, TimerfdTimerFlags::empty(), &once).is_ok()
+        } else {
+            self.endpoint.may_sleep()
+        };
+        is_armed && self.chores.is_empty()
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.alarm.as_fd()
+    }
+
+    /// Some providers refuse to close an endpoint that memory is bound to, and others memory that is in use.
+    fn close(&mut self) {
+        (self.cache, self.exposed, self.published) = (Cache::new(0), Slab::default(), Slab::default());
+        self.endpoint.close();
+    }
+}
+
+impl Link for Ofi {
+    type Buffer = Memory;
+
+    fn limits(&mut self, peer: PeerId) -> Limits {
+        let (payload, largest) = (self.peer(peer).longest_payload, self.largest_transfer());
+        let bounds = Bounds {
+            longest_payload: payload,
+            largest_transfer: largest,
+            copy_piece: payload,
+            stripe: largest,
+        };
+        limits(&self.settings, Transport::Ofi, &bounds)
+    }
+
+    #[inline]
+    fn send(&mut self, peer: PeerId, _: usize, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
+        self.peer(peer).writes == 0 && self.send_packet(peer, head, payload.as_ref(), false)
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let moved = self.take_completions(sink) | (!self.chores.is_empty() && self.do_chores());
+        if let Err(error) = self.post_receives() {
+            self.fail(self.me, &error);
+        }
+        if self.ticker.has_ticked() {
+            self.cache.catch_up();
+            self.take_pulses();
+        }
+        self.fault.take().map(|(peer, cause)| sink.failed(peer, cause)).is_some() || moved
+    }
+
+    fn rails(&mut self, _: PeerId) -> usize {
+        1
+    }
+
+    /// The read is a tagged transfer, unless the user has asked for RMA.
+    fn direct(&mut self, _: PeerId) -> Direct {
+        Direct { read: true, write: false }
+    }
+
+    fn expose(&mut self, peer: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {
+        let range = rdma::addresses(buffer, len)?;
+        let (extent, len) = (Extent::all(range.clone()), range.len());
+        let (registration, address, keys) = if access == Access::Read && self.rendezvous != Rendezvous::Read {
+            (self.register_if_needed(&extent, Purpose::Source)?, 0, Vec::new())
+        } else {
+            let purpose = if access == Access::Read { Purpose::Readable } else { Purpose::Writable };
+            let registration = self.register(&extent, purpose)?;
+            let (address, key) = registration.remote(range.start)?;
+            (Some(registration), address, vec![key])
+        };
+        let id = self.exposed.insert(Exposed { peer, range, registration });
+        Some(Grant { id, address, len, keys }.ticket())
+    }
+
+    fn revoke(&mut self, _: PeerId, ticket: &Ticket) {
+        self.exposed.remove(Grant::of(ticket).expect("a ticket of this link's").id);
+    }
+
+    fn transfer(&mut self, piece: Piece<'_, Memory>) -> Started {
+        if !self.load.takes_more() {
+            return Started::Busy;
+        }
+        let (offset, len, is_write) = (piece.local.offset, piece.local.len, piece.access == Access::Write);
+        let purpose = if is_write { Purpose::Source } else { Purpose::Destination };
+        let prepared = Grant::of(piece.remote).and_then(|grant| {
+            let extent = Extent::of(&piece.local, grant.len)?;
+            Some((self.register_if_needed(&extent, purpose)?, extent.piece, grant))
+        });
+        let Some((registration, range, grant)) = prepared else { return Started::Unable };
+        self.next_tag = self.next_tag.wrapping_add(1);
+        let (to, tag) = (self.peer(piece.peer).entry, self.next_tag & self.endpoint.provider.tag_mask);
+        let address = grant.address.wrapping_add(offset as u64);
+        let verb = match (grant.keys.first(), is_write) {
+            (Some(&key), true) => Verb::Write { to, address, key },
+            (Some(&key), false) => Verb::Read { from: to, address, key },
+            (None, false) => Verb::ReceiveTagged { tag },
+            (None, true) => return Started::Unable,
+        };
+        let job = Job::Piece { token: piece.token, len, is_write };
+        // SAFETY: the engine leaves the buffer alone until the piece is reported.
+        if !unsafe { self.start(piece.peer, verb, range, job, registration) } {
+            return Started::Busy;
+        }
+        if grant.keys.is_empty() {
+            self.chores.to_ask.push_back((piece.peer, Pull { exposed: grant.id, offset, len, tag }));
+            self.do_chores();
+        }
+        Started::Pending
+    }
+}
+
+impl Ofi {
+    fn new(place: &Place<'_>, provider: provider::Provider) -> io::Result<Self> {
+        let (settings, needs_local) = (place.settings, provider.needs(FI_MR_LOCAL));
+        let wanted = settings.limits(Transport::Ofi);
+        let sizes = PoolSizes::fitting(wanted.eager_limit, 1, rdma::lock_limit().filter(|_| needs_local));
+        let longest_payload =
+            sizes.payload.min(provider.largest_message.saturating_sub(Frame::LEN + MAX_HEAD));
+        // Some providers count tagged receives against the same limit.
+        let receive_slots = sizes.receives.min(provider.most_receives.div_ceil(2));
+        let slot_size = Frame::LEN + MAX_HEAD + longest_payload;
+        let (sends, receives) = (Pool::new(sizes.sends, slot_size)?, Pool::new(receive_slots, slot_size)?);
+        let offer = Offer {
+            dialect: (provider.name.clone(), provider.protocol, provider.address_format),
+            longest_payload,
+        };
+        let describe = format!("libfabric's {} on {}", provider.name, provider.domain);
+        let explain = |error: io::Error| match rdma::is_lock_limit(&error) {
+            true => io::Error::other(format!(
+                "{describe} cannot have its buffers: {}",
+                rdma::raise_the_lock_limit()
+            )),
+            false => io::Error::other(format!("{describe} cannot be set up: {error}")),
+        };
+        let operations = sizes.sends + receive_slots + MOST_PIECES + MOST_ANSWERS;
+        let endpoint =
+            Endpoint::open(provider, place.bootstrap.size() as usize, operations).map_err(explain)?;
+        let register =
+            |pool: &Pool, access| needs_local.then(|| endpoint.register(pool.range(), access)).transpose();
+        let alarm = match endpoint.descriptor() {
+            Some(descriptor) => descriptor.try_clone_to_owned()?,
+            None => time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
+        };
+        let mut ofi = Self {
+            operations: Slab::default(),
+            cache: Cache::new(settings.value(&table::REGISTRATION_CACHE).number().unwrap_or(0)),
+            exposed: Slab::default(),
+            published: Slab::default(),
+            send_registration: register(&sends, FI_SEND | FI_READ | FI_WRITE).map_err(explain)?,
+            receive_registration: register(&receives, FI_RECV).map_err(explain)?,
+            name: endpoint.name()?,
+            is_polled_by_timer: endpoint.descriptor().is_none(),
+            endpoint,
+            sends,
+            receives,
+            peers: Vec::new(),
+            load: Load::default(),
+            chores: Chores::default(),
+            next_tag: secret(&place.bootstrap.job_key(), b"ofi tags"),
+            last_injected: place.bootstrap.rank(),
+            me: place.bootstrap.rank(),
+            offer,
+            settings: settings.clone(),
+            rendezvous: wanted.rendezvous,
+            directory: None,
+            pinning_warning: PinningWarning(place.host.clone()),
+            patience: rdma::patience(settings),
+            ticker: Ticker::default(),
+            fault: None,
+            alarm,
+        };
+        ofi.post_receives().map_err(explain)?;
+        Ok(ofi)
+    }
+
+    #[inline]
+    fn peer(&mut self, peer: PeerId) -> &mut Peer {
+        self.peers[peer as usize].as_deref_mut().expect("a peer that was met")
+    }
+
+    /// Tells whether the two can talk.
+    fn meet(&mut self, id: PeerId, contact: &Contact) -> bool {
+        if self.peers.get(id as usize).is_some_and(Option::is_some) {
+            return true;
+        }
+        let theirs = decode::<Offer>(&contact.card.common).ok().filter(|it| it.dialect == self.offer.dialect);
+        // SAFETY: the name is from a rank of this job, with the same dialect.
+        let Some((theirs, entry)) =
+            theirs.and_then(|it| Some((it, unsafe { self.endpoint.insert(&contact.card.own) }?)))
+        else {
+            return false;
+        };
+        let longest_payload = theirs.longest_payload.min(self.offer.longest_payload);
+        let peer = Peer::new(
+            entry,
+            longest_payload,
+            contact.host_name.clone(),
+            secret(&contact.key, b"ofi packets"),
+        );
+        self.peers.resize_with(self.peers.len().max(id as usize + 1), || None);
+        self.peers[id as usize] = Some(Box::new(peer));
+        true
+    }
+
+    /// Has each peer confirm what was sent to it, and gives up on one that has been silent too long.
+    #[cold]
+    fn take_pulses(&mut self) {
+        for id in 0..self.peers.len() as PeerId {
+            let Some(peer) = self.peers[id as usize].as_deref_mut() else { continue };
+            let (seconds, is_unconfirmed) = (peer.silent_seconds(), peer.pulse.is_unconfirmed);
+            if seconds > self.patience {
+                let why = "the link is down, or that rank is stopped (FERRY_HOST_TIMEOUT=0 waits for ever)";
+                self.fail(id, &io::Error::other(format!("no answer came in {} s; {why}", self.patience)));
+            } else if is_unconfirmed {
+                self.send_packet(id, &[], None, true);
+            }
+        }
+    }
+
+    fn largest_transfer(&self) -> usize {
+        LARGEST_TRANSFER.min(self.endpoint.provider.largest_message)
+    }
+
+    /// The outer `None` is a failure.
+    fn register_if_needed(&mut self, extent: &Extent, purpose: Purpose) -> Option<Option<Arc<Registration>>> {
+        if self.endpoint.provider.needs(FI_MR_LOCAL) {
+            self.register(extent, purpose).map(Some)
+        } else {
+            Some(None)
+        }
+    }
+
+    fn register(&mut self, extent: &Extent, purpose: Purpose) -> Option<Arc<Registration>> {
+        let access = match purpose {
+            Purpose::Source => 0,
+            Purpose::Destination => FI_RECV | FI_READ,
+            Purpose::Readable => FI_REMOTE_READ,
+            Purpose::Writable => FI_RECV | FI_READ | FI_REMOTE_WRITE,
+        };
+        let register = |range| self.endpoint.register(range, FI_SEND | FI_WRITE | access);
+        self.cache.get(extent, purpose, register).inspect_err(|error| self.pinning_warning.note(error)).ok()
+    }
+}
+
+fn secret(key: &ferry_bootstrap::JobKey, purpose: &[u8]) -> u64 {
+    u64::from_le_bytes(*proof::derive(key, purpose).first_chunk().expect("32 bytes"))
+}

@@ -1,0 +1,268 @@
+//! Posts operations, and hands on their completions.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ferry_protocol::{Payload, PeerId, Sink};
+use ferry_settings::Transport;
+
+use super::Ofi;
+use super::endpoint::{Failure, Local, Registration, Verb};
+use super::peer::{Frame, Peer};
+use super::sys::fi_cq_msg_entry;
+use crate::Memory;
+use crate::rdma::{Errand, Pool};
+
+/// What is kept for an operation until it completes.
+pub enum Operation {
+    Receive { slot: u32 },
+    WithPeer { peer: PeerId, job: Job, registration: Option<Arc<Registration>> },
+}
+
+pub enum Job {
+    Packet {
+        slot: u32,
+    },
+    /// This rank's part in a rendezvous that it drives.
+    Piece {
+        token: u32,
+        len: usize,
+        is_write: bool,
+    },
+    /// A piece that the peer asked for.
+    Answer,
+    Errand(Errand),
+}
+
+/// The operations under way that no pool bounds.
+#[derive(Default)]
+pub struct Load {
+    pieces: usize,
+    bytes: usize,
+    pub answers: usize,
+}
+
+/// Pieces and answers are bounded apart, so that two ranks full of questions can still answer each other.
+pub const MOST_PIECES: usize = 64;
+pub const MOST_ANSWERS: usize = 64;
+const BUSY_BYTES: usize = 64 << 20;
+const MOST_INJECTED: usize = 256;
+const BATCH: usize = 16;
+
+impl Load {
+    pub fn takes_more(&self) -> bool {
+        self.pieces < MOST_PIECES && self.bytes < BUSY_BYTES
+    }
+
+    /// `step` is 1 as a job starts, and -1 as it ends.
+    fn count(&mut self, job: &Job, peer: &mut Peer, step: isize) {
+        let add = |counter: &mut usize, amount: usize| {
+            *counter = counter.wrapping_add_signed(step * amount as isize)
+        };
+        add(&mut peer.pulse.pending, 1);
+        match job {
+            Job::Packet { .. } => {}
+            Job::Piece { len, is_write, .. } => {
+                add(&mut self.pieces, 1);
+                add(&mut self.bytes, *len);
+                add(&mut peer.writes, usize::from(*is_write));
+            }
+            Job::Answer => add(&mut self.answers, 1),
+            Job::Errand(_) => add(&mut self.pieces, 1),
+        }
+    }
+}
+
+impl Ofi {
+    /// `false` means "try again".
+    #[inline]
+    pub(super) fn send_packet(
+        &mut self,
+        id: PeerId,
+        head: &[u8],
+        payload: Option<&Payload<'_, Memory>>,
+        confirm: bool,
+    ) -> bool {
+        let (from, peer) = (self.me, self.peer(id));
+        let frame =
+            Frame { password: peer.password, from, serial: peer.next_to_send, head_len: head.len() as u8 };
+        let (to, len) = (peer.entry, Frame::LEN + head.len() + payload.map_or(0, |payload| payload.len));
+        let fill = |out: &mut [u8]| {
+            out[..Frame::LEN].copy_from_slice(&frame.encode());
+            Pool::fill(&mut out[Frame::LEN..], head, payload);
+        };
+        let sent = if !confirm && len <= MOST_INJECTED.min(self.endpoint.provider.inject_size) {
+            let mut bytes = [0; MOST_INJECTED];
+            fill(&mut bytes);
+            self.last_injected = id;
+            let result = self.endpoint.inject(&bytes[..len], to);
+            self.note(id, result)
+        } else {
+            let Some(slot) = self.sends.take() else { return false };
+            fill(self.sends.bytes(slot));
+            let (start, verb) = (
+                self.sends.address(slot),
+                if confirm { Verb::SendAndConfirm { to } } else { Verb::Send { to } },
+            );
+            // SAFETY: the slot has left the pool.
+            unsafe { self.start(id, verb, start..start + len, Job::Packet { slot }, None) }
+        };
+        if sent {
+            let peer = self.peer(id);
+            peer.next_to_send = peer.next_to_send.wrapping_add(1);
+            peer.pulse.is_unconfirmed = !confirm;
+        }
+        sent
+    }
+
+    /// With no registration, the range is in the send pool or needs none. `false` means "try again".
+    ///
+    /// # Safety
+    /// The range is left to the provider until the job ends.
+    pub(super) unsafe fn start(
+        &mut self,
+        peer: PeerId,
+        verb: Verb,
+        range: Range<usize>,
+        job: Job,
+        registration: Option<Arc<Registration>>,
+    ) -> bool {
+        let state = self.peers[peer as usize].as_deref_mut().expect("a peer that was met");
+        self.load.count(&job, state, 1);
+        let id =
+            self.operations.insert(Operation::WithPeer { peer, job, registration: registration.clone() });
+        let local =
+            Local { range, registration: registration.as_deref().or(self.send_registration.as_ref()) };
+        // SAFETY: the caller's promise. The operation keeps the registration.
+        let result = unsafe { self.endpoint.post(id, verb, local) };
+        let started = self.note(peer, result);
+        if !started {
+            match self.retire(id) {
+                Some(Job::Packet { slot }) => self.sends.give_back(slot),
+                Some(Job::Errand(errand)) => errand.abandon(&mut self.sends),
+                _ => {}
+            }
+        }
+        started
+    }
+
+    /// Posts as many of the free receive buffers as the provider takes.
+    #[inline]
+    pub(super) fn post_receives(&mut self) -> io::Result<()> {
+        while let Some(slot) = self.receives.take() {
+            let (id, start) =
+                (self.operations.insert(Operation::Receive { slot }), self.receives.address(slot));
+            let range = start..start + self.receives.slot_size();
+            let local = Local { range, registration: self.receive_registration.as_ref() };
+            // SAFETY: the slot has left the pool.
+            if !unsafe { self.endpoint.post(id, Verb::Receive, local) }? {
+                self.operations.remove(id);
+                self.receives.give_back(slot);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Handles one batch. Tells whether there was anything.
+    #[inline]
+    pub(super) fn take_completions(&mut self, sink: &mut impl Sink) -> bool {
+        let mut entries = [fi_cq_msg_entry::default(); BATCH];
+        let count = match self.endpoint.poll(&mut entries) {
+            Ok(count) => count,
+            Err(failure) => {
+                self.handle_failure(&failure);
+                return true;
+            }
+        };
+        for entry in &entries[..count] {
+            let Some(id) = self.endpoint.operation(entry.op_context) else { continue };
+            match self.operations[id] {
+                Operation::Receive { slot } => {
+                    self.operations.remove(id);
+                    self.receive(slot, entry.len, sink);
+                    self.receives.give_back(slot);
+                }
+                Operation::WithPeer { peer, .. } => {
+                    self.peer(peer).pulse.has_moved = true;
+                    match self.retire(id) {
+                        Some(Job::Packet { slot }) => self.sends.give_back(slot),
+                        Some(Job::Piece { token, .. }) => sink.transferred(token),
+                        Some(Job::Errand(errand)) => errand.finish(&mut self.sends),
+                        Some(Job::Answer) | None => {}
+                    }
+                }
+            }
+        }
+        count > 0
+    }
+
+    /// Ends the job, by the next poll.
+    #[cold]
+    pub(super) fn fail(&mut self, peer: PeerId, error: &io::Error) {
+        let (provider, host) =
+            (&self.endpoint.provider, self.peers.get(peer as usize).and_then(Option::as_ref));
+        let host = host.map(|peer| format!(" on host {}", peer.host_name)).unwrap_or_default();
+        let cause =
+            format!("libfabric's {} on {} cannot reach it{host}: {error}", provider.name, provider.domain);
+        self.fault.get_or_insert((peer, cause));
+    }
+
+    /// What does not come from this job is dropped.
+    #[inline]
+    fn receive(&mut self, slot: u32, len: usize, sink: &mut impl Sink) {
+        let Some((frame, ..)) = self.receives.bytes(slot).get(..len).and_then(Frame::split) else { return };
+        if self.peers.get(frame.from as usize).is_none_or(Option::is_none) {
+            let contact = self.directory.as_ref().and_then(|it| it.contact(frame.from, Transport::Ofi));
+            contact.inspect(|contact| _ = self.meet(frame.from, contact));
+        }
+        let peer = self.peers.get_mut(frame.from as usize).and_then(Option::as_deref_mut);
+        let Some(peer) = peer.filter(|peer| peer.password == frame.password) else { return };
+        let mut deliver = |packet: &[u8]| match Frame::split(packet) {
+            Some((_, [], notice)) => self.chores.hear(frame.from, notice),
+            Some((_, head, payload)) => _ = sink.packet(frame.from, head, payload),
+            None => {}
+        };
+        let packet = &self.receives.bytes(slot)[..len];
+        if peer.admit(frame.serial, packet) {
+            deliver(packet);
+            std::iter::from_fn(|| peer.next_kept()).for_each(|packet| deliver(&packet));
+        }
+    }
+
+    fn retire(&mut self, id: u32) -> Option<Job> {
+        let Operation::WithPeer { peer, job, registration } = self.operations.remove(id)? else {
+            return None;
+        };
+        drop(registration);
+        self.load.count(&job, self.peers[peer as usize].as_deref_mut()?, -1);
+        Some(job)
+    }
+
+    #[inline]
+    fn note(&mut self, peer: PeerId, result: io::Result<bool>) -> bool {
+        let accepted = result.inspect_err(|error| self.fail(peer, error)).unwrap_or(false);
+        self.peer(peer).pulse.was_refused |= !accepted;
+        accepted
+    }
+
+    #[cold]
+    fn handle_failure(&mut self, failure: &Failure) {
+        match failure.operation.and_then(|id| Some((id, self.operations.get(id)?))) {
+            // No rank sends a packet that is too long.
+            Some((id, &Operation::Receive { slot })) if failure.is_truncation => {
+                self.operations.remove(id);
+                self.receives.give_back(slot);
+            }
+            Some((_, &Operation::WithPeer { peer, .. })) => self.fail(peer, &failure.error),
+            _ => {
+                let error = format!(
+                    "{} (the provider names no rank, so this is the last one sent to)",
+                    failure.error
+                );
+                self.fail(self.last_injected, &io::Error::other(error));
+            }
+        }
+    }
+}

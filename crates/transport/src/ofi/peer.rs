@@ -1,0 +1,159 @@
+//! The order of one peer's packets, and whether it still answers.
+//!
+//! A provider matches messages in order at best, and may complete them in any, so each packet is numbered.
+
+use std::collections::HashMap;
+
+use ferry_protocol::PeerId;
+
+pub struct Peer {
+    /// Its entry in the address vector.
+    pub entry: u64,
+    pub longest_payload: usize,
+    pub host_name: String,
+    /// Anyone on the fabric can send to an endpoint. Only this job knows what to put here.
+    pub password: u64,
+    pub next_to_send: u32,
+    next_to_deliver: u32,
+    /// Packets that overtook an earlier one.
+    early: HashMap<u32, Vec<u8>>,
+    /// Writes under way. No packet may follow until they are in memory.
+    pub writes: usize,
+    pub pulse: Pulse,
+}
+
+/// Some providers retry for ever, and an injected packet has no completion, so silence has to be noticed here.
+#[derive(Default)]
+pub struct Pulse {
+    /// Operations that involve the peer and have not completed.
+    pub pending: usize,
+    /// Whether packets have been sent since the last one that asked for confirmation.
+    pub is_unconfirmed: bool,
+    /// These two are for the current second.
+    pub was_refused: bool,
+    pub has_moved: bool,
+    silent_seconds: usize,
+}
+
+/// What comes before a packet's head. A packet with no head is the link's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub password: u64,
+    pub from: PeerId,
+    /// Only its low 24 bits travel.
+    pub serial: u32,
+    pub head_len: u8,
+}
+
+const SERIAL_MASK: u32 = (1 << 24) - 1;
+
+impl Peer {
+    pub fn new(entry: u64, longest_payload: usize, host_name: String, password: u64) -> Self {
+        let (early, pulse) = (HashMap::new(), Pulse::default());
+        Self {
+            entry,
+            longest_payload,
+            host_name,
+            password,
+            next_to_send: 0,
+            next_to_deliver: 0,
+            early,
+            writes: 0,
+            pulse,
+        }
+    }
+
+    /// Whether the packet is the next in order. If not, it is kept.
+    #[inline]
+    pub fn admit(&mut self, serial: u32, packet: &[u8]) -> bool {
+        if serial != self.next_to_deliver {
+            self.early.insert(serial, packet.to_vec());
+            return false;
+        }
+        self.advance();
+        true
+    }
+
+    /// A kept packet whose turn has come.
+    #[inline]
+    pub fn next_kept(&mut self) -> Option<Vec<u8>> {
+        if self.early.is_empty() {
+            return None;
+        }
+        self.early.remove(&self.next_to_deliver).inspect(|_| self.advance())
+    }
+
+    /// Call it once a second. Gives for how many this rank has waited on the peer with nothing moving.
+    pub fn silent_seconds(&mut self) -> usize {
+        let pulse = &mut self.pulse;
+        let is_awaited =
+            std::mem::take(&mut pulse.was_refused) || pulse.pending > 0 || !self.early.is_empty();
+        let is_silent = !std::mem::take(&mut pulse.has_moved) && is_awaited;
+        pulse.silent_seconds = if is_silent { pulse.silent_seconds + 1 } else { 0 };
+        pulse.silent_seconds
+    }
+
+    #[inline]
+    fn advance(&mut self) {
+        self.next_to_deliver = (self.next_to_deliver + 1) & SERIAL_MASK;
+        self.pulse.has_moved = true;
+    }
+}
+
+impl Frame {
+    pub const LEN: usize = 16;
+
+    #[inline]
+    pub fn encode(self) -> [u8; Self::LEN] {
+        let tail = self.serial << 8 | u32::from(self.head_len);
+        (u128::from(self.password) | u128::from(self.from) << 64 | u128::from(tail) << 96).to_le_bytes()
+    }
+
+    /// The frame, head and payload of a packet.
+    #[inline]
+    pub fn split(packet: &[u8]) -> Option<(Self, &[u8], &[u8])> {
+        let (bytes, rest) = packet.split_first_chunk()?;
+        let bits = u128::from_le_bytes(*bytes);
+        let (password, from, tail) = (bits as u64, (bits >> 64) as u32, (bits >> 96) as u32);
+        let frame = Self { password, from, serial: tail >> 8, head_len: tail as u8 };
+        let (head, payload) = rest.split_at_checked(frame.head_len.into())?;
+        Some((frame, head, payload))
+    }
+}
+
+const _: () = assert!(ferry_protocol::MAX_HEAD <= u8::MAX as usize);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shuffled_packets_come_out_in_order_as_their_numbers_wrap() {
+        let (mut peer, first) = (Peer::new(0, 0, String::new(), 7), SERIAL_MASK - 100);
+        peer.next_to_deliver = first;
+        let packet = |at: u8| {
+            [&Frame { password: 7, from: 3, serial: first + u32::from(at), head_len: 1 }.encode()[..], &[at]]
+                .concat()
+        };
+        let (mut packets, mut heads): (Vec<_>, _) = ((0..=255).map(packet).collect(), Vec::new());
+        fastrand::Rng::with_seed(1).shuffle(&mut packets);
+        for packet in packets {
+            let (frame, head, _) = Frame::split(&packet).unwrap();
+            assert_eq!((frame.password, frame.from), (7, 3));
+            heads.extend(peer.admit(frame.serial, &packet).then_some(head[0]));
+            heads.extend(std::iter::from_fn(|| peer.next_kept()).map(|packet| packet[Frame::LEN]));
+        }
+        assert!(heads.into_iter().eq(0..=255));
+    }
+
+    #[test]
+    fn silence_counts_only_while_something_is_awaited() {
+        let mut peer = Peer::new(0, 0, String::new(), 0);
+        assert_eq!(peer.silent_seconds(), 0);
+        assert!(!peer.admit(1, &[]));
+        assert_eq!([peer.silent_seconds(), peer.silent_seconds()], [1, 2]);
+        assert!(peer.admit(0, &[]) && peer.next_kept().is_some());
+        peer.pulse.pending = 1;
+        assert_eq!([peer.silent_seconds(), peer.silent_seconds()], [0, 1]);
+    }
+}

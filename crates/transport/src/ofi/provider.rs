@@ -1,0 +1,184 @@
+//! Picks one of the providers and domains that libfabric offers.
+
+use std::ffi::c_int;
+use std::io;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use super::sys::*;
+use crate::rdma::foreign::{Library, string};
+
+/// One way of reaching a fabric, and what it can do.
+pub struct Provider {
+    pub name: String,
+    pub domain: String,
+    pub address_format: u32,
+    pub protocol: u32,
+    pub inject_size: usize,
+    pub largest_message: usize,
+    /// The largest writes that land in order and that a later read follows. It may be 0.
+    pub largest_ordered: usize,
+    pub most_receives: usize,
+    pub memory_mode: c_int,
+    pub key_mask: u64,
+    pub tag_mask: u64,
+    pub info: *mut fi_info,
+    pub list: Arc<List>,
+}
+
+/// Owns a chain of `fi_info`.
+pub struct List {
+    first: NonNull<fi_info>,
+    pub library: Arc<Functions>,
+}
+
+// SAFETY: the chain is plain memory, which is not changed once it is shared.
+unsafe impl Send for List {}
+// SAFETY: as above.
+unsafe impl Sync for List {}
+// SAFETY: `info` is part of `list`.
+unsafe impl Send for Provider {}
+
+/// What a job asks for.
+pub struct Wishes {
+    pub only_native: bool,
+    pub is_one_host: bool,
+    pub domains: Option<Vec<String>>,
+}
+
+/// The best first. The providers of fabrics that verbs drives badly or not at all lead.
+const PROVIDERS: [&str; 6] = ["cxi", "efa", "opx", "psm2", "verbs", "tcp"];
+const NATIVE: usize = 4;
+const ORDERS: u64 = FI_ORDER_RAW | FI_ORDER_WAW | FI_ORDER_SAW;
+
+/// Whether the kernel has a Slingshot, EFA or Omni-Path device. Loading libfabric to ask would slow every job.
+pub fn machine_has_native_fabric() -> bool {
+    let devices =
+        |class: &str| std::fs::read_dir(format!("/sys/class/{class}")).into_iter().flatten().flatten();
+    let mut drivers =
+        devices("infiniband").flat_map(|device| device.path().join("device/driver").read_link());
+    devices("cxi").next().is_some()
+        || drivers.any(|driver| driver.ends_with("efa") || driver.ends_with("hfi1"))
+}
+
+/// `None` if the domains that the user named are not libfabric's.
+pub fn choose(wishes: &Wishes) -> io::Result<Option<Provider>> {
+    let library = Library::load(c"libfabric.so.1").and_then(|library| Functions::resolve(&library));
+    let library = Arc::new(library.map_err(|error| {
+        io::Error::other(format!("libfabric cannot be loaded ({error}); install version 1.11 or later"))
+    })?);
+    // Order is welcome, but not at the price of a worse provider.
+    let mut offers = offers(&library, wishes, ORDERS)?;
+    if offers.iter().all(|offer| offer.rank() > 0) {
+        offers.extend(self::offers(&library, wishes, 0)?);
+    }
+    // A provider with text addresses serves only one host.
+    offers.retain(|offer| {
+        offer.address_format != FI_ADDR_STR && (!wishes.only_native || offer.rank() < NATIVE)
+    });
+    if offers.is_empty() {
+        return Err(io::Error::other(
+            "libfabric has no provider for this fabric with messages, tags and RMA; check FI_PROVIDER, the \
+             ports and `ulimit -l` with `fi_info -t FI_EP_RDM`",
+        ));
+    }
+    offers.retain(|offer| wishes.domains.as_ref().is_none_or(|domains| domains.contains(&offer.domain)));
+    // A job on one host must stay off the machine's outside addresses.
+    let demerit = |it: &Provider| {
+        (it.rank(), (it.domain == "lo") != wishes.is_one_host, it.address_format == FI_SOCKADDR_IN6)
+    };
+    Ok(offers.into_iter().min_by_key(demerit))
+}
+
+fn offers(library: &Arc<Functions>, wishes: &Wishes, order: u64) -> io::Result<Vec<Provider>> {
+    let mut found = ptr::null_mut();
+    // SAFETY: a fresh `fi_info` has each of its attributes, zeroed, and so has each one that is found.
+    unsafe {
+        let hints = List::own((library.fi_dupinfo)(ptr::null()), library)?;
+        let wanted = &mut *hints.first.as_ptr();
+        wanted.caps = FI_MSG | FI_TAGGED | FI_RMA | if wishes.is_one_host { 0 } else { FI_REMOTE_COMM };
+        wanted.mode = FI_CONTEXT | FI_CONTEXT2;
+        (*wanted.ep_attr).kind = FI_EP_RDM;
+        ((*wanted.tx_attr).msg_order, (*wanted.rx_attr).msg_order) = (order, order);
+        let domain = &mut *wanted.domain_attr;
+        (domain.threading, domain.resource_mgmt) = (FI_THREAD_DOMAIN, FI_RM_ENABLED);
+        domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+        let result = (library.fi_getinfo)(API_VERSION, ptr::null(), ptr::null(), 0, wanted, &mut found);
+        if result == -FI_ENODATA {
+            return Ok(Vec::new());
+        }
+        library.check("fi_getinfo", result)?;
+        let list = Arc::new(List::own(found, library)?);
+        let chain = std::iter::successors(Some(list.first), |info| NonNull::new(info.as_ref().next));
+        Ok(chain.map(|info| Provider::describe(info.as_ptr(), &list)).collect())
+    }
+}
+
+impl Provider {
+    pub fn needs(&self, memory_mode: c_int) -> bool {
+        self.memory_mode & memory_mode != 0
+    }
+
+    /// # Safety
+    /// `info` is one of `list`.
+    unsafe fn describe(info: *mut fi_info, list: &Arc<List>) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (sending, endpoint, domain) = (&*(*info).tx_attr, &*(*info).ep_attr, &*(*info).domain_attr);
+            let largest_ordered = endpoint.max_order_raw_size.min(endpoint.max_order_waw_size);
+            Self {
+                name: string((*(*info).fabric_attr).prov_name),
+                domain: string(domain.name),
+                address_format: (*info).addr_format,
+                protocol: endpoint.protocol,
+                inject_size: sending.inject_size,
+                largest_message: endpoint.max_msg_size,
+                largest_ordered: if sending.msg_order & ORDERS == ORDERS { largest_ordered } else { 0 },
+                most_receives: (*(*info).rx_attr).size,
+                memory_mode: domain.mr_mode,
+                key_mask: u64::MAX >> (64 - 8 * domain.mr_key_size.clamp(1, 8)),
+                tag_mask: u64::MAX
+                    .checked_shr(endpoint.mem_tag_format.leading_zeros())
+                    .unwrap_or(u32::MAX.into()),
+                info,
+                list: list.clone(),
+            }
+        }
+    }
+
+    /// Its place in [`PROVIDERS`], by the core provider under any utility one. Datagram emulation comes last.
+    fn rank(&self) -> usize {
+        let core = self.name.strip_suffix(";ofi_rxm").unwrap_or(&self.name);
+        PROVIDERS.iter().position(|known| *known == core).unwrap_or(PROVIDERS.len())
+    }
+}
+
+impl Functions {
+    /// A failure is a negated error number. Those below 256 are the system's.
+    pub fn check(&self, call: &str, result: c_int) -> io::Result<()> {
+        if result >= 0 {
+            return Ok(());
+        }
+        // SAFETY: it gives a constant string for any number.
+        let what = unsafe { string((self.fi_strerror)(-result)) };
+        let fix = if result == -libc::ENOMEM {
+            format!("; {}", crate::rdma::raise_the_lock_limit())
+        } else {
+            String::new()
+        };
+        Err(io::Error::other(format!("{call} failed: {what}{fix}")))
+    }
+}
+
+impl List {
+    fn own(first: *mut fi_info, library: &Arc<Functions>) -> io::Result<Self> {
+        Ok(Self { first: NonNull::new(first).ok_or(io::ErrorKind::OutOfMemory)?, library: library.clone() })
+    }
+}
+
+impl Drop for List {
+    fn drop(&mut self) {
+        // SAFETY: the chain is this list's own.
+        unsafe { (self.library.fi_freeinfo)(self.first.as_ptr()) };
+    }
+}

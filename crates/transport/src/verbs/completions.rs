@@ -1,0 +1,99 @@
+//! Hands on what the devices report.
+
+use std::io;
+
+use ferry_protocol::{Flow, Sink};
+
+use super::Verbs;
+use super::connection::{Held, addressee};
+use super::rail::Work;
+use super::sys::*;
+
+impl Verbs {
+    /// Handles at most one batch. Tells whether there was anything.
+    #[inline]
+    pub(super) fn poll_rail(&mut self, at: usize, sink: &mut impl Sink) -> bool {
+        if let Err(error) = self.rails[at].harvest() {
+            self.fail_rail(at, None, &error);
+        }
+        let mut moved = false;
+        while let Some(completion) = self.rails[at].next_completion() {
+            moved = true;
+            match self.complete(at, &completion, sink) {
+                Ok(Flow::Continue) => {}
+                Ok(Flow::Pause) => break,
+                Err(error) => self.fail_rail(at, Some(completion.qp_num), &error),
+            }
+        }
+        moved
+    }
+
+    /// A device that has died gives no completions, only an event.
+    #[cold]
+    pub(super) fn look_for_breakdowns(&mut self) {
+        for at in 0..self.rails.len() {
+            let Some(breakdown) = self.rails[at].port.device.breakdown() else { continue };
+            let (error, device) = (io::Error::other(breakdown.what), self.rails[at].port.device.name.clone());
+            for at in 0..self.rails.len() {
+                if self.rails[at].port.device.name == device {
+                    self.fail_rail(at, breakdown.queue_pair, &error);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn complete(&mut self, at: usize, completion: &ibv_wc, sink: &mut impl Sink) -> io::Result<Flow> {
+        let (rail, len) = (&mut self.rails[at], completion.byte_len as usize);
+        let mut flow = Flow::Continue;
+        match Work::of(completion.wr_id) {
+            // Anyone on the fabric may have sent it. If the rail is at fault, its connections will say so.
+            Work::Greeting { .. } if completion.status != IBV_WC_SUCCESS => {}
+            _ if completion.status != IBV_WC_SUCCESS => return Err(self.explain(at, completion.status)),
+            Work::Packet { slot } => {
+                let (id, head_len) = addressee(completion);
+                let connection = self.connections.get(id).filter(|it| it.number() == completion.qp_num);
+                let parts =
+                    rail.receives.bytes(slot).get(..len).and_then(|bytes| bytes.split_at_checked(head_len));
+                let (connection, (head, payload)) = connection
+                    .zip(parts)
+                    .ok_or_else(|| io::Error::other("it sent a packet that makes no sense"))?;
+                flow = sink.packet(connection.peer, head, payload);
+                rail.recycle(slot)?;
+            }
+            Work::Posted { connection, serial } => {
+                rail.signals += 1;
+                while let Some(held) = self.connections[connection as usize].release(serial) {
+                    match held {
+                        Held::Slot(slot) => rail.sends.give_back(slot),
+                        Held::Piece { token, .. } => sink.transferred(token),
+                        Held::Errand { errand, .. } => errand.finish(&mut rail.sends),
+                    }
+                }
+            }
+            Work::Greeting { slot } => {
+                let datagram = rail.greeter.receive(slot, len)?;
+                self.hear(at, &datagram);
+            }
+            Work::GreetingSent { slot } => rail.greeter.sent(slot),
+        }
+        Ok(flow)
+    }
+
+    #[cold]
+    fn explain(&self, at: usize, status: u32) -> io::Error {
+        let what = self.rails[at].port.device.describe_status(status);
+        let why =
+            if status == IBV_WC_RETRY_EXC_ERR { "; the rail is down, or that rank has ended" } else { "" };
+        io::Error::other(what + why)
+    }
+
+    /// Names the peer of that queue pair, or else any on the rail. A rail that no one uses harms no one.
+    #[cold]
+    fn fail_rail(&mut self, at: usize, queue_pair: Option<u32>, error: &io::Error) {
+        let on_rail = self.connections.iter().filter(|connection| connection.rail == at);
+        if let Some(connection) = on_rail.min_by_key(|connection| Some(connection.number()) != queue_pair) {
+            self.fail(connection.peer, at, error);
+        }
+    }
+}

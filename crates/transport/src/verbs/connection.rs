@@ -1,0 +1,251 @@
+//! One reliable queue pair: its set-up, and the accounting of what it has been given to send.
+
+use std::collections::VecDeque;
+use std::ffi::c_uint;
+use std::io;
+use std::sync::Arc;
+
+use ferry_protocol::{Payload, PeerId};
+
+use super::Registration;
+use super::address::Address;
+use super::device::QueuePair;
+use super::rail::{Rail, Work};
+use super::sys::*;
+use crate::Memory;
+use crate::rdma::{Errand, Pool};
+
+pub struct Connection {
+    pair: QueuePair,
+    id: u32,
+    pub peer: PeerId,
+    /// Its place among this rank's rails.
+    pub rail: usize,
+    /// What the peer calls it, once this end can receive.
+    pub their_id: Option<u32>,
+    /// Whether the peer's end can receive too.
+    pub is_open: bool,
+    /// Requests are numbered from 1, with wrapping. These are the last of each kind.
+    posted: u32,
+    signalled: u32,
+    completed: u32,
+    held: VecDeque<(u32, Held)>,
+    held_slots: usize,
+    held_bytes: usize,
+}
+
+/// What a request needs until it has completed.
+pub enum Held {
+    Slot(u32),
+    Piece { token: u32, len: usize, _registration: Arc<Registration> },
+    Errand { errand: Errand, _registration: Option<Arc<Registration>> },
+}
+
+/// A read, write or atomic operation.
+pub struct Direct {
+    pub opcode: c_uint,
+    pub local: ibv_sge,
+    pub remote: Destination,
+}
+
+const DEPTH: u32 = 128;
+const SIGNAL_EVERY: u32 = 16;
+/// A device states no limit for inline data, but refuses too much. These are tried in turn.
+const INLINE: [u32; 4] = [MOST_INLINE as u32, 96, 32, 0];
+const MOST_INLINE: usize = 192;
+/// With this much under way a rail is busy: enough to fill a fast one, and little for a slow one to sit on.
+const BUSY_BYTES: usize = 1 << 20;
+
+/// 4.096 µs times two to this power, about a second, passes before each retry.
+const TIMEOUT: u8 = 18;
+/// Soft-RoCE takes 7 to mean for ever, which would turn a dead rail into a hang.
+const RETRIES: u8 = 6;
+/// A receiver that is out of buffers is waited for without end, and tried every 0.32 ms.
+const RECEIVER_RETRIES: u8 = 7;
+const RECEIVER_TIMER: u8 = 10;
+
+impl Connection {
+    pub fn new(rail: &Rail, at: usize, id: u32, peer: PeerId) -> io::Result<Self> {
+        let (port, limits) = (&rail.port, &rail.port.device.limits);
+        let create = |max_inline_data| {
+            let max_send_wr = DEPTH.min(limits.max_qp_wr as u32);
+            let capacity = ibv_qp_cap { max_send_wr, max_send_sge: 1, max_inline_data, ..Default::default() };
+            QueuePair::new(&rail.queues, IBV_QPT_RC, capacity)
+        };
+        let pair =
+            INLINE[1..].iter().fold(create(INLINE[0]), |pair, inline| pair.or_else(|_| create(*inline)))?;
+        // Each key allows only some of these.
+        let atomic = if port.address.has_atomics { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
+        let attributes = ibv_qp_attr {
+            qp_access_flags: IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | atomic,
+            pkey_index: port.partition,
+            port_num: port.number,
+            ..Default::default()
+        };
+        pair.enter(IBV_QPS_INIT, &attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)?;
+        Ok(Self {
+            pair,
+            id,
+            peer,
+            rail: at,
+            their_id: None,
+            is_open: false,
+            posted: 0,
+            signalled: 0,
+            completed: 0,
+            held: VecDeque::new(),
+            held_slots: 0,
+            held_bytes: 0,
+        })
+    }
+
+    #[inline]
+    pub fn number(&self) -> u32 {
+        self.pair.number()
+    }
+
+    /// Both ends must give the same first packet number.
+    pub fn join(
+        &self,
+        rail: &Rail,
+        theirs: &Address,
+        their_number: u32,
+        first_packet: u32,
+    ) -> io::Result<()> {
+        let (ours, first_packet) = (&rail.port.address, first_packet & 0xff_ffff);
+        let attributes = ibv_qp_attr {
+            ah_attr: rail.port.path_to(theirs),
+            path_mtu: ours.mtu.min(theirs.mtu),
+            dest_qp_num: their_number,
+            rq_psn: first_packet,
+            sq_psn: first_packet,
+            max_dest_rd_atomic: ours.reads.min(theirs.reads),
+            max_rd_atomic: ours.reads.min(theirs.reads),
+            min_rnr_timer: RECEIVER_TIMER,
+            rnr_retry: RECEIVER_RETRIES,
+            timeout: TIMEOUT,
+            retry_cnt: RETRIES,
+            ..Default::default()
+        };
+        let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
+        let receiving = IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+        self.pair.enter(IBV_QPS_RTR, &attributes, path | receiving)?;
+        let retrying = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+        self.pair.enter(IBV_QPS_RTS, &attributes, IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | retrying)
+    }
+
+    /// One post, with the head's length and the connection in its immediate data. `false` means "try again".
+    #[inline]
+    pub fn send(
+        &mut self,
+        rail: &mut Rail,
+        head: &[u8],
+        payload: Option<&Payload<'_, Memory>>,
+    ) -> io::Result<bool> {
+        let Some(their_id) = self.their_id.filter(|_| self.has_room(rail)) else { return Ok(false) };
+        let len = head.len() + payload.map_or(0, |payload| payload.len);
+        let imm_data = (their_id << 8 | head.len() as u32).to_be();
+        let mut request = ibv_send_wr { opcode: IBV_WR_SEND_WITH_IMM, imm_data, ..Default::default() };
+        if len <= MOST_INLINE.min(self.pair.capacity.max_inline_data as usize) {
+            let mut bytes = [0; MOST_INLINE];
+            let length = Pool::fill(&mut bytes, head, payload) as u32;
+            request.send_flags = IBV_SEND_INLINE;
+            let buffer = ibv_sge { addr: bytes.as_ptr() as u64, length, lkey: 0 };
+            // SAFETY: inline data is copied during the call.
+            return unsafe { self.post(rail, request, buffer, false) }.map(|()| true);
+        }
+        // One slow peer leaves half of the buffers to the others.
+        let half = rail.sends.slots() / 2;
+        let Some(slot) = (self.held_slots < half).then(|| rail.sends.take()).flatten() else {
+            return Ok(false);
+        };
+        let length = Pool::fill(rail.sends.bytes(slot), head, payload) as u32;
+        let buffer = ibv_sge { addr: rail.sends.address(slot) as u64, length, lkey: rail.send_keys.local };
+        // A slot with no completion of its own comes back only with a later one. Half can be spared for that.
+        self.held_slots += 1;
+        let is_scarce = rail.sends.free_slots() <= half || self.held_slots == half;
+        self.held.push_back((self.posted.wrapping_add(1), Held::Slot(slot)));
+        // SAFETY: the slot is held until the request has completed.
+        unsafe { self.post(rail, request, buffer, is_scarce) }.map(|()| true)
+    }
+
+    /// Whether it can take another read or write.
+    pub fn takes_more(&self, rail: &Rail) -> bool {
+        self.has_room(rail) && (self.held_bytes < BUSY_BYTES || self.held.len() < 2)
+    }
+
+    /// Call it only if [`takes_more`](Self::takes_more).
+    ///
+    /// # Safety
+    /// The local buffer is left to the device until `held` is given back.
+    pub unsafe fn start(&mut self, rail: &mut Rail, direct: Direct, held: Held) -> io::Result<()> {
+        self.held_bytes += held.bytes();
+        self.held.push_back((self.posted.wrapping_add(1), held));
+        let mut request = ibv_send_wr { opcode: direct.opcode, wr: direct.remote, ..Default::default() };
+        if direct.opcode == IBV_WR_RDMA_WRITE && direct.local.length <= self.pair.capacity.max_inline_data {
+            request.send_flags = IBV_SEND_INLINE;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.post(rail, request, direct.local, true) }
+    }
+
+    /// Gives back, one at a time, what was held by the requests up to `serial`, which has completed.
+    #[inline]
+    pub fn release(&mut self, serial: u32) -> Option<Held> {
+        self.completed = serial;
+        let (_, held) = self.held.pop_front_if(|(holder, _)| serial.wrapping_sub(*holder) < DEPTH)?;
+        self.held_slots -= usize::from(matches!(held, Held::Slot(_)));
+        self.held_bytes -= held.bytes();
+        Some(held)
+    }
+
+    #[inline]
+    fn has_room(&self, rail: &Rail) -> bool {
+        self.is_open && self.posted.wrapping_sub(self.completed) < self.depth() && rail.signals > 0
+    }
+
+    #[inline]
+    fn depth(&self) -> u32 {
+        DEPTH.min(self.pair.capacity.max_send_wr)
+    }
+
+    /// # Safety
+    /// As for [`QueuePair::post_send`].
+    #[inline]
+    unsafe fn post(
+        &mut self,
+        rail: &mut Rail,
+        mut request: ibv_send_wr,
+        buffer: ibv_sge,
+        signal: bool,
+    ) -> io::Result<()> {
+        self.posted = self.posted.wrapping_add(1);
+        if signal || self.posted.wrapping_sub(self.signalled) >= SIGNAL_EVERY.min(self.depth()) {
+            request.send_flags |= IBV_SEND_SIGNALED;
+            self.signalled = self.posted;
+            rail.signals -= 1;
+        }
+        request.wr_id = Work::Posted { connection: self.id, serial: self.posted }.id();
+        (request.sg_list, request.num_sge) = (&buffer, 1);
+        // SAFETY: the caller's promise.
+        unsafe { self.pair.post_send(&mut request) }
+    }
+}
+
+impl Held {
+    fn bytes(&self) -> usize {
+        match self {
+            Held::Slot(_) | Held::Errand { .. } => 0,
+            Held::Piece { len, .. } => *len,
+        }
+    }
+}
+
+/// The connection and the length of the head that a packet's immediate data gives.
+#[inline]
+pub fn addressee(completion: &ibv_wc) -> (usize, usize) {
+    let word = u32::from_be(completion.imm_data);
+    ((word >> 8) as usize, (word & 0xff) as usize)
+}
+
+const _: () = assert!(ferry_protocol::MAX_HEAD <= 0xff);

@@ -1,0 +1,165 @@
+//! The datagrams by which two ranks tell each other their queue pairs. They cross the rail that they set up.
+//!
+//! A rank that wants a connection repeats its greeting until it hears that the peer is ready. Each greeting is
+//! answered unless its sender has heard that already. So losses, repeats and crossed greetings do no harm.
+
+use std::io;
+use std::sync::Arc;
+
+use ferry_bootstrap::{JobKey, proof};
+use ferry_protocol::PeerId;
+use serde::{Deserialize, Serialize};
+
+use super::device::{AddressHandle, Keys, QueuePair, Queues};
+use super::port::Port;
+use super::rail::Work;
+use super::sys::*;
+use crate::network::{decode, encode};
+use crate::rdma::Pool;
+
+pub struct Greeter {
+    pair: QueuePair,
+    keys: Keys,
+    /// Its free slots are for sending.
+    pool: Pool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Greeting {
+    pub from: PeerId,
+    pub to: PeerId,
+    /// Its place among those that join the two ranks.
+    pub rail: u8,
+    pub queue_pair: u32,
+    /// What the sender calls the connection. Packets to it carry this.
+    pub connection: u32,
+    /// The sender's queue pair can receive.
+    pub is_ready: bool,
+    /// The sender knows that the receiver's can.
+    pub is_satisfied: bool,
+}
+
+const RECEIVES: u32 = 96;
+const SENDS: u32 = 32;
+pub const COMPLETIONS: usize = (RECEIVES + SENDS) as usize;
+const SLOT_SIZE: usize = 128;
+const SEAL: usize = 16;
+
+/// Lets the device drop other jobs' datagrams. Keys with the top bit set are for the kernel.
+pub fn queue_key(key: &JobKey) -> u32 {
+    secret_word(key, b"verbs queue key") >> 1
+}
+
+pub fn secret_word(key: &JobKey, purpose: &[u8]) -> u32 {
+    u32::from_le_bytes(*proof::derive(key, purpose).first_chunk().expect("32 bytes"))
+}
+
+impl Greeter {
+    pub fn open(port: &Port, queues: &Arc<Queues>, qkey: u32) -> io::Result<Self> {
+        let pool = Pool::new(COMPLETIONS, SLOT_SIZE)?;
+        let keys = port.device.register(pool.range(), IBV_ACCESS_LOCAL_WRITE)?;
+        let (max_send_wr, max_recv_wr) = (SENDS, RECEIVES);
+        let capacity =
+            ibv_qp_cap { max_send_wr, max_recv_wr, max_send_sge: 1, max_recv_sge: 1, max_inline_data: 0 };
+        let mut greeter = Self { pair: QueuePair::new(queues, IBV_QPT_UD, capacity)?, keys, pool };
+        let attributes =
+            ibv_qp_attr { pkey_index: port.partition, port_num: port.number, qkey, ..Default::default() };
+        greeter.pair.enter(IBV_QPS_INIT, &attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)?;
+        for _ in 0..RECEIVES {
+            let slot = greeter.pool.take().expect("a slot for each receive");
+            greeter.post_receive(slot)?;
+        }
+        greeter.pair.enter(IBV_QPS_RTR, &attributes, 0)?;
+        greeter.pair.enter(IBV_QPS_RTS, &attributes, IBV_QP_SQ_PSN)?;
+        Ok(greeter)
+    }
+
+    pub fn number(&self) -> u32 {
+        self.pair.number()
+    }
+
+    /// With no room, the datagram is lost like any other. `to` must outlive the greeter's use of it.
+    pub fn send(
+        &mut self,
+        to: &AddressHandle,
+        remote_qpn: u32,
+        remote_qkey: u32,
+        bytes: &[u8],
+    ) -> io::Result<()> {
+        let Some(slot) = self.pool.take() else { return Ok(()) };
+        let buffer = self.buffer(slot, bytes.len());
+        self.pool.bytes(slot)[..bytes.len()].copy_from_slice(bytes);
+        let mut request =
+            ibv_send_wr { sg_list: &buffer, num_sge: 1, opcode: IBV_WR_SEND, ..Default::default() };
+        (request.wr_id, request.send_flags) = (Work::GreetingSent { slot }.id(), IBV_SEND_SIGNALED);
+        request.wr.ud = Datagram { ah: to.raw(), remote_qpn, remote_qkey };
+        // SAFETY: the slot has left the pool until the completion.
+        unsafe { self.pair.post_send(&mut request) }
+    }
+
+    pub fn sent(&mut self, slot: u32) {
+        self.pool.give_back(slot);
+    }
+
+    /// Copies a datagram out, and posts its slot again.
+    pub fn receive(&mut self, slot: u32, len: usize) -> io::Result<Vec<u8>> {
+        let bytes = self.pool.bytes(slot).get(ROUTE_HEADER..len).unwrap_or_default().to_vec();
+        self.post_receive(slot).map(|()| bytes)
+    }
+
+    fn post_receive(&mut self, slot: u32) -> io::Result<()> {
+        let (buffer, wr_id) = (self.buffer(slot, SLOT_SIZE), Work::Greeting { slot }.id());
+        let mut request = ibv_recv_wr { wr_id, sg_list: &buffer, num_sge: 1, ..Default::default() };
+        // SAFETY: the slot is out of the pool for good, and is read only between a completion and this call.
+        unsafe { self.pair.post_receives(&mut request) }
+    }
+
+    fn buffer(&self, slot: u32, len: usize) -> ibv_sge {
+        ibv_sge { addr: self.pool.address(slot) as u64, length: len as u32, lkey: self.keys.local }
+    }
+}
+
+impl Greeting {
+    pub fn seal(&self, key: &JobKey) -> Vec<u8> {
+        let text = encode(self);
+        [&proof::derive(key, &[b"verbs greeting ", &text[..]].concat())[..SEAL], &text].concat()
+    }
+
+    /// `None` unless it was sealed with the key that `key_of` gives for its sender.
+    pub fn unseal(bytes: &[u8], key_of: impl FnOnce(PeerId) -> Option<JobKey>) -> Option<Self> {
+        let greeting: Self = decode(bytes.get(SEAL..)?).ok()?;
+        let expected = greeting.seal(&key_of(greeting.from)?);
+        // The time taken must not tell how much of a seal was right.
+        let difference = expected.iter().zip(bytes).fold(0, |sum, (a, b)| sum | (a ^ b));
+        (difference == 0 && expected.len() == bytes.len()).then_some(greeting)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_unchanged_greeting_of_this_job_is_believed() {
+        let most = u32::MAX;
+        let greeting = Greeting {
+            from: most,
+            to: most,
+            rail: 7,
+            queue_pair: most,
+            connection: most,
+            is_ready: true,
+            is_satisfied: false,
+        };
+        let (sealed, open) =
+            (greeting.seal(&[1; 32]), |bytes: &[u8]| Greeting::unseal(bytes, |_| Some([1; 32])));
+        assert!(ROUTE_HEADER + sealed.len() <= SLOT_SIZE);
+        assert_eq!(open(&sealed), Some(greeting));
+        assert_eq!(open(&greeting.seal(&[2; 32])), None);
+        for at in 0..sealed.len() {
+            let mut changed = sealed.clone();
+            changed[at] ^= 1;
+            assert_eq!([open(&changed), open(&sealed[..at])], [None, None]);
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! InfiniBand and RoCE through libibverbs: a reliable connection for each peer and rail that is used.
+//!
+//! One queue pair carries a rail's packets, reads and writes, and a responder executes a send only after the
+//! writes before it. That gives both of a link's orders.
+
+mod address;
+mod completions;
+mod connection;
+mod device;
+mod greeter;
+mod one_sided;
+mod port;
+mod rail;
+mod setup;
+mod sys;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use connection::{Connection, Held};
+use device::Keys;
+use ferry_protocol::{
+    Access, Direct, Limits, Link, Payload, PeerId, Piece, Rendezvous, Sink, Slab, Started, Ticket,
+};
+use ferry_settings::{Settings, Transport, table};
+use rail::Rail;
+use rustix::event::epoll;
+use setup::{Call, Offer, Peer};
+use sys::*;
+
+use crate::Memory;
+use crate::limits::{Bounds, limits};
+use crate::network::{Card, Contact, Directory, Network, Place, encode};
+use crate::rdma::{self, Cache, Extent, Grant, PinningWarning, PoolSizes, Purpose, Ticker};
+
+/// Connections are dropped first, so the devices have stopped before any memory goes.
+pub struct Verbs {
+    connections: Vec<Connection>,
+    rails: Vec<Rail>,
+    peers: Vec<Option<Box<Peer>>>,
+    calls: Vec<Call>,
+    cache: Cache<Registration>,
+    exposed: Slab<Arc<Registration>>,
+    /// Whether the program's own memory can be registered with no danger from `fork`.
+    may_register: bool,
+    fork_is_safe: bool,
+    pinning_warning: PinningWarning,
+    me: PeerId,
+    offer: Offer,
+    settings: Settings,
+    directory: Option<Arc<Directory>>,
+    patience: usize,
+    ticker: Ticker,
+    fault: Option<(PeerId, String)>,
+    /// An epoll set of the rails' completion channels.
+    channels: OwnedFd,
+}
+
+/// One range of memory, on each rail.
+type Registration = Vec<Keys>;
+
+const STRIPE: usize = 128 << 10;
+/// Devices state up to 2 GiB, which some cannot quite do.
+const LARGEST_TRANSFER: usize = 1 << 30;
+
+impl Network for Verbs {
+    fn open(place: &Place<'_>) -> io::Result<Option<Self>> {
+        if !port::machine_has_any() {
+            return Ok(None);
+        }
+        let verbs = device::load().map_err(|error| {
+            io::Error::other(format!("libibverbs cannot be loaded ({error}); install rdma-core 35 or later"))
+        })?;
+        // The older protection keeps registered pages out of a child, so none may stay registered for long.
+        let fork_is_safe = verbs.fork_is_safe();
+        let may_register = fork_is_safe || verbs.protect_from_fork();
+        let cache_size = place.settings.value(&table::REGISTRATION_CACHE).number().filter(|_| fork_is_safe);
+
+        let ports = port::choose(&verbs, place.settings)?;
+        if ports.is_empty() {
+            return Ok(None);
+        }
+        let eager_limit = place.settings.limits(Transport::Verbs).eager_limit;
+        let sizes = PoolSizes::fitting(eager_limit, ports.len(), rdma::lock_limit());
+        let rails = open_rails(ports, sizes, greeter::queue_key(&place.bootstrap.job_key()))?;
+        let channels = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        for rail in &rails {
+            epoll::add(
+                &channels,
+                rail.queues.descriptor(),
+                epoll::EventData::new_u64(0),
+                epoll::EventFlags::IN,
+            )?;
+        }
+        let addresses = rails.iter().map(|rail| rail.port.address).collect();
+        let routed = place.is_named(Transport::Verbs) && !place.is_named(Transport::Tcp);
+        Ok(Some(Self {
+            connections: Vec::new(),
+            rails,
+            peers: Vec::new(),
+            calls: Vec::new(),
+            cache: Cache::new(cache_size.unwrap_or(0)),
+            exposed: Slab::default(),
+            may_register,
+            fork_is_safe,
+            pinning_warning: PinningWarning(place.host.clone()),
+            me: place.bootstrap.rank(),
+            offer: Offer { addresses, longest_payload: sizes.payload, routed },
+            settings: place.settings.clone(),
+            directory: None,
+            patience: rdma::patience(place.settings),
+            ticker: Ticker::default(),
+            fault: None,
+            channels,
+        }))
+    }
+
+    fn card(&self) -> Card {
+        let greeters: Vec<u32> = self.rails.iter().map(|rail| rail.greeter.number()).collect();
+        Card { common: encode(&self.offer), own: encode(&greeters) }
+    }
+
+    fn learn(&mut self, directory: Arc<Directory>) {
+        self.directory = Some(directory);
+    }
+
+    fn reaches(&mut self, peer: PeerId, contact: &Contact) -> bool {
+        self.meet(peer, contact).is_some()
+    }
+
+    fn arm(&mut self) -> bool {
+        self.rails.iter().all(|rail| rail.queues.arm())
+    }
+
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.channels.as_fd()
+    }
+
+    /// Dropping it closes everything.
+    fn close(&mut self) {}
+}
+
+impl Link for Verbs {
+    type Buffer = Memory;
+
+    fn limits(&mut self, peer: PeerId) -> Limits {
+        let Peer { routes, longest_payload, .. } = self.peer(peer);
+        let ends = routes.iter().flat_map(|route| [&route.address, &self.rails[route.ours].port.address]);
+        let bounds = Bounds {
+            longest_payload: *longest_payload,
+            largest_transfer: ends.fold(LARGEST_TRANSFER, |most, end| most.min(end.largest_message as usize)),
+            copy_piece: *longest_payload,
+            stripe: STRIPE,
+        };
+        let limits = limits(&self.settings, Transport::Verbs, &bounds);
+        if self.may_register { limits } else { Limits { rendezvous: Rendezvous::Copy, ..limits } }
+    }
+
+    #[inline]
+    fn send(&mut self, peer: PeerId, rail: usize, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
+        let Some(id) = self.open_connection(peer, rail) else { return false };
+        let connection = &mut self.connections[id];
+        let ours = connection.rail;
+        connection.send(&mut self.rails[ours], head, payload.as_ref()).unwrap_or_else(|error| {
+            self.fail(peer, ours, &error);
+            false
+        })
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let moved = (0..self.rails.len()).fold(false, |moved, at| self.poll_rail(at, sink) | moved);
+        if !self.calls.is_empty() {
+            self.repeat_calls();
+        }
+        if self.ticker.has_ticked() {
+            self.cache.catch_up();
+            self.look_for_breakdowns();
+        }
+        self.fault.take().map(|(peer, cause)| sink.failed(peer, cause)).is_some() || moved
+    }
+
+    fn rails(&mut self, peer: PeerId) -> usize {
+        self.peer(peer).routes.len()
+    }
+
+    fn direct(&mut self, _: PeerId) -> Direct {
+        Direct { read: true, write: true }
+    }
+
+    fn expose(&mut self, _: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {
+        let range = rdma::addresses(buffer, len)?;
+        let purpose = if access == Access::Read { Purpose::Readable } else { Purpose::Writable };
+        let registration = self.register(&Extent::all(range.clone()), purpose)?;
+        let keys = registration.iter().map(|keys| keys.remote.into()).collect();
+        let id = self.exposed.insert(registration);
+        Some(Grant { id, address: range.start as u64, len: range.len(), keys }.ticket())
+    }
+
+    fn revoke(&mut self, _: PeerId, ticket: &Ticket) {
+        self.exposed.remove(Grant::of(ticket).expect("a ticket of this link's").id);
+    }
+
+    fn transfer(&mut self, piece: Piece<'_, Memory>) -> Started {
+        let (peer, len) = (piece.peer, piece.local.len);
+        let Some(id) = self.open_connection(peer, piece.rail) else { return Started::Busy };
+        let setup::Route { ours, theirs, .. } = self.peer(peer).routes[piece.rail];
+        if !self.connections[id].takes_more(&self.rails[ours]) {
+            return Started::Busy;
+        }
+        let (opcode, purpose) = match piece.access {
+            Access::Read => (IBV_WR_RDMA_READ, Purpose::Destination),
+            Access::Write => (IBV_WR_RDMA_WRITE, Purpose::Source),
+        };
+        let prepared = Grant::of(piece.remote).and_then(|grant| {
+            let (extent, rkey) = (Extent::of(&piece.local, grant.len)?, *grant.keys.get(theirs)? as u32);
+            let rdma = Rdma { remote_addr: grant.address.checked_add(piece.local.offset as u64)?, rkey };
+            Some((extent.piece.start as u64, Destination { rdma }, self.register(&extent, purpose)?))
+        });
+        let Some((addr, remote, registration)) = prepared else { return Started::Unable };
+        let local = ibv_sge { addr, length: len as u32, lkey: registration[ours].local };
+        let held = Held::Piece { token: piece.token, len, _registration: registration };
+        let direct = connection::Direct { opcode, local, remote };
+        // SAFETY: the engine leaves the buffer alone until the piece is reported.
+        if let Err(error) = unsafe { self.connections[id].start(&mut self.rails[ours], direct, held) } {
+            self.fail(peer, ours, &error);
+        }
+        Started::Pending
+    }
+}
+
+impl Verbs {
+    #[inline]
+    fn peer(&self, peer: PeerId) -> &Peer {
+        self.peers[peer as usize].as_deref().expect("a peer that was met")
+    }
+
+    /// Where there is none yet, it starts to connect.
+    #[inline]
+    fn open_connection(&mut self, peer: PeerId, rail: usize) -> Option<usize> {
+        let id = self.peer(peer).routes[rail].connection.map(|id| id as usize);
+        let open = id.filter(|id| self.connections[*id].is_open);
+        if open.is_none() {
+            self.call(peer, rail);
+        }
+        open
+    }
+
+    fn register(&mut self, extent: &Extent, purpose: Purpose) -> Option<Arc<Registration>> {
+        let access = match purpose {
+            Purpose::Source => 0,
+            Purpose::Destination => IBV_ACCESS_LOCAL_WRITE,
+            Purpose::Readable => IBV_ACCESS_REMOTE_READ,
+            Purpose::Writable => IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
+        };
+        if !self.may_register {
+            return None;
+        }
+        let on_each_rail = |range: std::ops::Range<usize>| {
+            self.rails.iter().map(|rail| rail.port.device.register(range.clone(), access)).collect()
+        };
+        self.cache
+            .get(extent, purpose, on_each_rail)
+            .inspect_err(|error| self.pinning_warning.note(error))
+            .ok()
+    }
+}
+
+/// A port that cannot be set up is left out, as long as another can.
+fn open_rails(ports: Vec<port::Port>, sizes: PoolSizes, queue_key: u32) -> io::Result<Vec<Rail>> {
+    let (mut rails, mut trouble) = (Vec::new(), String::new());
+    for port in ports {
+        let name = port.to_string();
+        match Rail::open(port, sizes, queue_key) {
+            Ok(rail) => rails.push(rail),
+            Err(error) if rdma::is_lock_limit(&error) => {
+                trouble = format!("port {name} cannot have its buffers: {}", rdma::raise_the_lock_limit());
+            }
+            Err(error) => trouble = format!("port {name} cannot be set up: {error}"),
+        }
+    }
+    if rails.is_empty() { Err(io::Error::other(trouble)) } else { Ok(rails) }
+}

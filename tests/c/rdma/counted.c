@@ -1,0 +1,123 @@
+/* Counts what the library asks of libibverbs, by standing in for the dlvsym that finds its functions. */
+#include "check.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <infiniband/verbs.h>
+
+static atomic_long posts, signalled, inlined, packet_bytes, direct_bytes, reposts, registrations, remote_access;
+static atomic_long live_registrations, connections, refuse_connections;
+
+static int (*real_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
+static int post_send(struct ibv_qp *pair, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
+    if (pair->qp_type == IBV_QPT_RC) {
+        posts++;
+        signalled += !!(request->send_flags & IBV_SEND_SIGNALED);
+        inlined += !!(request->send_flags & IBV_SEND_INLINE);
+        *(request->opcode == IBV_WR_SEND_WITH_IMM ? &packet_bytes : &direct_bytes) += request->sg_list->length;
+    }
+    return real_post_send(pair, request, bad);
+}
+
+static int (*real_post_receives)(struct ibv_srq *, struct ibv_recv_wr *, struct ibv_recv_wr **);
+static int post_receives(struct ibv_srq *queue, struct ibv_recv_wr *first, struct ibv_recv_wr **bad) {
+    reposts++;
+    return real_post_receives(queue, first, bad);
+}
+
+static struct ibv_context *(*real_open_device)(struct ibv_device *);
+static struct ibv_context *open_device(struct ibv_device *device) {
+    struct ibv_context *context = real_open_device(device);
+    real_post_send = context->ops.post_send, context->ops.post_send = post_send;
+    real_post_receives = context->ops.post_srq_recv, context->ops.post_srq_recv = post_receives;
+    return context;
+}
+
+static struct ibv_mr *(*real_reg_mr)(struct ibv_pd *, void *, size_t, int);
+static struct ibv_mr *reg_mr(struct ibv_pd *domain, void *start, size_t bytes, int access) {
+    registrations++;
+    live_registrations++;
+    remote_access |= access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+    return real_reg_mr(domain, start, bytes, access);
+}
+
+static int (*real_dereg_mr)(struct ibv_mr *);
+static int dereg_mr(struct ibv_mr *region) {
+    live_registrations--;
+    return real_dereg_mr(region);
+}
+
+static struct ibv_qp *(*real_create_qp)(struct ibv_pd *, struct ibv_qp_init_attr *);
+static struct ibv_qp *create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted) {
+    if (refuse_connections) return errno = ENOMEM, NULL;
+    connections += wanted->qp_type == IBV_QPT_RC;
+    return real_create_qp(domain, wanted);
+}
+
+void *dlvsym(void *library, const char *name, const char *version) {
+    void *found = ((typeof(&dlvsym))dlsym(RTLD_NEXT, "dlvsym"))(library, name, version);
+#define STAND_IN(function) \
+    if (!strcmp(name, "ibv_" #function)) return real_##function = found, function
+    STAND_IN(open_device);
+    STAND_IN(reg_mr);
+    STAND_IN(dereg_mr);
+    STAND_IN(create_qp);
+    return found;
+}
+
+static void reset(void) {
+    barrier_outside_mpi();
+    posts = signalled = inlined = packet_bytes = direct_bytes = reposts = registrations = remote_access = 0;
+    barrier_outside_mpi();
+}
+
+static void pass(unsigned char *buffer, long bytes) {
+    if (rank == 0) MPI_Send(buffer, bytes, MPI_BYTE, 1, 0, WORLD);
+    else MPI_Recv(buffer, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void eager_sends(void) {
+    enum { EACH = 32 };
+    unsigned char *buffer = new_pattern(8 * KIB, 1);
+    CHECK_EQ(connections, 0);
+    reset();
+    for (int i = 0; i < EACH; i++) pass(buffer, 8), pass(buffer, 8 * KIB);
+    CHECK_EQ(connections, 1);
+    CHECK_EQ(registrations, 0);
+    if (rank == 0) CHECK_EQ(posts, 2 * EACH);
+    if (rank == 0) CHECK_EQ(inlined, EACH);
+    CHECK(signalled <= 2 * EACH / 16 && reposts <= 2 * EACH / 16);
+}
+
+/* `exposer` is the rank whose buffer the other reads or writes. */
+static void repeated(long bytes, int exposer, int access) {
+    enum { TIMES = 4, RAILS = 2, PREFIX = 8 * KIB, HEADS = KIB };
+    unsigned char *buffer = rank == 0 ? new_pattern(bytes, 2) : new_blank(bytes);
+    reset();
+    for (int i = 0; i < TIMES; i++) pass(buffer, bytes);
+    CHECK_PATTERN(buffer, bytes, 2);
+    CHECK_EQ(registrations, RAILS);
+    CHECK_EQ(remote_access, rank == exposer ? access : 0);
+    CHECK_EQ(direct_bytes, rank == exposer ? 0 : TIMES * (bytes - PREFIX));
+    CHECK(packet_bytes <= TIMES * ((rank == 0 ? PREFIX : 0) + HEADS));
+}
+
+static void repeated_read(void) { repeated(MIB - 1, 0, IBV_ACCESS_REMOTE_READ); }
+static void repeated_write(void) { repeated(MIB, 1, IBV_ACCESS_REMOTE_WRITE); }
+
+static void nothing_is_kept(void) {
+    long before = live_registrations;
+    unsigned char *buffer = new_pattern(MIB, 3);
+    reset();
+    pass(buffer, MIB);
+    CHECK(registrations > 0);
+    CHECK_EQ(live_registrations, before);
+}
+
+static void out_of_queue_pairs(void) {
+    refuse_connections = rank == 0;
+    reset();
+    pass(NULL, 0);
+}
+
+RUN_CASES(CASE(eager_sends), CASE(repeated_read), CASE(repeated_write), CASE(nothing_is_kept),
+          CASE(out_of_queue_pairs))
