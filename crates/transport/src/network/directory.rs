@@ -31,6 +31,8 @@ pub struct Contact {
     pub key: JobKey,
     /// See [`name_of`].
     pub name: u64,
+    /// Equal for the peers of one host, and only for those.
+    pub host: PeerId,
     pub is_host_mate: bool,
 }
 
@@ -98,7 +100,14 @@ impl Directory {
         let card = Card { common: record.commons.get(entry.common)?.to_vec(), own: entry.own.to_vec() };
         let (name, is_host_mate) =
             (self.first_name + u64::from(peer), self.host_of(peer) == self.host_of(self.me));
-        Some(Contact { card, host_name: record.host_name.into(), key: self.key, name, is_host_mate })
+        Some(Contact {
+            card,
+            host_name: record.host_name.into(),
+            key: self.key,
+            name,
+            host: self.host_of(peer),
+            is_host_mate,
+        })
     }
 
     pub fn peer_named(&self, name: u64) -> Option<PeerId> {

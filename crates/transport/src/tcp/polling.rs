@@ -127,9 +127,7 @@ impl Tcp {
 
     fn look_everywhere(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
         self.rhythm.looked_everywhere = Some(now);
-        let period = if self.switchboard.is_searching() { CHORES_WHILE_SEARCHING } else { CHORES };
-        let mut moved = now - self.rhythm.did_chores > period && self.do_chores(now);
-        let mut ready = std::mem::take(&mut self.rhythm.ready);
+        let (mut moved, mut ready) = (false, std::mem::take(&mut self.rhythm.ready));
         self.poller.ready(&mut ready);
         for &(id, events) in &ready {
             match id {
@@ -146,6 +144,9 @@ impl Tcp {
             }
         }
         self.rhythm.ready = ready;
+        // Only now, so that a time-out never overlooks an answer that has come.
+        let period = if self.switchboard.is_searching() { CHORES_WHILE_SEARCHING } else { CHORES };
+        moved |= now - self.rhythm.did_chores > period && self.do_chores(now);
         if let Some(loss) = self.loss.take_if(|loss| loss.due <= self.rhythm.clock) {
             sink.failed(loss.peer, loss.cause);
             return true;

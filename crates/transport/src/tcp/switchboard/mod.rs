@@ -1,14 +1,15 @@
 //! Makes connections: dials, answers, turns strangers away, and hands over each proved one as a rail.
 
 mod call;
+mod line;
 mod party;
 #[cfg(test)]
 mod tests;
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,8 @@ use std::time::Duration;
 use call::{Call, Step};
 use ferry_bootstrap::proof::Refusal;
 use ferry_protocol::{MAX_RAILS, PeerId, Slab};
-use party::{Party, Search};
+use line::Line;
+use party::{Party, Proved, Search};
 
 use super::poller::{Interest, Poller};
 use super::routes::{Route, Site};
@@ -26,12 +28,8 @@ use crate::network::{Card, Contact, encode};
 const LISTENER: u32 = u32::MAX;
 /// Callers that have not named themselves. Past this many, the oldest is dropped.
 const MOST_ANONYMOUS: usize = 128;
-/// A caller that has not proved itself by then is dropped. A real one calls again.
-const CALLER_PATIENCE: Duration = Duration::from_secs(10);
 /// A route's head start over the next, while nothing has answered on it and once something has.
-const HEAD_START: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(250)];
-/// What accepts a call and then says nothing may be a rank in a debugger, so it gets this many time-outs.
-const MUTE_TIMEOUTS: u32 = 3;
+const HEAD_START: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(500)];
 
 /// Who may call and be called.
 pub trait Contacts: Send + Sync {
@@ -68,18 +66,9 @@ pub struct Switchboard {
     lines: Slab<Line>,
     anonymous: VecDeque<u32>,
     searching: Vec<PeerId>,
-    /// Addresses that have led to some peer, and so are tried first for its host-mates.
-    proved: HashSet<IpAddr>,
+    proved: Proved,
     clock: Duration,
     news: Vec<News>,
-}
-
-struct Line {
-    call: Call,
-    peer: Option<PeerId>,
-    /// `None` if the other end called.
-    route: Option<Route>,
-    since: Duration,
 }
 
 impl Switchboard {
@@ -88,7 +77,7 @@ impl Switchboard {
         let (listener, poller) = (socket::listen(!site.usable.is_empty())?, Poller::new()?);
         poller.add(&listener, LISTENER, Interest::IN)?;
         let (parties, lines, anonymous, searching, clock, news) = Default::default();
-        let (port, proved) = (listener.local_addr()?.port(), [Route::LOOPBACK.to].into());
+        let (port, proved) = (listener.local_addr()?.port(), Proved::new());
         Ok(Self {
             name,
             site,
@@ -129,7 +118,7 @@ impl Switchboard {
         } else {
             self.site.first_routes(&party.interfaces)
         };
-        routes.sort_by_key(|route| !self.proved.contains(&route.to));
+        routes.sort_by_key(|route| !party.trusts(route, &self.proved));
         party.search = Some(Search::new(routes));
         self.searching.push(peer);
         self.search(peer);
@@ -160,8 +149,12 @@ impl Switchboard {
     /// Does what is due. The clock need not count time for which this process was stopped.
     pub fn keep_time(&mut self, clock: Duration) {
         self.clock = clock;
-        let overdue: Vec<_> =
-            self.lines.iter().filter(|(_, line)| self.is_overdue(line)).map(|(id, _)| id).collect();
+        let overdue: Vec<_> = self
+            .lines
+            .iter()
+            .filter(|(_, line)| line.is_overdue(clock, self.timeout) && !self.has_reached(line))
+            .map(|(id, _)| id)
+            .collect();
         for id in overdue {
             let cause = "it accepts a connection and says nothing, as a stopped rank would; \
                          FERRY_HOST_TIMEOUT=0 waits for ever";
@@ -182,25 +175,21 @@ impl Switchboard {
         })
     }
 
-    /// The kernel times out whatever goes unanswered. This is for connections that are answered but mute.
-    fn is_overdue(&self, line: &Line) -> bool {
-        let patience = match &line.route {
-            _ if line.call.is_proved() || line.call.is_connecting() => None,
-            None => Some(CALLER_PATIENCE),
-            Some(route) if self.proved.contains(&route.to) => None,
-            Some(_) => self.timeout.map(|timeout| timeout.saturating_mul(MUTE_TIMEOUTS)),
-        };
-        patience.is_some_and(|patience| self.clock - line.since > patience)
+    fn has_reached(&self, line: &Line) -> bool {
+        line.peer.is_some_and(|peer| line.has_reached(&self.parties[&peer], &self.proved))
     }
 
     /// Dials the next route when its turn has come, and gives up when all have failed.
     fn search(&mut self, peer: PeerId) {
+        if self.parties[&peer].calls.iter().any(|id| self.has_reached(&self.lines[*id])) {
+            return;
+        }
         while let Some(party) = self.parties.get_mut(&peer)
             && let Some(search) = &mut party.search
         {
             let calls = || party.calls.iter().map(|id| &self.lines[*id]);
             let is_answered = calls().any(|line| !line.call.is_connecting());
-            let is_under_way = calls().any(|line| line.route.is_some() || line.call.is_proved());
+            let is_under_way = calls().any(|line| line.route.is_some());
             if is_under_way && self.clock - search.last_dialled < HEAD_START[usize::from(is_answered)] {
                 return;
             }
@@ -338,7 +327,7 @@ impl Switchboard {
         if rail == Some(0) {
             party.search = None;
             needless.extend(party.calls.iter().filter(|id| self.lines[**id].call.is_connecting()));
-            self.proved.insert(ends.1);
+            self.proved.insert((party.host, ends.1));
         }
         party.rails.extend(rail.map(|_| ends));
         needless.into_iter().for_each(|id| drop(self.remove_line(id)));

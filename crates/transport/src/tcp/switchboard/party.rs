@@ -1,10 +1,11 @@
 //! What the switchboard knows of one peer.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use ferry_bootstrap::JobKey;
+use ferry_protocol::PeerId;
 
 use crate::network::{Contact, decode};
 use crate::tcp::interfaces::Interface;
@@ -13,10 +14,14 @@ use crate::tcp::routes::{Ends, Route};
 /// A listener that is flooded hangs up on the callers that have been silent longest, which may include us.
 const REDIALS: u32 = 8;
 
+/// Each host, with the addresses that have led to some rank of it.
+pub type Proved = HashSet<(PeerId, IpAddr)>;
+
 pub struct Party {
     pub name: u64,
     pub key: JobKey,
     pub host_name: String,
+    pub host: PeerId,
     pub is_host_mate: bool,
     pub port: u16,
     pub interfaces: Vec<Interface>,
@@ -37,10 +42,15 @@ pub struct Search {
 
 impl Party {
     pub fn new(contact: Contact) -> Option<Self> {
-        let Contact { card, host_name, key, name, is_host_mate } = contact;
+        let Contact { card, host_name, key, name, host, is_host_mate } = contact;
         let (port, interfaces) = (decode(&card.own).ok()?, decode(&card.common).ok()?);
         let (rails, calls) = Default::default();
-        Some(Self { name, key, host_name, is_host_mate, port, interfaces, rails, calls, search: None })
+        Some(Self { name, key, host_name, host, is_host_mate, port, interfaces, rails, calls, search: None })
+    }
+
+    /// Whether the route is known to lead to its host.
+    pub fn trusts(&self, route: &Route, proved: &Proved) -> bool {
+        self.is_host_mate || proved.contains(&(self.host, route.to))
     }
 
     pub fn why_unreachable(&self, search: &Search) -> String {

@@ -1,12 +1,13 @@
 //! Switchboards that meet each other, and things that are not switchboards, on loopback.
 
 use std::io::{Read, Write};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Instant;
 
 use ferry_bootstrap::WIRE_VERSION;
 use ferry_bootstrap::proof::{Handshake, Role};
 
+use super::line::{CALLER_PATIENCE, MUTE_TIMEOUTS};
 use super::*;
 use crate::tcp::frame;
 use crate::tcp::interfaces::Interface;
@@ -26,7 +27,7 @@ impl Contacts for Book {
         let card =
             Card { common: encode(&addresses.iter().map(interface).collect::<Vec<_>>()), own: encode(port) };
         let (name, is_host_mate) = (FIRST_NAME + u64::from(peer), addresses.is_empty());
-        Some(Contact { card, host_name: "far".into(), key: self.1, name, is_host_mate })
+        Some(Contact { card, host_name: "far".into(), key: self.1, name, host: peer, is_host_mate })
     }
 
     fn peer_named(&self, name: u64) -> Option<PeerId> {
@@ -162,7 +163,6 @@ fn among_decoys(last: Option<IpAddr>) -> ([Switchboard; 2], TcpListener) {
     let decoy = TcpListener::bind((mute, port)).unwrap();
     let addresses = [refusing, mute].into_iter().chain(last).collect();
     boards[0].learn(Arc::new(Book(vec![(0, Vec::new()), (port, addresses)], KEY)));
-    boards[0].proved.clear();
     boards[0].connect(1, Duration::ZERO);
     until(|| {
         boards[0].serve();
