@@ -37,8 +37,8 @@ pub trait Network {
     /// Completes once `ready`, which reads the area, returns true.
     fn until(&self, ready: impl FnMut() -> bool + Send + Unpin) -> impl Future<Output = ()>;
 
-    /// Makes `rank` look at the area again, if it sleeps in [`Network::until`].
-    fn wake(&self, rank: usize);
+    /// If `rank` sleeps, asks `can_go_on` whether to make it look at the area again.
+    fn wake_if(&self, rank: usize, can_go_on: impl FnOnce() -> bool);
 
     /// Records an error that no transfer saw.
     fn fail(&self, mismatch: Mismatch);

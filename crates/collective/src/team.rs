@@ -97,8 +97,8 @@ impl<'a, N: Network> Team<'a, N> {
     }
 
     #[inline]
-    pub fn wake(&self, rank: usize) {
-        self.network.wake(self.member(rank));
+    pub fn wake_if(&self, rank: usize, can_go_on: impl FnOnce() -> bool) {
+        self.network.wake_if(self.member(rank), can_go_on);
     }
 
     /// Like a receive, accepts less than was expected but not more.

@@ -1,7 +1,7 @@
 //! The layout of a communicator's shared memory on one host.
 //!
-//! Collectives advance in *steps*, which every rank numbers alike. Each rank owns a ring of slots and a count
-//! of the steps that it has finished, and writes nothing else, so no access is a read-modify-write.
+//! Collectives advance in *steps*, which every rank numbers alike. Each rank owns an outbox, with a ring of slots
+//! and a count of the steps that it has finished. It writes nothing else, so no access is a read-modify-write.
 //!
 //! Who may touch what: the owner fills step n's slot once every rank has finished step n − `SLOTS`, and then
 //! stamps it (release). Others read it from seeing the stamp (acquire) until they count n as finished
@@ -41,8 +41,13 @@ unsafe impl Sync for Area {}
 #[repr(C, align(128))]
 pub(super) struct Outbox {
     pub finished: AtomicU64,
+    pub note: Note,
     slots: [Slot; SLOTS as usize],
 }
+
+/// What the owner last waited for. It has its own cache line, which others read only while the owner sleeps.
+#[repr(C, align(128))]
+pub(super) struct Note(pub [AtomicU64; 4]);
 
 #[repr(C, align(128))]
 pub(super) struct Slot {

@@ -4,6 +4,7 @@
 //! the same, so each rank may take either path.
 
 use super::steps::{Peers, Steps};
+use super::wait::Sign;
 use crate::memory::Span;
 use crate::team::Team;
 use crate::{Algorithm, Call, Family, Network, Reducer, select};
@@ -50,7 +51,7 @@ impl<'a, N: Network> Brief<'a, N> {
     /// Says whether the other ranks have published theirs. Once it has said so, [`finish`](Self::finish).
     #[inline(always)]
     pub fn watch(&self) -> impl FnMut() -> bool + Send + Unpin {
-        Steps::begin(&self.team).watch(0, Peers::All, false)
+        Steps::begin(&self.team).watch(0, Peers::All, Sign::Stamp)
     }
 
     #[inline(always)]

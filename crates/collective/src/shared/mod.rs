@@ -5,6 +5,7 @@ mod brief;
 pub mod moves;
 pub mod reductions;
 mod steps;
+mod wait;
 
 pub use area::Area;
 pub(crate) use area::SLOT_BYTES;

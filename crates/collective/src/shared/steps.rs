@@ -1,11 +1,11 @@
 //! One call's run of steps through the area.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ferry_datatype::Region;
 
 use super::area::{Area, SLOTS, Slot};
+use super::wait::{self, Sign, Wait};
 use crate::Network;
 use crate::memory::{self, Span};
 use crate::team::Team;
@@ -47,13 +47,9 @@ impl<'a, N: Network> Steps<'a, N> {
         if self.has_room(step) {
             return;
         }
-        let (area, ranks, step) = (self.area, self.team.size, self.first + step as u64);
-        let has_room = move || {
-            let slowest = (0..ranks).map(|rank| area.outbox(rank).finished.load(Acquire)).min();
-            area.room.store(slowest.unwrap_or(0) + SLOTS, Relaxed);
-            step < area.room.load(Relaxed)
-        };
-        self.team.network.until(has_room).await;
+        self.team.network.until(self.watch(step, Peers::All, Sign::Room)).await;
+        let finished = (0..self.team.size).map(|rank| self.area.outbox(rank).finished.load(Acquire));
+        self.area.room.store(finished.min().unwrap_or(0) + SLOTS, Relaxed);
     }
 
     /// The data in `rank`'s slot, in a call to which it gave `length` bytes.
@@ -91,12 +87,12 @@ impl<'a, N: Network> Steps<'a, N> {
     /// Waits until `writers`, this rank aside, have published `step`.
     #[inline]
     pub fn published(&self, step: usize, writers: Peers) -> impl Future<Output = ()> {
-        self.team.network.until(self.watch(step, writers, false))
+        self.team.network.until(self.watch(step, writers, Sign::Stamp))
     }
 
     #[inline]
     pub fn result_published(&self, step: usize) -> impl Future<Output = ()> {
-        self.team.network.until(self.watch(step, Peers::All, true))
+        self.team.network.until(self.watch(step, Peers::All, Sign::ResultStamp))
     }
 
     /// Whether every other rank gave the length that `expected` says, once all have published the first step.
@@ -153,30 +149,21 @@ impl<'a, N: Network> Steps<'a, N> {
         }
     }
 
-    /// Says whether `writers`, this rank aside, have stamped `step`, or its `result`.
+    /// Says whether `peers`, this rank aside, show `sign` for `step`.
     #[inline(always)]
     pub fn watch(
         &self,
         step: usize,
-        writers: Peers,
-        result: bool,
+        peers: Peers,
+        sign: Sign,
     ) -> impl FnMut() -> bool + Send + Unpin + use<'a, N> {
-        let (area, own, stamp, step) =
-            (self.area, self.team.rank, self.stamp(step), self.first + step as u64);
-        let (mut next, end) = match writers {
+        let (next, end) = match peers {
             Peers::All => (0, self.team.size),
             Peers::Only(rank) => (rank, rank + 1),
         };
-        let word = move |rank: usize| -> &AtomicU64 {
-            let slot = area.outbox(rank).slot(step);
-            if result { &slot.result_stamp } else { &slot.stamp }
-        };
-        move || {
-            while next < end && (next == own || word(next).load(Acquire) == stamp) {
-                next += 1;
-            }
-            next == end
-        }
+        let (area, rank, mut wait) =
+            (self.area, self.team.rank, Wait { sign, stamp: self.stamp(step), next, end });
+        move || wait.look(area, rank)
     }
 
     #[inline(always)]
@@ -184,18 +171,17 @@ impl<'a, N: Network> Steps<'a, N> {
         self.area.outbox(rank).slot(self.first + step as u64)
     }
 
-    /// Holds the kind of call, so that ranks in different collectives wait, and are diagnosed, rather than
-    /// take each other's data.
     #[inline(always)]
     fn stamp(&self, step: usize) -> u64 {
-        (self.first + step as u64 + 1) << crate::Kind::BITS | self.team.kind as u64
+        wait::stamp(self.first + step as u64, self.team.kind)
     }
 
     #[inline(always)]
     fn wake(&self, peers: Peers) {
+        let wake = |rank: usize| self.team.wake_if(rank, || Wait::is_over_for(self.area, rank));
         match peers {
-            Peers::All => self.team.others().for_each(|rank| self.team.wake(rank)),
-            Peers::Only(rank) => self.team.wake(rank),
+            Peers::All => self.team.others().for_each(wake),
+            Peers::Only(rank) => wake(rank),
         }
     }
 }

@@ -262,8 +262,10 @@ impl<'a> Network for Rank<'a> {
         })
     }
 
-    fn wake(&self, rank: usize) {
-        self.world.wake(self.id_of(rank));
+    fn wake_if(&self, rank: usize, can_go_on: impl FnOnce() -> bool) {
+        if can_go_on() {
+            self.world.wake(self.id_of(rank));
+        }
     }
 
     fn fail(&self, mismatch: Mismatch) {

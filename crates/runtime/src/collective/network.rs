@@ -127,8 +127,14 @@ impl<'a> Network for Run<'a> {
     }
 
     #[inline]
-    fn wake(&self, rank: usize) {
-        self.comm.runtime().wake(self.comm.group().peer(rank as u32));
+    fn wake_if(&self, rank: usize, can_go_on: impl FnOnce() -> bool) {
+        let host = self.comm.runtime().host();
+        if let Some(mate) = host.local(self.comm.group().peer(rank as u32))
+            && host.is_asleep(mate)
+            && can_go_on()
+        {
+            host.wake(mate);
+        }
     }
 
     fn fail(&self, mismatch: Mismatch) {

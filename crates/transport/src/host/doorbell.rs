@@ -111,6 +111,12 @@ impl Host {
         }
     }
 
+    /// Whether [`wake`](Self::wake) would do anything.
+    #[inline(always)]
+    pub fn is_asleep(&self, local: Local) -> bool {
+        self.presence(local).is_asleep()
+    }
+
     /// Has a rank's helper thread look for work, unless the rank is looking itself.
     pub fn nudge(&self, local: Local) {
         let attention = &self.presence(local).attention;
