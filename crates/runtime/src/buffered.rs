@@ -1,8 +1,7 @@
 //! Buffered sends. The copies live on the heap; the buffer that the user attached only bounds them.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferry_datatype::Region;
 
@@ -14,69 +13,118 @@ pub const BUFFERED_OVERHEAD: usize = 96;
 #[derive(Clone)]
 pub struct SendBuffer {
     capacity: usize,
-    used: Arc<AtomicUsize>,
+    ledger: Arc<Mutex<Ledger>>,
+}
+
+/// Only the buffer's own calls clear it, so a send that has ended is never still counted by a later one.
+#[derive(Default)]
+struct Ledger {
+    /// Oldest first.
+    copies: VecDeque<Copy>,
+    used: usize,
+    /// What `used` was after the last sweep. Sweeping again when it has doubled costs each send a constant.
+    swept: usize,
+    sent: u64,
+}
+
+struct Copy {
+    number: u64,
+    request: Request,
+    bytes: Vec<u8>,
+    runtime: Runtime,
 }
 
 impl SendBuffer {
     /// `usize::MAX` is `MPI_BUFFER_AUTOMATIC`.
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, used: Arc::default() }
+        Self { capacity, ledger: Arc::default() }
     }
 
     /// Returns at once, with `data` free to be reused.
     pub fn send(&self, channel: Channel<'_>, data: &Region, to: u32, tag: u32) -> Result<()> {
-        let (runtime, cost) = (channel.runtime().clone(), data.len() + BUFFERED_OVERHEAD);
-        while !self.reserve(cost) {
-            // Earlier messages may have gone without this rank having noticed.
-            let before = self.used.load(Acquire);
-            if !runtime.progress() && self.used.load(Acquire) >= before {
-                return Err(self.too_small(data.len()));
-            }
+        let (runtime, cost) = (channel.runtime(), data.len() + BUFFERED_OVERHEAD);
+        // Earlier messages may have gone without this rank having noticed.
+        while !self.ledger().has_room(cost, self.capacity) && runtime.progress() {}
+        let mut ledger = self.ledger();
+        if !ledger.has_room(cost, self.capacity) {
+            return Err(self.too_small(data.len(), ledger.used));
         }
-        let mut copy = data.to_vec();
-        // SAFETY: the task below keeps the copy until the send has ended.
-        let request =
-            channel.isend(unsafe { Region::bytes(copy.as_mut_ptr(), copy.len()) }, to, tag, Mode::Standard);
-        let used = self.used.clone();
-        let task = channel.runtime().spawn(channel.context(), Runner::Any, async move {
-            let finished = runtime.completing(request).await;
-            drop(copy);
-            used.fetch_sub(cost, AcqRel);
-            finished
-        });
-        channel.runtime().free(task)
+        let mut bytes = data.to_vec();
+        // SAFETY: the ledger keeps the copy until the send has ended.
+        let copy = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
+        let request = channel.isend(copy, to, tag, Mode::Standard);
+        if request != Request::SENT {
+            let number = ledger.sent;
+            (ledger.used, ledger.sent) = (ledger.used + cost, number + 1);
+            ledger.copies.push_back(Copy { number, request, bytes, runtime: runtime.clone() });
+        }
+        Ok(())
     }
 
-    /// Waits until every message has left the buffer.
+    /// Waits until the messages that are in the buffer now have left it.
     pub fn flush(&self, runtime: &Runtime) {
-        runtime.wait_until(|| self.is_empty().then_some(()));
+        let sent = self.ledger().sent;
+        runtime.wait_until(|| self.ledger().is_clear_of(sent).then_some(()));
     }
 
     pub fn iflush(&self, runtime: &Runtime, context: u64) -> Request {
-        let (buffer, driver) = (self.clone(), runtime.clone());
+        let (buffer, driver, sent) = (self.clone(), runtime.clone(), self.ledger().sent);
         runtime.spawn(context, Runner::Any, async move {
-            driver.until(|| buffer.is_empty()).await;
+            driver.until(|| buffer.ledger().is_clear_of(sent)).await;
             Finished::EMPTY
         })
     }
 
-    fn is_empty(&self) -> bool {
-        self.used.load(Acquire) == 0
-    }
-
-    fn reserve(&self, cost: usize) -> bool {
-        self.used
-            .fetch_update(AcqRel, Acquire, |used| (cost <= self.capacity - used).then_some(used + cost))
-            .is_ok()
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     #[cold]
-    fn too_small(&self, len: usize) -> Error {
-        let (capacity, used) = (self.capacity, self.used.load(Acquire));
+    fn too_small(&self, len: usize, used: usize) -> Error {
         let message = format!(
-            "a message of {len} bytes does not fit in the attached buffer of {capacity}, of which {used} are in use; \
-             attach a larger one, with MPI_BSEND_OVERHEAD for each message"
+            "a message of {len} bytes does not fit in the attached buffer of {}, of which {used} are in use; \
+             attach a larger one, with MPI_BSEND_OVERHEAD for each message",
+            self.capacity
         );
         Error::new(ErrorClass::Buffer, message)
+    }
+}
+
+impl Ledger {
+    fn has_room(&mut self, cost: usize, capacity: usize) -> bool {
+        if cost > capacity - self.used || self.used > 2 * self.swept {
+            self.copies.retain(|copy| !copy.collect());
+            self.used = self.copies.iter().map(Copy::cost).sum();
+            self.swept = self.used;
+        }
+        cost <= capacity - self.used
+    }
+
+    /// Whether the first `count` messages have all gone.
+    fn is_clear_of(&mut self, count: u64) -> bool {
+        while let Some(copy) = self.copies.pop_front_if(|copy| copy.collect()) {
+            self.used -= copy.cost();
+        }
+        self.copies.front().is_none_or(|copy| copy.number >= count)
+    }
+}
+
+impl Drop for Ledger {
+    /// The messages still go, as when a communicator is freed with its buffer attached.
+    fn drop(&mut self) {
+        for Copy { request, bytes, runtime, .. } in self.copies.drain(..) {
+            runtime.free(runtime.join(0, request, Request::SENT, bytes)).expect("the request was just made");
+        }
+    }
+}
+
+impl Copy {
+    fn cost(&self) -> usize {
+        self.bytes.len() + BUFFERED_OVERHEAD
+    }
+
+    /// Tells whether the send has ended, in which case its request is gone.
+    fn collect(&self) -> bool {
+        self.runtime.collect(self.request).expect("no one else knows the request").is_some()
     }
 }

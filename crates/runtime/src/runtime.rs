@@ -89,8 +89,13 @@ impl Runtime {
 
     /// Waits for every rank to call it. The helper meanwhile delivers whatever this rank still owes them.
     pub fn finalize(&self) {
-        self.lock().closing = true;
+        self.wait_locked(|state| (!state.engine.has_output()).then_some(()));
         self.host().ring_own(Sleeper::Helper);
+        self.bootstrap().fence();
+        // Every message has now been announced. Receives whose requests were freed may have yet to take theirs.
+        while self.progress() {}
+        self.wait_locked(|state| (!state.engine.is_receiving()).then_some(()));
+        self.lock().closing = true;
         self.bootstrap().fence();
         self.shared.helper.stop(self);
         self.lock().engine.link().close();

@@ -57,3 +57,8 @@ fn generalised_requests() {
 fn what_mpi_4_added() {
     passes_buffered_or_not(Job::new("p2p/recent"));
 }
+
+#[test]
+fn work_in_the_background() {
+    Job::new("p2p/background").passes();
+}

@@ -121,5 +121,17 @@ static void lone_ranks_face_each_other(void) {
     }
 }
 
+/* The last of them call first. */
+static void many_leaders_use_one_tag_with_one_leader(void) {
+    MPI_Comm inter;
+    usleep(rank ? 10000 * (ranks - rank) : 0);
+    for (int other = 1; other < ranks; other++) {
+        if (rank != 0 && rank != other) continue;
+        MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, rank ? 0 : other, 0, &inter);
+        CHECK_PEERS(inter, rank ? 0 : other);
+    }
+}
+
 RUN_CASES(CASE(splits), CASE(splits_by_type), CASE(duplicates_keep_their_messages_apart), CASE(from_groups),
-          CASE(intercommunicators), CASE(merges), CASE(lone_ranks_face_each_other))
+          CASE(intercommunicators), CASE(merges), CASE(lone_ranks_face_each_other),
+          CASE(many_leaders_use_one_tag_with_one_leader))

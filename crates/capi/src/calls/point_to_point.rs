@@ -1,7 +1,7 @@
 //! Sends, receives and probes. A `dest` of `None` is `MPI_PROC_NULL`.
 
 use ferry_datatype::Region;
-use ferry_runtime::{Comm, Finished, Mode, Runner};
+use ferry_runtime::{Comm, Finished, Mode};
 
 use crate::prelude::*;
 use crate::process;
@@ -103,7 +103,12 @@ pub fn isendrecv(
     comm: &Object<Communicator>,
 ) -> Result<Request> {
     let receive = start_receive(comm, space.region(), source, wanted);
-    Ok(join(comm, queue_send(comm, data.region(), dest, tag, Mode::Standard), receive, Vec::new()))
+    Ok(comm.runtime().join(
+        comm.channel().context(),
+        queue_send(comm, data.region(), dest, tag, Mode::Standard),
+        receive,
+        Vec::new(),
+    ))
 }
 
 pub fn isendrecv_replace(
@@ -116,7 +121,12 @@ pub fn isendrecv_replace(
 ) -> Result<Request> {
     let (copy, storage) = snapshot(data);
     let receive = start_receive(comm, data.region(), source, wanted);
-    Ok(join(comm, queue_send(comm, copy, dest, tag, Mode::Standard), receive, storage))
+    Ok(comm.runtime().join(
+        comm.channel().context(),
+        queue_send(comm, copy, dest, tag, Mode::Standard),
+        receive,
+        storage,
+    ))
 }
 
 pub fn probe(
@@ -209,16 +219,6 @@ fn exchange(
     }
     comm.runtime().wait(queue_send(comm, data, dest, tag, Mode::Standard))?;
     Ok(comm.runtime().wait(start_receive(comm, space, source, wanted))?)
-}
-
-/// A request for both, with the receive's status. It keeps `storage` until the send has ended.
-fn join(comm: &Comm, send: Request, receive: Request, storage: Vec<u8>) -> Request {
-    let runtime = comm.runtime().clone();
-    comm.runtime().spawn(comm.context(), Runner::Any, async move {
-        runtime.completing(send).await;
-        drop(storage);
-        runtime.completing(receive).await
-    })
 }
 
 /// A copy of the data, and its memory, which must outlive the send.

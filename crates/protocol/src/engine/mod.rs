@@ -238,6 +238,12 @@ impl<L: Link> Engine<L> {
         self.state.peers.iter().filter(|(_, peer)| peer.is_awaited()).map(|(id, _)| id)
     }
 
+    /// Whether a receive has been matched and has not ended.
+    pub fn is_receiving(&self) -> bool {
+        let is_under_way = |stage| matches!(stage, ReceiveStage::Matched | ReceiveStage::Cleared { .. });
+        self.state.receives.iter().any(|(_, receive)| is_under_way(receive.stage))
+    }
+
     /// Whether something waits for room in the link.
     pub fn has_output(&self) -> bool {
         !self.state.busy.is_empty()

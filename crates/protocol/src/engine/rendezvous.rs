@@ -11,6 +11,9 @@ use super::{Engine, State};
 use crate::wire::{Head, Target};
 use crate::{Access, Buffer, Limits, Link, MAX_RAILS, Payload, PeerId, Piece, Rendezvous, Started, Ticket};
 
+/// A whole burst of pieces above this size, each copied before the link returns, would keep other peers waiting.
+const LONG_PIECE: usize = 1 << 20;
+
 /// An offer that has met its receive. The first `from` bytes came with it.
 pub(super) struct Accepted {
     pub peer: PeerId,
@@ -170,6 +173,9 @@ impl<L: Link> Engine<L> {
                     transfer.in_flight += usize::from(started == Started::Pending);
                     transfer.unannounced[rail] += len;
                     transfer.took(rail, len);
+                    if started == Started::Finished && len > LONG_PIECE {
+                        return Step::Laboured;
+                    }
                 }
             }
             return Step::Advanced;

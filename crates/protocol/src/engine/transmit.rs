@@ -11,6 +11,8 @@ pub(super) enum Step {
     Refused,
     /// One packet or piece left, and there are more.
     Advanced,
+    /// The link moved a piece then and there, and that was long enough for one burst.
+    Laboured,
     /// The entry has no more to send.
     Finished,
 }
@@ -46,7 +48,13 @@ impl<L: Link> Engine<L> {
         let (mut moved, mut at) = (false, 0);
         while let Some(&peer) = self.state.busy.get(at) {
             let limits = self.limits(peer);
-            moved |= (0..BURST).take_while(|_| self.transmit_one(peer, &limits)).count() > 0;
+            for _ in 0..BURST {
+                let step = self.transmit_one(peer, &limits);
+                moved |= step != Step::Refused;
+                if let Step::Refused | Step::Laboured = step {
+                    break;
+                }
+            }
             let state = self.state.peer(peer);
             state.busy = state.has_output();
             if state.busy {
@@ -58,11 +66,14 @@ impl<L: Link> Engine<L> {
         moved
     }
 
-    fn transmit_one(&mut self, peer: PeerId, limits: &Limits) -> bool {
+    fn transmit_one(&mut self, peer: PeerId, limits: &Limits) -> Step {
         let state = self.state.peer(peer);
         if let Some(head) = state.replies.front() {
-            return self.link.send(peer, 0, head.encode().bytes(), None)
-                && state.replies.pop_front().is_some();
+            if !self.link.send(peer, 0, head.encode().bytes(), None) {
+                return Step::Refused;
+            }
+            state.replies.pop_front();
+            return Step::Finished;
         }
         if let Some(&send) = state.backlog.front() {
             let step = self.advance_send(send, limits);
@@ -70,15 +81,15 @@ impl<L: Link> Engine<L> {
                 self.state.peer(peer).backlog.pop_front();
             }
             if step != Step::Refused {
-                return true;
+                return step;
             }
         }
-        let Some(&transfer) = self.state.peer(peer).transfers.front() else { return false };
+        let Some(&transfer) = self.state.peer(peer).transfers.front() else { return Step::Refused };
         let step = self.advance_transfer(transfer, limits);
         if step == Step::Finished {
             self.state.peer(peer).transfers.pop_front();
         }
-        step != Step::Refused
+        step
     }
 
     /// The protocol is chosen only now, with the credit that there is when the send's turn comes.

@@ -71,10 +71,7 @@ impl Comm {
 
     /// For the leader of [`join_across`](Self::join_across), where `leader` is a peer of this communicator.
     pub fn bridge_to(&self, leader: u32, tag: u32) -> Bridge {
-        Bridge {
-            context: derive(Purpose::Leaders, [self.context(), tag.into()]),
-            other_leader: self.peers().peer(leader),
-        }
+        self.runtime().bridge(self.peers().peer(leader), [self.context(), tag.into()])
     }
 
     /// Makes an intercommunicator with another group that does the same. Only `leader` has the bridge.
@@ -164,7 +161,13 @@ impl Runtime {
 
     /// For the leader of [`Comm::join_across`], where the leaders have no communicator in common.
     pub fn bridge_to(&self, other_leader: PeerId, tag: &str) -> Bridge {
-        Bridge { context: derive(Purpose::Leaders, tag.bytes().map(u64::from)), other_leader }
+        self.bridge(other_leader, tag.bytes().map(u64::from))
+    }
+
+    /// Other leaders may use the same tag with this one, so each pair has a context of its own.
+    fn bridge(&self, other_leader: PeerId, call: impl IntoIterator<Item = u64>) -> Bridge {
+        let pair = [self.rank().min(other_leader), self.rank().max(other_leader)].map(u64::from);
+        Bridge { context: derive(Purpose::Leaders, call.into_iter().chain(pair)), other_leader }
     }
 
     /// The same call may be made again while its first result lives, so the context cannot be a hash of it.

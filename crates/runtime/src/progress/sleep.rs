@@ -52,9 +52,12 @@ impl Sleepers {
 
 impl Runtime {
     /// Asks to be woken, and gives the epoch. The caller looks for work once more, then naps.
-    pub(super) fn arm(&self, already_armed: bool) -> u32 {
+    pub(super) fn arm(&self, already_armed: bool, nap: &mut Duration) -> u32 {
         let mut state = self.lock();
         state.sleepers.armed += usize::from(!already_armed);
+        if !self.host().is_armed(Sleeper::Application) {
+            *nap = FIRST_NAP;
+        }
         self.arm_as(Sleeper::Application, &mut state);
         // An epoch that is already over makes the nap end at once.
         state.epoch.wrapping_sub(u32::from(!state.engine.link().arm()))

@@ -115,11 +115,13 @@ impl Runtime {
             self.shared.attention.beat();
             let mut state = self.lock();
             let moved = self.advance(&mut state);
-            if let Some(result) = done(&mut state) {
+            let result = done(&mut state);
+            drop(state);
+            // Even on the last turn: the helper stays away from a rank that keeps making such calls.
+            self.run_ready_tasks(Runner::Application);
+            if let Some(result) = result {
                 return result;
             }
-            drop(state);
-            self.run_ready_tasks(Runner::Application);
             patience.pause(moved);
         }
     }
@@ -215,7 +217,7 @@ impl LongWait {
                 self.nap = runtime.nap(epoch, self.nap);
                 Stage::Napped
             }
-            stage => Stage::Armed { epoch: runtime.arm(stage == Stage::Napped) },
+            stage => Stage::Armed { epoch: runtime.arm(stage == Stage::Napped, &mut self.nap) },
         };
     }
 

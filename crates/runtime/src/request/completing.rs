@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 
 use super::{Finished, Kind, Request};
 use crate::Runtime;
+use crate::progress::State;
 
 /// Collects its request. Dropping it early leaves the request outstanding.
 pub struct Completing<'a> {
@@ -30,6 +31,25 @@ impl Runtime {
             Err(error) => return Poll::Ready(Err(error).into()),
             Ok(None) => {}
         }
+        self.await_later(&mut state, request, context);
+        Poll::Pending
+    }
+
+    /// Waits for a request to end, and leaves it to be collected.
+    pub(super) async fn ending(&self, request: Request) -> Finished {
+        std::future::poll_fn(|context| {
+            let mut state = self.lock();
+            let finished = state.peek(request).unwrap_or_else(|error| Some(Err(error).into()));
+            if finished.is_none() {
+                self.await_later(&mut state, request, context);
+            }
+            finished.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+
+    #[inline]
+    fn await_later(&self, state: &mut State, request: Request, context: &Context<'_>) {
         if !self.is_polling(context)
             && let Ok(Some(active)) = state.active(request)
         {
@@ -38,7 +58,6 @@ impl Runtime {
             }
             state.wakers.insert(active, context.waker().clone());
         }
-        Poll::Pending
     }
 }
 

@@ -140,10 +140,18 @@ impl Runtime {
     /// Asks for a send or receive to be withdrawn. It still has to be waited for; its status tells the result.
     pub fn cancel(&self, request: Request) -> Result<()> {
         let mut state = self.lock();
-        if let Some(Kind::Op(op)) = state.active(request)?.map(Request::kind) {
-            state.engine.cancel(op);
-            self.stir(&mut state);
+        let Some(active) = state.active(request)? else { return Ok(()) };
+        let parts = if let Kind::Entry(index) = active.kind() {
+            state.task(index).parts
+        } else {
+            [active, Request::SENT]
+        };
+        for part in parts {
+            if let Kind::Op(op) = part.kind() {
+                state.engine.cancel(op);
+            }
         }
+        self.stir(&mut state);
         Ok(())
     }
 }

@@ -23,7 +23,11 @@ pub(crate) struct Task {
     stage: Stage,
     context: u64,
     freed: bool,
+    /// The requests that cancelling this one cancels. It owns them until it ends.
+    pub(super) parts: [Request; 2],
 }
+
+const NO_PARTS: [Request; 2] = [Request::SENT; 2];
 
 enum Stage {
     Idle(Job),
@@ -61,12 +65,24 @@ impl Runtime {
         runner: Runner,
         future: impl Future<Output = impl Into<Finished>> + Send + 'static,
     ) -> Request {
-        self.spawn_boxed(context, runner, Box::pin(async { future.await.into() }))
+        let index = self.lock().add_task(Stage::Running, context, NO_PARTS);
+        self.launch(index, runner, Box::pin(async { future.await.into() }))
+    }
+
+    /// One request for a send and a receive, with the receive's status. It keeps `storage` until the send has ended.
+    pub fn join(&self, context: u64, send: Request, receive: Request, storage: Vec<u8>) -> Request {
+        let (runtime, index) = (self.clone(), self.lock().add_task(Stage::Running, context, [send, receive]));
+        let both = async move {
+            runtime.ending(send).await;
+            drop(storage);
+            runtime.ending(receive).await
+        };
+        self.launch(index, Runner::Any, Box::pin(both))
     }
 
     /// A request that ends when [`complete`](Self::complete) says so.
     pub fn promise(&self, context: u64) -> Request {
-        Request::new(ENTRY, self.lock().add_task(Stage::Promised, context))
+        Request::new(ENTRY, self.lock().add_task(Stage::Promised, context, NO_PARTS))
     }
 
     pub fn complete(&self, request: Request, finished: Finished) -> Result<()> {
@@ -90,13 +106,12 @@ impl Runtime {
         }
     }
 
-    fn spawn_boxed(
+    fn launch(
         &self,
-        context: u64,
+        index: u32,
         runner: Runner,
         future: Pin<Box<dyn Future<Output = Finished> + Send>>,
     ) -> Request {
-        let index = self.lock().add_task(Stage::Running, context);
         let signal =
             Arc::new(Signal { index, queued: false.into(), ready: Arc::downgrade(&self.shared.ready_tasks) });
         self.run(Job { future, runner, signal });
@@ -124,6 +139,9 @@ impl Runtime {
     }
 
     fn end_task(&self, state: &mut State, index: u32, finished: Finished) {
+        for part in std::mem::replace(&mut state.task_mut(index).parts, NO_PARTS) {
+            state.free(part).expect("the task owns its parts");
+        }
         let task = state.task_mut(index);
         task.stage = Stage::Ended(Finished { context: task.context, ..finished });
         if task.freed {
@@ -157,8 +175,8 @@ impl State {
         task
     }
 
-    fn add_task(&mut self, stage: Stage, context: u64) -> u32 {
-        self.entries.insert(Entry::Task(Task { stage, context, freed: false }))
+    fn add_task(&mut self, stage: Stage, context: u64, parts: [Request; 2]) -> u32 {
+        self.entries.insert(Entry::Task(Task { stage, context, freed: false, parts }))
     }
 
     fn is_promised(&self, index: u32) -> bool {

@@ -151,6 +151,10 @@ impl Host {
         fence(SeqCst);
     }
 
+    pub fn is_armed(&self, sleeper: Sleeper) -> bool {
+        self.presence(self.me).asleep.load(Relaxed) & sleeper.bit() != 0
+    }
+
     pub fn disarm(&self, sleeper: Sleeper) {
         let other = 3 & !sleeper.bit();
         let lower =

@@ -11,8 +11,8 @@ use crate::Local;
 /// Packets from one ring in one poll.
 const BURST: usize = 64;
 
-/// With every lane taken, the quietest is reviewed each time the inbox has carried this many packets.
-/// It is taken from its writer if it carried under a sixty-fourth as many.
+/// With every lane taken, they are reviewed each time the inbox has carried this many packets.
+/// One is taken from its writer if it carried under a sixty-fourth as many.
 const REVIEW_PERIOD: u32 = 4096;
 
 pub struct Incoming {
@@ -83,7 +83,10 @@ impl Shm {
         for _ in 0..BURST {
             match self.read_one(at, sink) {
                 None => break,
-                Some(Found::Notice { sender, notice }) => self.heed(sender, notice, sink),
+                Some(Found::Notice { sender, notice }) => {
+                    self.heed(at, sender, notice);
+                    break;
+                }
                 Some(Found::Packet { sender, flow }) => {
                     if self.host.presence(sender).wants_room() {
                         self.host.wake_sleepers(sender);
@@ -129,20 +132,16 @@ impl Shm {
         found
     }
 
-    /// Notices come only by the inbox, so no lane is being read while lanes come and go here.
+    /// The notice came by the source at `at`, which may be gone afterwards.
     #[cold]
     #[inline(never)]
-    fn heed(&mut self, sender: Local, notice: Notice, sink: &mut impl Sink) {
+    fn heed(&mut self, at: usize, sender: Local, notice: Notice) {
         match notice {
             Notice::Open(number) => {
                 let channel = self.mailboxes.lane(self.host.me(), number);
                 self.incoming.sources.push(Source::new(channel, Some((sender, number))));
             }
-            Notice::Close(number) => {
-                let at =
-                    self.incoming.sources.iter().position(|source| source.lane == Some((sender, number)));
-                let at = at.expect("a lane is opened before it is closed");
-                while self.read_one(at, sink).is_some() {}
+            Notice::Close => {
                 self.incoming.sources.swap_remove(at).channel.release();
                 self.incoming.next = 0;
             }
@@ -153,12 +152,11 @@ impl Shm {
     #[cold]
     fn review_lanes(&mut self) {
         let lanes = &self.incoming.sources[1..];
-        let quietest = lanes.iter().min_by_key(|source| source.packets_since_review());
-        let wasted = quietest.filter(|source| source.packets_since_review() < REVIEW_PERIOD / 64);
-        if let Some((writer, number)) = wasted.and_then(|source| source.lane)
-            && lanes.len() == usize::from(self.mailboxes.lanes())
-        {
-            self.notify(writer, Notice::Evict(number));
+        if lanes.len() == usize::from(self.mailboxes.lanes()) {
+            let quiet = lanes.iter().filter(|source| source.packets_since_review() < REVIEW_PERIOD / 64);
+            for (writer, number) in quiet.filter_map(|source| source.lane).collect::<Vec<_>>() {
+                self.notify(writer, Notice::Evict(number));
+            }
         }
         self.incoming
             .sources

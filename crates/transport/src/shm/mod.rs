@@ -42,13 +42,13 @@ pub struct Shm {
     mailboxes: Mailboxes,
 }
 
-/// The link's own packets, which have no head and go by the inbox.
+/// The link's own packets, which have no head.
 #[derive(Clone, Copy)]
 enum Notice {
     /// The sender's later packets are in this lane.
     Open(u8),
-    /// The sender has written its last packet to this lane.
-    Close(u8),
+    /// The last packet of the lane that carries it.
+    Close,
     /// Asks the receiver of the notice to close this lane, which busier writers could use.
     Evict(u8),
 }
@@ -125,12 +125,12 @@ impl Notice {
     fn encode(self) -> [u8; 2] {
         match self {
             Notice::Open(lane) => [0, lane],
-            Notice::Close(lane) => [1, lane],
+            Notice::Close => [1, 0],
             Notice::Evict(lane) => [2, lane],
         }
     }
 
     fn decode(bytes: &[u8]) -> Self {
-        [Notice::Open, Notice::Close, Notice::Evict][usize::from(bytes[0])](bytes[1])
+        [Notice::Open, |_| Notice::Close, Notice::Evict][usize::from(bytes[0])](bytes[1])
     }
 }

@@ -1,6 +1,6 @@
 //! Writing to another rank: through its inbox at first, and through a lane once there is traffic.
 //!
-//! A writer announces each change of ring in the inbox, which is what keeps its packets in order.
+//! Its packets stay in order because it announces a lane in the inbox, and leaves a lane only once that is empty.
 
 use std::mem::MaybeUninit;
 
@@ -12,7 +12,7 @@ use super::ring::Writer;
 use super::{Notice, Shm};
 use crate::{Local, Memory};
 
-/// A writer looks for a free lane each time it has put this many packets in an inbox.
+/// A writer looks for a free lane each time it has offered an inbox this many packets.
 const PACKETS_FOR_A_LANE: u32 = 32;
 
 #[derive(Default)]
@@ -54,24 +54,24 @@ impl Shm {
     }
 
     pub(super) fn leave_lane(&mut self, reader: Local, number: u8) {
-        let holds_it =
-            self.outgoing[usize::from(reader)].lane.as_ref().is_some_and(|lane| lane.number == number);
-        if holds_it && self.notify(reader, Notice::Close(number)) {
-            self.outgoing[usize::from(reader)] = Outgoing::default();
-        }
+        let is_idle = |lane: &mut Lane| lane.number == number && lane.channel.queue.is_drained(&lane.writer);
+        let Some(mut lane) = self.outgoing[usize::from(reader)].lane.take_if(is_idle) else { return };
+        let fill = |bytes: &mut [u8]| bytes.copy_from_slice(&Notice::Close.encode());
+        // SAFETY: this rank is the lane's writer until this notice, for which an empty ring has room.
+        unsafe { lane.channel.queue.push_alone(&mut lane.writer, self.host.me(), &[], 2, fill) };
     }
 
     #[inline(never)]
     fn send_by_inbox(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
-        if !self.push_to_inbox(to, head, len(&payload), pack(payload, None)) {
-            return false;
-        }
         let count = &mut self.outgoing[usize::from(to)].inbox_packets;
-        *count = (*count + 1) % PACKETS_FOR_A_LANE;
-        if *count == 0 {
+        // It looks before it sends, so that the last room in a busy inbox goes to the notice that relieves it.
+        if *count >= PACKETS_FOR_A_LANE {
+            *count = 0;
             self.outgoing[usize::from(to)].lane = self.take_lane(to);
+            return self.send(to, head, payload);
         }
-        true
+        *count += 1;
+        self.push_to_inbox(to, head, len(&payload), pack(payload, None))
     }
 
     fn take_lane(&mut self, reader: Local) -> Option<Lane> {

@@ -83,6 +83,11 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         Writer { next: consumed, consumed }
     }
 
+    /// Whether the reader has finished with all that a sole writer has written.
+    pub fn is_drained(&self, writer: &Writer) -> bool {
+        self.consumed().slot == writer.next.slot
+    }
+
     /// The view of a reader that starts where the last one stopped.
     pub fn resume_reading(&self) -> Reader {
         Reader { next: self.consumed() }

@@ -53,12 +53,13 @@ fn lanes_go_to_the_writers_that_talk_most_and_order_holds_throughout() {
     let (mut links, mut random) = (links(), fastrand::Rng::with_seed(5));
     let (mut sent, mut received) = ([0u32; RANKS as usize], Counts([0; RANKS as usize]));
     for talkers in [1..17, 17..20, 1..17] {
-        for _ in 0..60_000 {
+        for _ in 0..150_000 {
             // The others still send now and then, so that they leave lanes with packets in them.
             let writer =
                 if random.u32(..1000) == 0 { random.usize(1..20) } else { random.usize(talkers.clone()) };
             sent[writer] += u32::from(links[writer].send(0, &sent[writer].to_ne_bytes(), None));
-            links[random.usize(..RANKS as usize)].poll(&mut received);
+            let reader = if random.u8(..8) == 0 { 0 } else { random.usize(..RANKS as usize) };
+            links[reader].poll(&mut received);
         }
         assert!(talkers.clone().all(|writer| links[writer].outgoing[0].has_lane()), "{talkers:?}");
     }
