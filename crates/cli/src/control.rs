@@ -32,6 +32,8 @@ pub enum Order {
     /// This much output has been written.
     Credit(usize),
     Signal(i32),
+    /// Stops the debugged rank in its debugger.
+    BreakIn,
     /// End the ranks, asking with SIGTERM first if there is a time for it.
     End {
         ask_after: Option<Duration>,
@@ -98,6 +100,7 @@ pub struct Plan {
     pub binding: Binding,
     pub report_bindings: bool,
     pub input_rank: Option<u32>,
+    pub debugged_rank: Option<u32>,
     /// The beats of silence that mean the other side is gone. `None` within one machine.
     pub patience: Option<usize>,
 }

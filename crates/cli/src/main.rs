@@ -5,6 +5,7 @@ mod compiler;
 mod control;
 mod ranges;
 mod run;
+mod status;
 mod sys;
 mod topology;
 mod tree;
@@ -23,6 +24,7 @@ Ferry runs MPI programs.
 
   ferry run -n 4 PROGRAM    start a job; the same as mpiexec and mpirun
   ferry run --help          list its flags
+  ferry status              show what each rank of a running job is doing
   ferry --version
 
 Compile programs with mpicc or mpicxx.";
@@ -48,6 +50,8 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
         (_, Some(control::AGENT_FLAG)) => agent::main(),
         ("mpiexec" | "mpirun", _) => run::main(arguments),
         (_, Some("run")) => run::main(&arguments[1..]),
+        (_, Some("status")) => status::main(&arguments[1..]),
+        (_, Some(status::AGENT_FLAG)) => status::serve(),
         (_, Some("--version" | "-V")) => show(VERSION),
         (_, Some("--help" | "-h" | "help") | None) => show(HELP),
         (_, Some(other)) => bail!("there is no command {other:?}. To start a job: ferry run -n 4 PROGRAM"),

@@ -44,6 +44,16 @@ fn one_mpi_program_passes_under_every_launcher() {
 }
 
 #[test]
+fn a_deadlock_is_reported_under_other_launchers() {
+    let build =
+        "$LABS/../target/stage/bin/mpicc -I $LABS/../tests/c $LABS/../tests/c/deadlock/kinds.c -o kinds";
+    for launcher in [HYDRA, OPEN_MPI] {
+        let outcome = offline(&format!("{build} && {launcher} -n 4 ./kinds receive_beside_allreduce"));
+        outcome.says(&["deadlock", "MPI_Allreduce", "from rank 0, tag 99"]).status(1);
+    }
+}
+
+#[test]
 fn the_nearer_of_two_launchers_wins() {
     offline(&format!("{HYDRA} -n 1 mpiexec -n 3 probe")).one_job_of(3);
     offline(&format!("mpiexec -n 1 env {HYDRA} -n 3 probe")).one_job_of(3);

@@ -2,7 +2,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ferry_datatype::{Datatype, Kernel, Region};
+use ferry_datatype::{Datatype, Kernel, Operation, Region};
 
 use crate::cuts::{count_pieces, whole_elements};
 use crate::memory::{self, Scratch, Span, Staged};
@@ -58,6 +58,11 @@ impl Reducer {
         let (left, right) = (Staged::new(input, true), Staged::new(inout, true));
         self.combine(left.span(), right.span(), right.span());
         right.store();
+    }
+
+    /// `None` for a user's.
+    pub(crate) fn operation(&self) -> Option<Operation> {
+        if let Method::Predefined(kernel) = &self.0 { Some(kernel.operation()) } else { None }
     }
 
     /// Packed bytes of the unit at which data may be cut.

@@ -59,6 +59,11 @@ impl Budget {
         self.total.saturating_sub(self.held + self.promised)
     }
 
+    /// The room that there would be if all credit were recalled.
+    pub fn spare(&self) -> usize {
+        self.total.saturating_sub(self.held + self.dormant)
+    }
+
     /// Whether `cost` would fit if nothing else were held and all credit were recalled.
     pub fn could_ever_hold(&self, cost: usize) -> bool {
         cost <= self.total.saturating_sub(self.dormant)

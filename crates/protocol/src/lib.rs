@@ -16,7 +16,9 @@ mod slab;
 mod wire;
 
 pub use budget::{MESSAGE_OVERHEAD, opening_credit};
-pub use engine::{Arrival, Completion, Engine, Fault, MessageId, Op, Outcome};
+pub use engine::{
+    Aim, Arrival, Completion, Engine, Fault, MessageId, Offer, Op, Operation, Outcome, Question, Unreceived,
+};
 pub use envelope::{Envelope, Label, Pattern};
 pub use limits::{Direct, Limits, Rendezvous};
 pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};

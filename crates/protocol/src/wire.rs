@@ -4,10 +4,13 @@ use crate::envelope::{Envelope, Label};
 use crate::link::Ticket;
 
 /// Ranks whose versions differ refuse each other. Raise it with any change to what travels.
-pub const WIRE_VERSION: u32 = 1;
+pub const WIRE_VERSION: u32 = 2;
 
 /// The longest head: an offer with the longest ticket.
 pub const MAX_HEAD: usize = 40 + Ticket::CAPACITY;
+
+/// The most of a note that one head carries. A link with short tickets takes no head much longer than an offer's.
+pub const NOTE_PIECE: usize = 32;
 
 const EAGER_HEAD: usize = 24;
 
@@ -67,6 +70,11 @@ pub enum Head {
     Cancelled {
         send: u32,
     },
+    /// Part of a note about deadlocks.
+    Note {
+        last: bool,
+        piece: Box<[u8]>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +83,8 @@ pub struct Terms {
     pub paid: bool,
     /// The receiver may fetch the message before it is matched.
     pub fetchable: bool,
+    /// It is a standard send, so a rescue may fetch it whatever its size.
+    pub standard: bool,
 }
 
 /// Where the receiver of a rendezvous puts it.
@@ -98,6 +108,7 @@ mod kind {
     pub const REFUND: u32 = 11;
     pub const CANCEL: u32 = 12;
     pub const CANCELLED: u32 = 13;
+    pub const NOTE: u32 = 14;
 }
 
 const UNEXPECTED_BIT: u32 = 1 << 31;
@@ -124,7 +135,8 @@ impl Head {
             Head::First { label, len } => out.word(kind::FIRST).label(label).size(*len),
             Head::Segment => out.word(kind::SEGMENT),
             Head::Offer { label, len, send, terms, ticket } => {
-                let terms = u32::from(terms.paid) | u32::from(terms.fetchable) << 1;
+                let terms =
+                    u32::from(terms.paid) | u32::from(terms.fetchable) << 1 | u32::from(terms.standard) << 2;
                 out.word(kind::OFFER).label(label).size(*len).word(*send).word(terms).ticket(ticket)
             }
             Head::Clear { send, target, from, to, ticket } => {
@@ -138,6 +150,7 @@ impl Head {
             Head::Refund { amount } => out.word(kind::REFUND).size(*amount),
             Head::Cancel { envelope, send } => out.word(kind::CANCEL).word(*send).envelope(envelope),
             Head::Cancelled { send } => out.word(kind::CANCELLED).word(*send),
+            Head::Note { last, piece } => out.word(kind::NOTE).word(u32::from(*last)).put(piece),
         };
         out
     }
@@ -171,6 +184,10 @@ impl Head {
             kind::REFUND => Head::Refund { amount: from.size()? },
             kind::CANCEL => Head::Cancel { send: from.word()?, envelope: from.envelope()? },
             kind::CANCELLED => Head::Cancelled { send: from.word()? },
+            kind::NOTE if from.0.len() <= 4 + NOTE_PIECE => Head::Note {
+                last: from.word().filter(|last| *last < 2)? == 1,
+                piece: std::mem::take(&mut from.0).into(),
+            },
             _ => return None,
         };
         from.0.is_empty().then_some(head)
@@ -261,8 +278,8 @@ impl Reader<'_> {
     }
 
     fn terms(&mut self) -> Option<Terms> {
-        let bits = self.word().filter(|bits| *bits < 4)?;
-        Some(Terms { paid: bits & 1 != 0, fetchable: bits & 2 != 0 })
+        let bits = self.word().filter(|bits| *bits < 8)?;
+        Some(Terms { paid: bits & 1 != 0, fetchable: bits & 2 != 0, standard: bits & 4 != 0 })
     }
 
     fn target(&mut self) -> Option<Target> {
@@ -310,6 +327,6 @@ mod tests {
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=13).collect());
+        assert_eq!(kinds_seen, (1..=14).collect());
     }
 }

@@ -4,6 +4,7 @@ use ferry_datatype::Region;
 use ferry_protocol::{Completion, Envelope, Label, MessageId, Op, Pattern, PeerId};
 use ferry_transport::Memory;
 
+use crate::diagnosis::Awaited;
 use crate::progress::State;
 use crate::{Error, ErrorClass, Finished, Group, Request, Result, Runtime, Status};
 
@@ -119,7 +120,8 @@ impl<'a> Channel<'a> {
     }
 
     pub fn probe(self, from: Option<u32>, tag: Option<u32>) -> Status {
-        self.runtime.wait_locked(|state| self.find(state, from, tag))
+        let pattern = Pattern::new(self.context, from, tag);
+        self.runtime.wait_locked(Awaited::Probe(&pattern), |state| self.find(state, from, tag))
     }
 
     /// A matched probe: only [`Runtime::receive_message`] can then have the message.
@@ -128,7 +130,8 @@ impl<'a> Channel<'a> {
     }
 
     pub fn claim(self, from: Option<u32>, tag: Option<u32>) -> (Message, Status) {
-        self.runtime.wait_locked(|state| self.take(state, from, tag))
+        let pattern = Pattern::new(self.context, from, tag);
+        self.runtime.wait_locked(Awaited::Probe(&pattern), |state| self.take(state, from, tag))
     }
 
     #[inline(always)]
@@ -183,7 +186,7 @@ impl Runtime {
         let take = |state: &mut State| state.engine.collect(op);
         // Polling first would turn messages that could have waited in the link into unexpected ones.
         let at_once = take(&mut self.lock());
-        Finished::new(at_once.unwrap_or_else(|| self.wait_locked(take)), context)
+        Finished::new(at_once.unwrap_or_else(|| self.wait_locked(Awaited::Op(op), take)), context)
     }
 }
 

@@ -11,6 +11,7 @@ use ferry_transport::{Applicant, Directory, Host, Links, Sleeper};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
+use crate::diagnosis::{Awaited, Diagnosis};
 use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, prepare_bias};
 use crate::request::ReadyTasks;
 use crate::{Error, ErrorClass, Result};
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub pace: Pace,
     pub helper: Helper,
     pub collectives: Policy,
+    pub diagnosis: Diagnosis,
     /// Given to futures that are polled in a loop.
     pub polling_waker: Waker,
     /// What the networks make readable once they are armed.
@@ -60,6 +62,7 @@ impl Runtime {
         let collectives = Policy::new(&settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
         let (host, mut engine) =
             open(&*bootstrap, &settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
+        engine.join_waves(bootstrap.rank(), bootstrap.size());
         let cannot_watch =
             |error| bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"));
         let shared = Shared {
@@ -73,6 +76,7 @@ impl Runtime {
             pace: Pace::new(host.is_crowded()),
             helper: Helper::default(),
             collectives,
+            diagnosis: Diagnosis::new(&settings, &*bootstrap),
             polling_waker: Arc::new(NoWake).into(),
             rank: bootstrap.rank(),
             host,
@@ -89,14 +93,21 @@ impl Runtime {
 
     /// Waits for every rank to call it. The helper meanwhile delivers whatever this rank still owes them.
     pub fn finalize(&self) {
-        self.wait_locked(|state| (!state.engine.has_output()).then_some(()));
+        self.wait_locked(Awaited::Anything, |state| (!state.engine.has_output()).then_some(()));
+        self.begin_parting();
         self.host().ring_own(Sleeper::Helper);
         self.bootstrap().fence();
+        if self.shared.diagnosis.strict {
+            self.await_arrivals();
+        }
         // Every message has now been announced. Receives whose requests were freed may have yet to take theirs.
         while self.progress() {}
-        self.wait_locked(|state| (!state.engine.is_receiving()).then_some(()));
+        self.wait_locked(Awaited::Anything, |state| (!state.engine.is_receiving()).then_some(()));
         self.lock().closing = true;
         self.bootstrap().fence();
+        if self.shared.diagnosis.strict {
+            self.list_leftovers();
+        }
         self.shared.helper.stop(self);
         self.lock().engine.link().close();
         self.bootstrap().finalize();

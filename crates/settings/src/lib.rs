@@ -156,8 +156,13 @@ impl Settings {
         self.get(&table::RAILS, Some(transport)).0.list().map(<[_]>::to_vec)
     }
 
+    /// Zero under `--strict`, which makes every send wait for its receive.
     pub fn unexpected_budget(&self) -> usize {
-        self.value(&table::UNEXPECTED_BUDGET).number().unwrap_or_default()
+        self.value(&table::UNEXPECTED_BUDGET).number().filter(|_| !self.is_strict()).unwrap_or_default()
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.value(&table::STRICT).is_on()
     }
 
     /// The limits in force, after each has yielded to the others.

@@ -33,6 +33,8 @@ pub static ALL: &[&Setting] = &[
     &WRITE_THRESHOLD,
     &MAX_TRANSFER,
     &UNEXPECTED_BUDGET,
+    &ON_DEADLOCK,
+    &STRICT,
     &ALGORITHMS,
     &REPRODUCIBLE,
     &REGISTRATION_CACHE,
@@ -110,6 +112,21 @@ pub static UNEXPECTED_BUDGET: Setting = Setting {
     kind: Kind::Size,
     scope: Scope::Job("64MiB"),
     help: "The memory that one rank spends on messages whose receives are not yet posted.",
+};
+
+pub static ON_DEADLOCK: Setting = Setting {
+    name: "on_deadlock",
+    kind: Kind::Choice(&["buffer", "abort", "report", "ignore"]),
+    scope: Scope::Job("buffer"),
+    help: "What to do when no rank can go on: buffer sends if that ends it and otherwise abort, always abort, \
+           report it and wait, or not look for it.",
+};
+
+pub static STRICT: Setting = Setting {
+    name: "strict",
+    kind: Kind::Switch,
+    scope: Scope::Job("off"),
+    help: "Buffers nothing, aborts on a deadlock, checks that collectives agree, and lists what is left at the end.",
 };
 
 pub static ALGORITHMS: Setting = Setting {

@@ -4,6 +4,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::SystemTime;
 
 use crate::{prefix, root};
@@ -15,8 +16,14 @@ pub fn program(name: &str) -> PathBuf {
     (&prefix, fs::read(prefix.join("include/mpi.h")).expect("the install has mpi.h")).hash(&mut install);
     let cache = root().join(format!("target/suite/{:016x}", install.finish()));
     let executable = cache.join(name.replace("../", ""));
-    if modified(&executable) < last_edit(&source(name)) {
-        compile(name, &prefix, &executable);
+    let is_stale = || modified(&executable) < last_edit(&source(name));
+    if is_stale() {
+        // A second compilation would replace the file under a running job, which then has no source lines.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _guard = ONE_AT_A_TIME.lock();
+        if is_stale() {
+            compile(name, &prefix, &executable);
+        }
     }
     executable
 }

@@ -32,7 +32,7 @@ pub struct Job {
 impl Job {
     /// `tests/c/NAME.c` on two ranks, with a minute to finish.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), ranks: Some(2), seconds: 60, ..Self::default() }
+        Self { name: name.into(), ranks: Some(2), seconds: 60, ..Self::default() }.set("on_deadlock", "abort")
     }
 
     pub fn ranks(self, ranks: u32) -> Self {

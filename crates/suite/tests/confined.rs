@@ -54,3 +54,23 @@ fn after(job: Job, namespaces: &[&str], preparation: &str) -> Job {
         "sh",
     ])
 }
+
+#[test]
+fn gdb_holds_one_rank_with_no_alarm() {
+    let commands = "break hold_on\nrun\nprint rank\nshell sleep 3; touch go\ndelete\ncontinue\nquit\n";
+    let job = Job::new("deadlock/watched").ranks(4).flags(["--gdb", "1"]).input(commands);
+    let outcome = job.run().has_status(0);
+    assert!(outcome.stdout.contains("$1 = 1") && outcome.stdout.contains("passed"), "{outcome}");
+    assert!(!outcome.stderr.contains("deadlock"), "{outcome}");
+    Job::new("deadlock/watched").flags(["--gdb", "2"]).fails().complains(&["--gdb names a rank"]);
+}
+
+#[test]
+fn ctrl_c_breaks_into_gdb_and_spares_the_job() {
+    let commands = "run\nprint rank\nshell touch go\ncontinue\nquit\n";
+    let mut job = Job::new("deadlock/watched").ranks(4).flags(["--gdb", "3"]).input(commands).start();
+    job.wait_for_line("pid ");
+    job.signal_group(ferry_suite::Signal::INT);
+    let outcome = job.wait().has_status(0);
+    assert!(outcome.stdout.contains("SIGINT") && outcome.stdout.contains("$1 = 3"), "{outcome}");
+}

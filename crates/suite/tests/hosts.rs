@@ -20,6 +20,24 @@ fn windows_span_hosts() {
 }
 
 #[test]
+fn deadlocks_are_found_and_rescued_across_hosts() {
+    let mut rescued =
+        in_lab(Job::new("deadlock/exchange"), &[], 2).args([1 << 20, 3]).set("on_deadlock", "buffer").start();
+    let stuck = in_lab(Job::new("deadlock/kinds"), &[], 2).args(["receive_beside_allreduce"]).fails();
+    stuck.complains(&["deadlock", "ranks 0-1,3  MPI_Allreduce at kinds.c:", "from rank 0, tag 99"]);
+    rescued.wait().passed().complains(&["warning", "MPI_Sendrecv"]);
+}
+
+/// Only the second host has ranks 2 and 3.
+#[test]
+fn status_reaches_every_host() {
+    let ferry = ferry_suite::prefix().join("bin/ferry").display().to_string();
+    let watch =
+        r#""$@" & until "$0" status | grep "rank 2 .*polling"; do sleep 0.2; done; touch go; wait $!"#;
+    in_lab(Job::new("deadlock/watched"), &[], 2).around(["sh", "-c", watch, &ferry]).passes();
+}
+
+#[test]
 fn collectives_agree_on_hosts_with_unequal_ranks() {
     let job = Job::new("collective/agreement").ranks(8).around([lab().as_str(), "--hosts", "3"]);
     let job = job.flags(["--host", "node1:4,node2:1,node3:3"]);
@@ -50,7 +68,12 @@ fn host_mates_use_tcp_too_when_shared_memory_is_left_out() {
 
 #[test]
 fn ranks_dealt_in_turn_connect_only_to_the_peers_that_they_use() {
-    let job = Job::new("network/footprint").ranks(12).around([lab().as_str(), "--hosts", "3"]);
+    // On a slow machine the search for deadlocks would open connections of its own.
+    let job = Job::new("network/footprint").set("on_deadlock", "ignore").ranks(12).around([
+        lab().as_str(),
+        "--hosts",
+        "3",
+    ]);
     job.flags(["--host", "node1:4,node2:4,node3:4", "--map-by", "node"]).passes().is_quiet();
 }
 

@@ -49,6 +49,7 @@ fn every_size_arrives_in_order() {
     Job::new("protocol/ordering").set("transports", "tcp").ranks(4).passes().is_quiet();
 }
 
+/// On a slow machine the search for deadlocks would open connections of its own.
 fn case(name: &str) -> Job {
-    Job::new("network/connections").set("transports", "tcp").args([name])
+    Job::new("network/connections").set("on_deadlock", "ignore").set("transports", "tcp").args([name])
 }

@@ -16,9 +16,9 @@ mod tcp;
 mod thread;
 mod verbs;
 
-pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of};
+pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of, is_same_user};
 pub use links::Links;
 pub use memory::Memory;
 pub use network::Directory;
 pub use rdma::{Published, Reach, Rma, RmaKind};
-pub use thread::spawn_without_signals;
+pub use thread::{application_threads, spawn_without_signals};

@@ -66,6 +66,7 @@ pub fn win_delete_attr(win: &Object<Window>, keyval: i32) -> Result<()> {
 }
 
 pub fn comm_set_name(comm: &Object<Communicator>, name: &OsStr) -> Result<()> {
+    ferry_runtime::Comm::set_name(comm, &name.to_string_lossy());
     set_name(comm, name)
 }
 

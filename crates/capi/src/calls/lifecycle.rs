@@ -39,6 +39,7 @@ pub fn init_thread(required: i32) -> Result<i32> {
         fail!(ERR_OTHER, "MPI_Init or MPI_Init_thread has already been called, and may be called only once");
     }
     let runtime = process::start()?;
+    runtime.expect_one_caller(thread_level != abi::THREAD_MULTIPLE);
     let (world, own) = runtime.predefined_comms()?;
     Object::predefine(abi::COMM_WORLD, "MPI_COMM_WORLD", Communicator::new(world));
     Object::predefine(abi::COMM_SELF, "MPI_COMM_SELF", Communicator::new(own));

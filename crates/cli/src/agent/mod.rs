@@ -155,6 +155,11 @@ impl Agent {
             Order::Signal(number) => {
                 Signal::try_from(number).into_iter().for_each(|signal| self.pass_on(signal))
             }
+            Order::BreakIn => {
+                let debugged =
+                    self.ranks.iter().filter(|rank| Some(rank.seat.rank) == self.plan.debugged_rank);
+                debugged.for_each(|rank| rank.signal_program(Signal::SIGINT));
+            }
             Order::End { ask_after, kill_after } => {
                 let sooner = |due: Option<Instant>, delay: Option<Duration>| {
                     due.into_iter().chain(delay.map(|delay| Instant::now() + delay)).min()

@@ -62,7 +62,10 @@ pub fn start_all(
         streams.attach(&mut command, seat.rank, plan.input_rank == Some(seat.rank))?;
         sys::die_with_parent(&mut command);
         sys::prepare_rank(&mut command, files, cpus.as_deref().map(mask));
-        let child = command.spawn().map_err(|error| cannot_run(program, &error))?;
+        let child = command.spawn().map_err(|error| match plan.debugged_rank == Some(seat.rank) {
+            true => Failure(127, format!("cannot run gdb: {error}. Install it, or put it on the PATH")),
+            false => cannot_run(program, &error),
+        })?;
         ranks.push(Rank::new(seat, Pid::from_raw(child.id() as i32)));
         if plan.report_bindings {
             uplink.send(&Report::Bound { rank: seat.rank, cpus });
@@ -75,7 +78,15 @@ pub fn start_all(
 fn command(plan: &Plan, local_rank: usize, path: &Path) -> Command {
     let seat = plan.ranks[local_rank];
     let program = &plan.programs[seat.program];
-    let mut command = Command::new(path);
+    let is_debugged = plan.debugged_rank == Some(seat.rank);
+    let mut command = Command::new(if is_debugged { Path::new("gdb") } else { path });
+    if is_debugged {
+        let welcome =
+            format!("echo ferry: this is rank {}. Set any breakpoints, then type run.\\n", seat.rank);
+        command
+            .args(["-q", "-return-child-result", "-ex", "set pagination off", "-ex", &welcome, "--args"])
+            .arg(path);
+    }
     command.args(&program.arguments[1..]).process_group(0);
     for (name, value) in &plan.environment {
         match value {

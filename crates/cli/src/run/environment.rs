@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 
 use anyhow::Result;
-use ferry_settings::{Settings, WARNED_VARIABLE, table};
+use ferry_settings::{Origin, Settings, WARNED_VARIABLE, table};
 
 use super::link::Route;
 use super::options::Options;
@@ -51,6 +51,10 @@ impl Environment {
             }
         }
         changes.extend(options.settings.iter().map(assign));
+
+        if options.debugged_rank.is_some() {
+            changes.splice(..0, patience_for_debugging()?);
+        }
 
         let mut variables: BTreeMap<_, _> = env::vars_os().collect();
         for (name, value) in changes.iter().cloned() {
@@ -107,6 +111,14 @@ impl Environment {
         }
         changes
     }
+}
+
+/// Neither a stopped rank nor a deadlock should end a debugging session, unless the user has said otherwise.
+fn patience_for_debugging() -> Result<Changes> {
+    let settings = Settings::load()?;
+    let wanted = [(&table::ON_DEADLOCK, "report"), (&table::HOST_TIMEOUT, "0")].into_iter();
+    let unset = wanted.filter(|(setting, _)| settings.get(setting, None).1 == Origin::Default);
+    Ok(unset.map(|(setting, value)| (setting.variable(None).into(), Some(value.into()))).collect())
 }
 
 /// Puts Ferry's libraries last on the search path, so that a program finds them after the tree has moved.

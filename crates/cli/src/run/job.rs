@@ -46,6 +46,8 @@ pub enum State {
 
 pub struct Limits {
     pub timeout: Option<Duration>,
+    /// Ctrl-C is then for the debugger, and does not end the job.
+    pub debugging: bool,
     pub term_grace: Duration,
     /// Beats of silence after which a host is dead.
     pub patience: usize,
@@ -228,6 +230,7 @@ impl Job {
     fn signalled(&mut self, signal: Signal) {
         match signal {
             Signal::SIGUSR1 | Signal::SIGUSR2 => self.tell_all(&Order::Signal(signal as i32)),
+            Signal::SIGINT if self.limits.debugging => self.tell_all(&Order::BreakIn),
             Signal::SIGTERM if self.terminated.is_some() => {}
             Signal::SIGTERM => {
                 self.terminated = Some(Instant::now());

@@ -113,20 +113,24 @@ fn command(name: &str, route: Route, settings: &Settings) -> Result<Command> {
             command.arg(agent).process_group(0);
             command
         }
-        Route::Ssh => {
-            let words = shlex::split(&settings.value(&table::SSH).to_string()).unwrap_or_default();
-            let (ssh, flags) = words.split_first().context("FERRY_SSH is not a command")?;
-            let mut command = Command::new(ssh);
-            // This path is all that the remote shell reads. The job's own words travel as data.
-            command
-                .args(flags)
-                .arg(name)
-                .arg(OsStr::from_bytes(&shlex::bytes::try_quote(agent.as_os_str().as_bytes())?));
-            sys::die_with_parent(&mut command);
-            command
-        }
+        Route::Ssh => ferry_by_ssh(name, settings)?,
     };
     command.arg(AGENT_FLAG);
+    Ok(command)
+}
+
+/// This program on another host. It dies with the calling thread.
+pub fn ferry_by_ssh(name: &str, settings: &Settings) -> Result<Command> {
+    let words = shlex::split(&settings.value(&table::SSH).to_string()).unwrap_or_default();
+    let (ssh, flags) = words.split_first().context("FERRY_SSH is not a command")?;
+    let mut command = Command::new(ssh);
+    // This path is all that the remote shell reads. The job's own words travel as data.
+    let path = tree::command()?;
+    command
+        .args(flags)
+        .arg(name)
+        .arg(OsStr::from_bytes(&shlex::bytes::try_quote(path.as_os_str().as_bytes())?));
+    sys::die_with_parent(&mut command);
     Ok(command)
 }
 

@@ -27,6 +27,7 @@ use ferry_settings::table;
 use self::environment::Environment;
 use self::hosts::Host;
 use self::job::{Job, Limits, State};
+pub use self::link::ferry_by_ssh;
 use self::link::{Link, Route};
 use self::options::{Options, Request};
 use self::output::Output;
@@ -48,10 +49,12 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
     let routes = choose_routes(&mut options, &allocation);
     let placement =
         placement::place(&options, &if allocation.is_empty() { vec![this_host()] } else { allocation })?;
+    ensure!(options.debugged_rank < Some(placement.size), "--gdb names a rank that the job does not have");
     ensure!(options.input_rank < Some(placement.size), "--stdin names a rank that the job does not have");
     let seconds = |setting| environment.settings.value(setting).number().unwrap_or_default();
     let limits = Limits {
         timeout: options.timeout,
+        debugging: options.debugged_rank.is_some(),
         term_grace: Duration::from_secs(seconds(&table::TERM_GRACE) as u64),
         patience: match seconds(&table::HOST_TIMEOUT) {
             0 => usize::MAX,
@@ -85,6 +88,7 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
             binding: options.binding,
             report_bindings: options.report_bindings,
             input_rank: options.input_rank,
+            debugged_rank: options.debugged_rank,
             patience: (route != Route::Local).then_some(limits.patience),
         })));
         if options.input_rank.is_some_and(|rank| ranks.contains(&rank)) {

@@ -35,6 +35,7 @@ pub struct Options {
     /// From `--set`, as variables.
     pub settings: Vec<(OsString, OsString)>,
     pub input_rank: Option<u32>,
+    pub debugged_rank: Option<u32>,
     pub prefix: Prefix,
     pub timeout: Option<Duration>,
     /// Flags that mean nothing to Ferry.
@@ -84,6 +85,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Request> {
         part.program.arguments = words.rest.to_vec();
         options.parts.push(part);
     }
+    options.input_rank = options.debugged_rank.or(options.input_rank);
     options.binding = match (options.cores_each, options.binding) {
         (None, binding) | (_, binding @ Binding::None) => binding,
         (Some(count), Binding::Each(_, level)) => Binding::Each(count, level),
@@ -116,6 +118,12 @@ impl Options {
                 let (name, value) = split_assignment(words.value()?)?;
                 let value = value.context("write NAME=VALUE, such as eager_limit=64k")?;
                 self.settings.push((table::variable_for(&name.to_string_lossy()).into(), value.into()));
+            }
+            Action::Strict => self.settings.push((table::STRICT.variable(None).into(), "on".into())),
+            Action::Debugger => {
+                let rank = words.text()?;
+                self.debugged_rank =
+                    Some(rank.parse().ok().with_context(|| format!("{rank:?} is not a rank"))?);
             }
             Action::Input => {
                 self.input_rank = match words.text()?.as_str() {

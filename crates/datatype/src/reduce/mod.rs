@@ -64,7 +64,8 @@ impl Operation {
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
     function: Function,
-    element_size: usize,
+    element_size: u32,
+    operation: Operation,
 }
 
 /// `out = a op b` over a length in bytes, with the contract of [`Kernel::combine`].
@@ -83,13 +84,18 @@ impl Kernel {
             (_, None) if datatype.size() == 0 => loops::second,
             (_, None) => return Err(Error::Mixed(operation)),
         };
-        Ok(Kernel { function, element_size: datatype.element().map_or(1, |basic| basic.size().max(1)) })
+        let element_size = datatype.element().map_or(1, |basic| basic.size().max(1) as u32);
+        Ok(Kernel { function, element_size, operation })
+    }
+
+    pub fn operation(&self) -> Operation {
+        self.operation
     }
 
     /// Packed bytes of one element: the unit at which the data may be cut.
     #[inline]
     pub fn element_size(&self) -> usize {
-        self.element_size
+        self.element_size as usize
     }
 
     /// `inout = input op inout`. Panics if the lengths differ.

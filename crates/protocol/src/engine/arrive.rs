@@ -18,6 +18,7 @@ pub(super) fn check(holds: bool) -> Checked {
 impl<B: Buffer> Sink for State<B> {
     #[inline(always)]
     fn packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Flow {
+        self.packets_received += 1;
         let flow = match wire::decode_eager(head) {
             Some(label) => self.eager(peer, &label, payload),
             None => self.any_packet(peer, head, payload),
@@ -79,6 +80,7 @@ impl<B: Buffer> State<B> {
             Head::Credit { amount } => self.peer(peer).credit = self.peer(peer).credit.checked_add(amount)?,
             Head::Recall => self.give_back_credit(peer),
             Head::Refund { amount } => self.take_refund(peer, amount)?,
+            Head::Note { last, piece } => self.note_piece(peer, last, &piece)?,
         }
         Some(Flow::Continue)
     }
@@ -143,14 +145,15 @@ impl<B: Buffer> State<B> {
             self.receives[receive].begin(Arrival::new(label, len), prefix);
             self.accept(Accepted { peer, receive, send, from: prefix.len(), ticket });
         } else {
-            let awaiting_room = terms.fetchable && self.budget.could_ever_hold(len + MESSAGE_OVERHEAD);
+            let fetchable = terms.fetchable || terms.standard && self.waves.rescuing;
+            let awaiting_room = fetchable && self.budget.could_ever_hold(len + MESSAGE_OVERHEAD);
             let charged = if terms.paid { prefix.len() + MESSAGE_OVERHEAD } else { 0 };
             let id = self.keep(
                 peer,
                 label,
                 len,
                 prefix,
-                Rest::WithSender { send, ticket, awaiting_room },
+                Rest::WithSender { send, ticket, awaiting_room, standard: terms.standard },
                 charged,
             );
             if awaiting_room {

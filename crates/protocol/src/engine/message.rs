@@ -23,6 +23,7 @@ pub(super) enum Rest {
         send: u32,
         ticket: Option<Ticket>,
         awaiting_room: bool,
+        standard: bool,
     },
     /// A receive that is posted meanwhile waits for the fetch to end.
     Fetching {

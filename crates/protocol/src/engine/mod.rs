@@ -6,21 +6,28 @@
 mod arrive;
 mod credit;
 mod deliver;
+mod inspect;
 mod message;
+mod notes;
 mod operation;
 mod peer;
 mod rendezvous;
 mod transmit;
+mod waves;
 
 use crate::budget::Budget;
 use crate::matching::{Posted, Queue, Unexpected};
 use crate::wire::Head;
 use crate::{Label, Limits, Link, Pattern, PeerId, Slab, Ticket};
+pub use inspect::{Aim, Operation, Unreceived};
 use message::Message;
+use notes::Unfinished;
 pub use operation::{Arrival, Completion, Op, Outcome};
 use operation::{Receive, ReceiveStage, Send, SendStage, Watch};
 use peer::Peers;
 use rendezvous::{Accepted, Transfer};
+use waves::Waves;
+pub use waves::{Offer, Question};
 
 pub struct Engine<L: Link> {
     link: L,
@@ -60,6 +67,11 @@ struct State<B> {
     unsettled: bool,
     finished: Vec<Op>,
     fault: Option<Fault>,
+    /// Over all ranks, these two are equal when nothing is in flight.
+    packets_sent: u64,
+    packets_received: u64,
+    unfinished_notes: Unfinished,
+    waves: Waves,
 }
 
 impl<L: Link> Engine<L> {
@@ -82,6 +94,10 @@ impl<L: Link> Engine<L> {
             unsettled: false,
             finished: Vec::new(),
             fault: None,
+            packets_sent: 0,
+            packets_received: 0,
+            unfinished_notes: Unfinished::default(),
+            waves: Waves::default(),
         };
         Self { link, state }
     }

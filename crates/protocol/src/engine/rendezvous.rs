@@ -191,6 +191,7 @@ impl<L: Link> Engine<L> {
         for rail in transfer.rails_in_turn(self.link.rails(peer)) {
             if self.link.send(peer, rail, head.bytes(), Some(Payload { buffer, offset, len })) {
                 transfer.took(rail, len);
+                self.state.packets_sent += 1;
                 return Step::Advanced;
             }
         }
@@ -205,6 +206,7 @@ impl<L: Link> Engine<L> {
             if self.link.send(transfer.peer, rail, Head::Landed { target, len: *len }.encode().bytes(), None)
             {
                 *len = 0;
+                self.state.packets_sent += 1;
             } else {
                 step = Step::Refused;
             }

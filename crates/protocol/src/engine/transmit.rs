@@ -33,6 +33,7 @@ impl<L: Link> Engine<L> {
             && self.link.send(peer, 0, &wire::encode_eager(label), Some(Payload { buffer, offset: 0, len }));
         if sent {
             state.credit = credit;
+            self.state.packets_sent += 1;
         }
         sent
     }
@@ -72,7 +73,8 @@ impl<L: Link> Engine<L> {
             if !self.link.send(peer, 0, head.encode().bytes(), None) {
                 return Step::Refused;
             }
-            state.replies.pop_front();
+            let is_note = matches!(state.replies.pop_front(), Some(Head::Note { .. }));
+            self.state.packets_sent += u64::from(!is_note);
             return Step::Finished;
         }
         if let Some(&send) = state.backlog.front() {
@@ -128,6 +130,7 @@ impl<L: Link> Engine<L> {
         ) {
             return Step::Refused;
         }
+        self.state.packets_sent += 1;
         if offset + len < send.buffer.size() {
             send.stage = SendStage::Segmenting { sent: offset + len };
             return Step::Advanced;
@@ -148,7 +151,8 @@ impl<L: Link> Engine<L> {
         {
             send.ticket = self.link.expose(peer, &send.buffer, len, Access::Read);
         }
-        let terms = Terms { paid: credit.is_some(), fetchable };
+        let terms =
+            Terms { paid: credit.is_some(), fetchable, standard: send.completion == Completion::Standard };
         let head = Head::Offer { label: send.label, len, send: id, terms, ticket: send.ticket.clone() };
         let payload = Payload { buffer: &send.buffer, offset: 0, len: prefix };
         if !self.link.send(peer, 0, head.encode().bytes(), Some(payload)) {
@@ -156,6 +160,7 @@ impl<L: Link> Engine<L> {
         }
         state.credit = credit.unwrap_or(state.credit);
         state.unanswered += 1;
+        self.state.packets_sent += 1;
         send.stage = SendStage::Offered;
         Step::Finished
     }

@@ -17,6 +17,7 @@ use ferry_collective::{Brief, Choices, Placement};
 use ferry_settings::{Settings, table};
 use network::{Run, Tag};
 
+use crate::diagnosis::{Awaited, Comparison};
 use crate::{Comm, Request, Result, Runner, Status};
 
 /// What a runtime keeps for collectives.
@@ -45,12 +46,15 @@ impl Comm {
     /// Returns when this rank's part is done.
     #[inline(always)]
     pub fn collective(&self, call: &Call) -> Result<()> {
+        if self.runtime().shared.diagnosis.strict {
+            return self.collective_strictly(call);
+        }
         let error = OnceLock::new();
         let run = Run::new(self, Tag::BLOCKING.of(call), self.collectives().area.get(self, call), &error);
         match Brief::start(call, &run) {
             Some(brief) => {
                 let mut ready = brief.watch();
-                self.runtime().wait_until(move || ready().then_some(()));
+                self.runtime().wait_for(Awaited::Collective(self, call), move || ready().then_some(()));
                 brief.finish();
             }
             None => self.drive(call, &run),
@@ -76,7 +80,15 @@ impl Comm {
 
     #[inline(never)]
     fn drive(&self, call: &Call, run: &Run<'_>) {
-        self.runtime().block_on(call.run(run));
+        self.runtime().block_for(Awaited::Collective(self, call), call.run(run));
+    }
+
+    /// It uses no shared area, which would buffer a root's data.
+    #[cold]
+    #[inline(never)]
+    fn collective_strictly(&self, call: &Call) -> Result<()> {
+        let series = Series { comm: self.clone(), tag: Tag::BLOCKING };
+        self.runtime().block_for(Awaited::Collective(self, call), series.run_checked(call, true))
     }
 
     /// Spares a duplicate from keeping a list of the same hosts.
@@ -99,15 +111,27 @@ impl Series {
         error.into_inner().map_or(Ok(()), Err)
     }
 
+    /// Under `--strict`, the ranks first compare their calls.
+    async fn run_checked(&self, call: &Call, blocking: bool) -> Result<()> {
+        if let Some(mut comparison) = Comparison::new(&self.comm, call) {
+            Box::pin(async {
+                // SAFETY: the comparison is next used after the call has run.
+                self.run(&unsafe { comparison.exchange() }).await?;
+                comparison.conclude(&self.comm, blocking).await;
+                Result::Ok(())
+            })
+            .await?;
+        }
+        self.run(call).await
+    }
+
     fn spawn(self, call: Arc<Call>) -> Request {
         let runner =
             if call.reducer().is_some_and(Reducer::is_user) { Runner::Application } else { Runner::Any };
         let comm = self.comm.clone();
-        comm.runtime().spawn(
-            comm.context(),
-            runner,
-            async move { self.run(&call).await.map(|()| Status::EMPTY) },
-        )
+        comm.runtime().spawn(comm.context(), runner, async move {
+            self.run_checked(&call, false).await.map(|()| Status::EMPTY)
+        })
     }
 }
 

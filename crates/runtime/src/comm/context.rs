@@ -4,12 +4,13 @@
 //! computes the same one with no traffic, from no pool, and from any thread. A clash matters only to a process
 //! that is in both communicators, and that process sees it and refuses.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 
-use crate::{Error, ErrorClass, Result};
+use crate::{Error, ErrorClass, Group, PeerId, Result};
 
 /// Contexts are even. The next number is that of the same communicator's collectives.
 pub(super) const WORLD: u64 = 2;
@@ -26,10 +27,24 @@ pub(super) enum Purpose {
 }
 
 pub(crate) struct Contexts {
-    live: Mutex<HashSet<u64>>,
+    live: Mutex<HashMap<u64, Known>>,
     /// Differs between any two processes, of other jobs too.
     seed: u64,
     minted: AtomicU64,
+}
+
+/// What a report needs to say of a live context.
+struct Known {
+    group: Group,
+    remote: Option<Group>,
+    name: Option<Box<str>>,
+    window: Option<Weak<dyn Lockable>>,
+}
+
+/// A window, as a report sees it.
+pub(crate) trait Lockable: Send + Sync {
+    /// The peers whose lock this rank has or waits for, each with whether it has it.
+    fn locks(&self) -> Vec<(PeerId, bool)>;
 }
 
 impl Contexts {
@@ -43,8 +58,9 @@ impl Contexts {
         derive(Purpose::Minted, [self.seed, self.minted.fetch_add(1, Relaxed)])
     }
 
-    pub(super) fn enter(&self, context: u64) -> Result<()> {
-        if self.live.lock().unwrap_or_else(PoisonError::into_inner).insert(context) {
+    pub(super) fn enter(&self, context: u64, group: Group, remote: Option<Group>) -> Result<()> {
+        if let Entry::Vacant(entry) = self.live().entry(context) {
+            entry.insert(Known { group, remote, name: None, window: None });
             return Ok(());
         }
         let message =
@@ -53,7 +69,66 @@ impl Contexts {
     }
 
     pub(super) fn leave(&self, context: u64) {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner).remove(&context);
+        self.live().remove(&context);
+    }
+
+    pub(super) fn set_name(&self, context: u64, name: &str) {
+        self.live().entry(context).and_modify(|known| known.name = (!name.is_empty()).then(|| name.into()));
+    }
+
+    pub fn set_window(&self, context: u64, window: Weak<dyn Lockable>) {
+        self.live().entry(context).and_modify(|known| known.window = Some(window));
+    }
+
+    /// The same on all members, unless they have named it differently.
+    pub fn name(&self, context: u64) -> String {
+        let (live, id) = (self.live(), context >> 48);
+        match (live.get(&context), context) {
+            (_, WORLD) => "MPI_COMM_WORLD".into(),
+            (_, SELF) => "MPI_COMM_SELF".into(),
+            (None, _) => format!("context {id:04x} (freed or internal, with ranks of its own)"),
+            (Some(Known { name: Some(name), .. }), _) => format!("{name:?}"),
+            (Some(Known { window: Some(_), .. }), _) => format!("window {id:04x}"),
+            (Some(Known { remote: Some(_), .. }), _) => format!("intercommunicator {id:04x}"),
+            (Some(Known { group, .. }), _) => format!("communicator {id:04x} of size {}", group.size()),
+        }
+    }
+
+    /// Whom a rank names as a source. Once the communicator is freed, only the rank itself is known.
+    pub fn peer(&self, context: u64, rank: u32) -> PeerId {
+        let live = self.live();
+        let peers = live.get(&context).map(|known| known.remote.as_ref().unwrap_or(&known.group));
+        peers.filter(|peers| rank < peers.size()).map_or(rank, |peers| peers.peer(rank))
+    }
+
+    pub fn members(&self, context: u64) -> Vec<PeerId> {
+        let live = self.live();
+        let groups =
+            live.get(&context).into_iter().flat_map(|known| known.remote.iter().chain([&known.group]));
+        groups.flat_map(Group::peers).collect()
+    }
+
+    pub fn is_window(&self, context: u64) -> bool {
+        self.live().get(&context).is_some_and(|known| known.window.is_some())
+    }
+
+    /// Every window's [`locks`](Lockable::locks), each with its context.
+    pub fn locks(&self) -> Vec<(u64, PeerId, bool)> {
+        // A window that is dropped here leaves its context, so none is touched under the lock.
+        let windows: Vec<_> = self
+            .live()
+            .iter()
+            .filter_map(|(context, known)| Some((*context, known.window.clone()?)))
+            .collect();
+        let locks = |(context, window): (u64, Weak<dyn Lockable>)| {
+            let locks = window.upgrade().map_or(Vec::new(), |window| window.locks());
+            locks.into_iter().map(move |(peer, held)| (context, peer, held))
+        };
+        windows.into_iter().flat_map(locks).collect()
+    }
+
+    fn live(&self) -> MutexGuard<'_, HashMap<u64, Known>> {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use context::Contexts;
 use context::Purpose;
+pub(crate) use context::{Contexts, Lockable};
 pub use create::Bridge;
 use ferry_protocol::Link;
 
@@ -61,7 +61,7 @@ impl Comm {
         rank: u32,
         remote: Option<Group>,
     ) -> Result<Self> {
-        runtime.contexts().enter(context)?;
+        runtime.contexts().enter(context, group.clone(), remote.clone())?;
         Ok(Self(Arc::new(Inner {
             runtime: runtime.clone(),
             context,
@@ -103,6 +103,11 @@ impl Comm {
     #[inline(always)]
     pub fn peers(&self) -> &Group {
         self.remote_group().unwrap_or(self.group())
+    }
+
+    /// What reports call it.
+    pub fn set_name(&self, name: &str) {
+        self.runtime().contexts().set_name(self.context(), name);
     }
 
     pub fn topology(&self) -> Option<&Arc<Topology>> {

@@ -6,7 +6,7 @@
 
 use std::io;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -86,6 +86,7 @@ impl Runtime {
                 nap = FIRST_NAP;
                 continue;
             }
+            self.keep_parting_vigil();
             nap = if self.watch(Sleeper::Helper, &self.shared.networks, length) { FIRST_NAP } else { longer };
             host.take_nudge();
         }
@@ -118,6 +119,9 @@ impl Runtime {
     /// Tells whether a message or a task got any further.
     fn step(&self) -> bool {
         let steps = self.shared.steps.read();
-        self.progress_as(Runner::Any) || steps != self.shared.steps.read()
+        self.shared.diagnosis.helper_at_work.store(true, SeqCst);
+        let moved = self.progress_as(Runner::Any);
+        self.shared.diagnosis.helper_at_work.store(false, SeqCst);
+        moved || steps != self.shared.steps.read()
     }
 }

@@ -18,6 +18,7 @@ pub(crate) use lock::{BiasedLock, Guard, prepare_bias};
 pub(crate) use pace::Pace;
 use sleep::Sleepers;
 
+use crate::diagnosis::Vigils;
 use crate::request::{Entry, Runner};
 use crate::{Request, Runtime};
 
@@ -33,6 +34,7 @@ pub(crate) struct State {
     epoch: u32,
     /// Once every rank may have finished, a peer that vanishes is no fault.
     pub closing: bool,
+    pub vigils: Vigils,
 }
 
 /// A count that is read only to see whether it has changed, so a lost update does no harm.
@@ -42,7 +44,15 @@ pub(crate) struct Pulse(AtomicU32);
 impl State {
     pub fn new(engine: Engine<Links>) -> Self {
         let sleepers = Sleepers::default();
-        Self { engine, entries: Slab::default(), wakers: HashMap::new(), sleepers, epoch: 0, closing: false }
+        Self {
+            engine,
+            entries: Slab::default(),
+            wakers: HashMap::new(),
+            sleepers,
+            epoch: 0,
+            closing: false,
+            vigils: Vigils::default(),
+        }
     }
 
     pub fn wake_awaiter(&mut self, request: Request) {

@@ -100,12 +100,17 @@ impl Runtime {
 
     /// Tells whether its bell, one of the `others` or a signal woke it before `length` had passed.
     pub(super) fn watch(&self, sleeper: Sleeper, others: &[OwnedFd], length: Duration) -> bool {
-        let descriptors = [self.host().bell(sleeper)].into_iter().chain(others.iter().map(AsFd::as_fd));
+        let desk = self.shared.diagnosis.desk.descriptor().filter(|_| sleeper == Sleeper::Helper);
+        let descriptors =
+            [self.host().bell(sleeper)].into_iter().chain(desk).chain(others.iter().map(AsFd::as_fd));
         let mut watched: Vec<_> = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let timeout = Timespec::try_from(length).expect("a short nap");
         let woken = rustix::event::poll(&mut watched, Some(&timeout)) != Ok(0);
         if !watched[0].revents().is_empty() {
             self.host().silence(sleeper);
+        }
+        if desk.is_some() && !watched[1].revents().is_empty() {
+            self.answer_status();
         }
         woken
     }

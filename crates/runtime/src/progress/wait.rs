@@ -9,6 +9,7 @@ use super::State;
 use super::pace::Company;
 use super::sleep::FIRST_NAP;
 use crate::Runtime;
+use crate::diagnosis::{Awaited, VIGIL_AFTER};
 use crate::request::Runner;
 
 /// Empty looks between readings of the clock: a microsecond or two.
@@ -30,6 +31,9 @@ struct Patience<'a> {
     looks: u32,
     /// Set once spinning has not been enough.
     long: Option<LongWait>,
+    awaited: Awaited<'a>,
+    /// Begun by a long sleep, and kept until the wait ends.
+    vigil: Option<u32>,
 }
 
 struct LongWait {
@@ -52,8 +56,14 @@ enum Stage {
 impl Runtime {
     /// Makes progress until `done` gives something. It is called with no lock held.
     #[inline(always)]
-    pub fn wait_until<T>(&self, mut done: impl FnMut() -> Option<T>) -> T {
-        let (mut patience, mut moved) = (Patience::new(self), true);
+    pub fn wait_until<T>(&self, done: impl FnMut() -> Option<T>) -> T {
+        self.wait_for(Awaited::Anything, done)
+    }
+
+    /// Like [`wait_until`](Self::wait_until), with what a deadlock report should say.
+    #[inline(always)]
+    pub(crate) fn wait_for<T>(&self, awaited: Awaited<'_>, mut done: impl FnMut() -> Option<T>) -> T {
+        let (mut patience, mut moved) = (Patience::new(self, awaited), true);
         loop {
             if let Some(result) = done() {
                 return result;
@@ -66,8 +76,13 @@ impl Runtime {
     /// Drives a future to its end on this thread, with no allocation.
     #[inline(always)]
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        self.block_for(Awaited::Anything, future)
+    }
+
+    #[inline(always)]
+    pub(crate) fn block_for<T>(&self, awaited: Awaited<'_>, future: impl Future<Output = T>) -> T {
         let (mut future, mut context) = (pin!(future), Context::from_waker(&self.shared.polling_waker));
-        self.wait_until(|| match future.as_mut().poll(&mut context) {
+        self.wait_for(awaited, || match future.as_mut().poll(&mut context) {
             Poll::Ready(result) => Some(result),
             Poll::Pending => None,
         })
@@ -109,8 +124,12 @@ impl Runtime {
 
     /// Like [`wait_until`](Self::wait_until), with one turn of the lock for both progress and the question.
     #[inline(always)]
-    pub(crate) fn wait_locked<T>(&self, mut done: impl FnMut(&mut State) -> Option<T>) -> T {
-        let mut patience = Patience::new(self);
+    pub(crate) fn wait_locked<T>(
+        &self,
+        awaited: Awaited<'_>,
+        mut done: impl FnMut(&mut State) -> Option<T>,
+    ) -> T {
+        let mut patience = Patience::new(self, awaited);
         loop {
             self.shared.attention.beat();
             let mut state = self.lock();
@@ -145,8 +164,8 @@ impl Runtime {
 
 impl<'a> Patience<'a> {
     #[inline(always)]
-    fn new(runtime: &'a Runtime) -> Self {
-        Self { runtime, looks: 0, long: None }
+    fn new(runtime: &'a Runtime, awaited: Awaited<'a>) -> Self {
+        Self { runtime, looks: 0, long: None, awaited, vigil: None }
     }
 
     /// Call it after each look that did not end the wait.
@@ -187,6 +206,10 @@ impl<'a> Patience<'a> {
             runtime.host().enter_wait();
         }
         if idle >= SLEEP_AFTER || company == Company::Hogs || long.stage != Stage::Awake {
+            if self.vigil.is_some() || idle >= VIGIL_AFTER {
+                let begin = || runtime.begin_vigil(self.awaited, long.idle_since);
+                runtime.keep_vigil(*self.vigil.get_or_insert_with(begin), now);
+            }
             return long.sleep(runtime);
         }
         // Where ranks take turns, a silent peer is more likely waiting for its turn than computing.
@@ -202,6 +225,9 @@ impl Drop for Patience<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         self.restart();
+        if let Some(vigil) = self.vigil {
+            self.runtime.end_vigil(vigil);
+        }
     }
 }
 

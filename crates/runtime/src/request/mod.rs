@@ -1,6 +1,7 @@
 //! Requests: one small id for anything that is under way, and the ways of seeing it end.
 
 mod completing;
+mod inspect;
 mod persistent;
 mod status;
 mod task;
@@ -13,6 +14,7 @@ pub(crate) use task::ReadyTasks;
 pub use task::Runner;
 use task::Task;
 
+use crate::diagnosis::Awaited;
 use crate::progress::State;
 use crate::{Error, ErrorClass, Result, Runtime};
 
@@ -115,7 +117,7 @@ impl Runtime {
 
     #[inline(never)]
     fn wait_for_pending(&self, request: Request) -> Result<Finished> {
-        self.wait_locked(|state| state.collect(request).transpose())
+        self.wait_locked(Awaited::Request(request), |state| state.collect(request).transpose())
     }
 
     /// Like [`wait`](Self::wait) if the request has ended or is inactive. Makes no progress.

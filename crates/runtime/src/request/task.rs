@@ -201,6 +201,15 @@ impl State {
 }
 
 impl Task {
+    pub(super) fn context(&self) -> u64 {
+        self.context
+    }
+
+    /// Whether it is up to some thread, rather than to a message.
+    pub(super) fn is_elsewhere(&self) -> bool {
+        matches!(self.stage, Stage::Running | Stage::Promised)
+    }
+
     pub(super) fn is_freed(&self) -> bool {
         self.freed
     }

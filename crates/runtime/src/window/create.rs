@@ -95,6 +95,7 @@ impl Window {
             flushes: 0.into(),
             comm,
         });
+        runtime.contexts().set_window(window.comm.context(), Arc::downgrade(&window) as _);
         if is_served != 0 {
             window.service.get_or_init(|| window.start_service());
         }

@@ -6,9 +6,11 @@ use std::sync::atomic::fence;
 use std::time::{Duration, Instant};
 
 use super::epoch::{Epoch, Epochs, out_of_turn};
+use super::lock::Claim;
 use super::order::Action;
 use super::{Access, Control, LockKind, Path, Window};
 use crate::Result;
+use crate::comm::Lockable;
 
 /// A loop of flushes makes progress, and may yield, once in so many.
 const FLUSHES_A_LOOK: u32 = 16;
@@ -133,6 +135,9 @@ impl Window {
         }
         let since = Instant::now();
         let is_admitted = || {
+            if matches!(claim, Claim::Reader { .. }) {
+                self.runtime().not_blocked();
+            }
             lock.await_release(self.block.own_bit());
             lock.admits(&mut claim, since.elapsed())
         };
@@ -223,4 +228,15 @@ impl Window {
 #[cold]
 fn not_locked(rank: u32) -> crate::Error {
     out_of_turn(format!("rank {rank} is not locked; call MPI_Win_lock first"))
+}
+
+impl Lockable for Window {
+    fn locks(&self) -> Vec<(crate::PeerId, bool)> {
+        let lock = |(peer, target): (_, &super::Target)| match target.access() {
+            Access::Opening => Some((peer, false)),
+            Access::Shared | Access::Exclusive => Some((peer, true)),
+            _ => None,
+        };
+        self.comm.group().peers().zip(&self.targets).filter_map(lock).collect()
+    }
 }

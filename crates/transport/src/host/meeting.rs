@@ -147,7 +147,7 @@ fn admit(mut caller: UnixStream, file: &MemoryFile, password: Password) {
 }
 
 /// Not rustix's call: that one cannot represent the process id of zero that another PID namespace shows.
-fn is_same_user(stream: &UnixStream) -> bool {
+pub fn is_same_user(stream: &UnixStream) -> bool {
     use std::os::fd::AsRawFd;
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut len = size_of_val(&peer) as libc::socklen_t;

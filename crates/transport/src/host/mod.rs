@@ -25,7 +25,7 @@ use ferry_protocol::PeerId;
 pub use mapping::Mapping;
 pub(crate) use mapping::Shareable;
 use mapping::{MemoryFile, whole_pages};
-pub use meeting::Password;
+pub use meeting::{Password, is_same_user};
 
 /// A rank's place among those of its host, in the order of their ids.
 pub type Local = u16;

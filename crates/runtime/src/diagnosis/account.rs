@@ -1,0 +1,131 @@
+//! What a rank says of itself. Every rank in it is a rank of the whole job.
+
+use ferry_protocol::PeerId;
+use serde::{Deserialize, Serialize};
+
+use super::site::Site;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Account {
+    pub rank: PeerId,
+    /// One for each thread that has waited for a while.
+    pub waits: Vec<Wait>,
+    /// The first few from each sender.
+    pub unreceived: Vec<Stray>,
+    /// The window locks that it has, by context and target.
+    pub holds: Vec<(u64, PeerId)>,
+    /// What is left of its budget for unexpected messages.
+    pub spare: usize,
+    pub packets: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Wait {
+    pub call: String,
+    pub site: Option<Site>,
+    /// The first few.
+    pub needs: Vec<Need>,
+    pub unlisted_needs: usize,
+    pub parting: bool,
+    pub seconds: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Need {
+    pub place: Place,
+    pub what: What,
+}
+
+/// A communicator or a window.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Place {
+    pub context: u64,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum What {
+    /// `offer` is the engine's id for it, if buffering would end it.
+    Send {
+        to: PeerId,
+        tag: u32,
+        bytes: usize,
+        offer: Option<u32>,
+    },
+    /// A probe has no room.
+    Receive {
+        from: Option<PeerId>,
+        tag: Option<u32>,
+        room: Option<usize>,
+    },
+    /// `arguments` are unknown for one that runs in the background.
+    Collective {
+        arguments: Option<String>,
+        members: Members,
+    },
+    Lock {
+        target: PeerId,
+    },
+}
+
+/// A message that no receive has asked for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Stray {
+    pub place: Place,
+    pub from: PeerId,
+    pub tag: u32,
+    pub bytes: usize,
+    /// The sender's id for it and the cost of buffering it, while the sender waits.
+    pub offer: Option<(u32, usize)>,
+}
+
+/// Evenly spaced runs: the first, the step, and how many.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Members(Vec<(PeerId, u32, u32)>);
+
+impl Account {
+    pub fn needs(&self) -> impl Iterator<Item = (&Wait, &Need)> {
+        self.waits.iter().flat_map(|wait| wait.needs.iter().map(move |need| (wait, need)))
+    }
+
+    pub fn is_parting(&self) -> bool {
+        self.waits.iter().any(|wait| wait.parting)
+    }
+}
+
+impl Members {
+    pub fn iter(&self) -> impl Iterator<Item = PeerId> {
+        let run = |&(first, step, count): &(PeerId, u32, u32)| {
+            (0..count).map(move |at| first.wrapping_add(step.wrapping_mul(at)))
+        };
+        self.0.iter().flat_map(run)
+    }
+}
+
+impl FromIterator<PeerId> for Members {
+    fn from_iter<I: IntoIterator<Item = PeerId>>(peers: I) -> Self {
+        let mut runs: Vec<(PeerId, u32, u32)> = Vec::new();
+        for peer in peers {
+            match runs.last_mut() {
+                Some((first, step, count @ 1)) => (*step, *count) = (peer.wrapping_sub(*first), 2),
+                Some((first, step, count)) if peer == first.wrapping_add(step.wrapping_mul(*count)) => {
+                    *count += 1
+                }
+                _ => runs.push((peer, 0, 1)),
+            }
+        }
+        Self(runs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_come_back_as_they_went_in() {
+        let peers = [9, 7, 5, 3, 0, 1, 2, 100];
+        let members: Members = peers.into_iter().collect();
+        assert_eq!((members.iter().collect::<Vec<_>>(), members.0.len()), (peers.into(), 3));
+    }
+}

@@ -1,0 +1,32 @@
+//! What the requests show of why a rank waits.
+
+use super::{Entry, Kind, Request};
+use crate::diagnosis::Subject;
+use crate::progress::State;
+
+impl State {
+    pub(crate) fn subject_of(&self, request: Request) -> Subject {
+        match self.active(request).ok().flatten().map(Request::kind) {
+            Some(Kind::Op(op)) => Subject::Op(op),
+            Some(Kind::Entry(index)) => Subject::Task(self.task(index).context()),
+            _ => Subject::Anything,
+        }
+    }
+
+    /// Whether a request may end with no message and no waiting thread's help.
+    pub(crate) fn has_work_elsewhere(&self) -> bool {
+        self.entries.iter().any(|(_, entry)| matches!(entry, Entry::Task(task) if task.is_elsewhere()))
+    }
+
+    /// The contexts of the tasks that no one has collected or freed, and how many persistent requests there are.
+    pub(crate) fn unreleased_entries(&self) -> (Vec<u64>, usize) {
+        let (mut tasks, mut persistent) = (Vec::new(), 0);
+        for (_, entry) in self.entries.iter() {
+            match entry {
+                Entry::Task(task) => tasks.extend((!task.is_freed()).then(|| task.context())),
+                Entry::Persistent(_) => persistent += 1,
+            }
+        }
+        (tasks, persistent)
+    }
+}

@@ -1,0 +1,186 @@
+//! The engine's waves, under programs of blocking calls. No clock helps here: a rank answers the moment that it
+//! has nothing to do, so only the counting stands between a slow network and a false alarm.
+
+use std::collections::VecDeque;
+
+use fastrand::Rng;
+use ferry_protocol::{Completion, Envelope, Label, Op, Pattern, PeerId, Question};
+use ferry_simulator::{Bytes, Conditions, Simulation};
+
+const MOST_STEPS: usize = 2_000_000;
+/// Enough for a note to need several packets.
+const ACCOUNT: usize = 150;
+
+#[derive(Clone, Copy)]
+enum Call {
+    Send { to: PeerId, len: usize, completion: Completion },
+    Receive { from: PeerId, len: usize },
+    Compute { turns: u32 },
+}
+
+#[derive(Default)]
+struct Rank {
+    calls: VecDeque<Call>,
+    /// The first call's operation, once it has started.
+    waiting: Option<(Op, Bytes)>,
+    calls_ended: u64,
+}
+
+struct Job {
+    simulation: Simulation,
+    ranks: Vec<Rank>,
+    random: Rng,
+    answers: usize,
+}
+
+impl Job {
+    fn new(ranks: u32, budget: usize, seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let conditions = Conditions {
+            ranks,
+            budget,
+            rails: random.usize(1..=3),
+            delay: [0, 10, 300][random.usize(..3)],
+            refusals: [0.0, 0.3][random.usize(..2)],
+            inability: [0.0, 0.2][random.usize(..2)],
+            ..Conditions::default()
+        };
+        let mut simulation = Simulation::new(&conditions, seed);
+        (0..).zip(&mut simulation.engines).for_each(|(rank, engine)| engine.join_waves(rank, ranks));
+        Self { simulation, ranks: (0..ranks).map(|_| Rank::default()).collect(), random, answers: 0 }
+    }
+
+    /// Every rank takes its part of one sequence of messages, so the program needs no buffering.
+    fn correct(seed: u64) -> Self {
+        let random = &mut Rng::with_seed(!seed);
+        let ranks = random.u32(2..=7);
+        let mut job = Self::new(ranks, [0, 3000, 1 << 20][random.usize(..3)], seed);
+        for _ in 0..30 {
+            let from = random.u32(..ranks);
+            let (to, len) = ((from + random.u32(1..ranks)) % ranks, [8, 1000, 3000, 9000][random.usize(..4)]);
+            let completion = if random.u8(..4) == 0 { Completion::Synchronous } else { Completion::Standard };
+            job.add(from, Call::Compute { turns: [0, 0, 0, 50][random.usize(..4)] });
+            job.add(from, Call::Send { to, len, completion });
+            job.add(to, Call::Receive { from, len });
+        }
+        job
+    }
+
+    fn add(&mut self, rank: PeerId, call: Call) {
+        self.ranks[rank as usize].calls.push_back(call);
+    }
+
+    /// Runs to the end, or else gives the accounts of the deadlock that was found.
+    fn run(&mut self) -> Option<Vec<u8>> {
+        for _ in 0..MOST_STEPS {
+            if self.ranks.iter().all(|rank| rank.calls.is_empty()) {
+                return None;
+            }
+            let rank = self.random.u32(..self.ranks.len() as u32);
+            if let Some(accounts) = self.is_blocked_after_a_turn(rank).then(|| self.answer(rank)).flatten() {
+                return Some(accounts);
+            }
+        }
+        panic!("the job neither ended nor found a deadlock");
+    }
+
+    fn is_blocked_after_a_turn(&mut self, rank: PeerId) -> bool {
+        let moved = self.simulation.step(rank);
+        let (engine, me) = (&mut self.simulation.engines[rank as usize], &mut self.ranks[rank as usize]);
+        let label = Label { envelope: Envelope { context: 0, source: rank, tag: 0 }, fingerprint: 0 };
+        match (me.calls.front_mut(), &me.waiting) {
+            (None, _) => return !moved && engine.is_at_rest(),
+            (_, Some((op, _))) if engine.outcome(*op).is_none() => return !moved && engine.is_at_rest(),
+            (Some(Call::Compute { turns: turns @ 1.. }), _) => *turns -= 1,
+            (Some(&mut Call::Send { to, len, completion }), None) => {
+                let data = Bytes::from(vec![rank as u8 + 1; len]);
+                if completion == Completion::Standard && engine.try_send(to, &label, &data) {
+                    me.calls.pop_front();
+                } else {
+                    me.waiting = Some((engine.send(to, label, data.clone(), completion), data));
+                }
+            }
+            (Some(&mut Call::Receive { from, len }), None) => {
+                let space = Bytes::from(vec![0; len]);
+                me.waiting = Some((engine.receive(Pattern::new(0, Some(from), None), space.clone()), space));
+            }
+            (Some(&mut call), _) => {
+                if let (Call::Receive { from, len }, Some((_, space))) = (call, &me.waiting) {
+                    assert_eq!(*space, Bytes::from(vec![from as u8 + 1; len]));
+                }
+                me.waiting.take().into_iter().for_each(|(op, _)| engine.release(op));
+                me.calls.pop_front();
+                me.calls_ended += 1;
+            }
+        }
+        false
+    }
+
+    fn answer(&mut self, rank: PeerId) -> Option<Vec<u8>> {
+        let (engine, me) = (&mut self.simulation.engines[rank as usize], &self.ranks[rank as usize]);
+        if rank == 0 {
+            engine.start_wave();
+        }
+        match engine.take_turn()? {
+            Question::Count => engine.count(me.calls_ended, me.calls.is_empty()),
+            Question::Account => {
+                let accounts = engine.give_account(&[rank as u8; ACCOUNT]);
+                self.assert_stuck();
+                return accounts;
+            }
+        }
+        self.answers += 1;
+        None
+    }
+
+    fn assert_stuck(&mut self) {
+        self.simulation.settle();
+        assert!(self.ranks.iter().any(|rank| !rank.calls.is_empty()), "a false alarm: the job has ended");
+        for (rank, engine) in self.ranks.iter().zip(&self.simulation.engines) {
+            let waits = rank.waiting.as_ref().is_some_and(|(op, _)| engine.outcome(*op).is_none());
+            assert!(waits || rank.calls.is_empty(), "a false alarm: a rank can go on");
+        }
+    }
+}
+
+#[test]
+fn correct_programs_raise_no_alarm() {
+    let mut answers = 0;
+    for seed in 0..200 {
+        let mut job = Job::correct(seed);
+        assert_eq!(job.run(), None, "seed {seed}");
+        answers += job.answers;
+    }
+    assert!(answers > 10_000, "only {answers} answers put the waves to the test");
+}
+
+#[test]
+fn a_receive_too_many_is_always_found_and_every_rank_heard() {
+    for seed in 0..100 {
+        let mut job = Job::correct(seed);
+        let calls = &mut job.ranks[1].calls;
+        calls.insert(job.random.usize(..=calls.len()), Call::Receive { from: 1, len: 1 });
+        let mut accounts = job.run().unwrap_or_else(|| panic!("seed {seed}: the job ended"));
+        accounts.sort_unstable();
+        assert!(
+            accounts.into_iter().eq((0..job.ranks.len() as u8).flat_map(|rank| [rank; ACCOUNT])),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn one_rescue_serves_every_later_step_if_the_budget_can_hold_a_send() {
+    for seed in 0..60 {
+        let (ranks, len, budget) = (2 + seed as u32 % 6, 9000, [8000, 30_000][seed as usize / 6 % 2]);
+        let mut job = Job::new(ranks, budget, seed);
+        for rank in (0..ranks).cycle().take(5 * ranks as usize) {
+            job.add(rank, Call::Send { to: (rank + 1) % ranks, len, completion: Completion::Standard });
+            job.add(rank, Call::Receive { from: (rank + ranks - 1) % ranks, len });
+        }
+        assert!(job.run().is_some(), "seed {seed}");
+        job.simulation.engines[0].rescue(Vec::new());
+        assert_eq!(job.run().is_none(), len < budget, "seed {seed}");
+        assert!(job.simulation.engines.iter().all(|engine| engine.peak_unexpected_bytes() <= budget));
+    }
+}

@@ -1,0 +1,284 @@
+//! Deadlock reports, false alarms, rescue, `--strict` and `ferry status`.
+//!
+//! These jobs mostly sleep, so each test starts all of its own at once.
+
+use std::fs;
+use std::process::Command;
+use std::time::Instant;
+
+use ferry_suite::{Job, Outcome, Signal, patience, prefix, root};
+
+const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
+
+/// Each case of `kinds.c`, and what its report must say.
+const KINDS: [(&str, &[&str]); 12] = [
+    (
+        "send_ring",
+        &[
+            "ranks 0-3 MPI_Send at",
+            "rank 3: to rank 0, tag 7, 1 MiB, on MPI_COMM_WORLD",
+            "0 -> 1 -> 2 -> 3 -> 0",
+            "MPI_Sendrecv",
+        ],
+    ),
+    (
+        "synchronous_pair",
+        &["ranks 0-3 MPI_Ssend at", "rank 2: to rank 3, tag 3, 8 bytes", "0 -> 1 -> 0", "A synchronous send"],
+    ),
+    (
+        "receive_ring",
+        &["ranks 0-3 MPI_Recv at", "rank 2: from rank 1, tag 2, 8 bytes", "0 -> 3 -> 2 -> 1 -> 0"],
+    ),
+    (
+        "receive_beside_allreduce",
+        &[
+            "ranks 0-1,3 MPI_Allreduce at kinds.c:",
+            "MPI_SUM, 8 bytes, on MPI_COMM_WORLD",
+            "rank 2 MPI_Recv at kinds.c:",
+            "from rank 0, tag 99, 8 bytes, on MPI_COMM_WORLD",
+            "0 -> 2 -> 0",
+            "Missing from MPI_Allreduce on MPI_COMM_WORLD: rank 2",
+        ],
+    ),
+    (
+        "wrong_tag",
+        &["rank 1 MPI_Probe at", "from rank 0, tag 42", "another tag: from rank 0, tag 41, 8 bytes"],
+    ),
+    (
+        "skipped_collective",
+        &[
+            "ranks 0,2-3 MPI_Allreduce at",
+            "rank 1 MPI_Finalize at",
+            "Rank 1 has reached MPI_Finalize without joining",
+        ],
+    ),
+    (
+        "different_collectives",
+        &["ranks 0-2 MPI_Barrier at", "rank 3 MPI_Bcast at", "in different collectives"],
+    ),
+    ("different_roots", &["MPI_Bcast at", "rank 0: root 1, 8 bytes", "gave MPI_Bcast different arguments"]),
+    (
+        "finalised_receiver",
+        &[
+            "ranks 0,2-3 MPI_Finalize",
+            "rank 1 MPI_Send at",
+            "to rank 0, tag 5, 1 MiB",
+            "without receiving from rank 1",
+        ],
+    ),
+    (
+        "finalised_senders",
+        &["rank 0 MPI_Recv at", "from any rank, any tag", "Every rank but 0 is in MPI_Finalize"],
+    ),
+    (
+        "requests",
+        &[
+            "rank 0 MPI_Waitany at",
+            "from rank 3, tag 11, 8 bytes, on \"backwards\" from rank 2, tag 12, 8 bytes, on \"backwards\" rank 1 MPI_Wait at",
+            "ranks 2-3 MPI_Waitall at",
+            "a collective on MPI_COMM_WORLD",
+        ],
+    ),
+    (
+        "window_locks",
+        &[
+            "ranks 0-1 MPI_Win_lock at",
+            "rank 0: the lock on rank 3 of window",
+            "0 -> 1 -> 0",
+            "Rank 1 holds the lock on rank 3",
+        ],
+    ),
+];
+
+#[test]
+fn each_kind_of_deadlock_is_named() {
+    for transport in TRANSPORTS {
+        let jobs = KINDS.map(|(name, _)| kind(name).set("transports", transport).start());
+        for (mut job, (_, phrases)) in jobs.into_iter().zip(KINDS) {
+            says(says(job.wait().failed().has_status(1), &["deadlock", "Fix: "]), phrases);
+        }
+    }
+}
+
+#[test]
+fn a_ring_of_128_ranks_fits_a_screen_and_names_its_line() {
+    let source = fs::read_to_string(root().join("tests/c/deadlock/kinds.c")).unwrap();
+    let line = source.lines().position(|line| line.contains("the ring's line")).unwrap() + 1;
+    let call = format!("ranks 0-127 MPI_Send at kinds.c:{line} to its own rank + 1, tag 7, 1 MiB");
+    let outcome = says(kind("send_ring").ranks(128).fails(), &[&call, "0 -> 1 -> 2 -> ... -> 127 -> 0"]);
+    assert!(outcome.stderr.lines().count() <= 12, "{outcome}");
+}
+
+#[test]
+fn one_rank_and_many_threads_can_deadlock_too() {
+    let mut alone = kind("receive_ring").without_launcher().start();
+    let threads = Job::new("deadlock/alive").args(["all_threads_stuck"]).fails();
+    says(threads, &["ranks 0-1 MPI_Recv", "from rank 1, tag 20", "rank 1 MPI_Recv", "from rank 0, tag 21"]);
+    says(alone.wait().failed(), &["Rank 0 waits for itself"]);
+}
+
+#[test]
+fn a_job_that_can_go_on_raises_no_alarm() {
+    let cases = [
+        "computing",
+        "sleeping",
+        "sleeping_while_the_others_finalise",
+        "testing",
+        "probing",
+        "reading_input",
+        "stopped_with_a_message_in_flight",
+        "another_thread",
+        "slow_operation",
+        "reader_behind_a_writer",
+    ];
+    let start = |case: &str, transport| {
+        let job = Job::new("deadlock/alive").ranks(3).args([case]).set("transports", transport);
+        match case {
+            "reading_input" => {
+                job.flags(["--stdin", "2"]).around(["sh", "-c", r#"(sleep 5; echo) | "$@""#, "sh"])
+            }
+            _ => job,
+        }
+        .start()
+    };
+    let jobs: Vec<_> =
+        cases.iter().flat_map(|case| TRANSPORTS.map(|transport| start(case, transport))).collect();
+    for mut job in jobs {
+        job.wait().passed().is_quiet();
+    }
+}
+
+#[test]
+fn buffering_rescues_an_exchange_with_one_warning() {
+    // Were each step rescued anew, these 200 would outlast the time limit.
+    let runs =
+        TRANSPORTS.iter().flat_map(|transport| [(16 << 20, 1, transport), (512 << 10, 200, transport)]);
+    let jobs: Vec<_> = runs
+        .map(|(bytes, steps, transport)| exchange(bytes, steps).set("transports", transport).start())
+        .collect();
+    for mut job in jobs {
+        let phrases = ["warning", "ranks 0-3 MPI_Send at exchange.c:", "tag 7", "MPI_Sendrecv_replace"];
+        let outcome = says(job.wait().passed(), &phrases);
+        assert_eq!(outcome.stderr.matches("deadlock").count(), 1, "{outcome}");
+    }
+}
+
+#[test]
+fn a_rescue_keeps_to_the_budget_and_hides_no_lost_message() {
+    let mut lost = kind("finalised_receiver").set("on_deadlock", "buffer").start();
+    let mut runs_out = exchange(1 << 20, 1).set("unexpected_budget", "3MiB").start();
+    for transport in TRANSPORTS {
+        let outcome = exchange(100_000_000, 1).set("transports", transport).fails();
+        says(outcome, &["deadlock", "cannot buffer 100000000 bytes", "raise FERRY_UNEXPECTED_BUDGET"]);
+    }
+    says(lost.wait().failed(), &["without receiving from rank 1"]);
+    says(runs_out.wait().failed(), &["warning", "cannot buffer 1 MiB", "raise FERRY_UNEXPECTED_BUDGET"]);
+}
+
+#[test]
+fn a_deadlock_may_be_only_reported_or_ignored() {
+    let job = |policy| kind("receive_ring").set("on_deadlock", policy).flags(["--timeout", "8"]).start();
+    let [reported, ignored] = [job("report"), job("ignore")].map(|mut job| job.wait().has_status(124));
+    assert_eq!(reported.stderr.matches("found a deadlock").count(), 1, "{reported}");
+    assert!(!ignored.stderr.contains("deadlock"), "{ignored}");
+}
+
+#[test]
+fn strict_reports_a_cycle_of_8_bytes() {
+    exchange(8, 1).passes().is_quiet();
+    let jobs =
+        TRANSPORTS.map(|transport| exchange(8, 1).flags(["--strict"]).set("transports", transport).start());
+    for mut job in jobs {
+        says(
+            job.wait().failed(),
+            &["deadlock", "ranks 0-3 MPI_Send", "tag 7, 8 bytes", "--strict", "MPI_Sendrecv"],
+        );
+    }
+}
+
+#[test]
+fn strict_checks_collectives() {
+    for (case, rows) in [
+        ("call", "ranks 0-1,3 MPI_Bcast, root 0, 4 bytes rank 2 MPI_Reduce, root 0, MPI_SUM, 4 bytes"),
+        ("root", "rank 2 MPI_Bcast, root 2, 4 bytes Rank 2 is in MPI_Bcast at strict.c:"),
+        ("operation", "MPI_SUM, 4 bytes rank 2 MPI_Allreduce, MPI_MAX"),
+        ("size", "root 0, 4 bytes rank 2 MPI_Bcast, root 0, 8 bytes"),
+    ] {
+        says(strict("deadlock/strict").args([case]).fails(), &[&format!("a collective's {case}."), rows]);
+    }
+}
+
+#[test]
+fn strict_lists_what_is_left_at_the_end() {
+    let phrases = [
+        "rank 1 reached MPI_Finalize with: unreceived message from rank 0, tag 5, 8 bytes, on MPI_COMM_WORLD Fix",
+        "rank 2 reached MPI_Finalize with: leaked request: a receive from rank 3, tag 6, 4 bytes",
+        "rank 3 reached MPI_Finalize with: leaked persistent request",
+    ];
+    for transport in TRANSPORTS {
+        says(strict("deadlock/strict").args(["leftovers"]).set("transports", transport).passes(), &phrases);
+    }
+}
+
+#[test]
+fn strict_accepts_correct_programs() {
+    strict("collective/agreement").args(["small"]).passes().is_quiet();
+    strict("collective/requests").passes().is_quiet();
+    strict("window/passive").set("transports", "tcp").passes().is_quiet();
+}
+
+#[test]
+fn status_shows_what_each_rank_does() {
+    let mut job = Job::new("deadlock/watched").ranks(4).start();
+    let stopped = job.wait_for_line("pid ").parse().unwrap();
+    job.signal(stopped, Signal::STOP);
+    let expected = [
+        "watched, a job of 4: rank 0 MPI_Recv at watched.c:",
+        "from rank 1, tag 17, 4 bytes, on MPI_COMM_WORLD rank 2 running, and communicating or polling \
+         rank 1 outside MPI rank 3 no answer",
+    ];
+    let deadline = Instant::now() + patience(30);
+    loop {
+        let output = Command::new(prefix().join("bin/ferry"))
+            .arg("status")
+            .env("FERRY_SSH", "false")
+            .output()
+            .unwrap();
+        let shown = squeeze(&String::from_utf8_lossy(&output.stdout));
+        if expected.iter().all(|phrase| shown.contains(phrase)) {
+            break;
+        }
+        assert!(Instant::now() < deadline, "{output:?}");
+    }
+    job.signal(stopped, Signal::CONT);
+    fs::write(job.directory().join("go"), "").unwrap();
+    job.wait().passed().is_quiet();
+}
+
+fn kind(name: &str) -> Job {
+    Job::new("deadlock/kinds").ranks(4).args([name])
+}
+
+fn exchange(bytes: usize, steps: usize) -> Job {
+    Job::new("deadlock/exchange").ranks(4).args([bytes, steps]).set("on_deadlock", "")
+}
+
+fn strict(program: &str) -> Job {
+    Job::new(program).ranks(4).set("strict", "on")
+}
+
+/// Standard error holds each of the phrases, however it is laid out.
+#[track_caller]
+fn says(outcome: Outcome, phrases: &[&str]) -> Outcome {
+    for phrase in phrases {
+        assert!(
+            squeeze(&outcome.stderr).contains(phrase),
+            "standard error should hold {phrase:?}: {outcome}"
+        );
+    }
+    outcome
+}
+
+fn squeeze(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
