@@ -52,6 +52,7 @@ pub async fn reduce_slices<N: Network>(
 ) {
     let job = Job::new(team, reducer, input, output);
     let (steps, due) = (&job.steps, |step: &usize| *step < job.count);
+    let collects = root.is_none_or(|root| root == team.rank);
     for turn in 0..job.count + 2 * LEAD {
         if let Some(step) = Some(turn).filter(due) {
             steps.claim(step).await;
@@ -63,13 +64,13 @@ pub async fn reduce_slices<N: Network>(
             if step == 0 && !steps.agree(|_| input.len()) {
                 return steps.abandon();
             }
-            job.reduce_own_slice(step);
+            job.reduce_own_slice(step, collects);
             steps.publish_result(step, root.map_or(Peers::All, Peers::Only));
         }
         if let Some(step) = turn.checked_sub(2 * LEAD).filter(due) {
-            if root.is_none_or(|root| root == team.rank) {
+            if collects {
                 steps.result_published(step).await;
-                job.collect_slices(step);
+                job.collect_other_slices(step);
             }
             steps.finish(step);
         }
@@ -114,19 +115,22 @@ impl<'a, N: Network> Job<'a, N> {
         }
     }
 
-    fn reduce_own_slice(&self, step: usize) {
+    /// A rank that `collects` reduces straight into its output, and hands the others a copy.
+    fn reduce_own_slice(&self, step: usize, collects: bool) {
         let slice = self.slices(step).share(self.team.rank);
-        let result = self.slot(self.team.rank, step).slice(slice.clone());
-        self.reducer.combine_all(
-            self.team.size,
-            |rank| self.operand(rank, step).slice(slice.clone()),
-            result,
-        );
+        let operand = |rank| self.operand(rank, step).slice(slice.clone());
+        let published = self.slot(self.team.rank, step).slice(slice.clone());
+        if !collects {
+            return self.reducer.combine_all(self.team.size, operand, published);
+        }
+        let result = self.output.piece(step, self.piece).slice(slice.clone());
+        self.reducer.combine_all(self.team.size, operand, result);
+        self.steps.write(&result.into(), 0, published);
     }
 
-    fn collect_slices(&self, step: usize) {
+    fn collect_other_slices(&self, step: usize) {
         let (result, slices) = (self.output.piece(step, self.piece), self.slices(step));
-        for rank in 0..self.team.size {
+        for rank in self.team.others() {
             result.slice(slices.share(rank)).copy_from(self.slot(rank, step).slice(slices.share(rank)));
         }
     }
