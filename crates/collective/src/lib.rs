@@ -9,7 +9,7 @@
 //! | `call` | turns the caller's typed buffers into what the algorithms take |
 //! | `table`, `select` | which algorithm suits a size, a rank count and a placement, and running it |
 //! | `messages` | algorithms that send and receive |
-//! | `shared` | algorithms that work in a host's shared [`Area`] |
+//! | `shared` | algorithms that work in a host's shared [`Area`], and [`Brief`], their path for tiny calls |
 //! | `two_level` | one step within each host and one between hosts |
 //! | `inter` | collectives between the two groups of an intercommunicator |
 //! | `order` | the one order in which every algorithm combines operands |
