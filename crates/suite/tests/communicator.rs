@@ -11,6 +11,7 @@ fn groups() {
 fn constructors() {
     let job = Job::new("communicator/constructors").ranks(5);
     job.passes();
+    job.clone().args(["splits_by_type"]).ranks(2).passes();
     job.set("eager_limit", 0).set("segment_limit", 0).passes();
 }
 

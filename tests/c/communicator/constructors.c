@@ -11,6 +11,8 @@ static int compared(MPI_Comm one, MPI_Comm other) {
 
 static void splits(void) {
     MPI_Comm comm;
+    MPI_Comm_get_parent(&comm);
+    CHECK(comm == MPI_COMM_NULL);
     MPI_Comm_split(WORLD, rank == 2 ? MPI_UNDEFINED : rank % 2, rank % 2 ? 7 : -rank, &comm);
     if (rank == 2) CHECK(comm == MPI_COMM_NULL);
     else if (rank % 2) CHECK_PEERS(comm, 1, 3);
@@ -34,8 +36,11 @@ static void splits_by_type(void) {
     MPI_Info_set(info, "mpi_hw_resource_type", "no such thing");
     MPI_Comm_split_type(WORLD, rank ? MPI_COMM_TYPE_HW_GUIDED : MPI_UNDEFINED, 0, info, &guided);
     CHECK(guided == MPI_COMM_NULL);
-    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_UNGUIDED, 0, MPI_INFO_NULL, &smaller);
-    CHECK(smaller == MPI_COMM_NULL || compared(smaller, WORLD) == MPI_UNEQUAL);
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_UNGUIDED, 0, info, &smaller);
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, info, &guided);
+    if (smaller == MPI_COMM_NULL) return;
+    CHECK_EQ(compared(smaller, WORLD), MPI_UNEQUAL);
+    CHECK_EQ(compared(smaller, guided), MPI_CONGRUENT);
 }
 
 static void duplicates_keep_their_messages_apart(void) {

@@ -44,6 +44,17 @@ static void an_exchange_can_be_cancelled(void) {
     CHECK(cancelled);
 }
 
+static void a_send_to_oneself_is_cancelled_at_once(void) {
+    int ended, cancelled;
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Issend(&rank, 1, MPI_INT, rank, 0, WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Test(&request, &ended, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(ended && cancelled);
+}
+
 /* Rank 0's receives all find their message at the first look, and it never tests the reduction. */
 static void a_collective_advances_between_receives_that_never_wait(void) {
     unsigned char *data = new_pattern(LARGE, 3);
@@ -64,7 +75,8 @@ static void a_collective_advances_between_receives_that_never_wait(void) {
 int main(void) {
     static const struct check_case cases[] = {
         CASE(a_buffer_for_one_message_is_free_once_it_is_received), CASE(a_flush_ignores_later_messages),
-        CASE(an_exchange_can_be_cancelled), CASE(a_collective_advances_between_receives_that_never_wait)};
+        CASE(an_exchange_can_be_cancelled), CASE(a_send_to_oneself_is_cancelled_at_once),
+        CASE(a_collective_advances_between_receives_that_never_wait)};
     start();
     run_cases(cases, LENGTH(cases), NULL, 0);
 

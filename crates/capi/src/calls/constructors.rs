@@ -57,7 +57,13 @@ pub fn comm_split(comm: &Object<Communicator>, colour: i32, key: i32) -> MaybeMa
     comm.child_if_any(comm.split(colour.try_into().ok(), key)?)
 }
 
-pub fn comm_split_type(comm: &Object<Communicator>, kind: i32, key: i32, hints: &Hints) -> MaybeMade {
+pub fn comm_split_type(
+    comm: &Object<Communicator>,
+    kind: i32,
+    key: i32,
+    info: Option<&Object<Info>>,
+) -> MaybeMade {
+    let hints = info.map(|info| info.hints().clone()).unwrap_or_default();
     let runtime = comm.runtime();
     let (alone, host) = (u64::from(runtime.rank()), u64::from(runtime.host_of(runtime.rank())));
     let sharers = if runtime.shared_memory().is_some() { host } else { alone };
@@ -65,11 +71,14 @@ pub fn comm_split_type(comm: &Object<Communicator>, kind: i32, key: i32, hints: 
     // Ranks that pass MPI_UNDEFINED take part too, so every kind makes the same collective calls.
     let levels: Vec<_> =
         resources().map(|it| instance(it).filter(|_| kind == abi::COMM_TYPE_HW_UNGUIDED)).collect();
-    let first_to_divide = comm.first_dividing(&levels)?;
+    let first_to_divide = comm.first_dividing(&levels)?.and_then(|at| levels[at].zip(resources().nth(at)));
+    if let Some((info, (_, resource))) = info.zip(first_to_divide) {
+        info.hints().set("mpi_hw_resource_type", resource);
+    }
     let colour = match (kind, hints.text("mpi_hw_resource_type"), hints.text("mpi_pset_name")) {
         (abi::UNDEFINED, ..) => None,
         (abi::COMM_TYPE_SHARED, ..) => Some(sharers),
-        (abi::COMM_TYPE_HW_UNGUIDED, ..) => first_to_divide,
+        (abi::COMM_TYPE_HW_UNGUIDED, ..) => first_to_divide.map(|(colour, _)| colour),
         (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://WORLD")) => Some(0),
         (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://SELF")) => Some(alone),
         (abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED, Some("mpi_shared_memory"), _) => {
@@ -117,6 +126,11 @@ pub fn intercomm_create_from_groups(
         Ok(local.runtime().bridge_to(remote.peer(check_leader("remote_leader", remote_leader, remote)?), tag))
     });
     orphan(local.join_across(leader, bridge.transpose()?)?, hints, errhandler).map(Some)
+}
+
+/// Nothing can spawn a job, so none has a parent.
+pub fn comm_get_parent() -> MaybeMade {
+    runtime().map(|_| None)
 }
 
 pub fn intercomm_merge(comm: &Object<Communicator>, high: bool) -> Made {

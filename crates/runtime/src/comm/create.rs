@@ -42,13 +42,13 @@ impl Comm {
         self.runtime().join_if_member(context, group, remote)
     }
 
-    /// This rank's colour in the first of these ways of splitting that would leave it with fewer companions.
-    pub fn first_dividing(&self, colourings: &[Option<u64>]) -> Result<Option<u64>> {
+    /// The first of these ways of splitting that would leave this rank with fewer companions.
+    pub fn first_dividing(&self, colourings: &[Option<u64>]) -> Result<Option<usize>> {
         let own: Vec<_> = colourings.iter().map(|colour| colour.unwrap_or(NO_COLOUR).to_le_bytes()).collect();
         let all = self.allgather_bytes(own.as_flattened())?;
         let divides =
             |level: &usize| all.as_chunks().0.chunks(own.len()).any(|theirs| theirs[*level] != own[*level]);
-        Ok((0..own.len()).find(divides).and_then(|level| colourings[level]))
+        Ok((0..own.len()).find(divides))
     }
 
     /// Every rank calls it. Ranks may give different groups, if those do not overlap.

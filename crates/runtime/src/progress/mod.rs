@@ -101,7 +101,7 @@ impl Runtime {
     }
 
     #[inline(always)]
-    fn advance(&self, state: &mut State) -> bool {
+    pub(crate) fn advance(&self, state: &mut State) -> bool {
         let moved = state.engine.progress();
         if moved {
             self.stir(state);

@@ -154,6 +154,9 @@ impl Runtime {
             }
         }
         self.stir(&mut state);
+        // The question and its answer: programs expect a send to oneself to be withdrawn by the time this returns.
+        self.advance(&mut state);
+        self.advance(&mut state);
         Ok(())
     }
 }
