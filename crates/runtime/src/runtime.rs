@@ -73,7 +73,7 @@ impl Runtime {
             ready_tasks: Arc::default(),
             attention: Pulse::default(),
             steps: Pulse::default(),
-            pace: Pace::new(host.is_crowded()),
+            pace: Pace::new(host.ranks_a_processor()),
             helper: Helper::default(),
             collectives,
             diagnosis: Diagnosis::new(&settings, &*bootstrap),

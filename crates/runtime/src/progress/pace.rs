@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 pub(crate) struct Pace {
     /// The ranks alone outnumber their processors.
     crowded: bool,
+    /// A yield that lasts longer than this was not spent on the job's own ranks.
+    whole_slice: Duration,
     /// How often yields have lately let another thread run.
     shared: Score,
     /// How often they have lately cost a whole time slice.
@@ -34,6 +36,8 @@ pub(crate) enum Company {
 /// A yield that found nothing else to run is well under this; a switch there and back is over it.
 const SWITCHED: Duration = Duration::from_micros(3);
 const WHOLE_SLICE: Duration = Duration::from_micros(700);
+/// A yield passes through every rank on the processor. Past this many of their turns, sleeping is cheaper anyway.
+const MOST_TURNS: u32 = 4;
 /// Finding out whether the hogs have gone costs a few slices, so it is done only this often.
 const HOG_MEMORY: Duration = Duration::from_millis(100);
 
@@ -42,9 +46,10 @@ const HOG_MEMORY: Duration = Duration::from_millis(100);
 struct Score(AtomicU32);
 
 impl Pace {
-    pub fn new(crowded: bool) -> Self {
+    pub fn new(ranks_a_processor: u32) -> Self {
+        let (crowded, whole_slice) = (ranks_a_processor > 1, WHOLE_SLICE * ranks_a_processor.min(MOST_TURNS));
         let (shared, hogged, hogged_until, empty_tests) = Default::default();
-        Self { crowded, shared, hogged, origin: Instant::now(), hogged_until, empty_tests }
+        Self { crowded, whole_slice, shared, hogged, origin: Instant::now(), hogged_until, empty_tests }
     }
 
     #[inline]
@@ -76,7 +81,7 @@ impl Pace {
 
     fn observe(&self, before: Instant, after: Instant) {
         self.shared.record(after - before > SWITCHED);
-        self.hogged.record(after - before > WHOLE_SLICE);
+        self.hogged.record(after - before > self.whole_slice);
         if self.hogged.is_high() {
             self.hogged_until.store(self.micros(after + HOG_MEMORY), Relaxed);
             // Whether or not the hogs share the processor fairly, a short spin is then worth having.
@@ -115,7 +120,7 @@ mod tests {
 
     #[test]
     fn company_follows_what_yields_have_cost() {
-        let pace = Pace::new(false);
+        let pace = Pace::new(1);
         let mut now = pace.origin;
         let mut after = |yields: usize, nanos: u64| {
             for _ in 0..yields {

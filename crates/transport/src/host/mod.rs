@@ -154,11 +154,12 @@ impl Host {
         self.members.iter().all(|member| member.uses_shm == self.members[0].uses_shm)
     }
 
-    /// Whether some ranks here outnumber the processors that they share. All of them get the same answer.
-    pub fn is_crowded(&self) -> bool {
+    /// The most ranks here that take turns on one processor. All of them get the same answer.
+    pub fn ranks_a_processor(&self) -> u32 {
         let mut shares: Vec<_> = self.members.iter().map(|member| member.processors).collect();
         shares.sort_unstable();
-        shares.chunk_by(|one, other| one == other).any(|sharers| sharers.len() as u64 > sharers[0].1)
+        let groups = shares.chunk_by(|one, other| one == other);
+        groups.map(|sharers| (sharers.len() as u64).div_ceil(sharers[0].1) as u32).max().unwrap_or(1)
     }
 
     /// Sets aside `len` zeroed bytes that any rank here can [`map`](Self::map), and gives their offset.
