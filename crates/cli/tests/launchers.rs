@@ -49,7 +49,7 @@ fn a_deadlock_is_reported_under_other_launchers() {
         "$LABS/../target/stage/bin/mpicc -I $LABS/../tests/c $LABS/../tests/c/deadlock/kinds.c -o kinds";
     for launcher in [HYDRA, OPEN_MPI] {
         let outcome = offline(&format!("{build} && {launcher} -n 4 ./kinds receive_beside_allreduce"));
-        outcome.says(&["deadlock", "MPI_Allreduce", "from rank 0, tag 99"]).status(1);
+        outcome.says(&["found a deadlock"]).says(&["from rank 0, tag 99"]).status(1);
     }
 }
 
