@@ -89,7 +89,7 @@ pub static RENDEZVOUS: Setting = Setting {
 pub static RENDEZVOUS_PREFIX: Setting = Setting {
     name: "rendezvous_prefix",
     kind: Kind::Size,
-    scope: Scope::Transport(["16KiB", "64KiB", "8KiB", "8KiB"]),
+    scope: Scope::Transport(["16KiB", "8KiB", "8KiB", "8KiB"]),
     help: "The payload that rides with a rendezvous header, from 0 to the eager limit. One value for all transports is cut to the limit of each.",
 };
 
