@@ -27,6 +27,14 @@ fn by_messages_that_all_wait_for_their_receives() {
     }
 }
 
+/// Only ranks with processors of their own make copies for each other.
+#[test]
+fn on_two_ranks() {
+    for program in ["window/transfers", "window/atomics", "window/errors"] {
+        Job::new(program).passes().is_quiet();
+    }
+}
+
 #[test]
 fn on_one_rank() {
     for program in ["window/transfers", "window/atomics", "window/kinds"] {

@@ -171,7 +171,7 @@ impl<'a> Patience<'a> {
     /// Call it after each look that did not end the wait.
     #[inline(always)]
     fn pause(&mut self, moved: bool) {
-        if moved {
+        if moved || self.runtime.host().do_favour() {
             self.looks = 0;
             return self.restart();
         }

@@ -7,6 +7,7 @@ use std::io;
 use std::mem::MaybeUninit;
 
 use ferry_datatype::{Basic, Kernel, Region};
+use ferry_protocol::Access;
 use ferry_transport::Local;
 
 use super::update::GRAIN;
@@ -27,6 +28,9 @@ impl Window {
         offset: usize,
         ours: &Region,
     ) -> Result<()> {
+        if self.by_favour(local, Access::Read, ours, theirs, offset) {
+            return Ok(());
+        }
         // SAFETY: it is given only memory that `ours` vouches for, or a stage.
         let read =
             |at, to, len| unsafe { self.runtime().host().read_runs(local, theirs, offset + at, to, len) };
@@ -52,6 +56,9 @@ impl Window {
         theirs: &Region,
         offset: usize,
     ) -> Result<()> {
+        if ours.is_empty() || self.by_favour(local, Access::Write, ours, theirs, offset) {
+            return Ok(());
+        }
         // SAFETY: as in `read_across`, and the target has offered its memory.
         let write = |at, from, len| unsafe {
             self.runtime().host().write_runs(local, from, theirs, offset + at, len)
@@ -94,6 +101,18 @@ impl Window {
             update.apply_to_bytes(at, elements, kernel);
         }
         Ok(())
+    }
+
+    /// Where ranks take turns on a processor, the target is not there to answer.
+    #[inline(always)]
+    fn by_favour(&self, local: Local, access: Access, ours: &Region, theirs: &Region, offset: usize) -> bool {
+        let (runtime, len) = (self.runtime(), ours.len());
+        let Some((ours, theirs)) = ours.as_contiguous().zip(theirs.as_contiguous()) else { return false };
+        // SAFETY: `ours` vouches for this side, and the target has offered the other.
+        !runtime.is_crowded()
+            && unsafe {
+                runtime.host().ask_favour(local, access, ours, (theirs as usize + offset) as u64, len)
+            }
     }
 
     fn apply_staged(

@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, compiler_fence, fence};
 
 use ferry_protocol::PeerId;
 
+use super::favour::Desk;
 use super::mapping::Shareable;
 use super::{Host, Local};
 
@@ -34,6 +35,7 @@ pub(crate) struct Presence {
     /// On the host's first rank: whether any rank has said that it cannot register memory.
     pub warned_of_pinning: AtomicBool,
     attention: Attention,
+    pub(super) desk: Desk,
 }
 
 #[repr(C, align(128))]
@@ -43,7 +45,7 @@ struct Attention {
     nudged: AtomicBool,
 }
 
-// SAFETY: only atomics, whose zeroes mean awake.
+// SAFETY: only atomics and a cell, whose zeroes mean awake and free.
 unsafe impl Shareable for Presence {}
 
 /// The sleeper is held up by a full ring, so draining one is news to it.

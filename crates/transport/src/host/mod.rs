@@ -7,6 +7,7 @@
 mod board;
 mod cross_memory;
 mod doorbell;
+mod favour;
 mod mapping;
 mod meeting;
 
@@ -65,6 +66,7 @@ struct Member {
     /// The first processor that it may run on, and how many it may keep busy.
     processors: (u64, u64),
     reachable: OnceLock<bool>,
+    favours: favour::Record,
 }
 
 /// The roster's first row holds the counters, and each later one a member.
@@ -231,6 +233,7 @@ impl Row {
             uses_shm: shm != 0,
             processors,
             reachable,
+            favours: favour::Record::default(),
         }
     }
 }

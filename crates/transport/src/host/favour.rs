@@ -1,0 +1,238 @@
+//! Has a rank that is waiting anyway copy a few bytes to or from its own memory, in place of a cross-memory call.
+//!
+//! Handing a cache line there and back takes a fraction of that call's time. The asker waits only about as long as
+//! the call would take, then takes its request back and makes the call, so nothing depends on the other rank.
+//!
+//! Each rank has one [`Desk`], whose stage says who may touch the rest of it: the asker while `HELD`, the owner while
+//! `TAKEN`, and the asker again after a read is `ANSWERED`. The turn in the upper bits tells one request from the next.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use ferry_protocol::Access;
+
+use super::{Host, Local};
+
+const FREE: u32 = 0;
+const HELD: u32 = 1;
+const ASKED: u32 = 2;
+const TAKEN: u32 = 3;
+const ANSWERED: u32 = 4;
+const STAGES: u32 = 8;
+
+const MOST_BYTES: usize = 232;
+const PATIENCE: Duration = Duration::from_micros(2);
+const LOOKS_A_READING: u32 = 32;
+/// Each miss in a row doubles the accesses that go unasked, up to this.
+const MOST_SKIPPED: u32 = 256;
+
+#[repr(C, align(128))]
+pub(super) struct Desk {
+    state: AtomicU32,
+    request: UnsafeCell<Request>,
+}
+
+// SAFETY: the stages give the request to one thread at a time.
+unsafe impl Sync for Desk {}
+
+#[repr(C)]
+struct Request {
+    address: u64,
+    len: u32,
+    is_write: u32,
+    bytes: [u8; MOST_BYTES],
+}
+
+/// How asking one rank has gone. An update that threads lose does no harm.
+#[derive(Default)]
+pub(super) struct Record {
+    skips_left: AtomicU32,
+    skips_a_miss: AtomicU32,
+}
+
+impl Host {
+    /// Does the favour that this rank has been asked, if any, and tells whether there was one.
+    #[inline(always)]
+    pub fn do_favour(&self) -> bool {
+        let desk = &self.presence(self.me).desk;
+        let state = desk.state.load(Relaxed);
+        state % STAGES == ASKED && desk.serve(state)
+    }
+
+    /// Tells whether the copy was made. If not, nothing has been touched.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read) or [`write`](Self::write), and the rank's memory is valid too.
+    #[inline]
+    pub unsafe fn ask_favour(
+        &self,
+        local: Local,
+        access: Access,
+        ours: *mut u8,
+        theirs: u64,
+        len: usize,
+    ) -> bool {
+        let record = &self.members[usize::from(local)].favours;
+        if len > MOST_BYTES || record.skips() {
+            return false;
+        }
+        // SAFETY: passed on to the caller. Two ranks may be asking each other.
+        let is_done =
+            unsafe { self.presence(local).desk.ask(access, ours, theirs, len, || _ = self.do_favour()) };
+        if record.note(is_done) == MOST_SKIPPED {
+            // So many accesses are worth a sleeper's time.
+            self.wake(local);
+        }
+        is_done
+    }
+}
+
+impl Desk {
+    /// # Safety
+    /// As for [`Host::ask_favour`], and `len` is at most [`MOST_BYTES`].
+    unsafe fn ask(
+        &self,
+        access: Access,
+        ours: *mut u8,
+        theirs: u64,
+        len: usize,
+        meanwhile: impl Fn(),
+    ) -> bool {
+        let turn = self.state.load(Relaxed) / STAGES * STAGES;
+        if self.state.compare_exchange(turn + FREE, turn + HELD, Acquire, Relaxed).is_err() {
+            return false;
+        }
+        // SAFETY: this thread holds the desk, and the caller vouches for `ours`.
+        unsafe {
+            let request = &mut *self.request.get();
+            (request.address, request.len, request.is_write) =
+                (theirs, len as u32, (access == Access::Write).into());
+            if access == Access::Write {
+                ours.copy_to_nonoverlapping(request.bytes.as_mut_ptr(), len);
+            }
+        }
+        self.state.store(turn + ASKED, Release);
+        if !self.await_answer(turn, meanwhile) {
+            return false;
+        }
+        if access == Access::Read {
+            // SAFETY: as above.
+            unsafe { ours.copy_from_nonoverlapping((*self.request.get()).bytes.as_ptr(), len) };
+            self.state.store(turn.wrapping_add(STAGES), Release);
+        }
+        true
+    }
+
+    /// Takes the request back if that takes too long.
+    #[inline]
+    fn await_answer(&self, turn: u32, meanwhile: impl Fn()) -> bool {
+        let since = Instant::now();
+        loop {
+            for _ in 0..LOOKS_A_READING {
+                let state = self.state.load(Acquire);
+                if state != turn + ASKED && state != turn + TAKEN {
+                    return true;
+                }
+                meanwhile();
+                std::hint::spin_loop();
+            }
+            if since.elapsed() > PATIENCE {
+                if self
+                    .state
+                    .compare_exchange(turn + ASKED, turn.wrapping_add(STAGES), Release, Relaxed)
+                    .is_ok()
+                {
+                    return false;
+                }
+                // The owner may have lost its processor in mid-copy.
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn serve(&self, asked: u32) -> bool {
+        let turn = asked - ASKED;
+        if self.state.compare_exchange(asked, turn + TAKEN, Acquire, Relaxed).is_err() {
+            return false;
+        }
+        // SAFETY: this thread has taken the request, and its asker vouched for the address.
+        let next = unsafe {
+            let Request { address, len, is_write, bytes } = &mut *self.request.get();
+            let (memory, bytes) = (*address as *mut u8, &mut bytes[..*len as usize]);
+            if *is_write != 0 {
+                memory.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                turn.wrapping_add(STAGES)
+            } else {
+                memory.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len());
+                turn + ANSWERED
+            }
+        };
+        self.state.store(next, Release);
+        true
+    }
+}
+
+impl Record {
+    #[inline]
+    fn skips(&self) -> bool {
+        let left = self.skips_left.load(Relaxed).checked_sub(1);
+        left.inspect(|left| self.skips_left.store(*left, Relaxed)).is_some()
+    }
+
+    /// Gives how many accesses will now go unasked.
+    #[inline]
+    fn note(&self, is_done: bool) -> u32 {
+        let skips = if is_done { 0 } else { (2 * self.skips_a_miss.load(Relaxed)).clamp(1, MOST_SKIPPED) };
+        self.skips_a_miss.store(skips, Relaxed);
+        self.skips_left.store(skips, Relaxed);
+        skips
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU64;
+
+    use super::*;
+
+    fn desk() -> Desk {
+        let request = Request { address: 0, len: 0, is_write: 0, bytes: [0; MOST_BYTES] };
+        Desk { state: 0u32.wrapping_sub(STAGES).into(), request: request.into() }
+    }
+
+    /// Gives the local word, if the favour was done.
+    fn ask(
+        desk: &Desk,
+        access: Access,
+        mut ours: u64,
+        theirs: &AtomicU64,
+        meanwhile: impl Fn(),
+    ) -> Option<u64> {
+        // SAFETY: both words outlive the call.
+        let is_done =
+            unsafe { desk.ask(access, (&raw mut ours).cast(), theirs.as_ptr() as u64, 8, meanwhile) };
+        is_done.then_some(ours)
+    }
+
+    #[test]
+    fn a_favour_is_done_whole_or_taken_back() {
+        let (desk, word) = (desk(), AtomicU64::new(1));
+        let serve = || {
+            assert_eq!(ask(&desk, Access::Write, 9, &word, || ()), None, "the desk is in use");
+            assert!(desk.serve(desk.state.load(Relaxed)));
+        };
+        assert_eq!(ask(&desk, Access::Write, 2, &word, serve), Some(2));
+        assert_eq!(ask(&desk, Access::Read, 0, &word, serve), Some(2));
+
+        let seen = AtomicU32::new(0);
+        assert_eq!(
+            ask(&desk, Access::Write, 3, &word, || seen.store(desk.state.load(Relaxed), Relaxed)),
+            None
+        );
+        assert!(!desk.serve(seen.into_inner()), "an owner that comes late does nothing");
+        assert_eq!(ask(&desk, Access::Read, 0, &word, serve), Some(2));
+    }
+}
