@@ -52,6 +52,7 @@ impl Window {
         let len = at.size();
         if let Some((Target { seat: Some(seat), .. }, address)) = self.at_hand(at, len)
             && update.fits_word(address, len)
+            && !self.adapters.do_atomics
             && update.result.is_none_or(|result| result.len() >= len)
         {
             let (element, kernel) = (at.datatype.element(), update.kernel(at.datatype)?);
@@ -94,7 +95,7 @@ impl Window {
             _ if data.is_empty() => {}
             Path::Mapped => _ = theirs.copy_from(data),
             Path::Cross(local) => self.write_across(to.rank, local, data, &theirs, 0)?,
-            Path::Messages => {
+            Path::Distant => {
                 let transfer =
                     Transfer { action: Action::Put, place: to, data, expected: None, result: None };
                 return Ok(self.send_transfer(transfer, ending));
@@ -111,7 +112,7 @@ impl Window {
             _ if space.is_empty() => {}
             Path::Mapped => _ = space.copy_from(&theirs),
             Path::Cross(local) => self.read_across(from.rank, local, &theirs, 0, space)?,
-            Path::Messages => {
+            Path::Distant => {
                 let (data, result) = (&Region::EMPTY, Some(space));
                 let transfer = Transfer { action: Action::Get, place: from, data, expected: None, result };
                 return Ok(self.send_transfer(transfer, ending));
@@ -131,7 +132,11 @@ impl Window {
         if len == 0 {
             return Ok(Request::SENT);
         }
-        if target.path != Path::Messages {
+        if self.adapters.do_atomics {
+            self.update_by_adapter((at, &theirs, len), Update { operand, ..update }, kernel)?;
+            return Ok(Request::SENT);
+        }
+        if target.path != Path::Distant {
             self.apply(
                 at.rank,
                 (&theirs, 0, len),

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use ferry_datatype::Operation;
 use ferry_transport::Local;
 
-use super::{Access, Block, Path, Target, Window};
+use super::{Access, Adapters, Block, Path, Target, Window};
 use crate::{Comm, Error, ErrorClass, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub struct Offer {
     pub alignment: usize,
     /// Whether a shared window may have gaps between its parts. It has them if all ranks allow it.
     pub allows_gaps: bool,
+    /// A promise that every update is of aligned 64-bit elements. It counts if all ranks make it.
+    pub updates_only_words: bool,
 }
 
 /// Where each part lies in one host's block.
@@ -68,7 +70,7 @@ impl Window {
         let mut targets: Box<[_]> = offers.iter().map(Target::distant).collect();
         plan.seat(parent, offer.flavor, &mut targets);
         let failed_rank = if block.is_ok() { -1 } else { parent.rank().into() };
-        let uses_messages = targets.iter().any(|target| target.path == Path::Messages);
+        let uses_messages = targets.iter().any(|target| target.path == Path::Distant);
         let [failed_rank, is_served] =
             parent.allreduce_words([failed_rank, uses_messages.into()], Operation::Max)?;
         let block = block?;
@@ -83,12 +85,19 @@ impl Window {
             plan.place(parent, &offers, &block, &mut targets)?;
         }
 
+        let adapters = if plan.mates.len() < offers.len() && offer.flavor != Flavor::Dynamic {
+            Adapters::open(parent, &targets, offers.iter().all(|offer| offer.updates_only_words))?
+        } else {
+            Adapters::default()
+        };
+
         let window = Arc::new(Self {
             flavor: offer.flavor,
             targets,
             block,
             epochs: <_>::default(),
             attached: <_>::default(),
+            adapters,
             service: OnceLock::new(),
             is_lent: (offer.flavor == Flavor::Shared).into(),
             must_attend: is_served != 0 || runtime.is_crowded(),
@@ -109,6 +118,7 @@ impl Window {
         drop(epochs);
         self.fence(false)?;
         self.service.get().into_iter().for_each(|service| self.stop_service(*service));
+        self.adapters.close(&self.comm);
         self.block.discard(self.runtime().host());
         Ok(())
     }
@@ -129,25 +139,28 @@ impl Offer {
         unit: 1,
         alignment: 1,
         allows_gaps: false,
+        updates_only_words: false,
     };
 
     fn to_words(self) -> [usize; 4] {
-        let small = [self.flavor as u8, self.alignment.ilog2() as u8, self.allows_gaps.into(), 0, 0, 0, 0, 0];
+        let [gaps, words] = [self.allows_gaps, self.updates_only_words].map(u8::from);
+        let small = [self.flavor as u8, self.alignment.ilog2() as u8, gaps, words, 0, 0, 0, 0];
         [self.base as usize, self.size, self.unit, usize::from_le_bytes(small)]
     }
 
     fn from_words([base, size, unit, small]: [usize; 4]) -> Self {
-        let [flavor, alignment, gaps, ..] = small.to_le_bytes();
+        let [flavor, alignment, gaps, words, ..] = small.to_le_bytes();
         let flavor =
             [Flavor::Created, Flavor::Allocated, Flavor::Shared, Flavor::Dynamic][usize::from(flavor)];
-        Self { flavor, base: base as *mut u8, size, unit, alignment: 1 << alignment, allows_gaps: gaps != 0 }
+        let (base, alignment) = (base as *mut u8, 1 << alignment);
+        Self { flavor, base, size, unit, alignment, allows_gaps: gaps != 0, updates_only_words: words != 0 }
     }
 }
 
 impl Target {
     fn distant(offer: &Offer) -> Self {
         let (base, access, outbox) = (offer.base as usize, (Access::Closed as u8).into(), OnceLock::new());
-        Self { base, size: offer.size, unit: offer.unit, path: Path::Messages, seat: None, access, outbox }
+        Self { base, size: offer.size, unit: offer.unit, path: Path::Distant, seat: None, access, outbox }
     }
 }
 
@@ -199,7 +212,7 @@ impl Plan {
             target.path = if rank == comm.rank() || flavor.is_allocated() {
                 Path::Mapped
             } else {
-                local.filter(|local| host.can_reach(*local)).map_or(Path::Messages, Path::Cross)
+                local.filter(|local| host.can_reach(*local)).map_or(Path::Distant, Path::Cross)
             };
         }
     }

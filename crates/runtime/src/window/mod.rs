@@ -5,12 +5,14 @@
 //! origin's behalf. Either way, locks and atomicity come from the target's one [`Control`].
 
 mod access;
+mod adapters;
 mod attached;
 mod block;
 mod create;
 mod direct;
 mod epoch;
 mod gate;
+mod lanes;
 mod lock;
 mod order;
 mod outbox;
@@ -24,6 +26,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use access::Place;
+use adapters::Adapters;
 use attached::Attached;
 use block::{Block, Control};
 pub use create::{Flavor, Offer};
@@ -44,6 +47,7 @@ pub struct Window {
     block: Block,
     epochs: Mutex<Epochs>,
     attached: Attached,
+    adapters: Adapters,
     /// It runs only if some origin reaches some target by messages.
     service: OnceLock<Request>,
     /// Whether the program may load and store other ranks' memory by itself.
@@ -82,7 +86,8 @@ enum Path {
     Mapped,
     /// Cross-memory calls.
     Cross(Local),
-    Messages,
+    /// RDMA where both sides of a put or a get lie in a row and adapters reach them, and orders for the rest.
+    Distant,
 }
 
 /// Why this origin may access a target now, if it may. Later ones allow more.

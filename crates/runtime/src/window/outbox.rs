@@ -1,4 +1,4 @@
-//! The origin's side of the message path: sends orders, and keeps track of them until they are over.
+//! The origin's side of a distant target: starts orders and RDMA jobs, and keeps track of them until they are over.
 //!
 //! A target answers one origin's orders in turn. So an outbox's lock is held while an order's messages and the
 //! receive for its reply are posted, and never while waiting.
@@ -10,8 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use ferry_datatype::{Basic, Region};
+use ferry_protocol::Access;
 
 use super::access::Ending;
+use super::lanes::{Job, Lanes, by_adapter};
 use super::order::{Action, Header, Verdict, tag};
 use super::range::Span;
 use super::{Place, Window, guard};
@@ -23,9 +25,10 @@ const MOST_PENDING: usize = 1024;
 /// A target that has not answered by now is probably outside MPI.
 const NUDGE_AFTER: Duration = Duration::from_micros(100);
 
-/// What is under way to one target. It is made at the first order.
+/// What is under way to one target. It is made at first use.
 #[derive(Default)]
 pub(super) struct Outbox {
+    lanes: Option<Arc<Lanes>>,
     pending: VecDeque<Pending>,
     /// How many have left the front of `pending`.
     ended: usize,
@@ -48,6 +51,7 @@ enum Pending {
     Message(Message),
     /// The messages of a call with a request of its own belong to its task, which raises this when they are over.
     Task(Arc<AtomicBool>),
+    Job(Arc<Job>),
 }
 
 struct Message {
@@ -68,17 +72,10 @@ enum Role {
 impl Window {
     #[inline(never)]
     pub(super) fn send_transfer(&self, transfer: Transfer<'_>, ending: Ending) -> Request {
-        let (rank, mut messages) = (transfer.place.rank, Vec::new());
-        let mut outbox = self.outbox(rank);
-        outbox.is_dirty |= transfer.result.is_none();
-        let span = self.post_transfer(transfer, &mut messages);
-        let request = if ending == Ending::Request && !messages.is_empty() {
-            let is_over = Arc::new(AtomicBool::new(false));
-            outbox.pending.push_back(Pending::Task(is_over.clone()));
-            self.watch(rank, span, messages, is_over)
-        } else {
-            outbox.pending.extend(messages.into_iter().map(Pending::Message));
-            Request::SENT
+        let (rank, mut outbox) = (transfer.place.rank, self.outbox(transfer.place.rank));
+        let request = match outbox.lanes.as_ref().and_then(|lanes| self.start_job(lanes, &transfer)) {
+            Some(job) => self.track_job(&mut outbox, job, ending),
+            None => self.send_order(&mut outbox, transfer, ending),
         };
         outbox.reap(self.runtime());
         if outbox.pending.len() > MOST_PENDING {
@@ -94,6 +91,22 @@ impl Window {
         self.post_request(&mut self.outbox(rank), rank, action);
     }
 
+    /// Completes this rank's RDMA to these targets, which no order would wait for.
+    pub(super) fn flush_lanes(&self, ranks: impl Iterator<Item = u32>) {
+        let flush = |rank| {
+            let mut outbox = self.used_outbox(rank)?;
+            let job = outbox.lanes.as_ref()?.flush();
+            outbox.pending.extend(job.map(Pending::Job));
+            Some((rank, outbox.mark()))
+        };
+        let marks: Vec<_> = ranks.filter_map(flush).collect();
+        marks.into_iter().for_each(|(rank, mark)| drop(self.await_mark(rank, mark)));
+    }
+
+    pub(super) fn lanes(&self, rank: u32) -> Option<Arc<Lanes>> {
+        self.outbox(rank).lanes.clone()
+    }
+
     /// Asks for a verdict, unless the replies that are on their way will show that everything has been done.
     pub(super) fn send_flush(&self, rank: u32) {
         if let Some(mut outbox) = self.used_outbox(rank).filter(|outbox| outbox.is_dirty) {
@@ -107,6 +120,47 @@ impl Window {
         let Some(mark) = self.used_outbox(rank).map(|outbox| outbox.mark()) else { return Ok(()) };
         let refused = self.await_mark(rank, mark).refused.take();
         refused.map_or(Ok(()), |span| Err(self.out_of_range(rank, span)))
+    }
+
+    /// `None` for a transfer that needs the target's processor.
+    fn start_job(&self, lanes: &Arc<Lanes>, transfer: &Transfer<'_>) -> Option<Arc<Job>> {
+        let (access, ours) = match transfer.action {
+            Action::Put => (Access::Write, transfer.data),
+            Action::Get => (Access::Read, transfer.result?),
+            _ => return None,
+        };
+        let Place { rank, displacement, count, datatype } = transfer.place;
+        // SAFETY: it serves only to find the offset.
+        let theirs =
+            unsafe { Region::new(self.target(rank).offset(displacement) as *mut u8, count, datatype) };
+        let (local, offset) = (ours.as_contiguous()?, theirs.as_contiguous()? as usize);
+        // SAFETY: a region's memory is promised until its transfer is over.
+        Some(unsafe { lanes.transfer(access, local, offset, ours.len()) })
+    }
+
+    fn track_job(&self, outbox: &mut Outbox, job: Arc<Job>, ending: Ending) -> Request {
+        outbox.pending.push_back(Pending::Job(job.clone()));
+        if ending == Ending::Synchronisation {
+            return Request::SENT;
+        }
+        let runtime = self.runtime().clone();
+        self.runtime().spawn(self.comm.context(), Runner::Any, async move {
+            by_adapter(&runtime, || job.is_done()).await;
+            Ok(Status::EMPTY)
+        })
+    }
+
+    fn send_order(&self, outbox: &mut Outbox, transfer: Transfer<'_>, ending: Ending) -> Request {
+        let (rank, mut messages) = (transfer.place.rank, Vec::new());
+        outbox.is_dirty |= transfer.result.is_none();
+        let span = self.post_transfer(transfer, &mut messages);
+        if ending == Ending::Synchronisation || messages.is_empty() {
+            outbox.pending.extend(messages.into_iter().map(Pending::Message));
+            return Request::SENT;
+        }
+        let is_over = Arc::new(AtomicBool::new(false));
+        outbox.pending.push_back(Pending::Task(is_over.clone()));
+        self.watch(rank, span, messages, is_over)
     }
 
     fn post_transfer(&self, transfer: Transfer<'_>, messages: &mut Vec<Message>) -> Span {
@@ -222,7 +276,9 @@ impl Window {
     }
 
     fn outbox(&self, rank: u32) -> MutexGuard<'_, Outbox> {
-        guard(self.target(rank).outbox.get_or_init(|| Mutex::default().into()))
+        let open =
+            || Mutex::new(Outbox { lanes: self.adapters.lanes(&self.comm, rank), ..Outbox::default() });
+        guard(self.target(rank).outbox.get_or_init(|| open().into()))
     }
 
     #[inline]
@@ -241,6 +297,8 @@ impl Outbox {
         while let Some(oldest) = self.pending.front() {
             match oldest {
                 Pending::Task(is_over) if is_over.load(Acquire) => {}
+                Pending::Job(job) if job.is_done() => {}
+                Pending::Job(_) => return runtime.not_blocked(),
                 Pending::Task(_) => return,
                 Pending::Message(Message { request, role }) => {
                     let collected = runtime.collect(*request).expect("only the outbox has the request");

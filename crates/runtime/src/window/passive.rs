@@ -67,7 +67,7 @@ impl Window {
     #[inline(always)]
     pub fn flush(&self, rank: u32) -> Result<()> {
         let target = self.target(rank);
-        if !target.allows(Access::Unchecked) || target.path == Path::Messages {
+        if !target.allows(Access::Unchecked) || target.path == Path::Distant {
             return self.flush_slowly(rank, true);
         }
         // A later load, here or by another path, must not pass the stores.
@@ -80,7 +80,7 @@ impl Window {
     #[inline(always)]
     pub fn flush_local(&self, rank: u32) -> Result<()> {
         let target = self.target(rank);
-        if !target.allows(Access::Unchecked) || target.path == Path::Messages {
+        if !target.allows(Access::Unchecked) || target.path == Path::Distant {
             return self.flush_slowly(rank, false);
         }
         self.attend();
@@ -155,6 +155,7 @@ impl Window {
             Access::Exclusive => Some(LockKind::Exclusive),
             _ => None,
         };
+        self.flush_lanes(ranks.iter().copied());
         for &rank in ranks {
             match held(rank).filter(|_| self.target(rank).seat.is_none()) {
                 Some(kind) => self.send_request(rank, Action::Unlock(kind)),
@@ -189,7 +190,7 @@ impl Window {
         if !matches!(epochs.access, Epoch::Locks | Epoch::LockAll { .. }) {
             return Err(out_of_turn("no rank is locked; call MPI_Win_lock or MPI_Win_lock_all first"));
         }
-        let is_distant = |rank: &u32| self.target(*rank).path == Path::Messages;
+        let is_distant = |rank: &u32| self.target(*rank).path == Path::Distant;
         let distant: Vec<_> = epochs.touched.iter().copied().filter(is_distant).collect();
         drop(epochs);
         self.flush_each(&distant, is_remote)
@@ -200,6 +201,7 @@ impl Window {
         let open = || ranks.iter().copied().filter(|rank| self.target(*rank).allows(Access::Unchecked));
         if is_remote {
             open().for_each(|rank| self.send_flush(rank));
+            self.flush_lanes(open());
             fence(SeqCst);
         }
         self.attend();

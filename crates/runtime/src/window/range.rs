@@ -53,7 +53,7 @@ impl Window {
     }
 
     fn is_attached(&self, rank: u32, span: Span, region: &Region) -> Result<bool> {
-        if self.target(rank).path == Path::Messages {
+        if self.target(rank).path == Path::Distant {
             return Ok(true);
         }
         self.with_list(rank, |list| {

@@ -4,3 +4,4 @@ mod choice;
 mod lab;
 mod ofi;
 mod verbs;
+mod window;

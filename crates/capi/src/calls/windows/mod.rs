@@ -22,6 +22,7 @@ const PROMISES: [Hint; 6] = [
 ];
 
 const GAPS: &str = "alloc_shared_noncontig";
+const ADAPTER_ATOMICS: &str = "ferry_adapter_atomics";
 
 pub fn win_create(
     base: Buffer,
@@ -102,10 +103,12 @@ fn allocate(offer: Offer, hints: &Hints, comm: &Object<Communicator>) -> Result<
 }
 
 fn create(offer: Offer, hints: &Hints, comm: &Object<Communicator>) -> Result<Window> {
+    let offer = Offer { updates_only_words: hints.text(ADAPTER_ATOMICS) == Some("true"), ..offer };
     // SAFETY: the program promises its memory until the window is freed.
     let win = Window::new(unsafe { window::Window::new(comm, offer) }?);
     PROMISES.iter().for_each(|(key, default, _)| lock(&win.hints).set(key, default));
     keep_promises(&win, hints);
+    lock(&win.hints).set(ADAPTER_ATOMICS, win.uses_adapter_atomics().to_string());
     Ok(win)
 }
 
