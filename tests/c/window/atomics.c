@@ -107,6 +107,20 @@ static void compare_and_swap(void) {
     }
 }
 
+/* The standard forbids it, but programs do it. */
+static void one_variable_for_operand_and_result(void) {
+    FOR_EACH_KIND {
+        open_window(kind, 2, 5);
+        unsigned char added = 2, swapped = 9, five = 5;
+        begin(FENCE);
+        MPI_Fetch_and_op(&added, &added, MPI_UINT8_T, RIGHT, AT(RIGHT, 0), MPI_SUM, win);
+        MPI_Compare_and_swap(&swapped, &five, &swapped, MPI_UINT8_T, RIGHT, AT(RIGHT, 1), win);
+        end(FENCE);
+        CHECK(added == 5 && swapped == 5 && part[0] == 7 && part[1] == 9);
+        close_window();
+    }
+}
+
 /* With no flush between them, long and short updates of one place still take effect in order. */
 static void ordering(void) {
     enum { COUNT = 40000, LAST = 8 * (COUNT - 1) };
@@ -178,4 +192,4 @@ static void counter(void) { count_on(1); }
 static void counter_with_threads(void) { count_on(THREADS); }
 
 RUN_CASES_AT_LEVEL(MPI_THREAD_MULTIPLE, CASE(every_operation), CASE(compare_and_swap), CASE(ordering), CASE(counter),
-                   CASE(counter_with_threads))
+                   CASE(counter_with_threads), CASE(one_variable_for_operand_and_result))

@@ -11,7 +11,7 @@ static void *attribute(int key) {
 
 static int count_deletion(MPI_Win window, int key, void *value, void *state) {
     (void)window, (void)key, (void)state;
-    return ++*(int *)value, MPI_SUCCESS;
+    return *(int *)value += part[0], MPI_SUCCESS;
 }
 
 static void attributes(void) {
@@ -26,6 +26,11 @@ static void attributes(void) {
         CHECK_EQ(*(int *)attribute(MPI_WIN_MODEL), MPI_WIN_UNIFIED);
         MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, count_deletion, &key, NULL);
         MPI_Win_set_attr(win, key, &deletions);
+        /* The callback must see even the last access of a rank that comes late. */
+        if (rank == 0) usleep(10000);
+        MPI_Win_lock(MPI_LOCK_SHARED, RIGHT, 0, win);
+        MPI_Put("\1", 1, MPI_BYTE, RIGHT, AT(RIGHT, 0), 1, MPI_BYTE, win);
+        MPI_Win_unlock(RIGHT, win);
         close_window();
         CHECK_EQ(deletions, 1);
         MPI_Win_free_keyval(&key);

@@ -49,7 +49,7 @@ static void no_one_starves(void) {
     }
 }
 
-/* Rank 0 holds a shared lock until rank 2 has had one too, though rank 1 asked for the exclusive lock in between. */
+/* Rank 0 holds a shared lock until rank 2 has had many, though rank 1 asked for the exclusive lock in between. */
 static void readers_that_wait_for_each_other(void) {
     open_window(CREATED, 8, 0);
     if (rank == 0) MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
@@ -60,6 +60,7 @@ static void readers_that_wait_for_each_other(void) {
     }
     if (rank == 2) {
         usleep(30000);
+        for (int turn = 0; turn < 30; turn++) MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win), MPI_Win_unlock(0, win);
         MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
         fetch(MPI_SUM, 1, 0, 0);
         tell(0);

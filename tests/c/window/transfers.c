@@ -147,6 +147,9 @@ static void no_target(void) {
     MPI_Raccumulate(&value, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, MPI_SUM, win, &requests[1]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     MPI_Win_unlock_all(win);
+    MPI_Win_lock(MPI_LOCK_SHARED, MPI_PROC_NULL, 0, win);
+    MPI_Win_flush_all(win);
+    MPI_Win_unlock(MPI_PROC_NULL, win);
     meet();
     CHECK_EQ(result, 6);
     CHECK_BLANK(part, 8);

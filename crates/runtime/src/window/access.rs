@@ -1,9 +1,13 @@
 //! Put, get and the accumulating calls: their checks, and the choice of how to carry each out.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
 use ferry_datatype::{Datatype, Operation, Region};
 
 use super::order::Action;
 use super::outbox::Transfer;
+use super::update::is_integer;
 use super::{Access, Path, Target, Update, Window};
 use crate::{Error, ErrorClass, Request, Result};
 
@@ -61,6 +65,16 @@ impl Window {
             return Ok(());
         }
         self.update_anyhow(update, at, Ending::Synchronisation).map(drop)
+    }
+
+    /// The commonest update, on one 64-bit integer. `None` where it takes [`update`](Self::update).
+    #[inline(always)]
+    pub fn fetch_add(&self, amount: impl FnOnce() -> u64, at: Place<'_>) -> Option<u64> {
+        at.datatype.as_predefined().filter(|basic| is_integer(*basic, 8) && !self.adapters.do_atomics)?;
+        let (target, address) = self.at_hand(at, 8).filter(|(_, address)| address.is_multiple_of(8))?;
+        // SAFETY: the word is in the window, mapped and aligned.
+        let (word, amount) = (unsafe { AtomicU64::from_ptr(address as *mut u64) }, amount());
+        Some(self.block.update_word(target.seat?, || word.fetch_add(amount, SeqCst)))
     }
 
     /// The request ends when `data` may be changed, which is before the target has it.

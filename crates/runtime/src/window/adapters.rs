@@ -6,10 +6,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use ferry_datatype::{Basic, Class, Kernel, Operation, Region};
+use ferry_datatype::{Basic, Kernel, Operation, Region};
 use ferry_transport::{Published, RmaKind};
 
 use super::lanes::Lanes;
+use super::update::is_integer;
 use super::{Place, Target, Update, Window, guard};
 use crate::{Comm, Error, ErrorClass, Result};
 
@@ -111,7 +112,7 @@ fn update_word(
     if let Some(expected) = update.expected {
         return atomic(RmaKind::CompareSwap { expected: read(expected), new: operand });
     }
-    if update.operation == Operation::Sum && matches!(element.class(), Class::Signed | Class::Unsigned) {
+    if update.operation == Operation::Sum && is_integer(element, WORD) {
         return atomic(RmaKind::FetchAdd(operand));
     }
     // A wrong guess costs no more than a read.

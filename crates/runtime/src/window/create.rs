@@ -1,5 +1,6 @@
 //! Making and freeing a window, which all its ranks do together. Either all of them succeed, or all fail.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use ferry_datatype::Operation;
@@ -100,6 +101,7 @@ impl Window {
             adapters,
             service: OnceLock::new(),
             is_lent: (offer.flavor == Flavor::Shared).into(),
+            has_ended: false.into(),
             must_attend: is_served != 0 || runtime.is_crowded(),
             flushes: 0.into(),
             comm,
@@ -111,12 +113,22 @@ impl Window {
         Ok(window)
     }
 
-    /// Waits for every rank to call it. No call may follow one that succeeds.
-    pub fn free(&self) -> Result<()> {
+    /// Waits for every rank to call it, after which nothing accesses the memory. Calling it again does nothing.
+    pub fn end(&self) -> Result<()> {
+        if self.has_ended.load(Relaxed) {
+            return Ok(());
+        }
         let epochs = self.epochs();
         epochs.expect(epochs.is_idle())?;
         drop(epochs);
         self.fence(false)?;
+        self.has_ended.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Ends the window and gives its memory back. No call may follow one that succeeds.
+    pub fn free(&self) -> Result<()> {
+        self.end()?;
         self.service.get().into_iter().for_each(|service| self.stop_service(*service));
         self.adapters.close(&self.comm);
         self.block.discard(self.runtime().host());

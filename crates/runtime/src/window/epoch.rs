@@ -15,6 +15,7 @@ pub(super) struct Epochs {
     pub access: Epoch,
     /// The targets that are not closed.
     pub touched: Vec<u32>,
+    pub null_locks: usize,
     /// After a post: a receive for each origin that has yet to complete.
     exposure: Option<Vec<Request>>,
 }

@@ -3,9 +3,9 @@
 //! Writers take turns by ticket. A reader lets the writers that asked before it go first, and then counts itself in,
 //! which keeps later ones out.
 //!
-//! Strict order would deadlock correct programs: a reader that holds the lock may be waiting for one that is queued
-//! behind a writer. So a reader that has waited long goes ahead. Each time that happens to a writer, later readers
-//! wait twice as long, until their patience outlasts those that hold the lock and the writer gets it.
+//! Strict order would deadlock correct programs: a reader that holds the lock may be waiting for others that are
+//! queued behind a writer. So a reader that has waited long goes ahead, and so may all readers for as long again.
+//! Then they queue, with twice the patience, until it outlasts those that hold the lock and the writer gets it.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -27,6 +27,8 @@ pub(super) struct FairLock {
     writers_done: AtomicU32,
     /// How often the patience of readers has doubled since a writer last got in.
     doublings: AtomicU32,
+    /// Until this many microseconds, readers do not queue.
+    truce_end: AtomicU64,
     /// A bit for each class of waiter that a release must wake.
     waiters: AtomicU64,
 }
@@ -34,7 +36,7 @@ pub(super) struct FairLock {
 /// A place in the queue. It must be held on to until it is admitted.
 pub(super) enum Claim {
     Writer { ticket: u32 },
-    Reader { writers_before: u32, doublings: u32 },
+    Reader { writers_before: u32, doublings: u32, since: Option<Duration> },
     CountedReader,
 }
 
@@ -48,12 +50,13 @@ impl FairLock {
             LockKind::Shared => Claim::Reader {
                 writers_before: self.writers_asked.load(SeqCst),
                 doublings: self.doublings.load(Relaxed),
+                since: None,
             },
         }
     }
 
-    /// Whether the claim now holds the lock. Ask until it does, and no more.
-    pub fn admits(&self, claim: &mut Claim, waited: Duration) -> bool {
+    /// Whether the claim now holds the lock. Ask until it does, and no more. `now` is the host's clock.
+    pub fn admits(&self, claim: &mut Claim, now: impl FnOnce() -> Duration) -> bool {
         match *claim {
             Claim::Writer { ticket } => {
                 let admitted = self.writers_done.load(SeqCst) == ticket
@@ -61,15 +64,14 @@ impl FairLock {
                     && self.holders.compare_exchange(0, WRITER, SeqCst, SeqCst).is_ok();
                 if admitted {
                     self.doublings.store(0, Relaxed);
+                    self.truce_end.store(0, Relaxed);
                 }
                 admitted
             }
-            Claim::Reader { writers_before, doublings } => {
-                if writers_before.wrapping_sub(self.writers_done.load(SeqCst)) as i32 > 0 {
-                    if waited < PATIENCE * 2u32.saturating_pow(doublings) {
-                        return false;
-                    }
-                    self.doublings.fetch_max(doublings + 1, Relaxed);
+            Claim::Reader { writers_before, doublings, ref mut since } => {
+                let is_due = writers_before.wrapping_sub(self.writers_done.load(SeqCst)) as i32 <= 0;
+                if !is_due && !self.may_overtake(doublings, since, now()) {
+                    return false;
                 }
                 *claim = Claim::CountedReader;
                 self.holders.fetch_add(1, SeqCst) & WRITER == 0
@@ -96,6 +98,19 @@ impl FairLock {
         };
         if self.waiters.load(SeqCst) == 0 { 0 } else { self.waiters.swap(0, SeqCst) }
     }
+
+    fn may_overtake(&self, doublings: u32, since: &mut Option<Duration>, now: Duration) -> bool {
+        if now < Duration::from_micros(self.truce_end.load(Relaxed)) {
+            return true;
+        }
+        let patience = PATIENCE * 2u32.saturating_pow(doublings);
+        if now < *since.get_or_insert(now) + patience {
+            return false;
+        }
+        self.doublings.fetch_max(doublings + 1, Relaxed);
+        self.truce_end.store((now + patience).as_micros() as u64, Relaxed);
+        true
+    }
 }
 
 #[cfg(test)]
@@ -103,7 +118,7 @@ mod tests {
     use super::LockKind::*;
     use super::*;
 
-    const NOW: Duration = Duration::ZERO;
+    const NOW: fn() -> Duration = || Duration::ZERO;
 
     #[test]
     fn readers_and_writers_go_in_the_order_of_asking_as_tickets_wrap() {
@@ -123,12 +138,19 @@ mod tests {
         let lock = FairLock::default();
         assert!(lock.admits(&mut lock.claim(Shared), NOW));
         let mut writer = lock.claim(Exclusive);
+        let mut time = Duration::ZERO;
         for patience in [PATIENCE, 2 * PATIENCE, 4 * PATIENCE] {
             let mut reader = lock.claim(Shared);
-            assert!(!lock.admits(&mut reader, patience * 9 / 10));
-            assert!(lock.admits(&mut reader, patience));
+            assert!(!lock.admits(&mut reader, || time));
+            assert!(!lock.admits(&mut reader, || time + patience * 9 / 10));
+            assert!(lock.admits(&mut reader, || time + patience));
             lock.release(Shared);
-            assert!(!lock.admits(&mut writer, Duration::MAX));
+            for _ in 0..100 {
+                assert!(lock.admits(&mut lock.claim(Shared), || time + patience * 19 / 10));
+                lock.release(Shared);
+            }
+            time += 2 * patience;
+            assert!(!lock.admits(&mut writer, || time));
         }
         lock.release(Shared);
         assert!(lock.admits(&mut writer, NOW));
@@ -139,7 +161,7 @@ mod tests {
         let lock = FairLock::default();
         assert!(lock.admits(&mut lock.claim(Exclusive), NOW));
         let mut reader = lock.claim(Shared);
-        assert!(!lock.admits(&mut reader, Duration::MAX) && !lock.admits(&mut reader, Duration::MAX));
+        assert!((0..3).all(|turn| !lock.admits(&mut reader, || turn * 2 * PATIENCE)));
         lock.await_release(4);
         assert_eq!(lock.release(Exclusive), 4);
         assert!(lock.admits(&mut reader, NOW));

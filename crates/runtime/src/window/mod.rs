@@ -21,7 +21,7 @@ mod range;
 mod service;
 mod update;
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -52,6 +52,7 @@ pub struct Window {
     service: OnceLock<Request>,
     /// Whether the program may load and store other ranks' memory by itself.
     is_lent: AtomicBool,
+    has_ended: AtomicBool,
     /// Whether a loop of flushes could hold up what it waits for, and how many there have been.
     must_attend: bool,
     flushes: AtomicU32,
@@ -121,13 +122,18 @@ impl Window {
         self.flavor
     }
 
-    /// Once the program has another rank's address, `lock_all` can no longer wait to see which targets it uses.
+    /// The lowest rank whose part is not empty, whether or not this process can load it.
+    pub fn first_with_memory(&self) -> Option<u32> {
+        (0..self.size()).find(|rank| self.target(*rank).size > 0)
+    }
+
+    /// Within `lock_all`, it may wait for the rank's lock.
     pub fn part(&self, rank: u32) -> Part {
         let target = self.target(rank);
         if target.path != Path::Mapped {
             return Part { base: std::ptr::null_mut(), size: 0, unit: target.unit };
         }
-        self.is_lent.fetch_or(rank != self.comm.rank(), Relaxed);
+        self.lend(rank);
         Part { base: target.base as *mut u8, size: target.size, unit: target.unit }
     }
 

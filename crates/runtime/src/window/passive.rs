@@ -3,7 +3,9 @@
 use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
 
 use super::epoch::{Epoch, Epochs, out_of_turn};
 use super::lock::Claim;
@@ -40,6 +42,23 @@ impl Window {
         }
         drop(epochs);
         self.close(&[rank])
+    }
+
+    /// Counts a lock or an unlock of `MPI_PROC_NULL`, between which the program may flush all its targets.
+    pub fn lock_nobody(&self, change: isize) {
+        let mut epochs = self.epochs();
+        epochs.null_locks = epochs.null_locks.saturating_add_signed(change);
+    }
+
+    /// The program is about to have this rank's address, so `lock_all` can no longer wait for an access to it.
+    pub(super) fn lend(&self, rank: u32) {
+        self.is_lent.fetch_or(rank != self.comm.rank(), Relaxed);
+        let epochs = self.epochs();
+        if epochs.access == (Epoch::LockAll { checked: true }) && self.target(rank).access() == Access::Closed
+        {
+            self.take_lock(epochs, rank, LockKind::Shared, true)
+                .expect("a lock in shared memory cannot fail");
+        }
     }
 
     /// Locks at once only what the program can load and store by itself, and any other target at its first use.
@@ -130,16 +149,15 @@ impl Window {
 
     pub(super) async fn acquire(&self, control: &Control, kind: LockKind) {
         let (lock, mut claim) = (&control.lock, control.lock.claim(kind));
-        if lock.admits(&mut claim, Duration::ZERO) {
+        if lock.admits(&mut claim, host_time) {
             return;
         }
-        let since = Instant::now();
         let is_admitted = || {
             if matches!(claim, Claim::Reader { .. }) {
                 self.runtime().not_blocked();
             }
             lock.await_release(self.block.own_bit());
-            lock.admits(&mut claim, since.elapsed())
+            lock.admits(&mut claim, host_time)
         };
         self.runtime().until(is_admitted).await;
     }
@@ -187,7 +205,7 @@ impl Window {
 
     fn flush_touched(&self, is_remote: bool) -> Result<()> {
         let epochs = self.epochs();
-        if !matches!(epochs.access, Epoch::Locks | Epoch::LockAll { .. }) {
+        if !matches!(epochs.access, Epoch::Locks | Epoch::LockAll { .. }) && epochs.null_locks == 0 {
             return Err(out_of_turn("no rank is locked; call MPI_Win_lock or MPI_Win_lock_all first"));
         }
         let is_distant = |rank: &u32| self.target(*rank).path == Path::Distant;
@@ -225,6 +243,11 @@ impl Window {
             self.runtime().test(|| None::<()>);
         }
     }
+}
+
+/// The same for every process of a host.
+fn host_time() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().expect("the clock starts at zero")
 }
 
 #[cold]

@@ -13,6 +13,8 @@ pub(super) const GRAIN: usize = 480;
 /// The longest element that can be compared and swapped.
 pub(super) const MOST_COMPARED: usize = 16;
 
+const LONGEST_ELEMENT: usize = 32;
+
 /// Each of the target's elements becomes `operand op element`.
 #[derive(Clone, Copy)]
 pub struct Update<'a> {
@@ -57,8 +59,7 @@ impl Update<'_> {
         element: Option<Basic>,
         kernel: Kernel,
     ) {
-        let is_integer =
-            |basic: Basic| basic.size() == len && matches!(basic.class(), Class::Signed | Class::Unsigned);
+        let is_one_integer = |basic| is_integer(basic, len);
         macro_rules! apply {
             ($atomic:ty, $word:ty) => {{
                 // SAFETY: the caller's contract. While this runs, the gate lets only atomics update the word.
@@ -66,7 +67,7 @@ impl Update<'_> {
                 let read = |region| <$word>::from_ne_bytes(first_bytes(region));
                 let before = match (self.operation, self.expected) {
                     (Operation::NoOp, _) => word.load(SeqCst),
-                    (Operation::Sum, _) if element.is_some_and(is_integer) => {
+                    (Operation::Sum, _) if element.is_some_and(is_one_integer) => {
                         word.fetch_add(read(self.operand), SeqCst)
                     }
                     (Operation::Replace, None) => word.swap(read(self.operand), SeqCst),
@@ -98,7 +99,14 @@ impl Update<'_> {
 
     /// Updates `elements`, which are the target's packed bytes from `offset`. Gives how many of them it changed.
     pub(super) fn apply_to_bytes(&self, offset: usize, elements: &mut [u8], kernel: Kernel) -> usize {
-        // This comes first, since the result may be where the expected value was.
+        if let Some(result) = self.result.filter(|_| elements.len() <= LONGEST_ELEMENT) {
+            // Programs fetch one element into the very variable that holds its operand, or its expected value.
+            let before = &mut [0; LONGEST_ELEMENT][..elements.len()];
+            before.copy_from_slice(elements);
+            let changed = Self { result: None, ..*self }.apply_to_bytes(offset, elements, kernel);
+            result.unpack(offset, before);
+            return changed;
+        }
         let is_unexpected = self.expected.is_some_and(|expected| {
             let wanted = &mut [0; MOST_COMPARED][..elements.len()];
             expected.pack(0, wanted);
@@ -129,6 +137,11 @@ impl Update<'_> {
         }
         len
     }
+}
+
+#[inline(always)]
+pub(super) fn is_integer(basic: Basic, size: usize) -> bool {
+    basic.size() == size && matches!(basic.class(), Class::Signed | Class::Unsigned)
 }
 
 #[inline(always)]

@@ -71,10 +71,18 @@ pub fn fetch_and_op(
 ) -> Result<()> {
     let operation = predefined(op)?;
     let Some(place) = place(Target { rank, displacement, count: 1, datatype }) else { return Ok(()) };
-    let operand =
-        &if operation == Operation::NoOp { Region::EMPTY } else { origin.data(1, datatype)?.region() };
-    let result = result.data(1, datatype)?.region();
-    Ok(win.update(Update { operation, operand, expected: None, result: Some(&result) }, place)?)
+    let origin = if operation == Operation::NoOp { None } else { Some(origin.data(1, datatype)?) };
+    let result = result.data(1, datatype)?;
+    if let Some(origin) = origin.filter(|_| operation == Operation::Sum)
+        // SAFETY: it is called only for a 64-bit type, of which the buffer holds one.
+        && let Some(before) = win.fetch_add(|| unsafe { origin.address().cast::<u64>().read_unaligned() }, place)
+    {
+        // SAFETY: as above.
+        unsafe { result.address().cast::<u64>().write_unaligned(before) };
+        return Ok(());
+    }
+    let (operand, result) = (&origin.map_or(Region::EMPTY, |origin| origin.region()), Some(&result.region()));
+    Ok(win.update(Update { operation, operand, expected: None, result }, place)?)
 }
 
 pub fn compare_and_swap(

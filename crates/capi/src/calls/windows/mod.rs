@@ -65,7 +65,7 @@ pub fn win_shared_query(win: &Object<Window>, rank: Option<u32>) -> Result<(usiz
     if win.flavor() == Flavor::Dynamic {
         fail!(ERR_RMA_FLAVOR, "win is dynamic, so its ranks have no one base and size");
     }
-    let part = win.part(rank.or_else(|| (0..win.size()).find(|rank| win.part(*rank).size > 0)).unwrap_or(0));
+    let part = win.part(rank.or_else(|| win.first_with_memory()).unwrap_or(0));
     Ok((part.size, part.unit, Address(part.base.cast())))
 }
 
@@ -80,6 +80,8 @@ pub fn win_detach(win: &Object<Window>, base: Buffer) -> Result<()> {
 }
 
 pub fn win_free(win: &Object<Window>) -> Result<()> {
+    // A callback may free the memory, which other ranks can access until then.
+    win.end()?;
     win.delete_attributes()?;
     Ok(window::Window::free(win)?)
 }

@@ -38,11 +38,19 @@ pub fn win_lock(lock_type: i32, rank: Option<u32>, assertion: i32, win: &Object<
         }
     };
     let checked = is_checked(assertion, 0)?;
-    Ok(rank.map_or(Ok(()), |rank| win.lock(kind, rank, checked))?)
+    match rank {
+        Some(rank) => win.lock(kind, rank, checked)?,
+        None => win.lock_nobody(1),
+    }
+    Ok(())
 }
 
 pub fn win_unlock(rank: Option<u32>, win: &Object<Window>) -> Result<()> {
-    Ok(rank.map_or(Ok(()), |rank| win.unlock(rank))?)
+    match rank {
+        Some(rank) => win.unlock(rank)?,
+        None => win.lock_nobody(-1),
+    }
+    Ok(())
 }
 
 pub fn win_lock_all(assertion: i32, win: &Object<Window>) -> Result<()> {
