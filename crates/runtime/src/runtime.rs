@@ -94,6 +94,11 @@ impl Runtime {
     /// Waits for every rank to call it. The helper meanwhile delivers whatever this rank still owes them.
     pub fn finalize(&self) {
         self.wait_locked(Awaited::Anything, |state| (!state.engine.has_output()).then_some(()));
+        while !self.lock().engine.link().is_drained() {
+            if !self.progress() {
+                std::thread::sleep(std::time::Duration::from_micros(200));
+            }
+        }
         self.begin_parting();
         self.host().ring_own(Sleeper::Helper);
         self.bootstrap().fence();
@@ -101,7 +106,11 @@ impl Runtime {
             self.await_arrivals();
         }
         // Every message has now been announced. Receives whose requests were freed may have yet to take theirs.
-        while self.progress() {}
+        // An armed link looks at every connection.
+        while {
+            self.lock().engine.link().arm();
+            self.progress()
+        } {}
         self.wait_locked(Awaited::Anything, |state| (!state.engine.is_receiving()).then_some(()));
         self.lock().closing = true;
         self.bootstrap().fence();

@@ -84,6 +84,11 @@ impl Links {
         self.networks.as_deref_mut().is_none_or(Networks::arm)
     }
 
+    /// Whether all that was sent has reached its host, so that a fence by another route cannot overtake it.
+    pub fn is_drained(&self) -> bool {
+        self.networks.as_deref().is_none_or(Networks::is_drained)
+    }
+
     /// Call it once every rank has finished.
     pub fn close(&mut self) {
         self.networks.iter_mut().for_each(|networks| networks.close());

@@ -60,6 +60,10 @@ impl AnyNetwork {
         on_whichever!(self, network => network.reaches(peer, contact))
     }
 
+    pub fn is_drained(&self) -> bool {
+        on_whichever!(self, network => network.is_drained())
+    }
+
     pub fn arm(&mut self) -> bool {
         on_whichever!(self, network => network.arm())
     }

@@ -45,6 +45,11 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
         None
     }
 
+    /// Whether all that it has accepted is known to be on the peers' hosts. No descriptor announces this.
+    fn is_drained(&self) -> bool {
+        true
+    }
+
     /// Every rank has finished, so nothing more need be delivered. It is not polled again.
     fn close(&mut self);
 }
@@ -139,6 +144,10 @@ impl Networks {
     pub fn meet_owner(&mut self, peer: PeerId, memory: &Published) -> Option<&mut dyn OneSided> {
         let (transport, network) = self.open.iter_mut().find(|(transport, _)| memory.is_on(*transport))?;
         network.reaches(peer, &self.directory.contact(peer, *transport)?).then(|| network.one_sided())?
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.open.iter().all(|(_, network)| network.is_drained())
     }
 
     pub fn arm(&mut self) -> bool {

@@ -64,7 +64,7 @@ pub struct Tcp {
     rhythm: Rhythm,
     /// Writes that have left their buffers since the last poll.
     transferred: Vec<u32>,
-    loss: Option<Loss>,
+    losses: Vec<Loss>,
 }
 
 /// The streams to one peer, by rail. A rail never changes, but they may be proved in any order.
@@ -110,7 +110,7 @@ impl Network for Tcp {
             batch,
             rhythm: Rhythm::new(host.size() > 1 && place.allows(Transport::Shm)),
             transferred: Vec::new(),
-            loss: None,
+            losses: Vec::new(),
         }))
     }
 
@@ -138,6 +138,10 @@ impl Network for Tcp {
 
     fn alarm(&self) -> Option<BorrowedFd<'_>> {
         Some(self.batch.alarm())
+    }
+
+    fn is_drained(&self) -> bool {
+        self.streams.iter().all(|(_, it)| it.outbox.is_empty() && socket::health(&it.socket).queued == 0)
     }
 
     /// Dropping it closes the sockets.

@@ -147,7 +147,7 @@ impl Tcp {
         // Only now, so that a time-out never overlooks an answer that has come.
         let period = if self.switchboard.is_searching() { CHORES_WHILE_SEARCHING } else { CHORES };
         moved |= now - self.rhythm.did_chores > period && self.do_chores(now);
-        if let Some(loss) = self.loss.take_if(|loss| loss.due <= self.rhythm.clock) {
+        if let Some(loss) = self.losses.extract_if(.., |loss| loss.due <= self.rhythm.clock).next() {
             sink.failed(loss.peer, loss.cause);
             return true;
         }
@@ -191,7 +191,10 @@ impl Tcp {
             return;
         };
         *place = Some(id);
+        let is_first = rails.iter().flatten().count() == 1;
         let all: Vec<u32> = rails.iter().flatten().copied().collect();
+        // The peer's own call has got through where this rank's did not.
+        self.losses.retain(|loss| !(is_first && loss.peer == peer));
         // A rail that could hoard unsent bytes would take its share of a message however slow it is.
         for id in all.iter().filter(|_| all.len() > 1) {
             // Without the limit, rails are only shared less well.
@@ -202,11 +205,8 @@ impl Tcp {
         }
     }
 
-    /// The job ends with the first loss that falls due, so only that one is kept.
     fn lose(&mut self, peer: PeerId, cause: String, after: Duration) {
         let due = self.rhythm.clock.saturating_add(after);
-        if self.loss.as_ref().is_none_or(|loss| due < loss.due) {
-            self.loss = Some(Loss { peer, cause, due });
-        }
+        self.losses.push(Loss { peer, cause, due });
     }
 }

@@ -16,7 +16,7 @@ pub struct Health {
     /// Bytes that the other end has not acknowledged, sent or not, roughly.
     pub queued: u64,
     pub acknowledged: u64,
-    /// Bytes a second, as last measured.
+    /// Bytes a second, as last measured. Zero after an idle second, so that a rail that was passed over is tried again.
     pub rate: u64,
     /// How long nothing has come back, if something that needs an answer has had to be repeated.
     pub ignored_for: Option<Duration>,
@@ -33,7 +33,9 @@ struct TcpInfo {
     snd_mss: u32,
     _rcv_mss: u32,
     unacked: u32,
-    _sacked_to_last_ack_sent: [u32; 6],
+    _sacked_to_fackets: [u32; 4],
+    last_data_sent: u32,
+    _last_ack_sent: u32,
     last_data_recv: u32,
     last_ack_recv: u32,
     _pmtu_to_max_pacing_rate: [u32; 15],
@@ -121,7 +123,7 @@ pub fn health(socket: &TcpStream) -> Health {
     Health {
         queued: u64::from(info.unacked) * u64::from(info.snd_mss) + u64::from(info.notsent_bytes),
         acknowledged: info.bytes_acked,
-        rate: info.delivery_rate,
+        rate: if info.last_data_sent < 1000 { info.delivery_rate } else { 0 },
         // One probe may simply be on its way, after a long pause for a full window.
         ignored_for: (info.retransmits > 0 || info.probes > 1).then_some(silence),
     }
@@ -201,7 +203,7 @@ mod tests {
                 })
             };
         }
-        let assertions = assertions!(retransmits probes snd_mss unacked last_data_recv last_ack_recv bytes_acked
+        let assertions = assertions!(retransmits probes snd_mss unacked last_data_sent last_data_recv last_ack_recv bytes_acked
             notsent_bytes delivery_rate);
         let mut compiler =
             Command::new("cc").args(["-fsyntax-only", "-xc", "-"]).stdin(Stdio::piped()).spawn().unwrap();

@@ -12,7 +12,7 @@ use crate::tcp::interfaces::Interface;
 use crate::tcp::routes::{Ends, Route};
 
 /// A listener that is flooded hangs up on the callers that have been silent longest, which may include us.
-const REDIALS: u32 = 8;
+const REDIALS: usize = 64;
 
 /// Each host, with the addresses that have led to some rank of it.
 pub type Proved = HashSet<(PeerId, IpAddr)>;
@@ -36,7 +36,8 @@ pub struct Search {
     pub untried: VecDeque<Route>,
     /// By the switchboard's clock.
     pub last_dialled: Duration,
-    redials: u32,
+    /// An entry for each time that an address was called again.
+    redials: Vec<IpAddr>,
     failures: Vec<(IpAddr, String)>,
 }
 
@@ -67,12 +68,17 @@ impl Party {
 
 impl Search {
     pub fn new(routes: Vec<Route>) -> Self {
-        Self { untried: routes.into(), last_dialled: Duration::ZERO, redials: 0, failures: Vec::new() }
+        Self {
+            untried: routes.into(),
+            last_dialled: Duration::ZERO,
+            redials: Vec::new(),
+            failures: Vec::new(),
+        }
     }
 
     pub fn note_failure(&mut self, route: Route, cause: String, was_hung_up_on: bool) {
-        if was_hung_up_on && self.redials < REDIALS {
-            self.redials += 1;
+        if was_hung_up_on && self.redials.iter().filter(|to| **to == route.to).count() < REDIALS {
+            self.redials.push(route.to);
             self.untried.push_back(route.clone());
         }
         self.failures.retain(|(to, _)| *to != route.to);
