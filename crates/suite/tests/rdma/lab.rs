@@ -1,18 +1,38 @@
 //! The lab's rails, and the turns that tests take with them.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use ferry_suite::patience;
+use ferry_suite::{Job, patience, prefix, root};
 
 static TURN: RwLock<()> = RwLock::new(());
 
 /// Sole use of the rails. They are mended when it is dropped.
 pub struct Rails {
     _turn: RwLockWriteGuard<'static, ()>,
+}
+
+pub trait InLab {
+    /// Unlike `as_ordinary_user`, it neither copies the install nor compiles, which take long under emulation.
+    fn run_by_nobody(self) -> Self;
+}
+
+impl InLab for Job {
+    fn run_by_nobody(self) -> Self {
+        // The guest forgets these changes.
+        for folder in root().ancestors().chain(prefix().ancestors()).filter(|it| !it.starts_with(root())) {
+            let mode = fs::metadata(folder).unwrap().permissions().mode();
+            if mode & 1 == 0 {
+                fs::set_permissions(folder, Permissions::from_mode(mode | 1)).unwrap();
+            }
+        }
+        let script = "chmod 777 . .. && exec setpriv --reuid 65534 --regid 65534 --clear-groups \"$@\"";
+        self.around(["sh", "-c", script, "sh"]).env("HOME", "/")
+    }
 }
 
 /// For a test that only sends.

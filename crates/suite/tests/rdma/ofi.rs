@@ -2,7 +2,7 @@
 
 use ferry_suite::Job;
 
-use crate::lab::{Rails, share_rails};
+use crate::lab::{InLab, Rails, share_rails};
 
 fn job(program: &str, cases: &[&str]) -> Job {
     Job::new(program).set("transports", "ofi").args(cases)
@@ -20,7 +20,13 @@ fn a_named_domain_carries_the_payload() {
 fn remapped_memory_gives_the_new_bytes() {
     let _rails = share_rails();
     job("rdma/remap", &[]).passes().is_quiet();
-    job("rdma/remap", &[]).set("rendezvous", "write").as_ordinary_user().passes().is_quiet();
+    job("rdma/remap", &[]).set("rendezvous", "write").run_by_nobody().passes().is_quiet();
+}
+
+#[test]
+fn a_low_lock_limit_stops_the_job_with_the_fix() {
+    let _rails = share_rails();
+    job("rdma/traffic", &["large"]).run_by_nobody().ulimit("-l 64").fails().complains(&["ulimit -l"]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
+//! The verbs transport: its rails, its counts, and each fault.
+
 use ferry_suite::Job;
 
-use crate::lab::{Rails, share_rails};
+use crate::lab::{InLab, Rails, share_rails};
 
 const MIB: u64 = 1 << 20;
 
@@ -39,7 +41,7 @@ fn reduce_and_gatherv_on_four_ranks() {
 fn posts_and_registrations_are_few() {
     let _rails = share_rails();
     let counted = job("rdma/counted", &["eager_sends", "repeated_read", "repeated_write"]);
-    counted.as_ordinary_user().passes().is_quiet();
+    counted.run_by_nobody().passes().is_quiet();
     job("rdma/counted", &["nothing_is_kept"]).set("registration_cache", 0).passes();
 }
 
@@ -47,19 +49,19 @@ fn posts_and_registrations_are_few() {
 fn remapped_memory_gives_the_new_bytes() {
     let _rails = share_rails();
     job("rdma/remap", &[]).set("rendezvous", "read").passes().is_quiet();
-    job("rdma/remap", &[]).set("rendezvous", "write").as_ordinary_user().passes().is_quiet();
+    job("rdma/remap", &[]).set("rendezvous", "write").run_by_nobody().passes().is_quiet();
 }
 
 #[test]
 fn fork_is_safe_in_mid_transfer() {
     let _rails = share_rails();
-    job("load/fork", &[]).as_ordinary_user().passes().is_quiet();
+    job("load/fork", &[]).run_by_nobody().passes().is_quiet();
 }
 
 #[test]
 fn a_stopped_receiver_is_waited_for() {
     let _rails = share_rails();
-    traffic("stopped_receiver").as_ordinary_user().passes().is_quiet();
+    traffic("stopped_receiver").run_by_nobody().passes().is_quiet();
 }
 
 #[test]
@@ -67,14 +69,14 @@ fn a_low_lock_limit_means_copies_and_one_warning() {
     let _rails = share_rails();
     // This limit leaves an odd number of send buffers.
     let outcome =
-        traffic("large").as_ordinary_user().ulimit("-l 1024").passes().complains(&["ulimit -l", "1MiB"]);
+        traffic("large").run_by_nobody().ulimit("-l 1024").passes().complains(&["ulimit -l", "1MiB"]);
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
 }
 
 #[test]
 fn no_room_for_buffers_stops_a_job_that_names_verbs() {
     let _rails = share_rails();
-    traffic("large").as_ordinary_user().ulimit("-l 64").fails().complains(&["FERRY_TRANSPORTS", "ulimit -l"]);
+    traffic("large").run_by_nobody().ulimit("-l 64").fails().complains(&["FERRY_TRANSPORTS", "ulimit -l"]);
 }
 
 #[test]
@@ -98,7 +100,7 @@ fn a_site_can_choose_the_path() {
 fn a_rail_that_is_down_at_the_start_is_left_out() {
     let rails = Rails::take();
     rails.unplug(0);
-    traffic("large").as_ordinary_user().passes().is_quiet();
+    traffic("large").run_by_nobody().passes().is_quiet();
     traffic("large").set("rails", "rxe0").fails().complains(&["rxe0:1 is down"]);
 }
 
@@ -117,7 +119,7 @@ fn lost_greetings_are_repeated_until_the_time_out() {
 #[test]
 fn a_rail_that_dies_ends_the_job_with_its_name() {
     let rails = Rails::take();
-    let large = traffic("endless_large").as_ordinary_user();
+    let large = traffic("endless_large").run_by_nobody();
     let mut jobs = [large, traffic("endless_small").set("rails", "rxe1")].map(|job| job.start());
     jobs.iter_mut().for_each(|job| drop(job.wait_for_line("flowing")));
     rails.shape(1, "loss 100%");
