@@ -161,7 +161,7 @@ pub static VERBS_PARTITION_KEY: Setting = Setting {
     name: "verbs_partition_key",
     kind: Kind::Code(0xffff),
     scope: Scope::Job(""),
-    help: "The InfiniBand partition, such as `0x8001`. Unset, each port's first.",
+    help: "The InfiniBand partition, such as `0x8001`. Unset, each port's first full membership.",
 };
 
 pub static VERBS_SERVICE_LEVEL: Setting = Setting {

@@ -42,7 +42,8 @@ static inline struct sizes boundaries(int argc, char **argv) {
         add_around(&sizes, mark + eager);
         add_around(&sizes, 3 * mark);
     }
-    for (long mark = 1; mark <= 2 * MIB; mark *= 2) add_around(&sizes, mark);
+    const char *largest = getenv("SUITE_LARGEST");
+    for (long mark = 1; mark <= (largest ? atol(largest) : 2 * MIB); mark *= 2) add_around(&sizes, mark);
     return sizes;
 }
 

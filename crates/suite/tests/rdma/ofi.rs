@@ -19,7 +19,8 @@ fn a_named_domain_carries_the_payload() {
 #[test]
 fn remapped_memory_gives_the_new_bytes() {
     let _rails = share_rails();
-    job("rdma/remap", &[]).passes().is_quiet();
+    // A site may have chosen this monitor, which misses raw system calls, for another library.
+    job("rdma/remap", &[]).env("FI_MR_CACHE_MONITOR", "memhooks").passes().is_quiet();
     job("rdma/remap", &[]).set("rendezvous", "write").run_by_nobody().passes().is_quiet();
 }
 

@@ -4,11 +4,39 @@ use std::ffi::c_int;
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 
-/// Runs `start` with every signal blocked, so that the provider's threads take none, and with `defaults` in the
-/// environment unless the user has set them. Then it restores those and the signal handlers, which some of the
+use ferry_bootstrap::{Bootstrap, proof};
+
+/// What libfabric must find in the environment. A user's own value stands, unless it could cost wrong bytes.
+pub fn variables(bootstrap: &dyn Bootstrap, fork_is_safe: bool) -> Vec<(&'static str, String)> {
+    // Omni-Path keeps jobs apart by this.
+    let id = format!(
+        "{:032x}",
+        u128::from_le_bytes(
+            *proof::derive(&bootstrap.job_key(), b"ofi job").first_chunk().expect("32 bytes")
+        )
+    );
+    let id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
+    let mut variables = vec![
+        ("FI_UNIVERSE_SIZE", bootstrap.size().max(2).to_string()),
+        ("FI_PSM2_UUID", id.clone()),
+        ("FI_OPX_UUID", id),
+    ];
+    variables.retain(|(name, _)| std::env::var_os(name).is_none());
+    // The other monitors of libfabric's own cache patch the C library, and miss raw system calls.
+    if !matches!(std::env::var("FI_MR_CACHE_MONITOR").as_deref(), Ok("userfaultfd" | "kdreg2")) {
+        variables.push(("FI_MR_CACHE_MONITOR", "disabled".into()));
+    }
+    if !fork_is_safe {
+        variables.extend(["RDMAV_FORK_SAFE", "FI_EFA_FORK_SAFE"].map(|name| (name, "1".into())));
+    }
+    variables
+}
+
+/// Runs `start` with every signal blocked, so that the provider's threads take none, and with `variables` in the
+/// environment. Then it restores those and the signal handlers, which some of the
 /// libraries that libfabric loads replace.
-pub fn contained<T>(defaults: &[(&str, String)], start: impl FnOnce() -> T) -> T {
-    let added: Vec<_> = defaults.iter().filter(|(name, _)| std::env::var_os(name).is_none()).collect();
+pub fn contained<T>(variables: &[(&str, String)], start: impl FnOnce() -> T) -> T {
+    let replaced: Vec<_> = variables.iter().map(|(name, _)| (name, std::env::var_os(name))).collect();
     let handlers: Vec<_> =
         (1..=libc::SIGRTMAX()).filter_map(|signal| Some((signal, handler(signal)?))).collect();
     // SAFETY: zeroes are valid sets. The environment is libfabric's only way of taking these settings, and
@@ -17,9 +45,14 @@ pub fn contained<T>(defaults: &[(&str, String)], start: impl FnOnce() -> T) -> T
         let (mut all, mut mask) = (zeroed(), zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut mask);
-        added.iter().for_each(|(name, value)| std::env::set_var(name, value));
+        variables.iter().for_each(|(name, value)| std::env::set_var(name, value));
         let result = start();
-        added.iter().for_each(|(name, _)| std::env::remove_var(name));
+        for (name, before) in replaced {
+            match before {
+                Some(value) => std::env::set_var(name, value),
+                None => std::env::remove_var(name),
+            }
+        }
         for (signal, before) in handlers {
             if handler(signal).is_some_and(|now| now.sa_sigaction != before.sa_sigaction) {
                 libc::sigaction(signal, &before, null_mut());

@@ -66,13 +66,15 @@ pub struct Ofi {
     /// The provider's descriptor, or a timer where it has none.
     alarm: OwnedFd,
     is_polled_by_timer: bool,
+    /// If not, a child lacks whatever is registered, so nothing stays registered for long.
+    fork_is_safe: bool,
 }
 
 /// The common part of a card. The rank's own part is its endpoint's name.
 #[derive(Serialize, Deserialize)]
 struct Offer {
-    /// The provider, its protocol and its address format. Only equal ones can talk.
-    dialect: (String, u32, u32),
+    /// The provider, its protocol and version, and its address format. Only equal ones can talk.
+    dialect: (String, (u32, u32), u32),
     longest_payload: usize,
 }
 
@@ -94,12 +96,10 @@ impl Network for Ofi {
         }
         let domains = place.settings.rails(Transport::Ofi);
         let wishes = Wishes { only_native, is_one_host: place.is_one_host(), domains };
-        // libfabric's own cache misses raw system calls, or patches the C library to see the others.
-        let defaults = [
-            ("FI_MR_CACHE_MONITOR", "disabled".to_owned()),
-            ("FI_UNIVERSE_SIZE", place.bootstrap.size().max(2).to_string()),
-        ];
-        guest::contained(&defaults, || provider::choose(&wishes)?.map(|it| Self::new(place, it)).transpose())
+        let fork_is_safe = crate::verbs::fork_is_safe();
+        guest::contained(&guest::variables(place.bootstrap, fork_is_safe), || {
+            provider::choose(&wishes)?.map(|it| Self::new(place, it, fork_is_safe)).transpose()
+        })
     }
 
     fn card(&self) -> Card {
@@ -229,9 +229,16 @@ impl Link for Ofi {
 }
 
 impl Ofi {
-    fn new(place: &Place<'_>, provider: provider::Provider) -> io::Result<Self> {
+    fn new(place: &Place<'_>, provider: provider::Provider, fork_is_safe: bool) -> io::Result<Self> {
         let (settings, needs_local) = (place.settings, provider.needs(FI_MR_LOCAL));
         let wanted = settings.limits(Transport::Ofi);
+        // Providers claim delivery that they do not give, so "done" must also queue behind the data.
+        if wanted.rendezvous == Rendezvous::Write && provider.largest_ordered == 0 {
+            return Err(io::Error::other(format!(
+                "FERRY_RENDEZVOUS=write needs ordered writes, which libfabric's {} lacks; use auto",
+                provider.name
+            )));
+        }
         let sizes = PoolSizes::fitting(wanted.eager_limit, 1, rdma::lock_limit().filter(|_| needs_local));
         let longest_payload =
             sizes.payload.min(provider.largest_message.saturating_sub(Frame::LEN + MAX_HEAD));
@@ -262,7 +269,9 @@ impl Ofi {
         };
         let mut ofi = Self {
             operations: Slab::default(),
-            cache: Cache::new(settings.value(&table::REGISTRATION_CACHE).number().unwrap_or(0)),
+            cache: Cache::new(
+                settings.value(&table::REGISTRATION_CACHE).number().filter(|_| fork_is_safe).unwrap_or(0),
+            ),
             exposed: Slab::default(),
             published: Slab::default(),
             send_registration: register(&sends, FI_SEND | FI_READ | FI_WRITE).map_err(explain)?,
@@ -286,6 +295,7 @@ impl Ofi {
             patience: rdma::patience(settings),
             ticker: Ticker::default(),
             fault: None,
+            fork_is_safe,
             alarm,
         };
         ofi.post_receives().map_err(explain)?;
@@ -326,7 +336,7 @@ impl Ofi {
     fn take_pulses(&mut self) {
         for id in 0..self.peers.len() as PeerId {
             let Some(peer) = self.peers[id as usize].as_deref_mut() else { continue };
-            let (seconds, is_unconfirmed) = (peer.silent_seconds(), peer.pulse.is_unconfirmed);
+            let (seconds, is_unconfirmed) = (peer.silent_seconds(), peer.needs_confirming());
             if seconds > self.patience {
                 let why = "the link is down, or that rank is stopped (FERRY_HOST_TIMEOUT=0 waits for ever)";
                 self.fail(id, &io::Error::other(format!("no answer came in {} s; {why}", self.patience)));

@@ -12,6 +12,9 @@ use crate::rdma::{Errand, Extent, Grant, OneSided, Reach, Rma, RmaKind};
 
 impl OneSided for Ofi {
     fn publish(&mut self, range: Range<usize>) -> Option<Grant> {
+        if !self.fork_is_safe {
+            return None;
+        }
         let register = || self.endpoint.register(range.clone(), FI_REMOTE_READ | FI_REMOTE_WRITE);
         let registration =
             self.cache.with_room(register).inspect_err(|error| self.pinning_warning.note(error)).ok()?;

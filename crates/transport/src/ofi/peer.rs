@@ -93,6 +93,12 @@ impl Peer {
         pulse.silent_seconds
     }
 
+    /// Whether to send a packet that asks for confirmation. A long transfer shows nothing until it ends, so a
+    /// silent peer is asked too, a few times. Its answer would not bring a lost packet back, though.
+    pub fn needs_confirming(&self) -> bool {
+        self.early.is_empty() && (self.pulse.is_unconfirmed || matches!(self.pulse.silent_seconds, 1 | 4 | 8))
+    }
+
     #[inline]
     fn advance(&mut self) {
         self.next_to_deliver = (self.next_to_deliver + 1) & SERIAL_MASK;
@@ -154,6 +160,8 @@ mod tests {
         assert_eq!([peer.silent_seconds(), peer.silent_seconds()], [1, 2]);
         assert!(peer.admit(0, &[]) && peer.next_kept().is_some());
         peer.pulse.pending = 1;
+        assert!(!peer.needs_confirming());
         assert_eq!([peer.silent_seconds(), peer.silent_seconds()], [0, 1]);
+        assert!(peer.needs_confirming());
     }
 }

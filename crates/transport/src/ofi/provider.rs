@@ -13,7 +13,7 @@ pub struct Provider {
     pub name: String,
     pub domain: String,
     pub address_format: u32,
-    pub protocol: u32,
+    pub protocol: (u32, u32),
     pub inject_size: usize,
     pub largest_message: usize,
     /// The largest writes that land in order and that a later read follows. It may be 0.
@@ -130,7 +130,7 @@ impl Provider {
                 name: string((*(*info).fabric_attr).prov_name),
                 domain: string(domain.name),
                 address_format: (*info).addr_format,
-                protocol: endpoint.protocol,
+                protocol: (endpoint.protocol, endpoint.protocol_version),
                 inject_size: sending.inject_size,
                 largest_message: endpoint.max_msg_size,
                 largest_ordered: if sending.msg_order & ORDERS == ORDERS { largest_ordered } else { 0 },

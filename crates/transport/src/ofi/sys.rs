@@ -33,7 +33,7 @@ structures! {
     start fi_tx_attr { _a: [u64; 3], msg_order: u64, _comp_order: u64, inject_size: usize, }
     start fi_rx_attr { _a: [u64; 3], msg_order: u64, _b: [u64; 2], size: usize, }
     start fi_ep_attr {
-        kind "type": c_uint, protocol: u32, _version: u32, max_msg_size: usize, _prefix: usize,
+        kind "type": c_uint, protocol: u32, protocol_version: u32, max_msg_size: usize, _prefix: usize,
         max_order_raw_size: usize, _war: usize, max_order_waw_size: usize, mem_tag_format: u64,
     }
     start fi_domain_attr {

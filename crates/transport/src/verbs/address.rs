@@ -12,6 +12,11 @@ pub struct Address {
     /// How many leading bits of the GID name its subnet.
     pub prefix: u8,
     pub lid: u16,
+    /// Separate InfiniBand fabrics often keep the default prefix. These two help to tell them apart: the LID of the
+    /// subnet manager, and a digest of the port's name.
+    pub manager: u16,
+    pub label: u32,
+    pub partition_key: u16,
     /// Whether even a local packet needs a global route header.
     pub is_global: bool,
     /// An `ibv_mtu`.
@@ -29,6 +34,9 @@ pub enum Fabric {
     RoceV2,
 }
 
+/// The bit of a partition key that marks a full member. Two limited members cannot talk.
+pub const FULL_MEMBER: u16 = 0x8000;
+
 /// The places of each pair of ports that share a subnet. Where none do and `routed`, IP ports pair in order.
 ///
 /// The answer depends on which rank is first, so both put the lower one there.
@@ -43,18 +51,28 @@ fn pair_by(
     fits: fn(&Address, &Address) -> bool,
 ) -> Vec<(usize, usize)> {
     let mut pairs: Vec<(usize, usize)> = Vec::new();
-    for (at, address) in first.iter().enumerate() {
-        let is_free = |other: &usize| pairs.iter().all(|pair| pair.1 != *other);
-        let other = (0..second.len()).filter(is_free).find(|other| fits(address, &second[*other]));
-        pairs.extend(other.map(|other| (at, other)));
+    // Ports of one name are likeliest to be cabled alike.
+    for only_namesakes in [true, false] {
+        for (at, address) in first.iter().enumerate() {
+            let is_free = |other: &usize| pairs.iter().all(|pair| pair.0 != at && pair.1 != *other);
+            let suits =
+                |other: &Address| fits(address, other) && (!only_namesakes || address.label == other.label);
+            let other = (0..second.len()).filter(is_free).find(|other| suits(&second[*other]));
+            pairs.extend(other.map(|other| (at, other)));
+        }
     }
+    pairs.sort_unstable();
     pairs
 }
 
 impl Address {
     fn shares_subnet(&self, other: &Self) -> bool {
         let common_bits = (self.gid.to_bits() ^ other.gid.to_bits()).leading_zeros();
-        self.fabric == other.fabric && common_bits >= self.prefix.max(other.prefix).into()
+        let (ours, theirs) = (self.partition_key, other.partition_key);
+        let shares_partition = (ours ^ theirs) & !FULL_MEMBER == 0 && (ours | theirs) & FULL_MEMBER != 0;
+        (self.fabric, self.manager) == (other.fabric, other.manager)
+            && shares_partition
+            && common_bits >= self.prefix.max(other.prefix).into()
     }
 
     fn can_be_routed_to(&self, other: &Self) -> bool {
@@ -81,6 +99,9 @@ mod tests {
             gid,
             prefix,
             lid: 0,
+            manager: 0,
+            label: 0,
+            partition_key: 0xffff,
             is_global: true,
             mtu: 5,
             reads: 16,
@@ -105,6 +126,18 @@ mod tests {
         assert_eq!(pair(&ports, &ports, false), [(0, 0), (1, 1)]);
         assert_eq!(pair(&ports, &ports[1..], false), [(0, 0)]);
         assert_eq!(pair(&ports, &[port(Fabric::RoceV2, "fe80::2", 64)], true), []);
+    }
+
+    #[test]
+    fn infiniband_planes_and_partitions_are_told_apart() {
+        let plain = port(Fabric::InfiniBand, "fe80::1", 64);
+        let (planes, limited) =
+            ([plain, Address { label: 1, ..plain }], Address { partition_key: 0x7fff, ..plain });
+        assert_eq!(pair(&planes, &planes[1..], false), [(1, 0)]);
+        assert_eq!(pair(&[plain], &[limited], false), [(0, 0)]);
+        for other in [limited, Address { manager: 2, ..plain }, Address { partition_key: 0x8001, ..plain }] {
+            assert_eq!(pair(&[limited], &[other], false), []);
+        }
     }
 
     #[test]

@@ -83,8 +83,11 @@ impl Verbs {
     #[cold]
     fn explain(&self, at: usize, status: u32) -> io::Error {
         let what = self.rails[at].port.device.describe_status(status);
-        let why =
-            if status == IBV_WC_RETRY_EXC_ERR { "; the rail is down, or that rank has ended" } else { "" };
+        let why = if status == IBV_WC_RETRY_EXC_ERR {
+            "; the rail is down, a switch has a lower MTU than the ports, or that rank has ended"
+        } else {
+            ""
+        };
         io::Error::other(what + why)
     }
 

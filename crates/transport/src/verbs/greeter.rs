@@ -40,7 +40,7 @@ pub struct Greeting {
 }
 
 const RECEIVES: u32 = 96;
-const SENDS: u32 = 32;
+const SENDS: u32 = RECEIVES;
 pub const COMPLETIONS: usize = (RECEIVES + SENDS) as usize;
 const SLOT_SIZE: usize = 128;
 const SEAL: usize = 16;
@@ -78,15 +78,15 @@ impl Greeter {
         self.pair.number()
     }
 
-    /// With no room, the datagram is lost like any other. `to` must outlive the greeter's use of it.
+    /// Tells whether there was room. `to` must outlive the greeter's use of it.
     pub fn send(
         &mut self,
         to: &AddressHandle,
         remote_qpn: u32,
         remote_qkey: u32,
         bytes: &[u8],
-    ) -> io::Result<()> {
-        let Some(slot) = self.pool.take() else { return Ok(()) };
+    ) -> io::Result<bool> {
+        let Some(slot) = self.pool.take() else { return Ok(false) };
         let buffer = self.buffer(slot, bytes.len());
         self.pool.bytes(slot)[..bytes.len()].copy_from_slice(bytes);
         let mut request =
@@ -94,7 +94,7 @@ impl Greeter {
         (request.wr_id, request.send_flags) = (Work::GreetingSent { slot }.id(), IBV_SEND_SIGNALED);
         request.wr.ud = Datagram { ah: to.raw(), remote_qpn, remote_qkey };
         // SAFETY: the slot has left the pool until the completion.
-        unsafe { self.pair.post_send(&mut request) }
+        unsafe { self.pair.post_send(&mut request) }.map(|()| true)
     }
 
     pub fn sent(&mut self, slot: u32) {

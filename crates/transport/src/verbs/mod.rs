@@ -57,12 +57,17 @@ pub struct Verbs {
     channels: OwnedFd,
 }
 
-/// One range of memory, on each rail.
+/// One range of memory, on each rail. One that serves a single piece may be on that piece's rail alone.
 type Registration = Vec<Keys>;
 
 const STRIPE: usize = 128 << 10;
 /// Devices state up to 2 GiB, which some cannot quite do.
 const LARGEST_TRANSFER: usize = 1 << 30;
+
+/// Whether memory that is registered with this host's RDMA devices, if it has any, stays with a parent that forks.
+pub fn fork_is_safe() -> bool {
+    !port::machine_has_any() || device::load().is_ok_and(|verbs| verbs.fork_is_safe())
+}
 
 impl Network for Verbs {
     fn open(place: &Place<'_>) -> io::Result<Option<Self>> {
@@ -81,7 +86,14 @@ impl Network for Verbs {
         if ports.is_empty() {
             return Ok(None);
         }
-        let eager_limit = place.settings.limits(Transport::Verbs).eager_limit;
+        let ferry_settings::Limits { eager_limit, rendezvous, .. } = place.settings.limits(Transport::Verbs);
+        if !may_register
+            && matches!(rendezvous, ferry_settings::Rendezvous::Read | ferry_settings::Rendezvous::Write)
+        {
+            return Err(io::Error::other(
+                "FERRY_RENDEZVOUS asks for reads or writes, which are not safe from fork here; set RDMAV_FORK_SAFE=1",
+            ));
+        }
         let sizes = PoolSizes::fitting(eager_limit, ports.len(), rdma::lock_limit());
         let rails = open_rails(ports, sizes, greeter::queue_key(&place.bootstrap.job_key()))?;
         let channels = epoll::create(epoll::CreateFlags::CLOEXEC)?;
@@ -192,7 +204,7 @@ impl Link for Verbs {
     fn expose(&mut self, _: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {
         let range = rdma::addresses(buffer, len)?;
         let purpose = if access == Access::Read { Purpose::Readable } else { Purpose::Writable };
-        let registration = self.register(&Extent::all(range.clone()), purpose)?;
+        let registration = self.register(&Extent::all(range.clone()), purpose, 0)?;
         let keys = registration.iter().map(|keys| keys.remote.into()).collect();
         let id = self.exposed.insert(registration);
         Some(Grant { id, address: range.start as u64, len: range.len(), keys }.ticket())
@@ -216,10 +228,11 @@ impl Link for Verbs {
         let prepared = Grant::of(piece.remote).and_then(|grant| {
             let (extent, rkey) = (Extent::of(&piece.local, grant.len)?, *grant.keys.get(theirs)? as u32);
             let rdma = Rdma { remote_addr: grant.address.checked_add(piece.local.offset as u64)?, rkey };
-            Some((extent.piece.start as u64, Destination { rdma }, self.register(&extent, purpose)?))
+            Some((extent.piece.start as u64, Destination { rdma }, self.register(&extent, purpose, ours)?))
         });
         let Some((addr, remote, registration)) = prepared else { return Started::Unable };
-        let local = ibv_sge { addr, length: len as u32, lkey: registration[ours].local };
+        let keys = if let [only] = &registration[..] { only } else { &registration[ours] };
+        let local = ibv_sge { addr, length: len as u32, lkey: keys.local };
         let held = Held::Piece { token: piece.token, len, _registration: registration };
         let direct = connection::Direct { opcode, local, remote };
         // SAFETY: the engine leaves the buffer alone until the piece is reported.
@@ -247,7 +260,8 @@ impl Verbs {
         open
     }
 
-    fn register(&mut self, extent: &Extent, purpose: Purpose) -> Option<Arc<Registration>> {
+    /// A piece that is registered apart from its buffer is registered only on `rail`.
+    fn register(&mut self, extent: &Extent, purpose: Purpose, rail: usize) -> Option<Arc<Registration>> {
         let access = match purpose {
             Purpose::Source => 0,
             Purpose::Destination => IBV_ACCESS_LOCAL_WRITE,
@@ -258,7 +272,8 @@ impl Verbs {
             return None;
         }
         let on_each_rail = |range: std::ops::Range<usize>| {
-            self.rails.iter().map(|rail| rail.port.device.register(range.clone(), access)).collect()
+            let rails = if range == extent.whole { &self.rails[..] } else { &self.rails[rail..=rail] };
+            rails.iter().map(|rail| rail.port.device.register(range.clone(), access)).collect()
         };
         self.cache
             .get(extent, purpose, on_each_rail)

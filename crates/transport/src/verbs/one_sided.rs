@@ -73,7 +73,7 @@ impl OneSided for Verbs {
             };
             (errand, range, rail.send_keys.local, None)
         } else {
-            let Some(registration) = self.register(&Extent::all(rma.range()), rma.purpose()) else {
+            let Some(registration) = self.register(&Extent::all(rma.range()), rma.purpose(), ours) else {
                 return Started::Unable;
             };
             (Errand::in_place(rma), rma.range(), registration[ours].local, Some(registration))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ferry_protocol::MAX_RAILS;
 use ferry_settings::{Settings, Transport, table};
 
-use super::address::{Address, Fabric, is_link_local};
+use super::address::{Address, FULL_MEMBER, Fabric, is_link_local};
 use super::device::Device;
 use super::sys::*;
 use crate::tcp::interfaces::{self, Interface};
@@ -25,8 +25,6 @@ pub struct Port {
 
 /// More would cost the responder memory and gain nothing.
 const MOST_READS: i32 = 16;
-/// The top bit of a partition key says only whether the member is a full one.
-const PARTITION: u16 = 0x7fff;
 
 /// Whether the kernel knows any RDMA device. It costs one failed system call where it does not.
 pub fn machine_has_any() -> bool {
@@ -114,12 +112,8 @@ impl Port {
         }
         let is_ethernet = state.link_layer == IBV_LINK_LAYER_ETHERNET;
         let gid = choose_gid(gids, is_ethernet, setting(&table::VERBS_GID_INDEX))?;
-        let partition = setting(&table::VERBS_PARTITION_KEY).map_or(Ok(0), |wanted| {
-            let is_wanted = |key: u16| key & PARTITION == wanted as u16 & PARTITION;
-            let found =
-                (0..state.pkey_tbl_len).find(|at| device.partition_key(number, *at).is_some_and(is_wanted));
-            found.ok_or(format!("is not in partition {wanted:#x}: correct FERRY_VERBS_PARTITION_KEY"))
-        })?;
+        let keys = (0..state.pkey_tbl_len).filter_map(|at| Some((at, device.partition_key(number, at)?)));
+        let (partition, partition_key) = choose_partition(keys, setting(&table::VERBS_PARTITION_KEY))?;
         let fabric = match gid.gid_type {
             _ if !is_ethernet => Fabric::InfiniBand,
             IBV_GID_TYPE_ROCE_V2 => Fabric::RoceV2,
@@ -135,6 +129,12 @@ impl Port {
             gid: gid.gid.into(),
             prefix,
             lid: if is_ethernet { 0 } else { state.lid },
+            manager: if is_ethernet { 0 } else { state.sm_lid },
+            label: device
+                .name
+                .bytes()
+                .fold(number.into(), |sum: u32, byte| sum.wrapping_mul(257) ^ u32::from(byte)),
+            partition_key,
             is_global: is_ethernet || state.flags & IBV_QPF_GRH_REQUIRED != 0,
             mtu: state.active_mtu,
             reads: limits.max_qp_rd_atom.min(limits.max_qp_init_rd_atom).min(MOST_READS) as u8,
@@ -181,6 +181,21 @@ fn choose_gid(
     best.copied().ok_or("has no IP address: give its interface one, or set FERRY_VERBS_GID_INDEX".into())
 }
 
+/// The place and key of the first full membership, or else of a limited one, among those that are wanted.
+fn choose_partition(
+    keys: impl Iterator<Item = (u16, u16)>,
+    wanted: Option<usize>,
+) -> Result<(u16, u16), String> {
+    let is_wanted =
+        |key: u16| key & !FULL_MEMBER != 0 && wanted.is_none_or(|it| (key ^ it as u16) & !FULL_MEMBER == 0);
+    let mut keys = keys.filter(|(_, key)| is_wanted(*key)).peekable();
+    let first = keys.peek().copied();
+    keys.find(|(_, key)| key & FULL_MEMBER != 0).or(first).ok_or_else(|| match wanted {
+        Some(wanted) => format!("is not in partition {wanted:#x}: correct FERRY_VERBS_PARTITION_KEY"),
+        None => "is in no partition: check its subnet manager".into(),
+    })
+}
+
 fn ip_of(gid: &ibv_gid_entry) -> IpAddr {
     Ipv6Addr::from(gid.gid).to_canonical()
 }
@@ -188,6 +203,14 @@ fn ip_of(gid: &ibv_gid_entry) -> IpAddr {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_full_membership_is_preferred() {
+        let chosen =
+            |wanted| choose_partition((0..).zip([0x7fff, 0x8000, 0x0001, 0x8001]), wanted).map(|it| it.0);
+        assert_eq!([None, Some(1), Some(0xffff)].map(chosen), [Ok(3), Ok(3), Ok(0)]);
+        assert!(chosen(Some(2)).unwrap_err().contains("0x2"));
+    }
 
     #[test]
     fn the_gid_is_the_configured_routable_one() {

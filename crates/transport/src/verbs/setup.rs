@@ -80,28 +80,39 @@ impl Verbs {
         }
         let due = Instant::now();
         self.calls.push(Call { peer, rail, due, pause: Duration::ZERO, waited: Duration::ZERO });
-        self.repeat_calls();
+        // Later ones wait for the next poll, so that many calls at once do not each go through the list.
+        if self.calls.len() == 1 {
+            self.repeat_calls();
+        }
     }
 
     /// Greets each peer that is late in answering.
     #[cold]
     pub(super) fn repeat_calls(&mut self) {
         let now = Instant::now();
-        while let Some(call) = self.calls.iter_mut().find(|call| call.due <= now) {
+        for at in 0..self.calls.len() {
+            let Call { peer, rail, due, pause, waited } = self.calls[at];
+            if due > now {
+                continue;
+            }
             // Pauses are summed, not clocked, so that time spent suspended does not count.
-            call.waited += call.pause;
-            call.pause = (call.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-            call.due = now + call.pause;
-            let (peer, rail, waited) = (call.peer, call.rail, call.waited.as_secs());
-            let result = if waited < self.patience as u64 {
+            let waited = waited + pause;
+            let result = if waited.as_secs() < self.patience as u64 {
                 self.greet(peer, rail)
             } else {
                 let fix = "check the fabric, or leave the device out of FERRY_RAILS";
-                Err(io::Error::other(format!("no answer came in {waited} s; {fix}")))
+                Err(io::Error::other(format!("no answer came in {} s; {fix}", waited.as_secs())))
             };
-            if let Err(error) = result {
-                self.fail(peer, self.peer(peer).routes[rail].ours, &error);
+            match result {
+                // It stays due, and is not charged, until a completion makes room.
+                Ok(false) => continue,
+                Err(error) if !may_pass(&error) => self.fail(peer, self.peer(peer).routes[rail].ours, &error),
+                _ => {}
             }
+            // Ranks that call one peer together must not all come back together.
+            let stagger = 1.0 + f64::from(self.me.wrapping_mul(0x9e37_79b9) >> 24) / 512.0;
+            let pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE).mul_f64(stagger);
+            self.calls[at] = Call { peer, rail, due: Instant::now() + pause, pause, waited };
         }
     }
 
@@ -118,6 +129,7 @@ impl Verbs {
             self.meet(greeting.from, &contact).and_then(|peer| peer.routes.get(usize::from(greeting.rail)));
         if route.is_some_and(|route| route.ours == ours)
             && let Err(error) = self.answer(&greeting)
+            && !may_pass(&error)
         {
             self.fail(greeting.from, ours, &error);
         }
@@ -145,10 +157,11 @@ impl Verbs {
             self.connections[id].is_open = true;
             self.calls.retain(|call| (call.peer, call.rail) != (peer, rail));
         }
-        if greeting.is_satisfied { Ok(()) } else { self.greet(peer, rail) }
+        if greeting.is_satisfied { Ok(()) } else { self.greet(peer, rail).map(drop) }
     }
 
-    fn greet(&mut self, peer: PeerId, rail: usize) -> io::Result<()> {
+    /// Tells whether there was room to send it.
+    fn greet(&mut self, peer: PeerId, rail: usize) -> io::Result<bool> {
         let id = self.connection_to(peer, rail)?;
         let connection = &self.connections[id as usize];
         let greeting = Greeting {
@@ -191,6 +204,11 @@ impl Verbs {
         self.connections.push(connection);
         Ok(*route.connection.insert(id as u32))
     }
+}
+
+/// On RoCE, looking up a neighbour's Ethernet address can fail. That counts as a lost greeting.
+fn may_pass(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH))
 }
 
 impl Peer {

@@ -65,7 +65,7 @@ structures! {
     }
     whole ibv_port_attr {
         state: c_uint, _max_mtu: c_uint, active_mtu: c_uint, gid_tbl_len: c_int, _a: u32, max_msg_sz: u32,
-        _b: [u32; 2], pkey_tbl_len: u16, lid: u16, _c: [u8; 10], link_layer: u8, flags: u8, _d: u16,
+        _b: [u32; 2], pkey_tbl_len: u16, lid: u16, sm_lid: u16, _c: [u8; 8], link_layer: u8, flags: u8, _d: u16,
     }
     whole ibv_gid_entry {
         _align: [u64; 0], gid: [u8; 16], gid_index: u32, port_num: u32, gid_type: u32, ndev_ifindex: u32,
