@@ -133,7 +133,8 @@ fn ranks_in_containers_work_and_still_share_memory() {
 fn a_cut_rail_ends_the_job_whether_idle_or_busy() {
     for state in ["waiting", "sending"] {
         let job = in_lab(Job::new("network/cut"), &[], 1).args([state, CUT_RAIL_1]).set("host_timeout", 3);
-        job.fails().complains(&["lost rank", "host node", "rail1", "timed out"]);
+        // Waiting for ever on an idle connection is a deadlock too, which is not what this is about.
+        job.set("on_deadlock", "ignore").fails().complains(&["lost rank", "host node", "rail1", "timed out"]);
     }
 }
 

@@ -131,6 +131,10 @@ impl Window {
         self.end()?;
         self.service.get().into_iter().for_each(|service| self.stop_service(*service));
         self.adapters.close(&self.comm);
+        if self.flavor.is_allocated() {
+            // Discarding zeroes the whole host's memory, which another rank's delete callback may still be reading.
+            self.comm.barrier()?;
+        }
         self.block.discard(self.runtime().host());
         Ok(())
     }
