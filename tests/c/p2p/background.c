@@ -55,6 +55,17 @@ static void a_send_to_oneself_is_cancelled_at_once(void) {
     CHECK(ended && cancelled);
 }
 
+static void waitany_gives_receives_in_the_order_in_which_they_ended(void) {
+    MPI_Request requests[3];
+    for (int tag = 0; tag < 3; tag++) MPI_Irecv(NULL, 0, MPI_INT, 1 - rank, tag, WORLD, &requests[tag]);
+    for (int tag = 2; tag >= 0; tag--) MPI_Ssend(NULL, 0, MPI_INT, 1 - rank, tag, WORLD);
+    MPI_Barrier(WORLD);
+    for (int tag = 2, index; tag >= 0; tag--) {
+        MPI_Waitany(3, requests, &index, MPI_STATUS_IGNORE);
+        CHECK_EQ(index, tag);
+    }
+}
+
 /* Rank 0's receives all find their message at the first look, and it never tests the reduction. */
 static void a_collective_advances_between_receives_that_never_wait(void) {
     unsigned char *data = new_pattern(LARGE, 3);
@@ -76,6 +87,7 @@ int main(void) {
     static const struct check_case cases[] = {
         CASE(a_buffer_for_one_message_is_free_once_it_is_received), CASE(a_flush_ignores_later_messages),
         CASE(an_exchange_can_be_cancelled), CASE(a_send_to_oneself_is_cancelled_at_once),
+        CASE(waitany_gives_receives_in_the_order_in_which_they_ended),
         CASE(a_collective_advances_between_receives_that_never_wait)};
     start();
     run_cases(cases, LENGTH(cases), NULL, 0);

@@ -154,16 +154,31 @@ fn have_settled(handles: &[RequestHandle]) -> Result<bool> {
 }
 
 /// `None` while the caller must wait, and `Some(None)` if no request is active.
+///
+/// Of several finished receives it gives the one that ended first. Programs that keep a few posted count on seeing a
+/// sender's last message last.
 fn first_finished(handles: &[RequestHandle]) -> Result<Option<Option<usize>>> {
-    let mut pending = false;
+    let (mut earliest, mut pending) = (None, false);
     for (index, &handle) in handles.iter().enumerate() {
         match standing(handle)? {
-            Standing::Finished => return Ok(Some(Some(index))),
+            Standing::Finished => {
+                let turn = if let Resolved::Plain(request) = handle.resolve()? {
+                    runtime()?.turn(request)
+                } else {
+                    0
+                };
+                if turn == 0 {
+                    return Ok(Some(Some(index)));
+                }
+                if earliest.is_none_or(|(least, _)| turn < least) {
+                    earliest = Some((turn, index));
+                }
+            }
             Standing::Pending => pending = true,
             Standing::Inactive => {}
         }
     }
-    Ok((!pending).then_some(None))
+    Ok(earliest.map(|(_, index)| Some(index)).or((!pending).then_some(None)))
 }
 
 /// `None` while the caller must wait.

@@ -56,6 +56,7 @@ struct State<B> {
     budget: Budget,
     /// The sizes of all the receives that are cleared and unfinished.
     inflow: usize,
+    receives_ended: u64,
     /// Offers that will be fetched as soon as the budget has room.
     awaiting_room: Queue,
     /// Matched offers whose way of moving is yet to be chosen.
@@ -87,6 +88,7 @@ impl<L: Link> Engine<L> {
             unexpected: Unexpected::default(),
             budget: Budget::new(budget, ranks as usize * opening_credit),
             inflow: 0,
+            receives_ended: 0,
             awaiting_room: Queue::default(),
             accepted: Vec::new(),
             spent_tickets: Vec::new(),
@@ -214,6 +216,11 @@ impl<L: Link> Engine<L> {
         let outcome = self.outcome(op)?;
         self.state.discard(op);
         Some(outcome)
+    }
+
+    /// Orders receives by when they ended. It is zero for anything else.
+    pub fn turn(&self, op: Op) -> u64 {
+        if let Op::Receive(id) = op { self.state.receives[id].turn } else { 0 }
     }
 
     /// Gives an operation up. One that has not ended goes on, and keeps its buffer until it does.

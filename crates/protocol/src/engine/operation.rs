@@ -73,6 +73,8 @@ pub(super) struct Receive<B> {
     pub buffer: B,
     pub stage: ReceiveStage,
     pub arrival: Arrival,
+    /// Its place among all the receives that have ended.
+    pub turn: u64,
     /// Lets the sender write the buffer.
     pub ticket: Option<Ticket>,
     pub watch: Watch,
@@ -118,7 +120,15 @@ impl<B: Buffer> Receive<B> {
     #[inline]
     pub fn new(pattern: Pattern, buffer: B) -> Self {
         let stage = ReceiveStage::Posted;
-        Self { pattern, buffer, stage, arrival: Arrival::default(), ticket: None, watch: Watch::Polled }
+        Self {
+            pattern,
+            buffer,
+            stage,
+            arrival: Arrival::default(),
+            turn: 0,
+            ticket: None,
+            watch: Watch::Polled,
+        }
     }
 
     #[inline]
@@ -167,7 +177,8 @@ impl<B: Buffer> State<B> {
     #[inline(always)]
     pub(super) fn finish_receive(&mut self, id: u32, stage: ReceiveStage) {
         let receive = &mut self.receives[id];
-        receive.stage = stage;
+        self.receives_ended += 1;
+        (receive.stage, receive.turn) = (stage, self.receives_ended);
         if receive.watch != Watch::Polled {
             let watch = receive.watch;
             self.announce(Op::Receive(id), watch);

@@ -106,6 +106,15 @@ impl Runtime {
         if request == Request::SENT { Ok(Standing::Finished) } else { self.lock().standing(request) }
     }
 
+    /// Orders finished receives by when they ended. It is zero for any other request.
+    pub fn turn(&self, request: Request) -> u64 {
+        let state = self.lock();
+        match state.active(request).ok().flatten().map(Request::kind) {
+            Some(Kind::Op(op)) => state.engine.turn(op),
+            _ => 0,
+        }
+    }
+
     /// Waits, and then frees the request, or leaves it inactive if it is persistent.
     #[inline(always)]
     pub fn wait(&self, request: Request) -> Result<Finished> {
