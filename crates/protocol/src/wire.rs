@@ -4,7 +4,7 @@ use crate::envelope::{Envelope, Label};
 use crate::link::Ticket;
 
 /// Ranks whose versions differ refuse each other. Raise it with any change to what travels.
-pub const WIRE_VERSION: u32 = 2;
+pub const WIRE_VERSION: u32 = 3;
 
 /// The longest head: an offer with the longest ticket.
 pub const MAX_HEAD: usize = 40 + Ticket::CAPACITY;

@@ -1,7 +1,7 @@
-//! What a proved connection carries: frames of an 8-byte header, a head and a payload.
+//! What a proved connection carries: frames of an 8-byte header, a head, a gap and a payload.
 //!
-//! The header holds the kind, the head's length, two zeroes, and the payload's length in 32 bits. Numbers are
-//! little-endian.
+//! The header holds the kind, the head's length, the gap's, a zero, and the payload's length in 32 bits. Numbers
+//! are little-endian.
 
 use ferry_protocol::MAX_HEAD;
 
@@ -10,6 +10,10 @@ pub const HEADER: usize = 8;
 pub const LONGEST_PAYLOAD: usize = 1 << 20;
 /// The number of an exposed buffer and an offset in it, 64 bits each.
 pub const WRITE_HEAD: usize = 16;
+/// On AMD processors the kernel's copies are several times slower when the target lies less than this further into
+/// its page than the source. So a long payload is aligned in its frame as in the sender's memory, and frames are
+/// read into aligned memory.
+pub const ALIGNMENT: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -23,25 +27,32 @@ pub enum Kind {
 pub struct Header {
     pub kind: Kind,
     pub head: usize,
+    pub gap: usize,
     pub payload: usize,
 }
 
 impl Header {
+    /// With the gap that suits a payload at `address`.
+    pub fn aligned_with(self, address: usize) -> Self {
+        Self { gap: address.wrapping_sub(HEADER + self.head) % ALIGNMENT, ..self }
+    }
+
     #[inline]
     pub fn encode(self) -> [u8; HEADER] {
-        (self.kind as u64 | (self.head as u64) << 8 | (self.payload as u64) << 32).to_le_bytes()
+        let Self { kind, head, gap, payload } = self;
+        (kind as u64 | (head as u64) << 8 | (gap as u64) << 16 | (payload as u64) << 32).to_le_bytes()
     }
 
     #[inline]
     pub fn decode(bytes: [u8; HEADER]) -> Option<Self> {
         let word = u64::from_le_bytes(bytes);
-        let (head, payload) = ((word as u32 >> 8) as usize, (word >> 32) as usize);
+        let (head, gap, payload) = (bytes[1].into(), (word as u32 >> 16) as usize, (word >> 32) as usize);
         let kind = match bytes[0] {
             1 if head <= MAX_HEAD => Kind::Packet,
             2 if head == WRITE_HEAD => Kind::Write,
             _ => return None,
         };
-        (payload <= LONGEST_PAYLOAD).then_some(Self { kind, head, payload })
+        (gap < ALIGNMENT && payload <= LONGEST_PAYLOAD).then_some(Self { kind, head, gap, payload })
     }
 }
 
@@ -64,11 +75,11 @@ mod tests {
         let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
         for _ in 0..100_000 {
             let kind = [Kind::Packet, Kind::Write][random.usize(..2)];
-            let mut bytes =
-                Header { kind, head: WRITE_HEAD, payload: random.usize(..=LONGEST_PAYLOAD) }.encode();
+            let header = Header { kind, head: WRITE_HEAD, gap: 0, payload: random.usize(..=LONGEST_PAYLOAD) };
+            let mut bytes = header.aligned_with(random.usize(..)).encode();
             bytes[random.usize(..HEADER)] = random.u8(..);
             let Some(header) = Header::decode(bytes) else { continue };
-            assert!(header.head <= MAX_HEAD && header.payload <= LONGEST_PAYLOAD);
+            assert!(header.head <= MAX_HEAD && header.gap < ALIGNMENT && header.payload <= LONGEST_PAYLOAD);
             assert_eq!(header.encode(), bytes);
             accepted += 1;
         }

@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use ferry_datatype::Region;
 use ferry_protocol::{Flow, PeerId, Sink, Ticket};
 
-use super::frame::{self, HEADER, Header, Kind};
+use super::frame::{self, ALIGNMENT, HEADER, Header, Kind};
 use super::pool::Pool;
 use super::socket;
 
@@ -29,8 +29,9 @@ pub struct Exposed {
 
 pub struct Inbox {
     peer: PeerId,
-    /// The start of a frame.
+    /// Empty, or the start of a frame after `skew` bytes that align it.
     bytes: Vec<u8>,
+    skew: usize,
     /// How much of that frame is known to be missing.
     missing: usize,
     /// The exposed buffer and the range of it that the next bytes belong in.
@@ -71,7 +72,7 @@ pub fn number_of(ticket: &Ticket) -> Option<u64> {
 
 impl Inbox {
     pub fn new(peer: PeerId) -> Self {
-        Self { peer, bytes: Vec::new(), missing: 0, landing: None }
+        Self { peer, bytes: Vec::new(), skew: 0, missing: 0, landing: None }
     }
 
     /// Delivers what the socket holds. Tells whether it held anything.
@@ -120,13 +121,20 @@ impl Inbox {
     ) -> io::Result<(usize, bool)> {
         let is_free = self.missing < SHORT_LOOK && exposed.buffers.is_empty();
         let wanted = self.missing + if is_free { LONG_LOOK } else { SHORT_LOOK };
-        self.bytes.reserve(wanted);
-        let got = socket::receive(socket, &mut self.bytes.spare_capacity_mut()[..wanted])?;
+        self.bytes.reserve(ALIGNMENT + wanted);
+        let mut filler = 0;
+        if self.bytes.is_empty() {
+            filler = self.bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+            self.skew = filler;
+        }
+        let room = self.bytes.spare_capacity_mut();
+        let got = socket::receive(socket, &mut room[filler..][..wanted])?;
         if got == 0 {
             return Ok((0, false));
         }
-        // SAFETY: the kernel has filled that much.
-        unsafe { self.bytes.set_len(self.bytes.len() + got) };
+        room[..filler].fill(MaybeUninit::new(0));
+        // SAFETY: the kernel has filled the rest of that much.
+        unsafe { self.bytes.set_len(self.bytes.len() + filler + got) };
         let flow = self.deliver(exposed, sink)?;
         Ok((got, got == wanted && flow == Flow::Continue))
     }
@@ -134,17 +142,18 @@ impl Inbox {
     /// Takes every whole frame, whatever the sink says: one left here would not make the socket readable.
     #[inline]
     fn deliver(&mut self, exposed: &mut Exposed, sink: &mut impl Sink) -> io::Result<Flow> {
-        let (mut rest, mut flow) = (&self.bytes[..], Flow::Continue);
+        let (mut rest, mut flow) = (&self.bytes[self.skew..], Flow::Continue);
         self.missing = 0;
         while let Some((header, body)) = rest.split_first_chunk::<HEADER>() {
             let header =
                 Header::decode(*header).ok_or_else(|| senseless("a frame of no known kind or length"))?;
-            let needed = header.head + if header.kind == Kind::Packet { header.payload } else { 0 };
+            let needed =
+                header.head + header.gap + if header.kind == Kind::Packet { header.payload } else { 0 };
             if body.len() < needed {
                 self.missing = needed - body.len();
                 break;
             }
-            let (head, body) = body.split_at(header.head);
+            let (head, body) = (&body[..header.head], &body[header.head + header.gap..]);
             let (payload, after) = body.split_at(header.payload.min(body.len()));
             rest = after;
             match header.kind {
@@ -159,8 +168,8 @@ impl Inbox {
                 }
             }
         }
-        let taken = self.bytes.len() - rest.len();
-        self.bytes.drain(..taken);
+        let taken = if rest.is_empty() { 0 } else { self.skew }..self.bytes.len() - rest.len();
+        self.bytes.drain(taken);
         Ok(flow)
     }
 }
@@ -215,8 +224,9 @@ mod tests {
                 (Kind::Packet, head)
             };
             starts.push(wire.len());
-            wire.extend(Header { kind, head: head.len(), payload: payload.len() }.encode());
-            wire.extend([head, payload].concat());
+            let gap = random.usize(..ALIGNMENT);
+            wire.extend(Header { kind, head: head.len(), gap, payload: payload.len() }.encode());
+            wire.extend([head, vec![0; gap], payload].concat());
         }
         (wire, starts, packets, memory)
     }

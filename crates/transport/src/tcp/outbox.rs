@@ -27,26 +27,29 @@ impl Outbox {
         self.bytes.len() - self.sent
     }
 
-    /// Starts a frame. Its payload must follow, by [`copy`](Self::copy) or [`borrow`](Self::borrow).
+    /// Adds a frame, and copies its payload.
     #[inline]
-    pub fn begin(&mut self, pool: &mut Pool, kind: Kind, head: &[u8], payload: usize) {
-        debug_assert!(self.borrowed.is_none());
-        pool.lend(&mut self.bytes);
-        self.bytes.extend_from_slice(&Header { kind, head: head.len(), payload }.encode());
-        self.bytes.extend_from_slice(head);
+    pub fn push(&mut self, pool: &mut Pool, head: &[u8], region: &Region, range: Range<usize>) {
+        self.begin(pool, Header { kind: Kind::Packet, head: head.len(), gap: 0, payload: range.len() }, head);
+        self.copy(region, range);
     }
 
-    #[inline]
-    pub fn copy(&mut self, region: &Region, range: Range<usize>) {
-        self.bytes.reserve(range.len());
-        region.pack_uninit(range.start, &mut self.bytes.spare_capacity_mut()[..range.len()]);
-        // SAFETY: those bytes were just written.
-        unsafe { self.bytes.set_len(self.bytes.len() + range.len()) };
-    }
-
-    /// The region must be contiguous, and stay valid until the outbox is empty or has [`kept`](Self::keep) it.
-    pub fn borrow(&mut self, region: &Region, range: Range<usize>) {
+    /// Adds a frame. The region must be contiguous, and stay valid until the outbox is empty or has
+    /// [`kept`](Self::keep) it.
+    pub fn push_borrowing(
+        &mut self,
+        pool: &mut Pool,
+        kind: Kind,
+        head: &[u8],
+        region: &Region,
+        range: Range<usize>,
+    ) {
         assert!(range.end <= region.len());
+        let start =
+            region.as_contiguous().expect("only contiguous regions are borrowed").addr() + range.start;
+        let header = Header { kind, head: head.len(), gap: 0, payload: range.len() }.aligned_with(start);
+        self.begin(pool, header, head);
+        self.bytes.resize(self.bytes.len() + header.gap, 0);
         self.borrowed = (!range.is_empty()).then(|| (region.clone(), range));
     }
 
@@ -79,5 +82,21 @@ impl Outbox {
             pool.reclaim(&mut self.bytes);
         }
         Ok(written > 0)
+    }
+
+    #[inline]
+    fn begin(&mut self, pool: &mut Pool, header: Header, head: &[u8]) {
+        debug_assert!(self.borrowed.is_none());
+        pool.lend(&mut self.bytes);
+        self.bytes.extend_from_slice(&header.encode());
+        self.bytes.extend_from_slice(head);
+    }
+
+    #[inline]
+    fn copy(&mut self, region: &Region, range: Range<usize>) {
+        self.bytes.reserve(range.len());
+        region.pack_uninit(range.start, &mut self.bytes.spare_capacity_mut()[..range.len()]);
+        // SAFETY: those bytes were just written.
+        unsafe { self.bytes.set_len(self.bytes.len() + range.len()) };
     }
 }

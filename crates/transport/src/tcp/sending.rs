@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use ferry_datatype::Region;
 use ferry_protocol::{Access, Payload, PeerId, Piece, Started};
 
 use super::frame::{self, Kind};
@@ -27,13 +28,15 @@ impl Tcp {
             return false;
         }
         let (stream, len) = (&mut self.streams[id], payload.as_ref().map_or(0, |payload| payload.len));
-        stream.outbox.begin(&mut self.pool, Kind::Packet, head, len);
+        let pool = &mut self.pool;
         match payload {
             Some(Payload { buffer, offset, .. }) if len > SMALL && buffer.0.as_contiguous().is_some() => {
-                stream.outbox.borrow(&buffer.0, offset..offset + len)
+                stream.outbox.push_borrowing(pool, Kind::Packet, head, &buffer.0, offset..offset + len)
             }
-            Some(Payload { buffer, offset, .. }) => stream.outbox.copy(&buffer.0, offset..offset + len),
-            None => {}
+            Some(Payload { buffer, offset, .. }) => {
+                stream.outbox.push(pool, head, &buffer.0, offset..offset + len)
+            }
+            None => stream.outbox.push(pool, head, &Region::EMPTY, 0..0),
         }
         let in_a_run = stream.run.extend(self.rhythm.polls(), Instant::now);
         if !(in_a_run && len <= SMALL && stream.outbox.copied() < FULL_BATCH) {
@@ -64,8 +67,8 @@ impl Tcp {
             return Started::Busy;
         };
         let outbox = &mut self.streams[id].outbox;
-        outbox.begin(&mut self.pool, Kind::Write, &frame::join(number, offset as u64), len);
-        outbox.borrow(&buffer.0, offset..offset + len);
+        let head = frame::join(number, offset as u64);
+        outbox.push_borrowing(&mut self.pool, Kind::Write, &head, &buffer.0, offset..offset + len);
         self.flush(id);
         if self.streams[id].outbox.is_empty() {
             return Started::Finished;

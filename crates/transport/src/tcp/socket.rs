@@ -58,6 +58,7 @@ pub fn listen(everywhere: bool) -> io::Result<TcpListener> {
             (socket, Ipv6Addr::UNSPECIFIED.into())
         }
     };
+    forgo_pacing(&socket, address);
     net::bind(&socket, &SocketAddr::new(address, 0))?;
     net::listen(&socket, i32::MAX)?;
     Ok(socket.into())
@@ -70,6 +71,7 @@ pub fn accept(listener: &TcpListener) -> io::Result<TcpStream> {
 /// Starts to connect, from a given address and device or by the kernel's own choice.
 pub fn dial(to: SocketAddr, from: Option<(IpAddr, &str)>) -> io::Result<TcpStream> {
     let socket = create(if to.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 })?;
+    forgo_pacing(&socket, to.ip());
     if let Some((address, device)) = from {
         // Linux before 5.7 allows only root this. It matters only where two interfaces share a subnet.
         let _ = set_option(socket.as_fd(), libc::SOL_SOCKET, libc::SO_BINDTODEVICE, device.as_bytes());
@@ -162,6 +164,14 @@ fn create(family: AddressFamily) -> io::Result<OwnedFd> {
     // Accepted sockets inherit it.
     sockopt::set_tcp_nodelay(&socket, true)?;
     Ok(socket)
+}
+
+/// Loopback has no congestion, so an algorithm that paces, such as BBR, only delays it. A network keeps the site's
+/// choice. Accepted sockets inherit this, and a refusal costs only speed.
+fn forgo_pacing(socket: &OwnedFd, address: IpAddr) {
+    if address.is_loopback() {
+        let _ = set_option(socket.as_fd(), libc::IPPROTO_TCP, libc::TCP_CONGESTION, b"reno");
+    }
 }
 
 /// The soft limit on descriptors is the application's business until the job would fail for it.
