@@ -9,6 +9,7 @@ use std::mem::MaybeUninit;
 use std::ops::ControlFlow::{self, Continue};
 use std::ptr;
 
+use crate::bulk;
 use crate::plan::{Part, Run};
 use crate::walk::{Visitor, step};
 
@@ -21,7 +22,7 @@ pub(crate) unsafe fn bytes(from: *const u8, to: *mut u8, size: usize) {
     // SAFETY: each arm's word is at most `size` bytes.
     unsafe {
         if size > 32 {
-            ptr::copy(from, to, size);
+            if size < bulk::LEAST { ptr::copy(from, to, size) } else { bulk::copy(from, to, size) }
         } else if size > 16 {
             both_ends::<Vector>(from, to, size);
         } else if size >= 8 {

@@ -5,6 +5,7 @@
 //! elements.
 
 mod basic;
+mod bulk;
 mod construct;
 mod contents;
 mod copy;

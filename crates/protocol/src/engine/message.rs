@@ -50,7 +50,7 @@ impl Bytes {
     pub fn new(first: &[u8], capacity: usize) -> Self {
         if capacity > INLINE {
             let mut bytes = Vec::with_capacity(capacity);
-            bytes.extend_from_slice(first);
+            append(&mut bytes, first);
             return Bytes::Heap(bytes);
         }
         let mut bytes = [0; INLINE];
@@ -73,11 +73,17 @@ impl Bytes {
                 bytes[offset..end].copy_from_slice(piece);
                 *len = (*len).max(end as u8);
             }
-            Bytes::Heap(bytes) if offset == bytes.len() => bytes.extend_from_slice(piece),
+            Bytes::Heap(bytes) if offset == bytes.len() => append(bytes, piece),
             Bytes::Heap(bytes) => {
                 bytes.resize(end.max(bytes.len()), 0);
                 bytes[offset..end].copy_from_slice(piece);
             }
         }
     }
+}
+
+/// In steps that the C library copies with vectors. Its way with longer ones is ten times slower on some processors
+/// between a link's aligned buffers and the allocator's.
+fn append(bytes: &mut Vec<u8>, piece: &[u8]) {
+    piece.chunks(2048).for_each(|step| bytes.extend_from_slice(step));
 }

@@ -1,0 +1,85 @@
+//! Long copies.
+//!
+//! The C library makes them with `rep movsb`. On AMD's Zen 3 and 4 that is ten times slower when the target lies
+//! 1 to 31 bytes further into its page than the source, as a buffer from `malloc` does against one of Ferry's.
+
+use std::ptr;
+
+/// The C library uses vector loops below this, and again once a copy outgrows the second-level cache.
+pub(crate) const LEAST: usize = 2048;
+
+/// Copies like `memmove`.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for `size` bytes, which are at least [`LEAST`].
+#[inline(never)]
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, size: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if size < amd::MOST && from.addr().abs_diff(to.addr()) >= size && *amd::SUITS {
+        // SAFETY: the processor has AVX2, the ranges are apart, and the caller vouches for them.
+        return unsafe { amd::copy(from, to, size) };
+    }
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { ptr::copy(from, to, size) }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod amd {
+    use std::arch::x86_64::{__cpuid, __m256i, _mm256_loadu_si256, _mm256_storeu_si256};
+    use std::sync::LazyLock;
+
+    pub const MOST: usize = 1 << 20;
+    const STEP: usize = 4 * size_of::<__m256i>();
+    /// Lines that another core holds are claimed this far ahead of the stores.
+    const AHEAD: usize = 1024;
+
+    pub static SUITS: LazyLock<bool> =
+        LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx2"));
+
+    /// # Safety
+    /// The ranges are valid, apart, and at least [`STEP`] long.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn copy(from: *const u8, to: *mut u8, size: usize) {
+        // SAFETY: each step ends within the ranges, and a prefetch cannot fault.
+        let step = |at: usize| unsafe {
+            std::arch::asm!(
+                "prefetchw [{0}]", "prefetchw [{0} + 64]",
+                in(reg) to.wrapping_add(at + AHEAD).addr(), options(nomem, nostack, preserves_flags)
+            );
+            let (from, to) = (from.add(at).cast::<__m256i>(), to.add(at).cast::<__m256i>());
+            let vectors = [0, 1, 2, 3].map(|part| _mm256_loadu_si256(from.add(part)));
+            for (part, vector) in vectors.into_iter().enumerate() {
+                _mm256_storeu_si256(to.add(part), vector);
+            }
+        };
+        // The first and last steps overlap the others, whose stores then never straddle two lines.
+        step(0);
+        let mut at = STEP - to.addr() % 64;
+        while at < size - STEP {
+            step(at);
+            at += STEP;
+        }
+        step(size - STEP);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_alignment_length_and_overlap_gives_what_memmove_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut bytes = vec![0; 4 * LEAST];
+            random.fill(&mut bytes);
+            let (mut wanted, size) = (bytes.clone(), LEAST + random.usize(..300));
+            let [from, to] = [0; 2].map(|_| random.usize(..=bytes.len() - size));
+            wanted.copy_within(from..from + size, to);
+            let base = bytes.as_mut_ptr();
+            // SAFETY: both ranges are within the vector.
+            unsafe { copy(base.add(from), base.add(to), size) };
+            assert!(bytes == wanted, "{size} bytes from {from} to {to}");
+        }
+    }
+}
