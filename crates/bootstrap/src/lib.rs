@@ -9,6 +9,7 @@ mod ferry;
 mod foreign;
 pub mod frame;
 pub mod proof;
+pub mod seal;
 pub mod sys;
 pub mod wire;
 
@@ -18,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use foreign::is_foreign_variable;
 
 /// Raise this with any change to what ranks or launchers say to each other, on any transport.
-pub const WIRE_VERSION: u16 = 2;
+pub const WIRE_VERSION: u16 = 3;
 
 /// The job's secret.
 pub type JobKey = [u8; 32];

@@ -12,6 +12,8 @@ use ferry_bootstrap::{JobKey, WIRE_VERSION};
 use serde::{Deserialize, Serialize};
 
 pub const AGENT_FLAG: &str = "--ferry-agent";
+/// For a carrier that others can read. Each side's first frame is then its public key, and the plan is sealed.
+pub const SEALED_AGENT_FLAG: &str = "--ferry-sealed-agent";
 pub const GREETING_START: &str = "ferry agent, wire version ";
 
 /// Output that an agent may send before the front end has written any of it.

@@ -47,7 +47,8 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
         return compiler::main(language, arguments);
     }
     match (name, first.as_deref()) {
-        (_, Some(control::AGENT_FLAG)) => agent::main(),
+        (_, Some(control::AGENT_FLAG)) => agent::main(false),
+        (_, Some(control::SEALED_AGENT_FLAG)) => agent::main(true),
         ("mpiexec" | "mpirun", _) => run::main(arguments),
         (_, Some("run")) => run::main(&arguments[1..]),
         (_, Some("status")) => status::main(&arguments[1..]),

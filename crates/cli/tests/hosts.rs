@@ -96,3 +96,11 @@ fn an_allocation_gives_the_hosts_and_counts() {
         .wait()
         .prints(&["0 n09 4", "1 n09 4", "2 n10 4", "3 n11 4"]);
 }
+
+#[test]
+fn srun_never_carries_the_key_in_the_clear() {
+    let srun = "#!/bin/bash\nexec \"${@: -2}\" < <(tee carried)";
+    let script = "key=$(SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_TASKS_PER_NODE=1 mpiexec printenv FERRY_JOB_KEY); \
+                  echo ${#key}; test -s carried && od -An -v -tx1 carried | tr -d ' \\n' | { grep -c $key || :; }";
+    Scratch::new().with_command("srun", srun).start(script).wait().prints(&["0", "64"]);
+}

@@ -3,14 +3,13 @@
 //! Each rank publishes an X25519 public key. Rank 0 then publishes the job's key once for each rank,
 //! masked by the secret that only those two can compute.
 
-use x25519_dalek::{X25519_BASEPOINT_BYTES, x25519};
-
 use super::{Place, Service};
-use crate::{Error, JobKey, WIRE_VERSION, never_put, new_key, proof};
+use crate::seal::Seal;
+use crate::{Error, JobKey, WIRE_VERSION, never_put, new_key};
 
 pub(super) fn share(service: &dyn Service, place: &Place) -> Result<JobKey, Error> {
-    let secret = new_key()?;
-    let public = x25519(secret, X25519_BASEPOINT_BYTES);
+    let seal = Seal::new(new_key()?);
+    let public = seal.public();
     service
         .put(&format!("ferry-public-{}", place.rank), &[&public[..], &WIRE_VERSION.to_le_bytes()].concat())?;
     service.fence()?;
@@ -18,8 +17,9 @@ pub(super) fn share(service: &dyn Service, place: &Place) -> Result<JobKey, Erro
         let theirs = fetch(service, &format!("ferry-public-{peer}"), peer)?;
         match theirs.split_first_chunk() {
             Some((theirs, version)) if version == WIRE_VERSION.to_le_bytes() => {
-                let mut masked = proof::derive(&x25519(secret, *theirs), b"mask");
-                masked.iter_mut().zip(key).for_each(|(mask, byte)| *mask ^= byte);
+                let mut masked =
+                    JobKey::try_from(key).map_err(|_| Error("the launcher garbled the job's key".into()))?;
+                seal.toggle(*theirs, &mut masked);
                 Ok(masked)
             }
             _ => Err(Error(format!(

@@ -54,7 +54,7 @@ struct Agent {
 /// The descriptors that `poll` picked.
 struct Ready(HashSet<RawFd>);
 
-pub fn main() -> Result<u8> {
+pub fn main(is_sealed: bool) -> Result<u8> {
     // Out of the terminal's reach: signals come from the front end, once.
     let _ = nix::unistd::setsid();
     SigSet::all().thread_set_mask()?;
@@ -72,7 +72,7 @@ pub fn main() -> Result<u8> {
     }
     prctl::set_child_subreaper(true)?;
     // A front end that has gone before sending the plan has already said why.
-    let Ok((uplink, plan)) = Uplink::open() else { return Ok(1) };
+    let Ok((uplink, plan)) = Uplink::open(is_sealed) else { return Ok(1) };
     let mut agent = Agent::new(plan, uplink)?;
     if let Err(Failure(status, message)) = agent.run() {
         agent.uplink.send(&Report::Failed { status, message });

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use ferry_bootstrap::frame;
+use ferry_bootstrap::seal::Seal;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::wire::{Inbox, Outbox};
@@ -28,11 +29,12 @@ pub struct Uplink {
 
 impl Uplink {
     /// Greets the front end and waits for its plan.
-    pub fn open() -> Result<(Self, Plan)> {
+    pub fn open(is_sealed: bool) -> Result<(Self, Plan)> {
         let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         output.write_all(control::greeting().as_bytes())?;
-        let Order::Start(plan) = frame::read(&mut input)? else { bail!("mpiexec sent no plan") };
+        let order = if is_sealed { read_sealed(&mut input, &mut output)? } else { frame::read(&mut input)? };
+        let Order::Start(plan) = order else { bail!("mpiexec sent no plan") };
         sys::set_nonblocking(&input, true)?;
         sys::set_nonblocking(&output, true)?;
         let uplink = Self {
@@ -99,4 +101,12 @@ impl Uplink {
             self.tend();
         }
     }
+}
+
+fn read_sealed(input: &mut File, output: &mut File) -> io::Result<Order> {
+    let seal = Seal::new(ferry_bootstrap::sys::random()?);
+    output.write_all(&frame::encode(&seal.public()))?;
+    let (theirs, mut order): (_, Vec<u8>) = frame::read(input)?;
+    seal.toggle(theirs, &mut order);
+    frame::read(&mut &order[..])
 }

@@ -11,12 +11,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use ferry_bootstrap::seal::{Public, Seal};
 use ferry_bootstrap::{WIRE_VERSION, frame};
 use ferry_settings::{Settings, table};
 
 use super::events::Event;
 use super::slurm;
-use crate::control::{self, AGENT_FLAG, GREETING_START, Order};
+use crate::control::{self, AGENT_FLAG, GREETING_START, Order, SEALED_AGENT_FLAG};
 use crate::{sys, tree};
 
 /// How much a login shell may print before the agent's greeting.
@@ -67,9 +68,18 @@ impl Link {
         let (mut input, output) =
             carrier.stdin.take().zip(carrier.stdout.take()).context("the agent has no pipes")?;
         let (orders, queue) = mpsc::channel::<Arc<[u8]>>();
-        thread::Builder::new().spawn(move || queue.iter().try_for_each(|order| input.write_all(&order)))?;
+        let (public_keys, agents_key) = (route == Route::Srun).then(mpsc::channel).unzip();
+        let seal = Seal::new(ferry_bootstrap::sys::random()?);
         thread::Builder::new().spawn(move || {
-            let complaint = listen(output, host, &events);
+            if let Some(agents_key) = agents_key {
+                let mut plan = queue.recv().ok()?.to_vec();
+                seal.toggle(agents_key.recv().ok()?, &mut plan);
+                input.write_all(&frame::encode(&(seal.public(), plan))).ok()?;
+            }
+            queue.iter().try_for_each(|order| input.write_all(&order)).ok()
+        })?;
+        thread::Builder::new().spawn(move || {
+            let complaint = listen(output, host, &events, public_keys);
             let _ = events.send(Event::Closed { host, complaint });
         })?;
         Ok(Self { carrier, carrier_name, orders: Orders(orders) })
@@ -115,7 +125,7 @@ fn command(name: &str, route: Route, settings: &Settings) -> Result<Command> {
         }
         Route::Ssh => ferry_by_ssh(name, settings)?,
     };
-    command.arg(AGENT_FLAG);
+    command.arg(if route == Route::Srun { SEALED_AGENT_FLAG } else { AGENT_FLAG });
     Ok(command)
 }
 
@@ -135,7 +145,12 @@ pub fn ferry_by_ssh(name: &str, settings: &Settings) -> Result<Command> {
 }
 
 /// Passes on reports until the stream ends. Says what was wrong with it, if anything.
-fn listen(output: ChildStdout, host: usize, events: &Sender<Event>) -> Option<String> {
+fn listen(
+    output: ChildStdout,
+    host: usize,
+    events: &Sender<Event>,
+    public_keys: Option<Sender<Public>>,
+) -> Option<String> {
     let mut output = BufReader::new(output);
     let lines = output.by_ref().take(MOST_CHATTER).split(b'\n').map_while(Result::ok);
     let mut greetings = lines
@@ -147,6 +162,9 @@ fn listen(output: ChildStdout, host: usize, events: &Sender<Event>) -> Option<St
              reached without a terminal",
             version.escape_debug()
         ));
+    }
+    if let Some(public_keys) = public_keys {
+        public_keys.send(frame::read(&mut output).ok()?).ok()?;
     }
     events.send(Event::Greeted { host }).ok()?;
     loop {
