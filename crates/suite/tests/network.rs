@@ -17,6 +17,7 @@ fn a_job_on_one_host_connects_on_first_use_and_stays_on_loopback() {
 #[test]
 fn strangers_do_no_harm() {
     case("strangers").passes().is_quiet();
+    case("a_stranger_while_no_descriptor_is_left").passes().is_quiet();
 }
 
 #[test]

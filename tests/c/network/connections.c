@@ -57,6 +57,21 @@ static void short_of_descriptors(int who, int soft_limit_only) {
     else MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
+static void a_stranger_while_no_descriptor_is_left(void) {
+    pass_round_the_ring();
+    struct sockaddr_in listener = internet_sockets().listener;
+    MPI_Bcast(&listener, sizeof listener, MPI_BYTE, 0, WORLD);
+    barrier_outside_mpi();
+    if (rank == 0) use_up_descriptors(0);
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < 3 && rank == 1; i++) {
+        char byte;
+        int http = call_own_rank(listener, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n");
+        CHECK(read(http, &byte, 1) == 0 || errno == ECONNRESET);
+    }
+    MPI_Barrier(WORLD);
+}
+
 static void no_descriptor_to_answer(void) { short_of_descriptors(0, 0); }
 static void no_descriptor_to_call(void) { short_of_descriptors(1, 0); }
 static void at_the_soft_limit(void) { short_of_descriptors(0, 1); }
@@ -87,6 +102,7 @@ static void a_connection_closed_under_a_living_rank(void) {
     MPI_Recv(NULL, 0, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-RUN_CASES(CASE(none), CASE(on_first_use_and_on_loopback), CASE(strangers), CASE(no_descriptor_to_answer),
+RUN_CASES(CASE(none), CASE(on_first_use_and_on_loopback), CASE(strangers),
+          CASE(a_stranger_while_no_descriptor_is_left), CASE(no_descriptor_to_answer),
           CASE(no_descriptor_to_call), CASE(at_the_soft_limit), CASE(a_burst_before_computing),
           CASE(a_connection_closed_under_a_living_rank))

@@ -10,7 +10,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,6 +59,8 @@ pub struct Switchboard {
     /// The silence after which a host counts as dead.
     timeout: Option<Duration>,
     listener: TcpListener,
+    /// Given up to answer a caller when descriptors have run out, since it may be a stranger.
+    spare: Option<OwnedFd>,
     port: u16,
     poller: Poller,
     contacts: Option<Arc<dyn Contacts>>,
@@ -82,6 +84,7 @@ impl Switchboard {
             name,
             site,
             timeout,
+            spare: Some(poller.as_fd().try_clone_to_owned()?),
             listener,
             port,
             poller,
@@ -219,7 +222,10 @@ impl Switchboard {
 
     /// Takes one caller, since `accept` reports a full table even when no one waits.
     fn answer(&mut self) {
-        let socket = self.making_room(|this| socket::accept(&this.listener));
+        let socket = self.making_room(|this| socket::accept(&this.listener)).or_else(|error| {
+            let freed = self.spare.take_if(|_| socket::is_out_of_descriptors(&error)).is_some();
+            if freed { socket::accept(&self.listener) } else { Err(error) }
+        });
         match socket.and_then(|socket| self.add_line(Call::incoming(socket, self.name), None)) {
             Ok(id) => {
                 self.anonymous.push_back(id);
@@ -243,6 +249,13 @@ impl Switchboard {
             }
             (opened, _) => opened,
         }
+    }
+
+    fn regain_spare(&mut self) -> io::Result<()> {
+        if self.spare.is_none() {
+            self.spare = Some(self.poller.as_fd().try_clone_to_owned()?);
+        }
+        Ok(())
     }
 
     fn report_exhaustion(&mut self, error: &io::Error) {
@@ -283,6 +296,8 @@ impl Switchboard {
             && let Err(refusal) = self.try_advance(id)
         {
             self.drop_line(id, refusal);
+            // Otherwise another caller still has it.
+            let _ = self.regain_spare();
         }
     }
 
@@ -333,6 +348,11 @@ impl Switchboard {
         needless.into_iter().for_each(|id| drop(self.remove_line(id)));
         let socket = self.remove_line(id).call.socket;
         self.news.extend(rail.map(|rail| News::Rail { peer, rail, socket, path }));
+        if let Err(error) = self.regain_spare()
+            && self.lines.is_empty()
+        {
+            self.report_exhaustion(&error);
+        }
         Ok(())
     }
 
