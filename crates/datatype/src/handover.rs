@@ -5,8 +5,8 @@
 //! machine neither tells where its cores are nor keeps them there, so the two ways are timed now and then.
 
 use std::mem::MaybeUninit;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Instant;
 
 use crate::Region;
@@ -15,7 +15,7 @@ use crate::Region;
 const LEAST_BYTES: usize = 4096;
 
 /// Each period of this many pieces starts with `SAMPLES` timed pieces of each way.
-const PERIOD: u32 = 256;
+const PERIOD: u32 = 1024;
 const SAMPLES: u32 = 3;
 
 /// One writer's choice of stores. Its fields are atomic only so that it can be shared; a race costs a sample.
@@ -24,6 +24,7 @@ pub struct Handover {
     pieces: AtomicU32,
     /// The best nanoseconds for a mebibyte in this period, by ordinary stores and by streaming ones.
     best: [AtomicU32; 2],
+    streams: AtomicBool,
 }
 
 impl Handover {
@@ -42,14 +43,23 @@ impl Handover {
         let ways = [Region::pack_uninit, stream];
         let way = (piece / SAMPLES) as usize;
         let Some(best) = self.best.get(way) else {
-            // Streaming must win clearly, because the reader then has to fetch from memory.
-            let [ordinary, streaming] = self.best.each_ref().map(|best| best.load(Relaxed));
-            return ways[usize::from(streaming < ordinary / 3 * 2)](region, offset, out);
+            if piece == 2 * SAMPLES {
+                self.choose();
+            }
+            return ways[usize::from(self.streams.load(Relaxed))](region, offset, out);
         };
         let start = Instant::now();
         ways[way](region, offset, out);
         let cost = u32::try_from((start.elapsed().as_nanos() << 20) / out.len() as u128).unwrap_or(u32::MAX);
         best.store(if piece.is_multiple_of(SAMPLES) { cost } else { cost.min(best.load(Relaxed)) }, Relaxed);
+    }
+
+    /// Streaming must win clearly at first, because the reader then has to fetch from memory. After that it need
+    /// only keep up, since it leaves the lines in a state that flatters the next ordinary stores.
+    fn choose(&self) {
+        let [ordinary, streaming] = self.best.each_ref().map(|best| u64::from(best.load(Relaxed)));
+        let percent = if self.streams.load(Relaxed) { 125 } else { 75 };
+        self.streams.store(100 * streaming < percent * ordinary, Relaxed);
     }
 }
 
@@ -102,6 +112,18 @@ fn stream(region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_narrow_result_keeps_the_way_that_is_in_use() {
+        let handover = Handover::default();
+        let streams_after = |streaming| {
+            handover.best[0].store(100, Relaxed);
+            handover.best[1].store(streaming, Relaxed);
+            handover.choose();
+            handover.streams.load(Relaxed)
+        };
+        assert_eq!([90, 50, 110, 200, 90].map(streams_after), [false, true, true, false, false]);
+    }
 
     #[test]
     fn both_ways_copy_exactly_the_piece_at_any_alignment() {

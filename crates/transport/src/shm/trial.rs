@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 /// Smaller pieces say more about the clock than about the copy.
 const LEAST_SAMPLE: usize = 16 << 10;
 const PHASE_BYTES: u64 = 4 << 20;
+/// A verdict for reading stands no longer than this, and the first one for copying as long.
+const TERM: u64 = 64 * PHASE_BYTES;
 
 /// A read may be this much slower than the receiver's half of a copy and still win: it spares the sender.
 const READ_ALLOWANCE: f64 = 1.15;
@@ -14,7 +16,9 @@ pub struct Trial {
     phase: Phase,
     /// Bytes until the phase ends.
     left: u64,
-    /// How long the next verdict stands. It grows, so that trials cost an ever smaller share.
+    /// Bytes until the next trial, after this phase.
+    standing: u64,
+    /// How long the next verdict for copying stands. It grows, so that trials cost an ever smaller share.
     term: u64,
     /// The best seconds a byte of each method. Page faults and scattered buffers only ever add time.
     best: [f64; 2],
@@ -37,7 +41,8 @@ impl Default for Trial {
         Self {
             phase: Phase::Timing(Method::Copy),
             left: PHASE_BYTES,
-            term: 256 * PHASE_BYTES,
+            standing: 0,
+            term: TERM,
             best: [f64::MAX; 2],
         }
     }
@@ -60,7 +65,8 @@ impl Trial {
 
     /// Call it before moving bytes by `method`, and pass the result to [`finish`](Self::finish).
     pub fn start(&self, method: Method) -> Option<Instant> {
-        (self.phase == Phase::Timing(method)).then(Instant::now)
+        // Reads are always timed: their cost depends on what the sender has just done with its buffer.
+        (method == Method::Read || self.phase == Phase::Timing(method)).then(Instant::now)
     }
 
     pub fn finish(&mut self, method: Method, len: usize, began: Option<Instant>) {
@@ -78,18 +84,26 @@ impl Trial {
         if self.left > 0 {
             return;
         }
-        (self.phase, self.left) = match self.phase {
-            Phase::Timing(Method::Copy) => (Phase::Timing(Method::Read), PHASE_BYTES),
-            Phase::Timing(Method::Read) => {
-                let [copy, read] = std::mem::replace(&mut self.best, [f64::MAX; 2]);
-                (
-                    Phase::Settled(if read < copy * READ_ALLOWANCE { Method::Read } else { Method::Copy }),
-                    self.term,
-                )
+        let [copy, read] = self.best;
+        self.left = PHASE_BYTES;
+        self.best[Method::Read as usize] = f64::MAX;
+        self.phase = match self.phase {
+            Phase::Timing(Method::Copy) => {
+                self.standing = TERM;
+                Phase::Timing(Method::Read)
             }
-            Phase::Settled(_) => {
+            _ if method == Method::Read && read >= copy * READ_ALLOWANCE => {
+                self.left = self.term;
                 self.term = self.term.saturating_mul(8);
-                (Phase::Timing(Method::Copy), PHASE_BYTES)
+                Phase::Settled(Method::Copy)
+            }
+            _ if method == Method::Read && self.standing > 0 => {
+                self.standing = self.standing.saturating_sub(PHASE_BYTES.max(len as u64));
+                Phase::Settled(Method::Read)
+            }
+            _ => {
+                self.best[Method::Copy as usize] = f64::MAX;
+                Phase::Timing(Method::Copy)
             }
         };
     }
@@ -100,8 +114,7 @@ mod tests {
     use super::*;
 
     /// The share of 4,000 messages of 1 MiB that are read, given the microseconds that each method takes.
-    fn share_read(copy: u64, read: u64) -> f64 {
-        let mut trial = Trial::default();
+    fn share_read(trial: &mut Trial, copy: u64, read: u64) -> f64 {
         let reads = (0..4000).filter(|_| {
             let method = trial.method();
             trial.record(method, 1 << 20, Some(Duration::from_micros([copy, read][method as usize])));
@@ -112,7 +125,16 @@ mod tests {
 
     #[test]
     fn nearly_all_messages_go_by_the_faster_method() {
-        assert!(share_read(30, 90) < 0.01);
-        assert!(share_read(120, 90) > 0.99);
+        assert!(share_read(&mut Trial::default(), 30, 90) < 0.01);
+        assert!(share_read(&mut Trial::default(), 120, 90) > 0.98);
+    }
+
+    #[test]
+    fn reading_is_soon_given_up_when_it_slows_or_copying_quickens() {
+        for (copy, read, most) in [(120, 300, 0.01), (30, 90, 0.08)] {
+            let mut trial = Trial::default();
+            share_read(&mut trial, 120, 90);
+            assert!(share_read(&mut trial, copy, read) < most);
+        }
     }
 }
