@@ -64,3 +64,9 @@ fn fork_and_system_work_in_mid_transfer() {
 fn signals_stay_the_programs_own() {
     Job::new("load/signals").passes();
 }
+
+#[test]
+fn random_work_survives_ranks_that_are_stopped_and_resumed() {
+    let (seconds, seed) = (2, 1);
+    Job::new("load/soak").ranks(5).args([seconds, seed]).time_limit(180).passes().is_quiet();
+}
