@@ -2,6 +2,7 @@
 # make install PREFIX=DIR   copies that tree, which may be moved afterwards
 # make run                  runs a heat simulation on 4 ranks
 # make test                 runs the tests
+# make bench                times Ferry beside other MPI libraries, and redraws docs/plots
 # make docs                 rewrites docs/unimplemented.md
 #
 # PROFILE=quick builds far sooner and runs slower. It leaves out the MPICH ABI, unless ABIS="standard mpich".
@@ -28,7 +29,7 @@ link = mkdir -p $(STAGE)/lib && \
 # in place, which would crash a running program.
 settle = if cmp -s $(1).new $(1); then rm $(1).new; else mv $(1).new $(1); fi
 
-.PHONY: stage libraries standard-abi mpich-abi commands install run test docs clean
+.PHONY: stage libraries standard-abi mpich-abi commands install run test bench docs clean
 .NOTPARALLEL:
 
 stage: libraries commands
@@ -68,6 +69,9 @@ run: standard-abi commands
 test: stage
 	$(CARGO) test --workspace
 	RUSTFLAGS="--cfg loom" $(CARGO) test -p ferry-transport --lib loom --target-dir target/loom
+
+bench: stage
+	bench/all $(STAGE)
 
 docs:
 	$(GENERATE) unimplemented > docs/unimplemented.md
