@@ -1,12 +1,8 @@
 //! The portable `external32` representation: big-endian, with fixed sizes and no padding.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow::{Break, Continue};
 
-use crate::datatype::{Node, Origin};
 use crate::reduce::wide;
-use crate::shape::Shape;
-use crate::signature::Signature;
 use crate::{Basic, Class, Datatype, Error};
 
 const _: () = assert!(cfg!(target_endian = "little"), "conversion reverses each number's bytes");
@@ -30,27 +26,7 @@ impl Datatype {
 
     /// Where this type's bytes lie in an external32 file: the same constructors, on elements of external size.
     pub fn external_layout(&self) -> Result<Datatype, Error> {
-        self.relaid(&mut HashMap::new())
-    }
-
-    /// `done` keeps a type that is used many times from being rebuilt as often.
-    fn relaid(&self, done: &mut HashMap<*const Node, Datatype>) -> Result<Datatype, Error> {
-        if let Some(layout) = done.get(&std::ptr::from_ref(self.node())) {
-            return Ok(layout.clone());
-        }
-        let layout = match self.constructor() {
-            Some(constructor) => {
-                let mut constructor = constructor.clone();
-                for old in constructor.types_mut() {
-                    *old = old.relaid(done)?;
-                }
-                Datatype::new(constructor, self.counts())?
-            }
-            None if self.size() == 0 => self.clone(),
-            None => opaque(self.external_size())?,
-        };
-        done.insert(self.node(), layout.clone());
-        Ok(layout)
+        self.layout_with(&mut Basic::external_size)
     }
 
     fn transcode(&self, from: &[u8], to: &mut [u8], outward: bool) -> (usize, usize) {
@@ -69,12 +45,6 @@ impl Datatype {
         });
         (read, written)
     }
-}
-
-/// Unaligned bytes that add nothing to a type's depth.
-fn opaque(size: usize) -> Result<Datatype, Error> {
-    let shape = Shape::of(Basic::Byte).repeated(size, 1)?;
-    Datatype::derive(shape, Signature::uniform(Basic::Byte, size), 0, Origin::Bare)
 }
 
 fn convert(basic: Basic, from: &[u8], to: &mut [u8], outward: bool) {

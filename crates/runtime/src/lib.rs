@@ -9,6 +9,7 @@ mod collective;
 mod comm;
 mod diagnosis;
 mod error;
+pub mod file;
 mod group;
 mod progress;
 mod request;

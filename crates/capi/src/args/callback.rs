@@ -106,6 +106,33 @@ impl Callback {
         self.outcome(function.map(|function| function(state, complete.into())))
     }
 
+    /// Calls an `MPI_Datarep_extent_function`.
+    pub fn file_extent(self, datatype: Handle, state: Address) -> Result<isize> {
+        let mut extent = 0;
+        // SAFETY: that is the argument's C type.
+        let function = unsafe { self.cast::<extern "C" fn(RawHandle, &mut isize, Address) -> c_int>() };
+        self.outcome(function.map(|function| function(datatype as _, &mut extent, state))).map(|()| extent)
+    }
+
+    /// Calls an `MPI_Datarep_conversion_function`, for elements whose number fits an `int`.
+    ///
+    /// # Safety
+    /// `memory` must hold those elements of the datatype, and `file` as many in the file's representation.
+    pub unsafe fn convert(
+        self,
+        (memory, datatype): (*mut u8, Handle),
+        elements: std::ops::Range<usize>,
+        file: *mut u8,
+        state: Address,
+    ) -> Result<()> {
+        // On both platforms the count is in a register, whose low half serves as an `int`.
+        type Convert = extern "C" fn(*mut u8, RawHandle, i64, *mut u8, i64, Address) -> c_int;
+        let (count, position) = (elements.len() as i64, elements.start as i64);
+        // SAFETY: that is the argument's C type, and the caller vouches for the buffers.
+        let function = unsafe { self.cast::<Convert>() };
+        self.outcome(function.map(|function| function(memory, datatype as _, count, file, position, state)))
+    }
+
     /// # Safety
     /// `F` must be a function pointer with the argument's C type.
     unsafe fn cast<F>(self) -> Option<F> {

@@ -25,6 +25,8 @@ pub mod environment;
 
 pub mod errors;
 
+pub mod files;
+
 pub mod hardware;
 
 pub mod groups;

@@ -1,8 +1,27 @@
 //! Files.
 
+use std::ops::Deref;
+
+use ferry_runtime::file;
+
 use super::object::kind;
 
-/// No call makes one yet.
-pub enum File {}
+/// It dereferences to the runtime's file.
+pub struct File {
+    pub file: file::File,
+    pub amode: i32,
+}
 
-kind!(File, "file", 12, FILE_NULL, ERR_FILE);
+kind!(File, "file", 12, FILE_NULL, ERR_FILE, {
+    fn context(&self) -> Option<u64> {
+        Some(self.comm().context())
+    }
+});
+
+impl Deref for File {
+    type Target = file::File;
+
+    fn deref(&self) -> &file::File {
+        &self.file
+    }
+}

@@ -1,0 +1,129 @@
+//! Opening, closing, resizing and syncing. Either all ranks succeed, or all fail.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::crew::Crew;
+use super::{Descriptor, Direction, File, Hints, Inner, Keeper, Mode, State, Tuning, View, refuse, system};
+use crate::{Comm, ErrorClass, Result};
+
+/// More would only queue for the same locks in the kernel, and the same link.
+const AGGREGATORS_A_HOST: u32 = 4;
+
+impl File {
+    /// Collective. The view is the whole file, as bytes.
+    pub fn open(parent: &Comm, name: &Path, mode: Mode, hints: Hints) -> Result<Self> {
+        parent.require_intra()?;
+        let comm = parent.duplicate()?;
+        comm.set_name(&name.to_string_lossy());
+        let (candidates, aggregators, spans_hosts) = candidates(&comm);
+        let mut tuning = Tuning::new(aggregators, spans_hosts);
+        tuning.apply(hints, comm.size());
+
+        // On the parent, which a deadlock report can name on the ranks that have not come.
+        let crew = Crew::new(parent);
+        let (path, descriptor, end) = crew.block_on(async {
+            let path = mode.check().and_then(|()| system::resolve(name));
+            let path = crew.agree_on(path, "amode", [mode.to_word(), 0]).await?;
+            let open = |mode| Descriptor::open(&path, mode, tuning.permissions, spans_hosts);
+            let made = (mode.create && comm.rank() == 0).then(|| open(mode)).transpose();
+            let made = if mode.create { crew.agree(made).await? } else { None };
+            let opened =
+                made.map_or_else(|| open(Mode { create: false, ..mode }), Ok).and_then(|descriptor| {
+                    let end = if mode.append { descriptor.size()? } else { 0 };
+                    Ok((path, descriptor, end))
+                });
+            crew.agree(opened).await
+        })?;
+
+        let keeper = Keeper::new(parent)?;
+        let placed = if comm.rank() == 0 { keeper.set(end) } else { Ok(()) };
+        crew.block_on(crew.agree(placed))?;
+        let (descriptor, view) = (Some(Arc::new(descriptor)), Arc::new(View::of_bytes()));
+        let state = State { descriptor, view, position: end, is_atomic: false, tuning, split: None }.into();
+        Ok(Self(Arc::new(Inner { comm, mode, path, keeper, candidates, state, pending: 0.into() })))
+    }
+
+    pub fn delete(name: &Path) -> Result<()> {
+        system::delete(&system::resolve(name)?)
+    }
+
+    /// Collective. The file is closed even if this reports a failed write, and closing it again does nothing.
+    pub fn close(&self) -> Result<()> {
+        let (Some(descriptor), split) = ({ self.state().descriptor.take() }, { self.state().split.take() })
+        else {
+            return Ok(());
+        };
+        split.map(|(_, request)| self.comm().runtime().free(request)).transpose()?;
+        self.settle();
+        let closed = Arc::into_inner(descriptor).map_or(Ok(()), Descriptor::close);
+        let mut closed = self.agree(closed);
+        if self.mode().delete_on_close {
+            closed = closed.and(self.on_first_rank(|| system::delete(&self.0.path)));
+        }
+        closed.and(self.0.keeper.free())
+    }
+
+    /// Collective. Every rank's earlier writes are on the device when it returns.
+    pub fn sync(&self) -> Result<()> {
+        let descriptor = self.descriptor()?;
+        self.settle();
+        self.agree(descriptor.sync())
+    }
+
+    /// Collective. It cuts the file short, or extends it with zeros.
+    pub fn set_size(&self, size: i64) -> Result<()> {
+        self.resize(size, Descriptor::set_size)
+    }
+
+    /// Collective. It reserves space for the first `size` bytes, and never shortens the file.
+    pub fn preallocate(&self, size: i64) -> Result<()> {
+        self.resize(size, Descriptor::preallocate)
+    }
+
+    /// Collective.
+    pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
+        self.descriptor()?;
+        self.settle();
+        self.agree_on(Ok(()), "flag", [is_atomic.into(), 0])?;
+        self.state().is_atomic = is_atomic;
+        Ok(())
+    }
+
+    pub(super) fn agree<T>(&self, own: Result<T>) -> Result<T> {
+        self.agree_on(own, "", [0; 2])
+    }
+
+    pub(super) fn agree_on<T>(&self, own: Result<T>, what: &str, words: [i64; 2]) -> Result<T> {
+        let crew = Crew::new(self.comm());
+        crew.block_on(crew.agree_on(own, what, words))
+    }
+
+    /// No rank returns before rank 0 has done it.
+    pub(super) fn on_first_rank(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.agree(if self.comm().rank() == 0 { work() } else { Ok(()) })
+    }
+
+    fn resize(&self, size: i64, how: fn(&Descriptor, u64) -> Result<()>) -> Result<()> {
+        let descriptor = self.descriptor()?;
+        self.mode().allow(Direction::Write)?;
+        self.mode().allow_random_access()?;
+        self.settle();
+        let checked = u64::try_from(size)
+            .or_else(|_| refuse(ErrorClass::Arg, format!("size is {size}, which is negative")));
+        let size = self.agree_on(checked, "size", [size, 0])?;
+        self.on_first_rank(|| how(&descriptor, size))
+    }
+}
+
+/// Each host's first rank, then each one's second, and so on; how many to use; and whether hosts are several.
+fn candidates(comm: &Comm) -> (Vec<u32>, u32, bool) {
+    let mut seen = HashMap::new();
+    let mut seat =
+        |peer| *seen.entry(comm.runtime().host_of(peer)).and_modify(|seat| *seat += 1).or_insert(0);
+    let mut seats: Vec<(u32, u32)> = comm.group().peers().map(&mut seat).zip(0..).collect();
+    seats.sort_unstable();
+    let aggregators = seats.partition_point(|(seat, _)| *seat < AGGREGATORS_A_HOST) as u32;
+    (seats.into_iter().map(|(_, rank)| rank).collect(), aggregators, seen.len() > 1)
+}

@@ -1,0 +1,169 @@
+//! Every system call on files, and the error class of each failure.
+
+use std::ffi::OsStr;
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustix::fs::{AtFlags, OFlags, StatxFlags};
+
+use super::{Mode, guard};
+use crate::{Error, ErrorClass, Result};
+
+/// ROMIO takes these before a name as the kind of file system.
+const PREFIXES: [&str; 7] = ["ufs:", "nfs:", "lustre:", "gpfs:", "xfs:", "panfs:", "pvfs2:"];
+
+pub(super) struct Descriptor {
+    file: fs::File,
+    path: PathBuf,
+    /// Whether this host's cached idea of the size may be out of date.
+    is_uncached: bool,
+    /// Whether this rank has changed the file since it last synced.
+    is_dirty: AtomicBool,
+    /// The first write that has failed since then.
+    failure: Mutex<Option<Error>>,
+}
+
+/// The absolute path that a program's name stands for.
+pub(super) fn resolve(name: &Path) -> Result<PathBuf> {
+    let bytes = name.as_os_str().as_bytes();
+    let has = |prefix: &&&str| {
+        bytes.get(..prefix.len()).is_some_and(|it| it.eq_ignore_ascii_case(prefix.as_bytes()))
+    };
+    let bare = &bytes[PREFIXES.iter().find(has).map_or(0, |prefix| prefix.len())..];
+    std::path::absolute(OsStr::from_bytes(bare)).map_err(|error| failure("find", name, error))
+}
+
+pub(super) fn delete(path: &Path) -> Result<()> {
+    fs::remove_file(path).map_err(|error| failure("delete", path, error))
+}
+
+impl Descriptor {
+    pub fn open(path: &Path, mode: Mode, permissions: u32, spans_hosts: bool) -> Result<Self> {
+        let open = || {
+            let mut options = OpenOptions::new();
+            options.read(mode.read).write(mode.write).mode(permissions);
+            let file = options.create(mode.create).create_new(mode.create && mode.exclusive).open(path)?;
+            if file.metadata()?.is_dir() {
+                return Err(io::Error::from_raw_os_error(libc::EISDIR));
+            }
+            // An NFS client may write back a whole cached page, over what another host put in the rest of it.
+            // Direct access has no such cache, and on NFS it needs no alignment.
+            let is_uncached = spans_hosts
+                && mode.write
+                && rustix::fs::fstatfs(&file)?.f_type == rustix::fs::NFS_SUPER_MAGIC;
+            if is_uncached {
+                rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
+            }
+            Ok(Self { file, path: path.into(), is_uncached, is_dirty: false.into(), failure: None.into() })
+        };
+        open().map_err(|error| failure("open", path, error))
+    }
+
+    /// Gives the bytes read, which are fewer only at the end of the file.
+    pub fn read(&self, offset: u64, space: &mut [u8]) -> Result<usize> {
+        let mut done = 0;
+        while done < space.len() {
+            match self.file.read_at(&mut space[done..], offset + done as u64) {
+                Ok(0) => break,
+                Ok(len) => done += len,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(failure("read", &self.path, error)),
+            }
+        }
+        Ok(done)
+    }
+
+    pub fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
+        let written = self.file.write_all_at(data, offset);
+        self.is_dirty.store(true, Relaxed);
+        written.map_err(|error| {
+            let error = failure("write", &self.path, error);
+            guard(&self.failure).get_or_insert_with(|| {
+                Error::new(error.class(), format!("an earlier write failed: {}", error.message()))
+            });
+            error
+        })
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        let size = if self.is_uncached {
+            let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
+            rustix::fs::statx(&self.file, "", flags, StatxFlags::SIZE)
+                .map(|it| it.stx_size)
+                .map_err(Into::into)
+        } else {
+            self.file.metadata().map(|metadata| metadata.len())
+        };
+        size.map_err(|error| failure("find the size of", &self.path, error))
+    }
+
+    pub fn set_size(&self, size: u64) -> Result<()> {
+        self.is_dirty.store(true, Relaxed);
+        self.file.set_len(size).map_err(|error| failure("resize", &self.path, error))
+    }
+
+    /// Where the file system cannot reserve space, the C library writes to each block.
+    pub fn preallocate(&self, size: u64) -> Result<()> {
+        self.is_dirty.store(true, Relaxed);
+        loop {
+            // SAFETY: the descriptor is open, and the call touches no memory of ours.
+            match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, size as i64) } {
+                libc::EINTR => {}
+                code if code == 0 || size == 0 => return Ok(()),
+                code => {
+                    return Err(failure("reserve space for", &self.path, io::Error::from_raw_os_error(code)));
+                }
+            }
+        }
+    }
+
+    /// Waits until the device has this rank's writes.
+    pub fn sync(&self) -> Result<()> {
+        let synced = if self.is_dirty.swap(false, Relaxed) { self.file.sync_data() } else { Ok(()) };
+        self.take_failure()?;
+        match synced {
+            // A device such as /dev/null has nothing to sync.
+            Err(error) if error.raw_os_error() != Some(libc::EINVAL) => {
+                Err(failure("sync", &self.path, error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A network file system reports here the writes that its server refused.
+    pub fn close(self) -> Result<()> {
+        let earlier = self.take_failure();
+        // SAFETY: the descriptor is open and ours. Linux closes it whatever the result.
+        let error = (unsafe { libc::close(self.file.into_raw_fd()) } != 0).then(io::Error::last_os_error);
+        let error = error.filter(|error| error.kind() != io::ErrorKind::Interrupted);
+        earlier.and(error.map_or(Ok(()), |error| Err(failure("close", &self.path, error))))
+    }
+
+    fn take_failure(&self) -> Result<()> {
+        guard(&self.failure).take().map_or(Ok(()), Err)
+    }
+}
+
+fn failure(verb: &str, path: &Path, error: io::Error) -> Error {
+    let class = match error.raw_os_error() {
+        Some(libc::ENOENT) => ErrorClass::NoSuchFile,
+        Some(libc::EEXIST) => ErrorClass::FileExists,
+        Some(libc::EACCES | libc::EPERM) => ErrorClass::Access,
+        Some(libc::EROFS) => ErrorClass::ReadOnly,
+        Some(libc::ENOSPC) => ErrorClass::NoSpace,
+        Some(libc::EDQUOT) => ErrorClass::Quota,
+        Some(libc::EBUSY | libc::ETXTBSY) => ErrorClass::FileInUse,
+        Some(libc::ENAMETOOLONG | libc::ENOTDIR | libc::EISDIR | libc::ELOOP) => ErrorClass::BadFile,
+        // The name is empty, or has a zero byte.
+        None if error.kind() == io::ErrorKind::InvalidInput => ErrorClass::BadFile,
+        _ => ErrorClass::Io,
+    };
+    Error::new(class, format!("cannot {verb} {path:?}: {error}"))
+}
