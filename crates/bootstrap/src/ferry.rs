@@ -4,6 +4,8 @@ use std::io::{self, BufReader};
 use std::os::fd::{AsFd, IntoRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{env, mem};
 
 use crate::exchange::{self, Exchange, Shared};
@@ -18,6 +20,7 @@ pub struct Ferry {
     identity: Identity,
     agent: Exchange<Reply>,
     puts: Mutex<Puts>,
+    finalized: AtomicBool,
 }
 
 impl Ferry {
@@ -48,7 +51,7 @@ impl Ferry {
         let _ = held.into_raw_fd();
         let name = format!("{}-{run}", proof::job_name(&key));
         let identity = Identity { rank, size, app_number, universe_size, key, name, launcher_pid };
-        Ok(Some(Self { identity, agent, puts: Mutex::default() }))
+        Ok(Some(Self { identity, agent, puts: Mutex::default(), finalized: false.into() }))
     }
 
     fn or_exit(&self, reply: io::Result<Reply>) -> Reply {
@@ -69,6 +72,7 @@ impl Bootstrap for Ferry {
     }
 
     fn fence(&self) {
+        self.finalized.store(false, Relaxed);
         let puts = mem::take(&mut *lock(&self.puts));
         self.or_exit(self.agent.fence(&frame::encode(&Request::Fence { puts })));
     }
@@ -81,7 +85,18 @@ impl Bootstrap for Ferry {
     }
 
     fn finalize(&self) {
-        self.or_exit(self.agent.ask(&frame::encode(&Request::Finalize)));
+        if !self.finalized.swap(true, Relaxed) {
+            self.or_exit(self.agent.ask(&frame::encode(&Request::Finalize)));
+        }
+    }
+
+    fn pause(&self) {
+        self.finalize();
+    }
+
+    fn resume(&self) {
+        self.finalized.store(false, Relaxed);
+        self.or_exit(self.agent.ask(&frame::encode(&Request::Resume)));
     }
 
     fn abort(&self, code: i32, message: &str) -> ! {

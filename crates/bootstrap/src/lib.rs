@@ -45,6 +45,12 @@ pub trait Bootstrap: Send + Sync {
     /// Only Ferry's own launcher takes requests after this.
     fn finalize(&self);
 
+    /// The process may exit, after [`finalize`](Self::finalize), or may [`resume`](Self::resume) and fence again.
+    fn pause(&self) {}
+
+    /// The process is using MPI again, so that its exit would be a failure.
+    fn resume(&self) {}
+
     /// Ends the whole job with this status, after flushing C's streams. `message` is printed
     /// after "ferry: rank N: ", so it should not name this rank: Ferry's launcher merges equal ones.
     fn abort(&self, code: i32, message: &str) -> !;

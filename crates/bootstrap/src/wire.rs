@@ -28,6 +28,8 @@ pub enum Request {
         key: String,
     },
     Finalize,
+    /// Undoes [`Request::Finalize`].
+    Resume,
     /// Never answered: the agent ends the process.
     Abort {
         code: i32,
@@ -49,6 +51,7 @@ pub enum Reply {
     Fenced,
     Value(Option<Vec<u8>>),
     Finalized,
+    Resumed,
 }
 
 pub fn agent_address(name: &str) -> io::Result<SocketAddr> {

@@ -1,38 +1,80 @@
-//! The process's one runtime.
+//! The process's one runtime, which runs while the world model or some session uses it.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, OnceLock};
 
 use ferry_runtime::Runtime;
 
-use crate::abi;
 use crate::error::{Error, Result};
 use crate::objects::lock;
+use crate::{abi, fail};
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
-static ENDED: AtomicBool = AtomicBool::new(false);
+static PAUSED: AtomicBool = AtomicBool::new(false);
+static WORLD_ENDED: AtomicBool = AtomicBool::new(false);
+/// The process that has asked to close the runtime at its exit, or zero. A forked child must leave it alone.
+static CLOSER: AtomicU32 = AtomicU32::new(0);
+static USERS: Mutex<Users> = Mutex::new(Users { count: 0, threaded: 0, closed: false });
 
-/// Joins the job, unless this process already has.
-pub fn start() -> Result<&'static Runtime> {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _guard = lock(&ONE_AT_A_TIME);
-    if RUNTIME.get().is_none() {
-        let started = Runtime::start()?;
-        RUNTIME.get_or_init(|| started);
+/// The world model and the sessions.
+struct Users {
+    count: usize,
+    /// Those with `MPI_THREAD_MULTIPLE`.
+    threaded: usize,
+    closed: bool,
+}
+
+/// Adds a user of the runtime. The first joins the job.
+pub fn start(thread_level: i32) -> Result<&'static Runtime> {
+    let mut users = lock(&USERS);
+    let runtime = match RUNTIME.get() {
+        _ if users.closed => fail!(ERR_OTHER, "the process is exiting, and has left its job"),
+        Some(runtime) => runtime,
+        None => {
+            let started = Runtime::start()?;
+            RUNTIME.get_or_init(|| started)
+        }
+    };
+    if PAUSED.swap(false, Relaxed) {
+        runtime.resume();
     }
-    runtime()
+    users.count += 1;
+    users.threaded += usize::from(thread_level == abi::THREAD_MULTIPLE);
+    users.promise(runtime);
+    Ok(runtime)
 }
 
 #[inline(always)]
 pub fn runtime() -> Result<&'static Runtime> {
-    RUNTIME.get().filter(|_| !ENDED.load(Relaxed)).ok_or_else(not_running)
+    RUNTIME.get().filter(|_| !PAUSED.load(Relaxed)).ok_or_else(not_running)
 }
 
-/// Leaves the job for good, once every rank does.
-pub fn end() -> Result<()> {
-    runtime()?.finalize();
-    ENDED.store(true, Relaxed);
+/// Ends the world model, once every rank does.
+pub fn end_world(thread_level: i32) -> Result<()> {
+    let (runtime, mut users) = (runtime()?, lock(&USERS));
+    if users.count == 1 {
+        runtime.end_world(true);
+        rest();
+    } else {
+        // Other ranks may be waiting for what this one's sessions have yet to do.
+        drop(users);
+        runtime.end_world(false);
+        WORLD_ENDED.store(true, Relaxed);
+        return end_session(thread_level);
+    }
+    WORLD_ENDED.store(true, Relaxed);
+    users.remove(runtime, thread_level);
+    Ok(())
+}
+
+pub fn end_session(thread_level: i32) -> Result<()> {
+    let (runtime, mut users) = (runtime()?, lock(&USERS));
+    if users.count == 1 {
+        runtime.pause();
+        rest();
+    }
+    users.remove(runtime, thread_level);
     Ok(())
 }
 
@@ -45,10 +87,48 @@ pub fn abort(status: i32, reason: &str) -> ! {
     std::process::exit(status)
 }
 
+impl Users {
+    fn remove(&mut self, runtime: &Runtime, thread_level: i32) {
+        self.count -= 1;
+        self.threaded -= usize::from(thread_level == abi::THREAD_MULTIPLE);
+        self.promise(runtime);
+    }
+
+    /// A thread level binds only the calls of its own session, so two sessions may have a thread each.
+    fn promise(&self, runtime: &Runtime) {
+        runtime.expect_one_caller(self.count == 1 && self.threaded == 0);
+    }
+}
+
+/// Follows a pause. The handler is added only now, because the program's own exit handlers may be what ends MPI.
+fn rest() {
+    PAUSED.store(true, Relaxed);
+    if CLOSER.swap(std::process::id(), Relaxed) == 0 {
+        // SAFETY: the library is never unloaded, so the function outlives the process's exit.
+        unsafe { libc::atexit(close) };
+    }
+}
+
+extern "C" fn close() {
+    if CLOSER.swap(0, Relaxed) != std::process::id() {
+        return;
+    }
+    // Another thread that holds the lock is still using MPI.
+    if let (Ok(mut users), Some(runtime)) = (USERS.try_lock(), RUNTIME.get())
+        && users.count == 0
+    {
+        users.closed = true;
+        runtime.close();
+    }
+}
+
 #[cold]
 #[inline(never)]
 fn not_running() -> Error {
-    let message =
-        if ENDED.load(Relaxed) { "MPI_Finalize has already been called" } else { "call MPI_Init first" };
+    let message = match (WORLD_ENDED.load(Relaxed), PAUSED.load(Relaxed)) {
+        (true, _) => "MPI_Finalize has already been called",
+        (false, true) => "every session has been finalized; call MPI_Session_init or MPI_Init first",
+        (false, false) => "call MPI_Init first",
+    };
     Error::new(abi::ERR_OTHER, message.into())
 }

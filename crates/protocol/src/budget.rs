@@ -47,6 +47,14 @@ impl Budget {
         Account { credit: opening, window: opening, recalled: false }
     }
 
+    /// Takes a lost peer's credit back. `was_counted` is false when it is lost again.
+    pub fn close_account(&mut self, account: &mut Account, was_counted: bool) {
+        self.promised -= account.credit;
+        self.recalls_out -= usize::from(account.recalled);
+        self.accounts -= usize::from(was_counted);
+        *account = Account { credit: 0, window: 0, recalled: false };
+    }
+
     pub fn held(&self) -> usize {
         self.held
     }
@@ -89,7 +97,7 @@ impl Budget {
 
     /// Widens a peer's window, to `wanted` if its share allows, and gives the credit that refills it.
     pub fn top_up(&mut self, account: &mut Account, wanted: usize) -> Option<usize> {
-        let share = (self.total / 2 / self.accounts).min(WIDEST_WINDOW);
+        let share = (self.total / 2 / self.accounts.max(1)).min(WIDEST_WINDOW);
         account.window = wanted.max(2 * account.window).min(share);
         let amount = account.window.saturating_sub(account.credit);
         // Half of the room always stays free for fetching what could not be sent on credit.

@@ -17,11 +17,12 @@ mod wire;
 
 pub use budget::{MESSAGE_OVERHEAD, opening_credit};
 pub use engine::{
-    Aim, Arrival, Completion, Engine, Fault, MessageId, Offer, Op, Operation, Outcome, Question, Unreceived,
+    Aim, Arrival, Completion, Engine, Fault, MessageId, Offer, Op, Operation, Outcome, Presence, Question,
+    Unreceived,
 };
 pub use envelope::{Envelope, Label, Pattern};
 pub use limits::{Direct, Limits, Rendezvous};
 pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};
 pub use remote::{ByAddress, Courier, RAIL_BLOCK, RailChoice, Step};
 pub use slab::Slab;
-pub use wire::{MAX_HEAD, WIRE_VERSION};
+pub use wire::{MAX_HEAD, WIRE_VERSION, is_note};

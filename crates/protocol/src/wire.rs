@@ -94,6 +94,11 @@ pub enum Target {
     Unexpected(u32),
 }
 
+/// Notes are not counted as packets.
+pub fn is_note(head: &[u8]) -> bool {
+    head.starts_with(&kind::NOTE.to_le_bytes())
+}
+
 mod kind {
     pub const EAGER: u32 = 1;
     pub const FIRST: u32 = 2;

@@ -11,6 +11,7 @@ mod diagnosis;
 mod error;
 pub mod file;
 mod group;
+mod lifetime;
 mod progress;
 mod request;
 mod runtime;

@@ -7,11 +7,11 @@ use std::task::{Wake, Waker};
 use ferry_bootstrap::{Bootstrap, proof};
 use ferry_protocol::{Engine, PeerId, opening_credit};
 use ferry_settings::{Settings, Transport};
-use ferry_transport::{Applicant, Directory, Host, Links, Sleeper};
+use ferry_transport::{Applicant, Directory, Host, Links};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
-use crate::diagnosis::{Awaited, Diagnosis};
+use crate::diagnosis::Diagnosis;
 use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, prepare_bias};
 use crate::request::ReadyTasks;
 use crate::{Error, ErrorClass, Result};
@@ -85,41 +85,8 @@ impl Runtime {
             bootstrap,
         };
         let runtime = Self { shared: Arc::new(shared) };
-        if let Err(error) = runtime.shared.helper.start(runtime.clone()) {
-            runtime.abort(1, &format!("cannot start a thread: {error}; raise `ulimit -u`"));
-        }
+        runtime.start_helper();
         Ok(runtime)
-    }
-
-    /// Waits for every rank to call it. The helper meanwhile delivers whatever this rank still owes them.
-    pub fn finalize(&self) {
-        self.wait_locked(Awaited::Anything, |state| (!state.engine.has_output()).then_some(()));
-        while !self.lock().engine.link().is_drained() {
-            if !self.progress() {
-                std::thread::sleep(std::time::Duration::from_micros(200));
-            }
-        }
-        self.begin_parting();
-        self.host().ring_own(Sleeper::Helper);
-        self.bootstrap().fence();
-        if self.shared.diagnosis.strict {
-            self.await_arrivals();
-        }
-        // Every message has now been announced. Receives whose requests were freed may have yet to take theirs.
-        // An armed link looks at every connection.
-        while {
-            self.lock().engine.link().arm();
-            self.progress()
-        } {}
-        self.wait_locked(Awaited::Anything, |state| (!state.engine.is_receiving()).then_some(()));
-        self.lock().closing = true;
-        self.bootstrap().fence();
-        if self.shared.diagnosis.strict {
-            self.list_leftovers();
-        }
-        self.shared.helper.stop(self);
-        self.lock().engine.link().close();
-        self.bootstrap().finalize();
     }
 
     /// Ends the whole job. The message should not name this rank.

@@ -5,7 +5,7 @@ use ferry_runtime::ErrorClass;
 
 use crate::prelude::*;
 
-/// It serves the communicators that have no buffer of their own.
+/// It serves the communicators that have no buffer of their own, nor of their session's.
 static PROCESS_BUFFER: Attachment = Attachment::new();
 
 pub fn bsend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
@@ -55,7 +55,8 @@ pub fn comm_iflush_buffer(comm: &Object<Communicator>) -> Result<Request> {
 
 fn send(data: &Region, dest: Option<u32>, tag: u32, comm: &Communicator) -> ferry_runtime::Result<Request> {
     let Some(dest) = dest else { return Ok(Request::SENT) };
-    let Some(buffer) = comm.buffer.buffer().or_else(|| PROCESS_BUFFER.buffer()) else {
+    let of_session = || comm.session_buffer.as_ref()?.buffer();
+    let Some(buffer) = comm.buffer.buffer().or_else(of_session).or_else(|| PROCESS_BUFFER.buffer()) else {
         return Err(ferry_runtime::Error::new(
             ErrorClass::Buffer,
             "no buffer is attached; call MPI_Buffer_attach first",

@@ -22,7 +22,7 @@ pub fn comm_size(comm: &Object<Communicator>) -> Result<u32> {
 }
 
 pub fn comm_group(comm: &Object<Communicator>) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(comm.group().clone())
+    ProcessGroup::object_for(comm.group().clone(), &comm.session_buffer)
 }
 
 pub fn comm_test_inter(comm: &Object<Communicator>) -> Result<bool> {
@@ -34,7 +34,7 @@ pub fn comm_remote_size(comm: &Object<Communicator>) -> Result<u32> {
 }
 
 pub fn comm_remote_group(comm: &Object<Communicator>) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(comm.require_inter()?.clone())
+    ProcessGroup::object_for(comm.require_inter()?.clone(), &comm.session_buffer)
 }
 
 pub fn comm_compare(one: &Object<Communicator>, other: &Object<Communicator>) -> Result<i32> {

@@ -47,7 +47,7 @@ pub fn comm_create_from_group(
     hints: &Hints,
     errhandler: &Object<Errhandler>,
 ) -> MaybeMade {
-    runtime()?.comm_from_group(group, tag)?.map(|comm| orphan(comm, hints, errhandler)).transpose()
+    runtime()?.comm_from_group(group, tag)?.map(|comm| orphan(comm, group, hints, errhandler)).transpose()
 }
 
 pub fn comm_split(comm: &Object<Communicator>, colour: i32, key: i32) -> MaybeMade {
@@ -125,7 +125,7 @@ pub fn intercomm_create_from_groups(
         let remote = remote_group()?;
         Ok(local.runtime().bridge_to(remote.peer(check_leader("remote_leader", remote_leader, remote)?), tag))
     });
-    orphan(local.join_across(leader, bridge.transpose()?)?, hints, errhandler).map(Some)
+    orphan(local.join_across(leader, bridge.transpose()?)?, local_group, hints, errhandler).map(Some)
 }
 
 /// Nothing can spawn a job, so none has a parent.
@@ -138,8 +138,8 @@ pub fn intercomm_merge(comm: &Object<Communicator>, high: bool) -> Made {
 }
 
 /// An object for a communicator with no parent to inherit from.
-fn orphan(comm: Comm, hints: &Hints, errhandler: &Object<Errhandler>) -> Made {
-    let comm = Object::create(Communicator::new(comm))?;
+fn orphan(comm: Comm, group: &ProcessGroup, hints: &Hints, errhandler: &Object<Errhandler>) -> Made {
+    let comm = Object::create(Communicator::new(comm).in_session(&group.session_buffer))?;
     comm.set_errhandler(errhandler)?;
     comm_set_info(&comm, hints).map(|()| comm)
 }

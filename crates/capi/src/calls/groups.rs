@@ -36,37 +36,40 @@ pub fn group_compare(one: &Object<ProcessGroup>, other: &Object<ProcessGroup>) -
 }
 
 pub fn group_union(one: &Object<ProcessGroup>, other: &Object<ProcessGroup>) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(one.union(other))
+    ProcessGroup::object_for(
+        one.union(other),
+        if one.size() == 0 { &other.session_buffer } else { &one.session_buffer },
+    )
 }
 
 pub fn group_intersection(
     one: &Object<ProcessGroup>,
     other: &Object<ProcessGroup>,
 ) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(one.intersection(other))
+    ProcessGroup::object_for(one.intersection(other), &one.session_buffer)
 }
 
 pub fn group_difference(
     one: &Object<ProcessGroup>,
     other: &Object<ProcessGroup>,
 ) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(one.difference(other))
+    ProcessGroup::object_for(one.difference(other), &one.session_buffer)
 }
 
 pub fn group_incl(group: &Object<ProcessGroup>, ranks: &[i32]) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(listed(group, ranks)?)
+    ProcessGroup::object_for(listed(group, ranks)?, &group.session_buffer)
 }
 
 pub fn group_excl(group: &Object<ProcessGroup>, ranks: &[i32]) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(group.difference(&listed(group, ranks)?))
+    ProcessGroup::object_for(group.difference(&listed(group, ranks)?), &group.session_buffer)
 }
 
 pub fn group_range_incl(group: &Object<ProcessGroup>, ranges: &[[i32; 3]]) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(ranged(group, ranges)?)
+    ProcessGroup::object_for(ranged(group, ranges)?, &group.session_buffer)
 }
 
 pub fn group_range_excl(group: &Object<ProcessGroup>, ranges: &[[i32; 3]]) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(group.difference(&ranged(group, ranges)?))
+    ProcessGroup::object_for(group.difference(&ranged(group, ranges)?), &group.session_buffer)
 }
 
 pub fn group_free(_: &Object<ProcessGroup>) -> Result<()> {

@@ -12,7 +12,7 @@ static STARTING: AtomicBool = AtomicBool::new(false);
 static WORLD: OnceLock<World> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 
-const THREAD_LEVELS: [(i32, &str); 4] = [
+pub(super) const THREAD_LEVELS: [(i32, &str); 4] = [
     (abi::THREAD_SINGLE, "MPI_THREAD_SINGLE"),
     (abi::THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
     (abi::THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
@@ -38,8 +38,7 @@ pub fn init_thread(required: i32) -> Result<i32> {
     if STARTING.swap(true, Relaxed) {
         fail!(ERR_OTHER, "MPI_Init or MPI_Init_thread has already been called, and may be called only once");
     }
-    let runtime = process::start()?;
-    runtime.expect_one_caller(thread_level != abi::THREAD_MULTIPLE);
+    let runtime = process::start(thread_level)?;
     let (world, own) = runtime.predefined_comms()?;
     Object::predefine(abi::COMM_WORLD, "MPI_COMM_WORLD", Communicator::new(world));
     Object::predefine(abi::COMM_SELF, "MPI_COMM_SELF", Communicator::new(own));
@@ -57,12 +56,14 @@ pub fn init_thread(required: i32) -> Result<i32> {
 }
 
 pub fn finalize() -> Result<()> {
-    world()?;
-    process::runtime()?;
+    let world = world()?;
+    if FINALIZED.load(Acquire) {
+        fail!(ERR_OTHER, "MPI_Finalize has already been called");
+    }
     // Libraries hang their clean-up on these, and it may still use MPI.
     let comms = [abi::COMM_SELF, abi::COMM_WORLD].map(Object::<Communicator>::predefined);
     comms.iter().try_for_each(|comm| comm.delete_attributes())?;
-    process::end()?;
+    process::end_world(world.thread_level)?;
     comms.into_iter().for_each(Object::retire);
     FINALIZED.store(true, Release);
     Ok(())

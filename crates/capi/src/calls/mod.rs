@@ -41,6 +41,8 @@ pub mod point_to_point;
 
 pub mod requests;
 
+pub mod sessions;
+
 pub mod statuses;
 
 pub mod topologies;

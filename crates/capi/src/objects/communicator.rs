@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use ferry_runtime::Comm;
 
 use super::object::kind;
-use super::{Attachment, Held, Hints, Object};
+use super::{Attachment, Held, Hints, Object, SessionBuffer};
 use crate::args::Ranks;
 use crate::error::Result;
 
@@ -16,6 +16,7 @@ pub struct Communicator {
     /// The hints that the program gave and that Ferry knows.
     pub hints: Mutex<Hints>,
     pub buffer: Attachment,
+    pub session_buffer: SessionBuffer,
 }
 
 kind!(Communicator, "communicator", 1, COMM_NULL, ERR_COMM, {
@@ -26,7 +27,11 @@ kind!(Communicator, "communicator", 1, COMM_NULL, ERR_COMM, {
 
 impl Communicator {
     pub fn new(comm: Comm) -> Communicator {
-        Communicator { comm, hints: Mutex::default(), buffer: Attachment::new() }
+        Communicator { comm, hints: Mutex::default(), buffer: Attachment::new(), session_buffer: None }
+    }
+
+    pub fn in_session(self, session_buffer: &SessionBuffer) -> Communicator {
+        Communicator { session_buffer: session_buffer.clone(), ..self }
     }
 
     #[inline]
@@ -38,7 +43,7 @@ impl Communicator {
 impl Object<Communicator> {
     /// An object for a communicator that was made from this one. It inherits the error handler.
     pub fn child(&self, comm: Comm) -> Result<Held<Communicator>> {
-        let child = Object::create(Communicator::new(comm))?;
+        let child = Object::create(Communicator::new(comm).in_session(&self.session_buffer))?;
         child.set_errhandler(&self.errhandler())?;
         Ok(child)
     }

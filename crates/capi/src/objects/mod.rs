@@ -30,7 +30,7 @@ pub use info::{Hints, Info};
 pub use message::Message;
 pub use object::{Held, Kind, Object};
 pub use op::Op;
-pub use session::Session;
+pub use session::{Session, SessionBuffer};
 pub use table::Table;
 pub use window::Window;
 

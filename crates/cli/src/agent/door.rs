@@ -148,6 +148,10 @@ impl Guest {
                 rank.phase = Phase::Finalized;
                 self.outbox.send(&Reply::Finalized);
             }
+            (Request::Resume, Some(rank)) => {
+                rank.phase = Phase::Running;
+                self.outbox.send(&Reply::Resumed);
+            }
             (Request::Abort { code, message }, Some(rank)) => {
                 rank.aborted = true;
                 uplink.send(&Report::Aborted { rank: rank.seat.rank, code, message });

@@ -31,7 +31,9 @@ impl<B: Buffer> Sink for State<B> {
     }
 
     fn failed(&mut self, peer: PeerId, cause: String) {
-        self.fault.get_or_insert(Fault { peer, cause });
+        if self.faults.iter().all(|fault| fault.peer != peer) {
+            self.faults.insert(0, Fault { peer, cause });
+        }
     }
 }
 

@@ -11,6 +11,7 @@ mod message;
 mod notes;
 mod operation;
 mod peer;
+mod presence;
 mod rendezvous;
 mod transmit;
 mod waves;
@@ -25,6 +26,7 @@ use notes::Unfinished;
 pub use operation::{Arrival, Completion, Op, Outcome};
 use operation::{Receive, ReceiveStage, Send, SendStage, Watch};
 use peer::Peers;
+pub use presence::Presence;
 use rendezvous::{Accepted, Transfer};
 use waves::Waves;
 pub use waves::{Offer, Question};
@@ -67,7 +69,8 @@ struct State<B> {
     /// Whether any of the four above needs attention.
     unsettled: bool,
     finished: Vec<Op>,
-    fault: Option<Fault>,
+    /// At most one a peer, the oldest last.
+    faults: Vec<Fault>,
     /// Over all ranks, these two are equal when nothing is in flight.
     packets_sent: u64,
     packets_received: u64,
@@ -95,7 +98,7 @@ impl<L: Link> Engine<L> {
             busy: Vec::new(),
             unsettled: false,
             finished: Vec::new(),
-            fault: None,
+            faults: Vec::new(),
             packets_sent: 0,
             packets_received: 0,
             unfinished_notes: Unfinished::default(),
@@ -242,13 +245,13 @@ impl<L: Link> Engine<L> {
     }
 
     pub fn take_fault(&mut self) -> Option<Fault> {
-        self.state.fault.take()
+        self.state.faults.pop()
     }
 
     /// Whether either of the two above would give something.
     #[inline(always)]
     pub fn has_news(&self) -> bool {
-        !self.state.finished.is_empty() || self.state.fault.is_some()
+        !self.state.finished.is_empty() || !self.state.faults.is_empty()
     }
 
     /// The limits in force for a peer.

@@ -1,4 +1,4 @@
-//! Notes: what engines tell each other about deadlocks, outside the budget and the count of packets.
+//! Notes: what engines tell each other about deadlocks and their own ends, outside the budget and the count of packets.
 //!
 //! A note travels in the heads of as many packets as it needs, in order on the first rail.
 
@@ -16,6 +16,8 @@ pub(super) enum Note {
     Tally(Tally),
     Accounts(Vec<u8>),
     Rescue(Vec<Offer>),
+    /// Whether the sender may now exit at any moment.
+    Leaving(bool),
 }
 
 /// The notes of which only a part has come.
@@ -52,6 +54,7 @@ impl Note {
                 let flags = [3, u8::from(*all_still), u8::from(*all_leaving)];
                 [&flags[..], &sent.to_le_bytes(), &received.to_le_bytes()].concat()
             }
+            Note::Leaving(is_leaving) => vec![6, u8::from(*is_leaving)],
             Note::Accounts(bytes) => [&[4], &bytes[..]].concat(),
             Note::Rescue(offers) => {
                 let words = offers.iter().flat_map(|offer| [offer.sender, offer.receiver, offer.send]);
@@ -77,6 +80,7 @@ impl Note {
                     offers.map(|[sender, receiver, send]| Offer { sender, receiver, send }).collect(),
                 )
             }
+            [6, is_leaving @ (0 | 1)] => Note::Leaving(*is_leaving == 1),
             _ => return None,
         })
     }
@@ -97,6 +101,6 @@ mod tests {
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=5).collect());
+        assert_eq!(kinds_seen, (1..=6).collect());
     }
 }

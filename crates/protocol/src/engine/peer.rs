@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::State;
+use super::{Presence, State};
 use crate::budget::{Account, Budget};
 use crate::wire::{Head, Target};
 use crate::{Limits, PeerId};
@@ -26,6 +26,7 @@ pub(super) struct Peer {
     pub assembling: Option<Assembly>,
     /// Offers and clearances that the peer has yet to answer in full.
     pub unanswered: usize,
+    pub presence: Presence,
 }
 
 #[derive(Clone, Copy)]
@@ -95,6 +96,7 @@ impl Peers {
             busy: false,
             assembling: None,
             unanswered: 0,
+            presence: Presence::Here,
         }));
     }
 }

@@ -12,7 +12,7 @@ use std::ops::Range;
 use super::arrive::{Checked, check};
 use super::message::Rest;
 use super::notes::Note;
-use super::{Engine, State};
+use super::{Engine, Presence, State};
 use crate::{Buffer, Link, MESSAGE_OVERHEAD, PeerId};
 
 const CHILDREN: u32 = 4;
@@ -162,6 +162,8 @@ impl<B: Buffer> State<B> {
             Note::Accounts(bytes) => self.waves.answered(peer, Question::Account)?.accounts.extend(bytes),
             // It is obeyed at once: another rank's rescue may already have ended this one's wait.
             Note::Rescue(first) => check(from_parent).map(|()| self.rescue(first))?,
+            Note::Leaving(true) => self.peer(peer).presence = Presence::Leaving,
+            Note::Leaving(false) => self.peer(peer).presence = Presence::Here,
         }
         Some(())
     }

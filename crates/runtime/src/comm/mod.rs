@@ -13,6 +13,7 @@ pub use create::Bridge;
 use ferry_protocol::Link;
 
 use crate::collective::Collectives;
+use crate::lifetime::World;
 use crate::{Channel, Group, Result, Runtime, Topology};
 
 /// Cheap to clone. Operations that are under way need no clone to be alive.
@@ -42,6 +43,7 @@ struct Inner {
 impl Runtime {
     /// The job's communicator, and this rank's own. Keep them: they can be made only once.
     pub fn predefined_comms(&self) -> Result<(Comm, Comm)> {
+        self.lock().world = World::Running;
         let world = Comm::new(self, context::WORLD, Group::first(self.size()), self.rank())?;
         Ok((world, Comm::new(self, context::SELF, Group::from_iter([self.rank()]), 0)?))
     }

@@ -111,6 +111,11 @@ impl Runtime {
         vigils.parting = Some(vigils.begin(Subject::Parting, stack, Instant::now()));
     }
 
+    pub(crate) fn end_parting(&self) {
+        let parting = self.lock().vigils.parting.take();
+        parting.into_iter().for_each(|vigil| self.end_vigil(vigil));
+    }
+
     /// For the helper thread, after a look that found nothing.
     pub(crate) fn keep_parting_vigil(&self) {
         let parting = self.lock().vigils.parting;

@@ -32,6 +32,7 @@ pub(crate) struct Helper {
 
 impl Helper {
     pub fn start(&self, runtime: Runtime) -> io::Result<()> {
+        self.stopping.store(false, Relaxed);
         let thread = spawn_without_signals("ferry-helper", move || runtime.help())?;
         *self.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
         Ok(())

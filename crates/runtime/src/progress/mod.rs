@@ -19,6 +19,7 @@ pub(crate) use pace::Pace;
 use sleep::Sleepers;
 
 use crate::diagnosis::Vigils;
+use crate::lifetime::World;
 use crate::request::{Entry, Runner};
 use crate::{Request, Runtime};
 
@@ -32,8 +33,7 @@ pub(crate) struct State {
     sleepers: Sleepers,
     /// Counts the changes that could end another thread's wait.
     epoch: u32,
-    /// Once every rank may have finished, a peer that vanishes is no fault.
-    pub closing: bool,
+    pub world: World,
     pub vigils: Vigils,
 }
 
@@ -50,7 +50,7 @@ impl State {
             wakers: HashMap::new(),
             sleepers,
             epoch: 0,
-            closing: false,
+            world: World::Unborn,
             vigils: Vigils::default(),
         }
     }
@@ -120,10 +120,8 @@ impl Runtime {
 
     #[inline(never)]
     fn spread_news(&self, state: &mut State) {
-        if let Some(fault) = state.engine.take_fault().filter(|_| !state.closing) {
-            let lost =
-                if fault.peer == self.rank() { String::new() } else { format!("lost rank {}: ", fault.peer) };
-            self.abort(1, &(lost + &fault.cause));
+        while let Some(fault) = state.engine.take_fault() {
+            self.judge_loss(state, fault);
         }
         while let Some(op) = state.engine.next_finished() {
             state.wake_awaiter(op.into());

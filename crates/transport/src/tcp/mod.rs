@@ -29,7 +29,7 @@ use poller::{Interest, Poller};
 use polling::{Loss, Rhythm};
 use pool::Pool;
 use routes::Site;
-use stream::Stream;
+use stream::{State, Stream};
 use switchboard::{Contacts, Switchboard};
 
 use crate::Memory;
@@ -141,7 +141,8 @@ impl Network for Tcp {
     }
 
     fn is_drained(&self) -> bool {
-        self.streams.iter().all(|(_, it)| it.outbox.is_empty() && socket::health(&it.socket).queued == 0)
+        let mut live = self.streams.iter().filter(|(_, it)| it.state != State::Broken);
+        live.all(|(_, it)| it.outbox.is_empty() && socket::health(&it.socket).queued == 0)
     }
 
     /// Dropping it closes the sockets.

@@ -147,7 +147,10 @@ impl Tcp {
         // Only now, so that a time-out never overlooks an answer that has come.
         let period = if self.switchboard.is_searching() { CHORES_WHILE_SEARCHING } else { CHORES };
         moved |= now - self.rhythm.did_chores > period && self.do_chores(now);
-        if let Some(loss) = self.losses.extract_if(.., |loss| loss.due <= self.rhythm.clock).next() {
+        let due = self.losses.extract_if(.., |loss| loss.due <= self.rhythm.clock).next();
+        if let Some(loss) = due {
+            // The loss may be harmless. Whatever is sent to the peer later must then fail in its turn.
+            self.rails_of(loss.peer).is_sought = false;
             sink.failed(loss.peer, loss.cause);
             return true;
         }
@@ -173,14 +176,26 @@ impl Tcp {
         let before = self.rhythm.clock;
         self.switchboard.keep_time(self.rhythm.wind_clock(now));
         if let Some(timeout) = self.timeout.filter(|_| before.as_secs() != self.rhythm.clock.as_secs()) {
-            // Streams are never removed, so their ids have no gaps.
-            for id in 0..self.streams.len() as u32 {
+            for id in Vec::from_iter(self.streams.iter().map(|(id, _)| id)) {
                 if self.streams[id].is_ignored_for(timeout) {
                     self.break_stream(id, &ErrorKind::TimedOut.into());
                 }
             }
         }
+        self.close_broken_streams();
         self.hear_switchboard()
+    }
+
+    /// Their peers stay sought, so nothing calls them again before the loss is reported.
+    fn close_broken_streams(&mut self) {
+        let broken = self.streams.iter().filter(|(_, stream)| stream.state == State::Broken);
+        for (id, peer) in Vec::from_iter(broken.map(|(id, stream)| (id, stream.peer))) {
+            self.streams.remove(id);
+            self.rhythm.hot = None;
+            let rails = self.rails_of(peer);
+            rails.streams = rails.streams.map(|rail| rail.filter(|rail| *rail != id));
+            rails.is_sought = true;
+        }
     }
 
     fn add_rail(&mut self, rail: usize, stream: Stream) {

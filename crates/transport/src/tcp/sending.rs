@@ -1,5 +1,6 @@
 //! Takes packets and pieces from the engine. A connection holds at most one batch or one frame of them.
 
+use std::io::ErrorKind;
 use std::time::Instant;
 
 use ferry_datatype::Region;
@@ -95,7 +96,14 @@ impl Tcp {
         let flushed = stream.flush(id, &self.poller, &mut self.pool);
         self.transferred.extend(stream.piece.take_if(|_| stream.outbox.is_empty()));
         self.rhythm.note_sending(stream.state == State::Full);
-        flushed.unwrap_or_else(|error| self.break_stream(id, &error))
+        match flushed {
+            // What a peer sent before it exited is still to be read. Reading then finds the end.
+            Err(error) if [ErrorKind::BrokenPipe, ErrorKind::ConnectionReset].contains(&error.kind()) => {
+                self.streams[id].state = State::Full;
+                false
+            }
+            flushed => flushed.unwrap_or_else(|error| self.break_stream(id, &error)),
+        }
     }
 
     /// A stream that has room. The first wish for one starts the search for a route.

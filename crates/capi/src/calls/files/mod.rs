@@ -37,7 +37,7 @@ pub fn file_get_size(fh: &Object<File>) -> Result<u64> {
 }
 
 pub fn file_get_group(fh: &Object<File>) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(fh.comm().group().clone())
+    ProcessGroup::object_for(fh.comm().group().clone(), &None)
 }
 
 pub fn file_get_amode(fh: &Object<File>) -> Result<i32> {

@@ -87,7 +87,7 @@ pub fn win_free(win: &Object<Window>) -> Result<()> {
 }
 
 pub fn win_get_group(win: &Object<Window>) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(win.comm().group().clone())
+    ProcessGroup::object_for(win.comm().group().clone(), &None)
 }
 
 pub fn win_set_info(win: &Object<Window>, hints: &Hints) -> Result<()> {

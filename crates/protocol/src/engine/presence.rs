@@ -1,0 +1,73 @@
+//! Peers that come and go: those of other jobs, and ranks that use only sessions.
+//!
+//! No fence covers such a peer's end, so it says when it may go. Its loss is a fault only if it has not.
+
+use super::Engine;
+use super::notes::Note;
+use super::peer::Peer;
+use crate::wire::Head;
+use crate::{Link, PeerId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Here,
+    /// It has finished for now, and may exit.
+    Leaving,
+    /// The link has lost it.
+    Gone,
+}
+
+impl<L: Link> Engine<L> {
+    /// The peers that this rank has talked to, and has not lost.
+    pub fn acquaintances(&self) -> Vec<PeerId> {
+        self.state.peers.iter().filter(|(_, peer)| peer.presence != Presence::Gone).map(|it| it.0).collect()
+    }
+
+    /// `None` for a peer that this rank has never talked to.
+    pub fn presence(&mut self, peer: PeerId) -> Option<Presence> {
+        self.state.peers.get(peer).map(|peer| peer.presence)
+    }
+
+    /// Tells a peer whether this rank may exit at any moment.
+    pub fn announce(&mut self, peer: PeerId, is_leaving: bool) {
+        self.state.send_note(peer, &Note::Leaving(is_leaving));
+        self.settle();
+    }
+
+    /// The peers with which some message is under way.
+    pub fn engaged_with(&self) -> impl Iterator<Item = PeerId> {
+        self.state.peers.iter().filter(|(_, peer)| peer.is_engaged()).map(|(id, _)| id)
+    }
+
+    /// The peers that something waits to be sent to, if only credit or a note.
+    pub fn output_for(&self) -> impl Iterator<Item = PeerId> {
+        self.state.busy.iter().copied()
+    }
+
+    /// Drops what was queued for a lost peer that is not engaged, and takes its credit back.
+    pub fn write_off(&mut self, peer: PeerId) {
+        let state = self.state.peers.get_or_meet(peer, &mut self.state.budget);
+        let was_counted = std::mem::replace(&mut state.presence, Presence::Gone) != Presence::Gone;
+        state.replies.clear();
+        state.credit = 0;
+        self.state.budget.close_account(&mut state.account, was_counted);
+        self.settle();
+    }
+
+    /// Leaves packets out of the deadlock waves' count. Those to and from other jobs would never balance.
+    pub fn discount(&mut self, sent: u64, received: u64) {
+        self.state.packets_sent -= sent;
+        self.state.packets_received -= received;
+    }
+}
+
+impl Peer {
+    fn is_engaged(&self) -> bool {
+        let is_housekeeping = |head: &Head| {
+            matches!(head, Head::Note { .. } | Head::Credit { .. } | Head::Recall | Head::Refund { .. })
+        };
+        !(self.backlog.is_empty() && self.transfers.is_empty() && self.replies.iter().all(is_housekeeping))
+            || self.unanswered > 0
+            || self.assembling.is_some()
+    }
+}
