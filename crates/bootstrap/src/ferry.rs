@@ -19,6 +19,7 @@ const ATTEMPTS: usize = 5;
 pub struct Ferry {
     identity: Identity,
     agent: Exchange<Reply>,
+    agent_name: String,
     puts: Mutex<Puts>,
     finalized: AtomicBool,
 }
@@ -45,13 +46,13 @@ impl Ferry {
         let held = socket.try_clone().map_err(|error| failed(&error))?;
         let agent = Exchange::new(socket);
         let reply = agent.ask(&frame::encode(&Request::Join { rank })).map_err(|error| failed(&error))?;
-        let Reply::Welcome { size, app_number, universe_size, run } = reply else { return Ok(None) };
+        let Reply::Welcome { size, app_number, universe_size, run, parent } = reply else { return Ok(None) };
         // The rank is ours while the connection is open. Hold it until exit, so that a child
         // started after `finalize` cannot claim it.
         let _ = held.into_raw_fd();
         let name = format!("{}-{run}", proof::job_name(&key));
-        let identity = Identity { rank, size, app_number, universe_size, key, name, launcher_pid };
-        Ok(Some(Self { identity, agent, puts: Mutex::default(), finalized: false.into() }))
+        let identity = Identity { rank, size, app_number, universe_size, key, name, launcher_pid, parent };
+        Ok(Some(Self { identity, agent, agent_name, puts: Mutex::default(), finalized: false.into() }))
     }
 
     fn or_exit(&self, reply: io::Result<Reply>) -> Reply {
@@ -99,6 +100,10 @@ impl Bootstrap for Ferry {
         self.or_exit(self.agent.ask(&frame::encode(&Request::Resume)));
     }
 
+    fn call_launcher(&self) -> Result<UnixStream, Error> {
+        call(&self.identity.key, &self.agent_name)
+    }
+
     fn abort(&self, code: i32, message: &str) -> ! {
         sys::flush_streams();
         // Waiting to be killed keeps peers from seeing a broken link and blaming that.
@@ -115,6 +120,10 @@ impl exchange::Reply for Reply {
     fn ends_fence(&self) -> bool {
         *self == Self::Fenced
     }
+}
+
+pub(crate) fn call(key: &JobKey, agent_name: &str) -> Result<UnixStream, Error> {
+    dial(key, agent_name).map_err(|refusal| Error(format!("cannot reach the launcher: {refusal}")))
 }
 
 fn invitation() -> Option<(JobKey, String, u32)> {

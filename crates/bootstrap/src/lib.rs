@@ -3,6 +3,7 @@
 //! [`connect`] joins whichever launcher started this process. [`proof`] lets two ends of any
 //! connection show that they belong to one job. [`frame`] and [`wire`] are shared with Ferry's launcher.
 
+mod adoption;
 mod alone;
 mod exchange;
 mod ferry;
@@ -14,6 +15,7 @@ pub mod sys;
 pub mod wire;
 
 use std::fmt;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use foreign::is_foreign_variable;
@@ -50,6 +52,18 @@ pub trait Bootstrap: Send + Sync {
 
     /// The process is using MPI again, so that its exit would be a failure.
     fn resume(&self) {}
+
+    /// The last call. It may wait for the jobs that this process has spawned.
+    fn close(&self) {
+        self.finalize();
+    }
+
+    /// A new, proved connection to Ferry's agent, for a [`wire::Request::Serve`].
+    fn call_launcher(&self) -> Result<UnixStream, Error> {
+        let message = "the launcher that started this job cannot spawn or keep names for Ferry. Use Ferry's mpiexec; \
+                       for names, setting FERRY_NAME_DIRECTORY is enough";
+        Err(Error(message.into()))
+    }
 
     /// Ends the whole job with this status, after flushing C's streams. `message` is printed
     /// after "ferry: rank N: ", so it should not name this rank: Ferry's launcher merges equal ones.
@@ -98,6 +112,8 @@ pub struct Identity {
     pub key: JobKey,
     pub name: String,
     pub launcher_pid: Option<u32>,
+    /// `None` unless the job was spawned.
+    pub parent: Option<wire::Parent>,
 }
 
 /// A message for the user.

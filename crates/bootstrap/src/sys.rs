@@ -1,7 +1,10 @@
 //! The few system calls that the standard library lacks.
 
+use std::ffi::{CStr, OsStr};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -59,6 +62,16 @@ pub(crate) fn inherited_socket(number: u32) -> io::Result<OwnedFd> {
             -1 => Err(io::Error::last_os_error()),
             copy => Ok(OwnedFd::from_raw_fd(copy)),
         }
+    }
+}
+
+/// The library or program that this code was loaded from.
+pub(crate) fn own_file() -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid `Dl_info`, and the name that it is given lasts while this code is loaded.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(own_file as *const _, &mut found) != 0 && !found.dli_fname.is_null();
+        is_found.then(|| OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes()).into())
     }
 }
 

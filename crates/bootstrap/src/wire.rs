@@ -1,10 +1,13 @@
 //! What a rank and the launcher's agent on its host say to each other, after [`crate::proof`].
 
+use std::ffi::OsString;
 use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::{JobKey, proof};
 
 /// The job's key, in hexadecimal.
 pub const KEY_VARIABLE: &str = "FERRY_JOB_KEY";
@@ -13,6 +16,13 @@ pub const AGENT_VARIABLE: &str = "FERRY_JOB_AGENT";
 /// The rank to claim. Apart from `FERRY_RANK`, which a script may change.
 pub const RANK_VARIABLE: &str = "FERRY_JOB_RANK";
 
+/// Starts the front end for a program that was started alone.
+pub const ADOPT_FLAG: &str = "--ferry-adopt";
+/// The largest count of ranks or slots.
+pub const MOST_RANKS: usize = 1 << 24;
+
+/// A port's name or nothing, or else why not.
+pub type Answer = Result<String, String>;
 pub type Puts = Vec<(String, Vec<u8>)>;
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +40,8 @@ pub enum Request {
     Finalize,
     /// Undoes [`Request::Finalize`].
     Resume,
+    /// The connection need not have joined.
+    Serve(Service),
     /// Never answered: the agent ends the process.
     Abort {
         code: i32,
@@ -45,6 +57,7 @@ pub enum Reply {
         app_number: u32,
         universe_size: u32,
         run: u32,
+        parent: Option<Parent>,
     },
     /// Another live process is that rank.
     Taken,
@@ -52,6 +65,59 @@ pub enum Reply {
     Value(Option<Vec<u8>>),
     Finalized,
     Resumed,
+    Served(Answer),
+}
+
+/// What the agent passes on to the front end.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Service {
+    /// Answered with the port of the new job's [`Service::Ready`].
+    Spawn(Vec<Child>),
+    /// From a spawned job's rank 0, once all its ranks are in `MPI_Init`.
+    Ready {
+        port: String,
+    },
+    Publish {
+        name: String,
+        port: String,
+    },
+    Unpublish {
+        name: String,
+        port: String,
+    },
+    LookUp {
+        name: String,
+    },
+}
+
+/// One program of a job to spawn. Its paths are absolute.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Child {
+    pub arguments: Vec<OsString>,
+    pub count: usize,
+    pub directory: OsString,
+    /// Where to look for the program first.
+    pub search: Vec<OsString>,
+    pub hosts: Option<String>,
+}
+
+/// Where the rank that spawned a job is, as seen from that job's rank 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Parent {
+    Near,
+    Afar,
+}
+
+/// From a program that was started alone, to the front end that it has started.
+#[derive(Serialize, Deserialize)]
+pub enum Lifeline {
+    /// With the wire version.
+    Key(u16, JobKey),
+    MayExit(bool),
+}
+
+pub fn agent_name(key: &JobKey, host_number: usize) -> String {
+    format!("ferry-{}-agent-{host_number}", proof::job_name(key))
 }
 
 pub fn agent_address(name: &str) -> io::Result<SocketAddr> {

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ferry_bootstrap::wire::Puts;
+use ferry_bootstrap::wire::{Answer, Parent, Puts, Service};
 use ferry_bootstrap::{JobKey, WIRE_VERSION};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,10 @@ pub enum Order {
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This much output has been written.
     Credit(usize),
+    Answer {
+        ticket: u64,
+        answer: Answer,
+    },
     Signal(i32),
     /// Stops the debugged rank in its debugger.
     BreakIn,
@@ -65,6 +69,11 @@ pub enum Report {
     Waiting,
     /// The last has.
     Fence(Puts),
+    /// [`Order::Answer`] quotes the ticket.
+    Asked {
+        ticket: u64,
+        service: Service,
+    },
     Aborted {
         rank: u32,
         code: i32,
@@ -105,6 +114,8 @@ pub struct Plan {
     pub debugged_rank: Option<u32>,
     /// The beats of silence that mean the other side is gone. `None` within one machine.
     pub patience: Option<usize>,
+    /// `None` unless the job was spawned.
+    pub parent: Option<Parent>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -112,6 +123,8 @@ pub struct Program {
     pub arguments: Vec<OsString>,
     /// `None` for the agent's own.
     pub directory: Option<PathBuf>,
+    /// Where to look for it before the `PATH`.
+    pub search: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
 }
 

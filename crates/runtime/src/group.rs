@@ -135,15 +135,6 @@ impl Group {
         };
         u32::try_from(rank).ok().filter(|rank| *rank < self.size()).ok_or_else(refuse)
     }
-
-    /// For another process of the same job.
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        self.peers().flat_map(PeerId::to_le_bytes).collect()
-    }
-
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
-        bytes.as_chunks().0.iter().copied().map(PeerId::from_le_bytes).collect()
-    }
 }
 
 #[cfg(test)]

@@ -91,7 +91,7 @@ impl Runtime {
     /// Leaves the job for good. The runtime must be paused.
     pub fn close(&self) {
         self.lock().engine.link().close();
-        self.bootstrap().finalize();
+        self.bootstrap().close();
     }
 
     /// Whether the peer belongs to another job.
@@ -111,15 +111,17 @@ impl Runtime {
         let is_engaged = state.engine.engaged_with().any(|other| other == peer);
         let is_expected = state.engine.presence(peer).is_none_or(|it| it == Presence::Here);
         let is_fault = match state.world {
-            World::Closing => false,
+            World::Closing if peer == self.rank() => false,
             _ if peer == self.rank() => self.abort(1, &cause),
+            _ if self.is_foreign(peer) => is_engaged || (is_expected && self.is_connected_to_job_of(peer)),
+            World::Closing => false,
             World::Running => true,
             // A deadlock probe may call a rank that has finished without ever hearing of this one.
             World::Unborn => is_engaged || (is_expected && !state.engine.output_for().any(|it| it == peer)),
             World::Ended => is_engaged,
         };
         if is_fault {
-            self.abort(1, &format!("lost rank {peer}: {cause}"));
+            self.abort(1, &format!("lost {}: {cause}", self.describe(peer)));
         }
         state.engine.write_off(peer);
     }

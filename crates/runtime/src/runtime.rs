@@ -1,18 +1,18 @@
 //! One process's part in a job, from start-up to shut-down.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use ferry_bootstrap::{Bootstrap, proof};
 use ferry_protocol::{Engine, PeerId, opening_credit};
 use ferry_settings::{Settings, Transport};
-use ferry_transport::{Applicant, Directory, Host, Links};
+use ferry_transport::{Applicant, Directory, Host, Links, Register};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
 use crate::diagnosis::Diagnosis;
-use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, prepare_bias};
+use crate::dynamic::Ports;
+use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, Watchlist, prepare_bias};
 use crate::request::ReadyTasks;
 use crate::{Error, ErrorClass, Result};
 
@@ -36,8 +36,11 @@ pub(crate) struct Shared {
     /// Given to futures that are polled in a loop.
     pub polling_waker: Waker,
     /// What the networks make readable once they are armed.
-    pub networks: Vec<OwnedFd>,
-    pub alarms: Vec<OwnedFd>,
+    pub networks: Watchlist,
+    pub alarms: Watchlist,
+    /// The processes of other jobs.
+    pub register: Arc<Register>,
+    pub ports: Ports,
     directory: Option<Arc<Directory>>,
     rank: PeerId,
     host: Arc<Host>,
@@ -66,8 +69,10 @@ impl Runtime {
         let cannot_watch =
             |error| bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"));
         let shared = Shared {
-            networks: engine.link().descriptors().unwrap_or_else(cannot_watch),
-            alarms: engine.link().alarms().unwrap_or_else(cannot_watch),
+            networks: engine.link().descriptors().unwrap_or_else(cannot_watch).into(),
+            alarms: engine.link().alarms().unwrap_or_else(cannot_watch).into(),
+            register: Register::new(&*bootstrap, host.peer(0)).into(),
+            ports: Ports::default(),
             directory: engine.link().directory().cloned(),
             state: BiasedLock::new(State::new(engine)),
             ready_tasks: Arc::default(),
@@ -114,7 +119,8 @@ impl Runtime {
 
     /// Equal for peers that can share memory, and only for those.
     pub fn host_of(&self, peer: PeerId) -> u32 {
-        self.shared.directory.as_ref().map_or(0, |directory| directory.host_of(peer))
+        let in_this_job = || self.shared.directory.as_ref().map_or(0, |directory| directory.host_of(peer));
+        self.shared.register.host_of(peer).unwrap_or_else(in_this_job)
     }
 
     /// The host's heap and cross-memory calls, unless `FERRY_TRANSPORTS` leaves shared memory out.

@@ -45,6 +45,8 @@ pub static ALL: &[&Setting] = &[
     &SSH,
     &HOST_TIMEOUT,
     &TERM_GRACE,
+    &REMOTE_PORTS,
+    &NAME_DIRECTORY,
     &CC,
     &CXX,
 ];
@@ -197,6 +199,20 @@ pub static TERM_GRACE: Setting = Setting {
     kind: Kind::Count,
     scope: Scope::Job("10"),
     help: "The seconds that ranks have to save their work after `mpiexec` passes on SIGTERM.",
+};
+
+pub static REMOTE_PORTS: Setting = Setting {
+    name: "remote_ports",
+    kind: Kind::Switch,
+    scope: Scope::Job("off"),
+    help: "`MPI_Open_port` takes calls from other hosts, even in a job that runs on one.",
+};
+
+pub static NAME_DIRECTORY: Setting = Setting {
+    name: "name_directory",
+    kind: Kind::Text,
+    scope: Scope::Job(""),
+    help: "A directory in which jobs that are started apart share published names. Unset, each launcher keeps its own.",
 };
 
 pub static CC: Setting = Setting {

@@ -157,6 +157,13 @@ fn lab() -> String {
     root().join("labs/hosts").display().to_string()
 }
 
+/// The parents have one host to themselves, so they listen beyond loopback only when the children come.
+#[test]
+fn a_job_spawns_on_another_host() {
+    in_lab(Job::new("dynamic/mixed"), &[], 2).ranks(2).passes().is_quiet();
+    in_lab(Job::new("dynamic/spawn"), &[], 2).ranks(2).args(["named_hosts"]).passes();
+}
+
 fn in_lab(job: Job, options: &[&str], ranks_a_host: u32) -> Job {
     let hosts = format!("node1:{ranks_a_host},node2:{ranks_a_host}");
     job.ranks(2 * ranks_a_host).around([lab()]).around(options).flags(["--host", &hosts])

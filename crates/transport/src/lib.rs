@@ -3,6 +3,7 @@
 //! Internal to Ferry: no stable interface. [`Links`] is the one link that the engine sees; it picks a
 //! transport for each peer. [`Host`] is what the ranks of one machine share besides.
 
+mod abroad;
 mod host;
 mod limits;
 mod links;
@@ -16,9 +17,11 @@ mod tcp;
 mod thread;
 mod verbs;
 
+pub use abroad::{Passport, Register, machine};
 pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of, is_same_user};
 pub use links::Links;
 pub use memory::Memory;
 pub use network::Directory;
 pub use rdma::{Published, Reach, Rma, RmaKind};
+pub use tcp::{Hotline, Port, nap};
 pub use thread::{application_threads, spawn_without_signals};

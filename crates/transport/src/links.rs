@@ -8,6 +8,7 @@ use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Access, Direct, Limits, Link, Payload, PeerId, Piece, Sink, Started, Ticket};
 use ferry_settings::{Settings, Transport};
 
+use crate::abroad::{Abroad, Passport, Register};
 use crate::loopback::Loopback;
 use crate::network::{AnyNetwork, Networks, Place};
 use crate::rdma::{OneSided, Published, Reach, Rma};
@@ -21,6 +22,7 @@ pub struct Links {
     shm: Shm,
     uses_shm: bool,
     networks: Option<Box<Networks>>,
+    abroad: Option<Box<Abroad>>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +46,7 @@ impl Links {
         let shm = Shm::open(host.clone(), if uses_shm { settings } else { &defaults })?;
         let networks = Networks::open(&place)?;
         let loopback = Loopback::new(host.peer(host.me()), settings.limits(Transport::Shm).segment_limit);
-        Ok(Self { host, loopback, shm, uses_shm, networks })
+        Ok(Self { host, loopback, shm, uses_shm, abroad: None, networks })
     }
 
     /// `None` where shared memory serves the whole job.
@@ -52,11 +54,27 @@ impl Links {
         self.networks.as_deref().map(Networks::directory)
     }
 
+    /// Lets the processes of other jobs call, with `outward` from other machines too. It may add descriptors.
+    pub fn listen_abroad(
+        &mut self,
+        register: &Arc<Register>,
+        settings: &Settings,
+        outward: bool,
+    ) -> io::Result<Passport> {
+        self.abroad.get_or_insert_with(|| Abroad::new(register.clone()).into()).listen(settings, outward)
+    }
+
+    /// The packets sent to other jobs and received from them, since the last call.
+    pub fn take_traffic_abroad(&mut self) -> (u64, u64) {
+        self.abroad.as_deref_mut().map_or((0, 0), Abroad::take_traffic)
+    }
+
     /// What carries the traffic with a peer. A rank needs nothing to reach itself.
     pub fn transport(&mut self, peer: PeerId) -> Option<Transport> {
         match self.route(peer) {
             Route::Loopback => None,
             Route::Shm(_) => Some(Transport::Shm),
+            Route::Network if self.abroad_for(peer).is_some() => Some(Transport::Tcp),
             Route::Network => Some(self.networks.as_mut()?.to(peer)?.0),
         }
     }
@@ -71,27 +89,34 @@ impl Links {
 
     /// What to sleep on besides the host's doorbell.
     pub fn descriptors(&self) -> io::Result<Vec<OwnedFd>> {
-        self.networks.as_deref().map_or(Ok(Vec::new()), Networks::descriptors)
+        let own = self.networks.as_deref().map_or(Ok(Vec::new()), Networks::descriptors)?;
+        let abroad = self.networks_abroad().map(|network| network.descriptor().try_clone_to_owned());
+        own.into_iter().map(Ok).chain(abroad).collect()
     }
 
     /// What the helper thread watches even while the application comes and goes.
     pub fn alarms(&self) -> io::Result<Vec<OwnedFd>> {
-        self.networks.as_deref().map_or(Ok(Vec::new()), Networks::alarms)
+        let own = self.networks.as_deref().map_or(Ok(Vec::new()), Networks::alarms)?;
+        let abroad = self.networks_abroad().filter_map(|network| Some(network.alarm()?.try_clone_to_owned()));
+        own.into_iter().map(Ok).chain(abroad).collect()
     }
 
     /// Makes the descriptors readable at the next event. Poll once more, and sleep only if this gave `true`.
     pub fn arm(&mut self) -> bool {
         self.networks.as_deref_mut().is_none_or(Networks::arm)
+            & self.abroad.as_deref_mut().is_none_or(Abroad::arm)
     }
 
     /// Whether all that was sent has reached its host, so that a fence by another route cannot overtake it.
     pub fn is_drained(&self) -> bool {
         self.networks.as_deref().is_none_or(Networks::is_drained)
+            && self.networks_abroad().all(AnyNetwork::is_drained)
     }
 
     /// Call it once every rank has finished.
     pub fn close(&mut self) {
         self.networks.iter_mut().for_each(|networks| networks.close());
+        self.abroad = None;
     }
 
     /// Opens memory, of at least one byte, to the job's reads, writes and atomics, until it is withdrawn.
@@ -138,7 +163,18 @@ impl Links {
         }
     }
 
+    fn networks_abroad(&self) -> impl Iterator<Item = &AnyNetwork> {
+        self.abroad.iter().flat_map(|abroad| abroad.networks())
+    }
+
+    fn abroad_for(&mut self, peer: PeerId) -> Option<&mut Abroad> {
+        self.abroad.as_deref_mut().filter(|abroad| abroad.serves(peer))
+    }
+
     fn network(&mut self, peer: PeerId) -> Option<&mut AnyNetwork> {
+        if let Some(abroad) = self.abroad.as_deref_mut().filter(|abroad| abroad.serves(peer)) {
+            return abroad.to(peer);
+        }
         Some(&mut self.networks.as_mut()?.to(peer)?.1)
     }
 
@@ -150,6 +186,9 @@ impl Links {
         head: &[u8],
         payload: Option<Payload<'_, Memory>>,
     ) -> bool {
+        if let Some(abroad) = self.abroad_for(peer) {
+            return abroad.send(peer, rail, head, payload);
+        }
         self.network(peer).is_some_and(|network| network.send(peer, rail, head, payload))
     }
 }
@@ -179,6 +218,7 @@ impl Link for Links {
         self.shm.poll(sink)
             | (!self.loopback.is_empty() && self.loopback.poll(sink))
             | self.networks.as_mut().is_some_and(|networks| networks.poll(sink))
+            | self.abroad.as_mut().is_some_and(|abroad| abroad.poll(sink))
     }
 
     fn rails(&mut self, peer: PeerId) -> usize {

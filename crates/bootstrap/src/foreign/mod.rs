@@ -76,7 +76,8 @@ impl Foreign {
         let key = key::share(&*service, &place)?;
         let Place { rank, size, app_number, universe_size, launcher_pid } = place;
         let name = proof::job_name(&key);
-        let identity = Identity { rank, size, app_number, universe_size, key, name, launcher_pid };
+        let identity =
+            Identity { rank, size, app_number, universe_size, key, name, launcher_pid, parent: None };
         Ok(Some(Self { identity, service, finalized: AtomicBool::new(false) }))
     }
 

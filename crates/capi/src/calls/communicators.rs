@@ -47,7 +47,7 @@ pub fn comm_compare(one: &Object<Communicator>, other: &Object<Communicator>) ->
 }
 
 pub fn comm_free(comm: &Object<Communicator>) -> Result<()> {
-    comm.delete_attributes()
+    comm.delete_attributes().map(|()| super::processes::forget_if_parent(comm))
 }
 
 pub fn comm_set_info(comm: &Object<Communicator>, hints: &Hints) -> Result<()> {

@@ -65,9 +65,9 @@ pub fn comm_split_type(
 ) -> MaybeMade {
     let hints = info.map(|info| info.hints().clone()).unwrap_or_default();
     let runtime = comm.runtime();
-    let (alone, host) = (u64::from(runtime.rank()), u64::from(runtime.host_of(runtime.rank())));
+    let (alone, host) = (runtime.name_of(runtime.rank()), runtime.name_of(runtime.host_of(runtime.rank())));
     let sharers = if runtime.shared_memory().is_some() { host } else { alone };
-    let instance = |resource| confining_instance(resource).map(|cpu| host << 32 | u64::from(cpu));
+    let instance = |resource| confining_instance(resource).map(|cpu| host ^ u64::from(cpu) << 32);
     // Ranks that pass MPI_UNDEFINED take part too, so every kind makes the same collective calls.
     let levels: Vec<_> =
         resources().map(|it| instance(it).filter(|_| kind == abi::COMM_TYPE_HW_UNGUIDED)).collect();
@@ -79,7 +79,7 @@ pub fn comm_split_type(
         (abi::UNDEFINED, ..) => None,
         (abi::COMM_TYPE_SHARED, ..) => Some(sharers),
         (abi::COMM_TYPE_HW_UNGUIDED, ..) => first_to_divide.map(|(colour, _)| colour),
-        (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://WORLD")) => Some(0),
+        (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://WORLD")) => Some(runtime.name_of(0)),
         (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://SELF")) => Some(alone),
         (abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED, Some("mpi_shared_memory"), _) => {
             Some(sharers)
@@ -126,11 +126,6 @@ pub fn intercomm_create_from_groups(
         Ok(local.runtime().bridge_to(remote.peer(check_leader("remote_leader", remote_leader, remote)?), tag))
     });
     orphan(local.join_across(leader, bridge.transpose()?)?, local_group, hints, errhandler).map(Some)
-}
-
-/// Nothing can spawn a job, so none has a parent.
-pub fn comm_get_parent() -> MaybeMade {
-    runtime().map(|_| None)
 }
 
 pub fn intercomm_merge(comm: &Object<Communicator>, high: bool) -> Made {

@@ -40,6 +40,7 @@ pub fn init_thread(required: i32) -> Result<i32> {
     }
     let runtime = process::start(thread_level)?;
     let (world, own) = runtime.predefined_comms()?;
+    super::processes::meet_parents(&world)?;
     Object::predefine(abi::COMM_WORLD, "MPI_COMM_WORLD", Communicator::new(world));
     Object::predefine(abi::COMM_SELF, "MPI_COMM_SELF", Communicator::new(own));
 

@@ -39,6 +39,8 @@ pub mod operations;
 
 pub mod point_to_point;
 
+pub mod processes;
+
 pub mod requests;
 
 pub mod sessions;

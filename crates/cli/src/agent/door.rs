@@ -5,8 +5,8 @@ use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::{io, mem};
 
-use ferry_bootstrap::proof::{self, Claim, Handshake, Refusal, Role};
-use ferry_bootstrap::wire::{self, Puts, Reply, Request};
+use ferry_bootstrap::proof::{Claim, Handshake, Refusal, Role};
+use ferry_bootstrap::wire::{self, Answer, Puts, Reply, Request};
 use nix::poll::{PollFd, PollFlags};
 use nix::unistd::Pid;
 
@@ -34,6 +34,8 @@ struct Guest {
     /// Its index among this host's ranks, once it has joined.
     place: Option<usize>,
     in_fence: bool,
+    /// Of its request to the front end.
+    ticket: Option<u64>,
 }
 
 #[derive(Default)]
@@ -42,10 +44,11 @@ struct Board {
     unpublished: Puts,
     in_fence: usize,
     any_joined: bool,
+    tickets: u64,
 }
 
 pub fn name(plan: &Plan) -> String {
-    format!("ferry-{}-agent-{}", proof::job_name(&plan.key), plan.host_number)
+    wire::agent_name(&plan.key, plan.host_number)
 }
 
 impl Door {
@@ -102,6 +105,12 @@ impl Door {
         }
     }
 
+    pub fn answer(&mut self, ticket: u64, answer: Answer) {
+        if let Some(guest) = self.guests.iter_mut().find(|guest| guest.ticket == Some(ticket)) {
+            guest.outbox.send(&Reply::Served(answer));
+        }
+    }
+
     /// Takes only a few, so that a flood cannot starve the rest of the agent.
     fn admit(&mut self, plan: &Plan) {
         for socket in self.listener.incoming().take(STRANGERS / 4).map_while(Result::ok) {
@@ -118,7 +127,14 @@ impl Door {
 
 impl Guest {
     fn new(socket: UnixStream) -> Self {
-        Self { socket, inbox: Inbox::default(), outbox: Outbox::default(), place: None, in_fence: false }
+        Self {
+            socket,
+            inbox: Inbox::default(),
+            outbox: Outbox::default(),
+            place: None,
+            in_fence: false,
+            ticket: None,
+        }
     }
 
     fn answer(
@@ -135,6 +151,11 @@ impl Guest {
                 if !mem::replace(&mut board.any_joined, true) {
                     uplink.send(&Report::Joined);
                 }
+            }
+            (Request::Serve(service), _) => {
+                board.tickets += 1;
+                self.ticket = Some(board.tickets);
+                uplink.send(&Report::Asked { ticket: board.tickets, service });
             }
             (Request::Fence { puts }, Some(rank)) => {
                 rank.phase = Phase::Running;
@@ -177,6 +198,7 @@ impl Guest {
             app_number: rank.seat.program as u32,
             universe_size: plan.universe_size,
             run: rank.runs,
+            parent: plan.parent.filter(|_| rank.runs == 0),
         });
         rank.runs += 1;
         self.place = place;

@@ -101,6 +101,10 @@ impl Agent {
 
     fn run(&mut self) -> Result<(), Failure> {
         let _claims = spawn::start_all(&self.plan, &mut self.ranks, &mut self.streams, &mut self.uplink)?;
+        if self.ranks.is_empty() {
+            // It serves a program that was started alone, which waits to hear that the door is open.
+            self.uplink.send(&Report::Heartbeat);
+        }
         while !self.is_over() {
             let ready =
                 self.wait().map_err(|error| Failure(1, format!("cannot watch the ranks: {error}")))?;
@@ -150,6 +154,7 @@ impl Agent {
     fn obey(&mut self, order: Order) {
         match order {
             Order::Fenced(puts) => self.door.release(puts),
+            Order::Answer { ticket, answer } => self.door.answer(ticket, answer),
             Order::Input(bytes) => self.streams.give_input(&bytes),
             Order::Credit(bytes) => self.streams.credit(bytes),
             Order::Signal(number) => {
@@ -216,7 +221,7 @@ impl Agent {
             let may_kill = self.asked || self.ranks.len() == self.plan.size as usize;
             return self.ranks.iter().all(|rank| rank.ended || rank.aborted && may_kill);
         }
-        if !self.ranks.iter().all(|rank| rank.ended) {
+        if self.ranks.is_empty() || !self.ranks.iter().all(|rank| rank.ended) {
             return false;
         }
         if self.leave_at.is_none() || self.streams.is_backed_up() {

@@ -131,7 +131,8 @@ fn locate(plan: &Plan, program: &Program) -> Result<PathBuf, Failure> {
     }
     let name = &program.arguments[0];
     let search = search_path(plan, program).unwrap_or_else(|| "/usr/bin:/bin".into());
-    let folders = std::env::split_paths(&search).chain([".".into()]);
+    let folders =
+        program.search.iter().map(PathBuf::from).chain(std::env::split_paths(&search)).chain([".".into()]);
     let candidates: Vec<PathBuf> = match name.as_encoded_bytes().contains(&b'/') {
         true => vec![name.into()],
         false => folders

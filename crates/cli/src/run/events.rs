@@ -27,6 +27,10 @@ pub enum Event {
         complaint: Option<String>,
     },
     Signal(Signal),
+    /// The program that started this front end for itself has exited, or is about to.
+    AdopteeEnded {
+        properly: bool,
+    },
     CannotWrite(Stream, io::Error),
     /// All output has been written.
     Written,

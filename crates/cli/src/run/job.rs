@@ -1,7 +1,11 @@
 //! The front end of a running job: it joins the hosts' fences, and decides when the job ends and why.
 
+mod services;
+
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::mem;
+use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
@@ -11,6 +15,8 @@ use ferry_bootstrap::frame;
 use ferry_bootstrap::wire::Puts;
 use nix::sys::signal::{Signal, raise};
 
+use self::services::{Asker, Birth};
+use super::cluster::Cluster;
 use super::events::Event;
 use super::link::{Link, Route};
 use super::output::Output;
@@ -28,8 +34,11 @@ const GRACE: Duration = Duration::from_secs(1);
 const CARRIER_DELAY: Duration = Duration::from_secs(2);
 const TIMED_OUT: u8 = 124;
 
+/// One agent. A machine has one for each job with ranks there.
 pub struct Host {
     pub name: String,
+    /// Zero, or else the number of a spawned job.
+    pub job: usize,
     pub ranks: Vec<u32>,
     pub route: Route,
     pub link: Link,
@@ -59,7 +68,11 @@ pub struct Job {
     input_taken: Option<Sender<()>>,
     limits: Limits,
     verdict: Verdict,
-    start_up: StartUp,
+    /// By job.
+    start_ups: Vec<StartUp>,
+    cluster: Cluster,
+    /// The ports of published names.
+    names: HashMap<String, String>,
     started: Instant,
     next_beat: Instant,
     /// When SIGTERM was passed on.
@@ -71,6 +84,10 @@ pub struct Job {
 
 #[derive(Default)]
 struct StartUp {
+    hosts: Range<usize>,
+    birth: Birth,
+    /// What starts the cause of a failure in it.
+    label: String,
     any_joined: bool,
     any_waiting: bool,
     hosts_in_fence: usize,
@@ -80,15 +97,23 @@ struct StartUp {
 }
 
 impl Job {
-    pub fn new(hosts: Vec<Host>, output: Output, input_taken: Option<Sender<()>>, limits: Limits) -> Self {
+    pub fn new(
+        hosts: Vec<Host>,
+        output: Output,
+        input_taken: Option<Sender<()>>,
+        limits: Limits,
+        cluster: Cluster,
+    ) -> Self {
         let now = Instant::now();
         Self {
+            start_ups: vec![StartUp { hosts: 0..hosts.len(), ..StartUp::default() }],
+            cluster,
+            names: HashMap::new(),
             hosts,
             output,
             input_taken,
             limits,
             verdict: Verdict::default(),
-            start_up: StartUp::default(),
             started: now,
             next_beat: now + BEAT,
             terminated: None,
@@ -146,6 +171,13 @@ impl Job {
             Event::Closed { host, complaint } if self.hosts[host].state != State::Finished => {
                 self.closed(host, complaint)
             }
+            Event::Closed { host, .. } if self.hosts[host].job > 0 => {
+                self.hosts[host].link.release(Instant::now() + GRACE)
+            }
+            Event::AdopteeEnded { properly: true } => {
+                self.tell(0, &Order::End { ask_after: None, kill_after: Duration::ZERO })
+            }
+            Event::AdopteeEnded { properly: false } => self.end(Duration::ZERO),
             Event::Signal(signal) => self.signalled(signal),
             Event::CannotWrite(stream, error) => {
                 let name = if stream == Stream::Out { "output" } else { "error" };
@@ -160,9 +192,10 @@ impl Job {
     }
 
     fn hear(&mut self, host: usize, report: Report) {
+        let job = self.hosts[host].job;
         match report {
             Report::Output { rank, stream, bytes } => {
-                self.output.write(rank, stream, &bytes, &self.hosts[host].link.orders)
+                self.output.write((job, rank, stream), &bytes, &self.hosts[host].link.orders)
             }
             Report::InputTaken => drop(self.input_taken.as_ref().map(|taken| taken.send(()))),
             Report::Bound { rank, cpus } => {
@@ -170,12 +203,16 @@ impl Job {
                     .map_or("not bound".into(), |cpus| format!("bound to CPUs {}", ranges::describe(cpus)));
                 self.output.say(&format!("rank {rank} on {}: {cpus}", self.hosts[host].name));
             }
-            Report::Joined => self.start_up.any_joined = true,
-            Report::Waiting => self.start_up.any_waiting = true,
-            Report::Fence(puts) => self.fence(puts),
+            Report::Joined => self.start_ups[job].any_joined = true,
+            Report::Waiting => self.start_ups[job].any_waiting = true,
+            Report::Fence(puts) => self.fence(job, puts),
+            Report::Asked { ticket, service } => self.serve(Asker { host, ticket }, service),
             Report::Aborted { rank, code, message } => {
                 let message =
                     if message.is_empty() { format!("aborted the job with code {code}") } else { message };
+                if self.miscarry(host, &format!("rank {rank}: {message}")) {
+                    return;
+                }
                 self.blame(host, &[rank], ferry_bootstrap::exit_status(code), &message);
                 self.end(LINGER);
             }
@@ -185,42 +222,50 @@ impl Job {
             Report::Heartbeat => {}
             Report::Done => self.hosts[host].state = State::Finished,
         }
-        self.check_departed();
+        self.check_departed(job);
     }
 
-    fn fence(&mut self, puts: Puts) {
-        self.start_up.puts.extend(puts);
-        self.start_up.hosts_in_fence += 1;
-        if self.start_up.hosts_in_fence == self.hosts.len() {
-            (self.start_up.hosts_in_fence, self.start_up.any_waiting) = (0, false);
-            let puts = mem::take(&mut self.start_up.puts);
-            self.tell_all(&Order::Fenced(puts));
+    fn fence(&mut self, job: usize, puts: Puts) {
+        let start_up = &mut self.start_ups[job];
+        start_up.puts.extend(puts);
+        start_up.hosts_in_fence += 1;
+        if start_up.hosts_in_fence == start_up.hosts.len() {
+            (start_up.hosts_in_fence, start_up.any_waiting) = (0, false);
+            let puts = mem::take(&mut start_up.puts);
+            self.tell(job, &Order::Fenced(puts));
         }
     }
 
     fn rank_ended(&mut self, host: usize, rank: u32, exit: Exit, phase: Phase) {
-        let Some((status, cause)) = verdict::judge(exit, phase) else {
-            return self.start_up.departed.push((host, rank, phase));
+        let (job, judgement) = (self.hosts[host].job, verdict::judge(exit, phase));
+        let cause = judgement.as_ref().map_or("exited before MPI_Init", |(_, cause)| cause);
+        if self.miscarry(host, &format!("rank {rank} {cause}")) {
+            return;
+        }
+        let Some((status, cause)) = judgement else {
+            return self.start_ups[job].departed.push((host, rank, phase));
         };
         self.blame(host, &[rank], status, &cause);
         match (exit, phase) {
             // The others keep their time to save their work.
             _ if self.terminated.is_some() => {}
-            (Exit::Status(_), Phase::Finalized) => self.start_up.departed.push((host, rank, phase)),
-            (Exit::Status(_), Phase::BeforeInit) if !self.start_up.any_joined => self.end(LINGER_BEFORE_INIT),
+            (Exit::Status(_), Phase::Finalized) => self.start_ups[job].departed.push((host, rank, phase)),
+            (Exit::Status(_), Phase::BeforeInit) if !self.start_ups[job].any_joined => {
+                self.end(LINGER_BEFORE_INIT)
+            }
             _ => self.end(LINGER),
         }
     }
 
-    fn check_departed(&mut self) {
-        let StartUp { any_joined, any_waiting, ref departed, .. } = self.start_up;
+    fn check_departed(&mut self, job: usize) {
+        let StartUp { any_joined, any_waiting, ref departed, .. } = self.start_ups[job];
         // Only the first and the newest need a look: any other was looked at when it was the newest.
         let early =
             |entry: Option<&(usize, u32, Phase)>| entry.is_some_and(|entry| entry.2 == Phase::BeforeInit);
         if !(any_waiting || any_joined && (early(departed.first()) || early(departed.last()))) {
             return;
         }
-        for (host, rank, phase) in mem::take(&mut self.start_up.departed) {
+        for (host, rank, phase) in mem::take(&mut self.start_ups[job].departed) {
             let when = if phase == Phase::BeforeInit { "before MPI_Init" } else { "after MPI_Finalize" };
             self.blame(host, &[rank], 1, &format!("exited {when}, while other ranks wait for it"));
             self.end(LINGER);
@@ -329,14 +374,18 @@ impl Job {
 
     fn blame(&mut self, host: usize, ranks: &[u32], status: u8, cause: &str) {
         if self.ending.is_none_or(|since| Instant::now() < since) {
-            self.verdict.add(status, Some((ranks, &self.hosts[host].name)), cause);
+            let Host { name, job, .. } = &self.hosts[host];
+            self.verdict.add(status, Some((ranks, name)), &(self.start_ups[*job].label.clone() + cause));
         }
     }
 
     /// Said even while the job ends: a rank's broken link may be noticed before the dead host behind it.
     fn blame_host(&mut self, host: usize, status: u8, cause: &str) {
-        let Host { ranks, name, .. } = &self.hosts[host];
-        self.verdict.add(status, Some((ranks, name)), cause);
+        if self.miscarry(host, cause) {
+            return;
+        }
+        let Host { ranks, name, job, .. } = &self.hosts[host];
+        self.verdict.add(status, Some((ranks, name)), &(self.start_ups[*job].label.clone() + cause));
         self.end(LINGER);
     }
 
@@ -362,7 +411,13 @@ impl Job {
     }
 
     fn tell_all(&self, order: &Order) {
+        (0..self.start_ups.len()).for_each(|job| self.tell(job, order));
+    }
+
+    fn tell(&self, job: usize, order: &Order) {
         let encoded: Arc<[u8]> = frame::encode(order).into();
-        self.hosts.iter().for_each(|host| host.link.orders.send_encoded(encoded.clone()));
+        self.hosts[self.start_ups[job].hosts.clone()]
+            .iter()
+            .for_each(|host| host.link.orders.send_encoded(encoded.clone()));
     }
 }

@@ -85,6 +85,12 @@ impl Link {
         Ok(Self { carrier, carrier_name, orders: Orders(orders) })
     }
 
+    /// Gives back the process, the thread and the descriptor of an agent that has finished.
+    pub fn release(&mut self, deadline: Instant) {
+        self.orders = Orders(mpsc::channel().0);
+        self.end(deadline);
+    }
+
     /// Waits for the carrier to exit until the deadline, then kills it.
     pub fn end(&mut self, deadline: Instant) -> Option<ExitStatus> {
         let start = Instant::now();

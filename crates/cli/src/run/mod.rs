@@ -1,6 +1,8 @@
 //! `ferry run`: the front end. It reads the command line, starts an agent on each host, and then
 //! merges their output and judges how the ranks end.
 
+mod adoption;
+mod cluster;
 mod environment;
 mod events;
 mod flags;
@@ -24,6 +26,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use ferry_settings::table;
 
+pub use self::adoption::adopt;
+use self::cluster::Cluster;
 use self::environment::Environment;
 use self::hosts::Host;
 use self::job::{Job, Limits, State};
@@ -51,16 +55,7 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
         placement::place(&options, &if allocation.is_empty() { vec![this_host()] } else { allocation })?;
     ensure!(options.debugged_rank < Some(placement.size), "--gdb names a rank that the job does not have");
     ensure!(options.input_rank < Some(placement.size), "--stdin names a rank that the job does not have");
-    let seconds = |setting| environment.settings.value(setting).number().unwrap_or_default();
-    let limits = Limits {
-        timeout: options.timeout,
-        debugging: options.debugged_rank.is_some(),
-        term_grace: Duration::from_secs(seconds(&table::TERM_GRACE) as u64),
-        patience: match seconds(&table::HOST_TIMEOUT) {
-            0 => usize::MAX,
-            beats => beats,
-        },
-    };
+    let limits = limits(&options, &environment);
 
     let (events, inbox) = mpsc::channel();
     events::watch_signals(events.clone())?;
@@ -90,12 +85,14 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
             input_rank: options.input_rank,
             debugged_rank: options.debugged_rank,
             patience: (route != Route::Local).then_some(limits.patience),
+            parent: None,
         })));
         if options.input_rank.is_some_and(|rank| ranks.contains(&rank)) {
             input_taken = Some(events::forward_input(link.orders.clone())?);
         }
         hosts.push(job::Host {
             name: site.name,
+            job: 0,
             ranks,
             route,
             link,
@@ -103,8 +100,22 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
             silent_beats: 0,
         });
     }
-    let output = Output::start(options.prefix, events)?;
-    Ok(Job::new(hosts, output, input_taken, limits).run(&inbox))
+    let output = Output::start(options.prefix, events.clone())?;
+    let cluster = Cluster { environment, routes, slots: placement.slots, patience: limits.patience, events };
+    Ok(Job::new(hosts, output, input_taken, limits, cluster).run(&inbox))
+}
+
+fn limits(options: &Options, environment: &Environment) -> Limits {
+    let seconds = |setting| environment.settings.value(setting).number().unwrap_or_default();
+    Limits {
+        timeout: options.timeout,
+        debugging: options.debugged_rank.is_some(),
+        term_grace: Duration::from_secs(seconds(&table::TERM_GRACE) as u64),
+        patience: match seconds(&table::HOST_TIMEOUT) {
+            0 => usize::MAX,
+            beats => beats,
+        },
+    }
 }
 
 /// How to reach each host, by its name in lower case.

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use ferry_bootstrap::wire::MOST_RANKS;
 use ferry_settings::table;
 
 use super::flags::{self, Action};
@@ -13,9 +14,6 @@ use super::hosts::{self, Host};
 use super::output::Prefix;
 use crate::control::{Binding, Level, Program};
 use crate::{VERSION, topology};
-
-/// The largest count of ranks or slots.
-pub const MOST_RANKS: usize = 1 << 24;
 
 pub enum Request {
     Job(Box<Options>),

@@ -28,9 +28,12 @@ pub enum Prefix {
     Tag,
 }
 
+/// A job, one of its ranks, and which of that rank's streams.
+type Writer = (usize, u32, Stream);
+
 pub struct Output {
     /// By [`Stream`]. `None` is the launcher as a writer.
-    lines: [Lines<Option<(u32, Stream)>>; 2],
+    lines: [Lines<Option<Writer>>; 2],
     /// Both streams go to one place, where their lines could mix.
     joined: bool,
     prefix: Prefix,
@@ -60,15 +63,16 @@ impl Output {
     }
 
     /// Gives the agent credit for the bytes once the writing thread has caught up with them.
-    pub fn write(&mut self, rank: u32, stream: Stream, bytes: &[u8], agent: &Orders) {
+    pub fn write(&mut self, (job, rank, stream): Writer, bytes: &[u8], agent: &Orders) {
         let prefix = match (self.prefix, stream) {
             (Prefix::None, _) => String::new(),
-            (Prefix::Rank, _) => format!("[{rank}] "),
-            (Prefix::Tag, Stream::Out) => format!("[1,{rank}]<stdout>: "),
-            (Prefix::Tag, Stream::Err) => format!("[1,{rank}]<stderr>: "),
+            (Prefix::Rank, _) if job == 0 => format!("[{rank}] "),
+            (Prefix::Rank, _) => format!("[{job}.{rank}] "),
+            (Prefix::Tag, Stream::Out) => format!("[{},{rank}]<stdout>: ", job + 1),
+            (Prefix::Tag, Stream::Err) => format!("[{},{rank}]<stderr>: ", job + 1),
         };
         let now = self.clock.now();
-        self.lines_of(stream).write(Some((rank, stream)), prefix, bytes, now);
+        self.lines_of(stream).write(Some((job, rank, stream)), prefix, bytes, now);
         self.advance();
         let _ = self.tasks.send(Task::Credit(agent.clone(), bytes.len()));
     }
@@ -100,7 +104,7 @@ impl Output {
         let _ = self.tasks.send(Task::Finish);
     }
 
-    fn lines_of(&mut self, stream: Stream) -> &mut Lines<Option<(u32, Stream)>> {
+    fn lines_of(&mut self, stream: Stream) -> &mut Lines<Option<Writer>> {
         &mut self.lines[if self.joined { 0 } else { stream as usize }]
     }
 }

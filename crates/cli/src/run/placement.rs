@@ -12,6 +12,8 @@ pub struct Placement {
     pub sites: Vec<Site>,
     pub size: u32,
     pub universe_size: u32,
+    /// Where spawned jobs go.
+    pub slots: Vec<Host>,
 }
 
 /// A host that has ranks.
@@ -50,7 +52,8 @@ pub fn place(options: &Options, unnamed: &[Host]) -> Result<Placement> {
         }
         size += count;
     }
-    Ok(Placement { sites, size: size as u32, universe_size: size.max(shared.order.len()) as u32 })
+    let slots = shared.hosts.into_iter().map(|(name, slots)| Host { name, slots: Some(slots) }).collect();
+    Ok(Placement { sites, slots, size: size as u32, universe_size: size.max(shared.order.len()) as u32 })
 }
 
 /// Given both, the list picks hosts, and the file supplies the slots that the list leaves out.

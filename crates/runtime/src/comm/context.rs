@@ -54,7 +54,7 @@ impl Contexts {
     }
 
     /// A context that no one else will come up with, for this process to tell the other members.
-    pub(super) fn mint(&self) -> u64 {
+    pub fn mint(&self) -> u64 {
         derive(Purpose::Minted, [self.seed, self.minted.fetch_add(1, Relaxed)])
     }
 
@@ -106,6 +106,17 @@ impl Contexts {
         let groups =
             live.get(&context).into_iter().flat_map(|known| known.remote.iter().chain([&known.group]));
         groups.flat_map(Group::peers).collect()
+    }
+
+    pub fn is_live(&self, context: u64) -> bool {
+        self.live().contains_key(&context)
+    }
+
+    /// Whether some communicator has such a member, among the peers from `first` up.
+    pub fn has_member(&self, first: PeerId, is_wanted: impl Fn(PeerId) -> bool) -> bool {
+        let live = self.live();
+        let mut groups = live.values().flat_map(|known| known.remote.iter().chain([&known.group]));
+        groups.any(|group| group.peers().any(|peer| peer >= first && is_wanted(peer)))
     }
 
     pub fn is_window(&self, context: u64) -> bool {

@@ -3,6 +3,7 @@
 use ferry_protocol::PeerId;
 
 use super::context::{Purpose, derive};
+use crate::dynamic::Line;
 use crate::{Channel, Comm, Error, ErrorClass, Group, Result, Runtime};
 
 /// How an intercommunicator's two leaders reach each other.
@@ -58,7 +59,8 @@ impl Comm {
             let rank = group.rank_of(self.runtime().rank());
             return self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32);
         }
-        let context = self.next_context(group.peers().next().unwrap_or(0).into());
+        let first = group.peers().next().and_then(|peer| self.group().rank_of(peer));
+        let context = self.next_context(first.unwrap_or(0).into());
         self.runtime().join_if_member(context, group.clone(), None)
     }
 
@@ -77,25 +79,11 @@ impl Comm {
     /// Makes an intercommunicator with another group that does the same. Only `leader` has the bridge.
     pub fn join_across(&self, leader: u32, bridge: Option<Bridge>) -> Result<Self> {
         self.require_intra()?;
-        let mut news = bridge.map(|bridge| self.meet_other_leader(&bridge)).transpose()?.unwrap_or_default();
-        let mut len = (news.len() as u64).to_le_bytes();
-        self.broadcast_bytes(&mut len, leader)?;
-        news.resize(u64::from_le_bytes(len) as usize, 0);
-        self.broadcast_bytes(&mut news, leader)?;
-
-        let (context, remote) = news.split_first_chunk().expect("a context and a group");
-        let remote = Group::from_bytes(remote);
-        if let Some(peer) = remote.peers().find(|peer| self.group().rank_of(*peer).is_some()) {
-            let message = format!("the two groups overlap: rank {peer} of the job is in both");
-            return Err(Error::new(ErrorClass::Comm, message));
-        }
-        Self::between(
-            self.runtime(),
-            u64::from_le_bytes(*context),
-            self.group().clone(),
-            self.rank(),
-            Some(remote),
-        )
+        let line = bridge.map(|Bridge { context, other_leader }| -> Result<Line<'_>> {
+            let other = Group::from_iter([other_leader]);
+            Ok(Box::new(move |own| Channel::new(self.runtime(), context, 0, &other).swap_bytes(own, 0, 0)))
+        });
+        self.meet(leader, line, ErrorClass::Other)
     }
 
     /// One group of both sides of an intercommunicator, with the `high` side last.
@@ -142,15 +130,6 @@ impl Comm {
         self.own_side()?.broadcast_bytes(&mut own, 0)?;
         Ok(own[..] > self.allgather_bytes(&own)?[..own.len()])
     }
-
-    /// Gives the context that both leaders settle on, and then the other group.
-    fn meet_other_leader(&self, bridge: &Bridge) -> Result<Vec<u8>> {
-        let (runtime, other) = (self.runtime(), Group::from_iter([bridge.other_leader]));
-        let own = [&runtime.contexts().mint().to_le_bytes()[..], &self.group().to_bytes()].concat();
-        let mut theirs = Channel::new(runtime, bridge.context, 0, &other).swap_bytes(&own, 0, 0)?;
-        theirs.iter_mut().zip(&own[..8]).for_each(|(theirs, own)| *theirs ^= own);
-        Ok(theirs)
-    }
 }
 
 impl Runtime {
@@ -166,13 +145,15 @@ impl Runtime {
 
     /// Other leaders may use the same tag with this one, so each pair has a context of its own.
     fn bridge(&self, other_leader: PeerId, call: impl IntoIterator<Item = u64>) -> Bridge {
-        let pair = [self.rank().min(other_leader), self.rank().max(other_leader)].map(u64::from);
+        let mut pair = [self.rank(), other_leader].map(|peer| self.name_of(peer));
+        pair.sort_unstable();
         Bridge { context: derive(Purpose::Leaders, call.into_iter().chain(pair)), other_leader }
     }
 
     /// The same call may be made again while its first result lives, so the context cannot be a hash of it.
     fn agree_among(&self, group: &Group, call: impl IntoIterator<Item = u64>) -> Result<Option<Comm>> {
-        let scaffold = derive(Purpose::Scaffold, call.into_iter().chain(group.peers().map(u64::from)));
+        let scaffold =
+            derive(Purpose::Scaffold, call.into_iter().chain(group.peers().map(|peer| self.name_of(peer))));
         let Some(scaffold) = self.join_if_member(scaffold, group.clone(), None)? else { return Ok(None) };
         let mut context = self.contexts().mint().to_le_bytes();
         scaffold.broadcast_bytes(&mut context, 0)?;

@@ -126,10 +126,16 @@ impl Runtime {
     #[cold]
     pub(crate) fn keep_vigil(&self, vigil: u32, now: Instant) {
         let mut state = self.lock();
+        let (sent, received) = state.engine.link().take_traffic_abroad();
+        state.engine.discount(sent, received);
         let mark = self.mark(&state);
         let own = &mut state.vigils.kept[vigil];
         own.looked = own.seen.replace(mark) == Some(mark);
         let (position, still_for) = ((mark.packets, mark.activity), state.vigils.still_for(mark, now));
+        if still_for >= SUSPECT_AFTER {
+            let subject = state.vigils.kept[vigil].subject;
+            self.check_on_sender(&mut state, subject);
+        }
         if self.shared.diagnosis.policy == Policy::Ignore || still_for < BLOCKED_AFTER {
             return;
         }
@@ -184,6 +190,7 @@ impl Runtime {
             && state.engine.is_at_rest()
             && !state.has_work_elsewhere()
             && !diagnosis.helper_at_work.load(SeqCst)
+            && !self.may_hear_from_abroad(state)
             && has_no_other_caller()
             && self.mark(state) == mark
     }

@@ -48,15 +48,16 @@ impl Helper {
 
 impl Runtime {
     fn help(&self) {
-        let (host, mut tick, mut alarms) = (self.host(), TICK, &self.shared.alarms[..]);
-        let slowest = if self.shared.networks.is_empty() { SLOW_TICK } else { 2 * TICK };
+        let (host, mut tick, mut heeds_alarms) = (self.host(), TICK, true);
         while !self.shared.helper.stopping.load(Relaxed) {
             let attention = self.shared.attention.read();
-            let rung = self.watch(Sleeper::Helper, alarms, tick);
+            let slowest = if self.shared.networks.get().is_empty() { SLOW_TICK } else { 2 * TICK };
+            let alarms = self.shared.alarms.get();
+            let rung = self.watch(Sleeper::Helper, if heeds_alarms { &alarms } else { &[] }, tick);
             host.take_nudge();
             let is_waiting = host.is_waiting();
             // An alarm stays readable until the waiting thread has polled.
-            alarms = if rung && is_waiting { &[] } else { &self.shared.alarms };
+            heeds_alarms = !(rung && is_waiting);
             if is_waiting {
                 // A nudge may have come just before the wait, and the wait may end before it is answered.
                 tick = if rung { FIRST_NAP } else { slowest.min(tick * 2) };
@@ -88,7 +89,11 @@ impl Runtime {
                 continue;
             }
             self.keep_parting_vigil();
-            nap = if self.watch(Sleeper::Helper, &self.shared.networks, length) { FIRST_NAP } else { longer };
+            nap = if self.watch(Sleeper::Helper, &self.shared.networks.get(), length) {
+                FIRST_NAP
+            } else {
+                longer
+            };
             host.take_nudge();
         }
         host.disarm(Sleeper::Helper);

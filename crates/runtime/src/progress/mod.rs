@@ -17,6 +17,7 @@ pub(crate) use helper::Helper;
 pub(crate) use lock::{BiasedLock, Guard, prepare_bias};
 pub(crate) use pace::Pace;
 use sleep::Sleepers;
+pub(crate) use sleep::Watchlist;
 
 use crate::diagnosis::Vigils;
 use crate::lifetime::World;

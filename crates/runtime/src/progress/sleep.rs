@@ -4,6 +4,7 @@
 //! them wake whenever it does, so one of them always takes the watch over.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -12,6 +13,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::State;
 use crate::Runtime;
+
+/// Descriptors to sleep on. More are added when a rank first meets another job.
+pub(crate) struct Watchlist(Mutex<Arc<[OwnedFd]>>);
 
 #[derive(Default)]
 pub(super) struct Sleepers {
@@ -34,6 +38,22 @@ pub(super) const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(250);
 /// A reader wakes only the writers whose packets it takes, which one that found an inbox full may not be.
 const LONGEST_NAP_WITH_OUTPUT: Duration = Duration::from_millis(8);
+
+impl From<Vec<OwnedFd>> for Watchlist {
+    fn from(descriptors: Vec<OwnedFd>) -> Self {
+        Self(Mutex::new(descriptors.into()))
+    }
+}
+
+impl Watchlist {
+    pub fn get(&self) -> Arc<[OwnedFd]> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn replace(&self, descriptors: Vec<OwnedFd>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = descriptors.into();
+    }
+}
 
 impl Sleepers {
     #[inline(always)]
@@ -91,7 +111,7 @@ impl Runtime {
         }
         state.sleepers.watch = Watch::Asleep;
         drop(state);
-        let rung = self.watch(Sleeper::Application, &self.shared.networks, length);
+        let rung = self.watch(Sleeper::Application, &self.shared.networks.get(), length);
         let mut state = self.lock();
         state.sleepers.watch = Watch::Vacant;
         self.stir(&mut state);

@@ -2,12 +2,14 @@
 
 mod batch;
 mod frame;
+mod hotline;
 mod inbox;
 pub(crate) mod interfaces;
 mod outbox;
 mod poller;
 mod polling;
 mod pool;
+mod port;
 mod routes;
 mod sending;
 mod socket;
@@ -23,18 +25,21 @@ use batch::Batch;
 use ferry_protocol::{
     Access, Direct, Limits, Link, MAX_RAILS, Payload, PeerId, Piece, Rendezvous, Sink, Slab, Started, Ticket,
 };
-use ferry_settings::{Transport, table};
+use ferry_settings::{Setting, Settings, Transport, table};
+pub use hotline::{Hotline, nap};
 use inbox::Exposed;
 use poller::{Interest, Poller};
 use polling::{Loss, Rhythm};
 use pool::Pool;
+pub use port::Port;
 use routes::Site;
 use stream::{State, Stream};
-use switchboard::{Contacts, Switchboard};
+pub(crate) use switchboard::Contacts;
+use switchboard::Switchboard;
 
-use crate::Memory;
 use crate::limits::{Bounds, limits};
 use crate::network::{Card, Contact, Directory, Network, Place, name_of};
+use crate::{Memory, Register};
 
 const BOUNDS: Bounds = Bounds {
     longest_payload: frame::LONGEST_PAYLOAD,
@@ -78,40 +83,8 @@ struct Rails {
 impl Network for Tcp {
     fn open(place: &Place<'_>) -> io::Result<Option<Self>> {
         let Place { settings, bootstrap, host } = *place;
-        let seconds = |setting| Duration::from_secs(settings.value(setting).number().unwrap_or(0) as u64);
-        let timeout = Some(seconds(&table::HOST_TIMEOUT)).filter(|timeout| !timeout.is_zero());
-        let site = match place.is_one_host() {
-            true => Site::default(),
-            false => Site::new(interfaces::list()?, settings.rails(Transport::Tcp).as_deref())?,
-        };
-        let open = || {
-            let switchboard = Switchboard::open(name_of(bootstrap, bootstrap.rank()), site, timeout)?;
-            let (poller, batch) = (Poller::new()?, Batch::new()?);
-            poller.add(&switchboard, SWITCHBOARD, Interest::IN)?;
-            poller.add(batch.alarm(), ALARM, Interest::IN)?;
-            Ok((switchboard, poller, batch))
-        };
-        let (switchboard, poller, batch) = open().map_err(|error: io::Error| {
-            let fix = if socket::is_out_of_descriptors(&error) { "; raise `ulimit -n`" } else { "" };
-            io::Error::other(format!("this rank cannot listen for connections: {error}{fix}"))
-        })?;
-        Ok(Some(Self {
-            me: bootstrap.rank(),
-            // On a stream, read, write and copy are one thing.
-            limits: Limits { rendezvous: Rendezvous::Auto, ..limits(settings, Transport::Tcp, &BOUNDS) },
-            timeout,
-            term_grace: seconds(&table::TERM_GRACE),
-            switchboard,
-            poller,
-            streams: Slab::default(),
-            peers: Vec::new(),
-            exposed: Exposed::default(),
-            pool: Pool::default(),
-            batch,
-            rhythm: Rhythm::new(host.size() > 1 && place.allows(Transport::Shm)),
-            transferred: Vec::new(),
-            losses: Vec::new(),
-        }))
+        let (me, beside_shm) = (bootstrap.rank(), host.size() > 1 && place.allows(Transport::Shm));
+        Self::listen(settings, me, name_of(bootstrap, me), !place.is_one_host(), beside_shm).map(Some)
     }
 
     fn card(&self) -> Card {
@@ -194,6 +167,52 @@ impl Link for Tcp {
 }
 
 impl Tcp {
+    /// For the processes of other jobs: those on this machine, or with `outward` those on others.
+    pub(crate) fn abroad(settings: &Settings, register: Arc<Register>, outward: bool) -> io::Result<Self> {
+        let me = register.rank();
+        let mut tcp = Self::listen(settings, me, register.name_of(me), outward, true)?;
+        tcp.switchboard.learn(register);
+        Ok(tcp)
+    }
+
+    fn listen(
+        settings: &Settings,
+        me: PeerId,
+        name: u64,
+        outward: bool,
+        beside_shm: bool,
+    ) -> io::Result<Self> {
+        let (site, timeout) = (site(settings, outward)?, host_timeout(settings));
+        let open = || {
+            let switchboard = Switchboard::open(name, site, timeout)?;
+            let (poller, batch) = (Poller::new()?, Batch::new()?);
+            poller.add(&switchboard, SWITCHBOARD, Interest::IN)?;
+            poller.add(batch.alarm(), ALARM, Interest::IN)?;
+            Ok((switchboard, poller, batch))
+        };
+        let (switchboard, poller, batch) = open().map_err(|error: io::Error| {
+            let fix = if socket::is_out_of_descriptors(&error) { "; raise `ulimit -n`" } else { "" };
+            io::Error::other(format!("this rank cannot listen for connections: {error}{fix}"))
+        })?;
+        Ok(Self {
+            me,
+            // On a stream, read, write and copy are one thing.
+            limits: Limits { rendezvous: Rendezvous::Auto, ..limits(settings, Transport::Tcp, &BOUNDS) },
+            timeout,
+            term_grace: seconds(settings, &table::TERM_GRACE),
+            switchboard,
+            poller,
+            streams: Slab::default(),
+            peers: Vec::new(),
+            exposed: Exposed::default(),
+            pool: Pool::default(),
+            batch,
+            rhythm: Rhythm::new(beside_shm),
+            transferred: Vec::new(),
+            losses: Vec::new(),
+        })
+    }
+
     #[inline]
     fn rails_of(&mut self, peer: PeerId) -> &mut Rails {
         if self.peers.len() <= peer as usize {
@@ -211,4 +230,20 @@ impl Contacts for Directory {
     fn peer_named(&self, name: u64) -> Option<PeerId> {
         self.peer_named(name)
     }
+}
+
+/// Without `outward` it has no interface, and so is reached by loopback alone.
+fn site(settings: &Settings, outward: bool) -> io::Result<Site> {
+    match outward {
+        true => Site::new(interfaces::list()?, settings.rails(Transport::Tcp).as_deref()),
+        false => Ok(Site::default()),
+    }
+}
+
+fn host_timeout(settings: &Settings) -> Option<Duration> {
+    Some(seconds(settings, &table::HOST_TIMEOUT)).filter(|timeout| !timeout.is_zero())
+}
+
+fn seconds(settings: &Settings, setting: &Setting) -> Duration {
+    Duration::from_secs(settings.value(setting).number().unwrap_or(0) as u64)
 }

@@ -1,0 +1,78 @@
+//! Both ends of a spawn.
+//!
+//! The parents' root asks the launcher for a new job. That job's rank 0 opens a port, and its name is the launcher's
+//! answer. So a job that never gets that far is an error to the parents, and the rest is an ordinary connection.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ferry_bootstrap::wire::{Child, Parent, Service};
+use ferry_transport::Port;
+
+use super::ports::failure;
+use crate::{Comm, Error, ErrorClass, Result};
+
+/// For the parents to call, once they have been told where. They are doing nothing else.
+const PARENT_PATIENCE: Duration = Duration::from_secs(300);
+
+/// One program of a spawn. Relative paths start at this process's directory.
+pub struct Command {
+    /// The program first.
+    pub arguments: Vec<OsString>,
+    pub count: usize,
+    pub directory: Option<PathBuf>,
+    /// Where to look for the program before the `PATH`, in the same form.
+    pub search: Option<OsString>,
+    /// As for `mpiexec -hosts`.
+    pub hosts: Option<String>,
+}
+
+impl Comm {
+    /// Only `root` has the commands, or the reason why its arguments give none. Every rank gets the number of
+    /// processes that were asked for, and the intercommunicator if they all started.
+    pub fn spawn(&self, root: u32, commands: Option<Result<Vec<Command>>>) -> Result<(usize, Result<Self>)> {
+        self.require_intra()?;
+        let wanted: usize = commands.iter().flatten().flatten().map(|command| command.count).sum();
+        let mut wanted = (wanted as u64).to_le_bytes();
+        self.broadcast_bytes(&mut wanted, root)?;
+        let runtime = self.runtime();
+        let hotline = commands.map(|commands| {
+            let children = commands?.into_iter().map(Command::into_child).collect::<io::Result<_>>();
+            let children =
+                children.map_err(failure(ErrorClass::Spawn, "cannot find the working directory"))?;
+            // Children that no one could talk to would end the whole job.
+            runtime.listen_abroad(false).map_err(|cause| Error::new(ErrorClass::Spawn, cause))?;
+            let port = runtime.ask_launcher(Service::Spawn(children), ErrorClass::Spawn)?;
+            Port::connect(&port, runtime.settings(), &mut runtime.idle())
+                .map_err(failure(ErrorClass::Spawn, "cannot connect to the new job's port"))
+        });
+        Ok((u64::from_le_bytes(wanted) as usize, self.meet_over(root, hotline, ErrorClass::Spawn)))
+    }
+
+    /// For the world of a job that may have been spawned, once: the intercommunicator with its parents.
+    pub fn meet_parents(&self) -> Result<Option<Self>> {
+        let runtime = self.runtime();
+        let Some(parent) = runtime.bootstrap().identity().parent else { return Ok(None) };
+        let hotline = (self.rank() == 0).then(|| {
+            let failed = failure(ErrorClass::Spawn, "cannot wait for the job that spawned this one");
+            let port = Port::open(runtime.settings(), parent == Parent::Afar).map_err(&failed)?;
+            runtime.ask_launcher(Service::Ready { port: port.name().into() }, ErrorClass::Spawn)?;
+            port.accept(&mut runtime.idle_for(Some(PARENT_PATIENCE))).map_err(failed)
+        });
+        self.meet_over(0, hotline, ErrorClass::Spawn).map(Some)
+    }
+}
+
+impl Command {
+    fn into_child(self) -> io::Result<Child> {
+        let Self { arguments, count, directory, search, hosts } = self;
+        let folders = search.iter().flat_map(std::env::split_paths).filter(|it| !it.as_os_str().is_empty());
+        let search =
+            folders.map(|folder| Ok(std::path::absolute(folder)?.into())).collect::<io::Result<_>>()?;
+        let directory = directory.filter(|directory| !directory.as_os_str().is_empty());
+        let directory = directory.map_or_else(std::env::current_dir, std::path::absolute)?.into();
+        Ok(Child { arguments, count, directory, search, hosts })
+    }
+}

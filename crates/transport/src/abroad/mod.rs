@@ -1,0 +1,102 @@
+//! Reaches the processes of other jobs, by TCP.
+//!
+//! Nothing is open until a rank first meets another job. It then listens on loopback for processes on its own
+//! machine, and on other addresses only once it meets some that are elsewhere.
+
+mod register;
+
+use std::io;
+use std::sync::Arc;
+
+use ferry_protocol::{Flow, Link, Payload, PeerId, Sink, is_note};
+use ferry_settings::{Settings, Transport};
+pub use register::{Passport, Register, machine};
+
+use crate::Memory;
+use crate::network::{AnyNetwork, Card};
+use crate::tcp::Tcp;
+
+pub(crate) struct Abroad {
+    register: Arc<Register>,
+    /// For this machine, and then for others.
+    networks: Vec<AnyNetwork>,
+    sent: u64,
+    received: u64,
+}
+
+/// Counts the packets that pass.
+struct Counter<'a, S>(&'a mut S, &'a mut u64);
+
+impl Abroad {
+    pub fn new(register: Arc<Register>) -> Self {
+        Self { register, networks: Vec::new(), sent: 0, received: 0 }
+    }
+
+    /// Starts to listen, unless it already does. With `outward`, processes on other machines can call too.
+    pub fn listen(&mut self, settings: &Settings, outward: bool) -> io::Result<Passport> {
+        if settings.transports().is_some_and(|named| !named.contains(&Transport::Tcp)) {
+            return Err(io::Error::other("jobs reach each other by TCP; add tcp to FERRY_TRANSPORTS"));
+        }
+        while self.networks.len() <= usize::from(outward) {
+            let tcp = Tcp::abroad(settings, self.register.clone(), !self.networks.is_empty())?;
+            self.networks.push(AnyNetwork::Tcp(tcp.into()));
+        }
+        let cards: Vec<Card> = self.networks.iter().map(AnyNetwork::card).collect();
+        Ok(self.register.passport(cards))
+    }
+
+    #[inline]
+    pub fn serves(&self, peer: PeerId) -> bool {
+        self.register.is_foreign(peer)
+    }
+
+    pub fn to(&mut self, peer: PeerId) -> Option<&mut AnyNetwork> {
+        self.networks.get_mut(usize::from(!self.register.is_on_this_machine(peer)))
+    }
+
+    pub fn send(
+        &mut self,
+        peer: PeerId,
+        rail: usize,
+        head: &[u8],
+        payload: Option<Payload<'_, Memory>>,
+    ) -> bool {
+        let is_sent = self.to(peer).is_some_and(|network| network.send(peer, rail, head, payload));
+        self.sent += u64::from(is_sent && !is_note(head));
+        is_sent
+    }
+
+    #[inline(never)]
+    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let mut sink = Counter(sink, &mut self.received);
+        self.networks.iter_mut().fold(false, |moved, network| network.poll(&mut sink) | moved)
+    }
+
+    /// The packets sent and received since the last call.
+    pub fn take_traffic(&mut self) -> (u64, u64) {
+        (std::mem::take(&mut self.sent), std::mem::take(&mut self.received))
+    }
+
+    pub fn networks(&self) -> &[AnyNetwork] {
+        &self.networks
+    }
+
+    pub fn arm(&mut self) -> bool {
+        self.networks.iter_mut().fold(true, |may_sleep, network| network.arm() & may_sleep)
+    }
+}
+
+impl<S: Sink> Sink for Counter<'_, S> {
+    fn packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Flow {
+        *self.1 += u64::from(!is_note(head));
+        self.0.packet(peer, head, payload)
+    }
+
+    fn transferred(&mut self, token: u32) {
+        self.0.transferred(token);
+    }
+
+    fn failed(&mut self, peer: PeerId, cause: String) {
+        self.0.failed(peer, cause);
+    }
+}
