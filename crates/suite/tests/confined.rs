@@ -20,6 +20,12 @@ fn a_dev_shm_of_one_mib() {
     small(Job::new("protocol/progress")).passes().is_quiet();
 }
 
+#[test]
+fn a_full_disk() {
+    let mount = "mkdir small && mount -t tmpfs -o size=256k tmpfs small";
+    after(Job::new("file/full").ranks(3), &["--mount"], mount).passes().is_quiet();
+}
+
 /// What Yama's stricter modes do: the ranks may not trace each other, as the kernel itself decides.
 #[test]
 fn ranks_that_may_not_trace_each_other() {

@@ -20,6 +20,13 @@ fn windows_span_hosts() {
 }
 
 #[test]
+fn files_span_hosts() {
+    for program in ["file/views", "file/pointers"] {
+        in_lab(Job::new(program), &[], 2).passes().is_quiet();
+    }
+}
+
+#[test]
 fn deadlocks_are_found_and_rescued_across_hosts() {
     let mut rescued =
         in_lab(Job::new("deadlock/exchange"), &[], 2).args([1 << 20, 3]).set("on_deadlock", "buffer").start();
