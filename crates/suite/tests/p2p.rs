@@ -23,6 +23,11 @@ fn persistent_requests() {
 }
 
 #[test]
+fn partitioned_requests() {
+    passes_buffered_or_not(Job::new("p2p/partitioned"));
+}
+
+#[test]
 fn probes() {
     passes_buffered_or_not(Job::new("p2p/probe"));
 }

@@ -37,6 +37,8 @@ pub mod lifecycle;
 
 pub mod operations;
 
+pub mod partitioned;
+
 pub mod point_to_point;
 
 pub mod processes;

@@ -3,9 +3,10 @@
 mod context;
 mod create;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use context::Purpose;
 pub(crate) use context::{Contexts, Lockable};
@@ -38,6 +39,8 @@ struct Inner {
     remote: Option<Group>,
     topology: OnceLock<Arc<Topology>>,
     collectives: Collectives,
+    /// How many partitioned sends, or receives, there have been for each peer and tag.
+    pairs: Mutex<BTreeMap<(bool, u32, u32), u64>>,
 }
 
 impl Runtime {
@@ -73,6 +76,7 @@ impl Comm {
             remote,
             topology: OnceLock::new(),
             collectives: Collectives::default(),
+            pairs: Mutex::default(),
         })))
     }
 
@@ -146,6 +150,14 @@ impl Comm {
     /// A context for something that all members create in one call. Parts of a split pass different salts.
     pub fn next_context(&self, salt: u64) -> u64 {
         context::derive(Purpose::Child, [self.context(), self.0.children.fetch_add(1, Relaxed), salt])
+    }
+
+    /// The context that the next partitioned send or receive shares with the peer's.
+    pub(crate) fn next_pair_context(&self, sends: bool, peer: u32, tag: u32) -> u64 {
+        let mut pairs = self.0.pairs.lock().unwrap_or_else(PoisonError::into_inner);
+        let count = pairs.entry((sends, peer, tag)).or_default();
+        *count += 1;
+        context::derive(Purpose::Pair, [self.context(), tag.into(), *count])
     }
 
     pub fn limits(&self) -> MessageLimits {
