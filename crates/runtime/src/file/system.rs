@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::fs::{AtFlags, OFlags, StatxFlags};
+use rustix::fs::{AtFlags, FallocateFlags, OFlags, StatxFlags};
 
 use super::{Mode, guard};
 use crate::{Error, ErrorClass, Result};
@@ -19,11 +19,15 @@ use crate::{Error, ErrorClass, Result};
 /// ROMIO takes these before a name as the kind of file system.
 const PREFIXES: [&str; 7] = ["ufs:", "nfs:", "lustre:", "gpfs:", "xfs:", "panfs:", "pvfs2:"];
 
+/// A write this long goes faster on ext4 if its blocks are reserved at once, and not page by page.
+const RESERVED_WRITE: usize = 1 << 20;
+
 pub(super) struct Descriptor {
     file: fs::File,
     path: PathBuf,
     /// Whether this host's cached idea of the size may be out of date.
     is_uncached: bool,
+    is_ext4: bool,
     /// Whether this rank has changed the file since it last synced.
     is_dirty: AtomicBool,
     /// The first write that has failed since then.
@@ -53,15 +57,15 @@ impl Descriptor {
             if file.metadata()?.is_dir() {
                 return Err(io::Error::from_raw_os_error(libc::EISDIR));
             }
+            let kind = mode.write.then(|| rustix::fs::fstatfs(&file).ok()).flatten().map(|it| it.f_type);
             // An NFS client may write back a whole cached page, over what another host put in the rest of it.
             // Direct access has no such cache, and on NFS it needs no alignment.
-            let is_uncached = spans_hosts
-                && mode.write
-                && rustix::fs::fstatfs(&file)?.f_type == rustix::fs::NFS_SUPER_MAGIC;
+            let is_uncached = spans_hosts && kind == Some(libc::NFS_SUPER_MAGIC);
             if is_uncached {
                 rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
             }
-            Ok(Self { file, path: path.into(), is_uncached, is_dirty: false.into(), failure: None.into() })
+            let (path, is_ext4) = (path.into(), kind == Some(libc::EXT4_SUPER_MAGIC));
+            Ok(Self { file, path, is_uncached, is_ext4, is_dirty: false.into(), failure: None.into() })
         };
         open().map_err(|error| failure("open", path, error))
     }
@@ -81,6 +85,10 @@ impl Descriptor {
     }
 
     pub fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
+        if self.is_ext4 && data.len() >= RESERVED_WRITE {
+            // If there is no room, the write says so.
+            let _ = rustix::fs::fallocate(&self.file, FallocateFlags::KEEP_SIZE, offset, data.len() as u64);
+        }
         let written = self.file.write_all_at(data, offset);
         self.is_dirty.store(true, Relaxed);
         written.map_err(|error| {
