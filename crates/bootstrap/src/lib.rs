@@ -124,7 +124,7 @@ pub struct Error(String);
 /// process that is already a rank, the job is this process alone.
 pub fn connect() -> Result<Box<dyn Bootstrap>, Error> {
     static JOINED: AtomicBool = AtomicBool::new(false);
-    if !foreign::is_invited() && std::env::var_os(wire::KEY_VARIABLE).is_none() {
+    if !is_launched() {
         foreign::check_really_alone()?;
         return alone();
     }
@@ -137,6 +137,11 @@ pub fn connect() -> Result<Box<dyn Bootstrap>, Error> {
         false => ferry::Ferry::join()?.map(|rank| Box::new(rank) as _),
     };
     rank.map_or_else(alone, Ok)
+}
+
+/// Whether a launcher has invited this process, or one of its ancestors, into a job.
+pub fn is_launched() -> bool {
+    foreign::is_invited() || std::env::var_os(wire::KEY_VARIABLE).is_some()
 }
 
 /// A job of one, whatever the environment says.

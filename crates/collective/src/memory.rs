@@ -105,6 +105,11 @@ impl Scratch {
         Self { words: NonNull::from(Box::leak(words)), len }
     }
 
+    pub fn zeroed(len: usize) -> Self {
+        let words = Box::new_zeroed_slice(len.div_ceil(size_of::<u128>()));
+        Self { words: NonNull::from(Box::leak(words)), len }
+    }
+
     #[inline]
     pub fn span(&self) -> Span<'_> {
         Span { start: self.words.as_ptr().cast(), len: self.len, owner: PhantomData }

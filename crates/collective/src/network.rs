@@ -42,6 +42,15 @@ pub trait Network {
 
     /// Records an error that no transfer saw.
     fn fail(&self, mismatch: Mismatch);
+
+    /// Stands for the type of this rank's elements, or is zero. A call that has one takes only exact sizes, and
+    /// gives no uninitialised byte even when it fails.
+    fn fingerprint(&self) -> u32 {
+        0
+    }
+
+    /// Records an error if another rank's fingerprint is at odds with this one's.
+    fn compare_fingerprint(&self, _rank: usize, _theirs: u32) {}
 }
 
 /// Two ranks, or one rank's two buffers, disagree about a size.

@@ -5,7 +5,7 @@ use ferry_datatype::Region;
 
 use crate::Algorithm::{self, *};
 use crate::cuts::Cuts;
-use crate::memory::{Scratch, Span, Staged};
+use crate::memory::{Span, Staged};
 use crate::messages::{binomial, bruck, dissemination, doubling, halving, linear, pairwise, pipeline, ring};
 use crate::shared::{SLOT_BYTES, moves, reductions};
 use crate::team::Team;
@@ -135,7 +135,7 @@ pub async fn reduce_scatter<N: Network>(
     if choose(team, Family::ReduceScatter, input.len(), |_| true) == Pairwise {
         return pairwise::reduce_scatter(team, reducer, input, cuts, output).await;
     }
-    let whole = Scratch::new(if team.rank == 0 { input.len() } else { 0 });
+    let whole = team.scratch_for_result(if team.rank == 0 { input.len() } else { 0 });
     reduce(team, reducer, input, whole.span(), 0).await;
     binomial::scatter_shares(team, whole.span(), cuts, output).await;
 }

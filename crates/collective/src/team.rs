@@ -1,6 +1,6 @@
 use ferry_datatype::Region;
 
-use crate::memory;
+use crate::memory::{self, Scratch};
 use crate::{Area, Kind, Mismatch, Network};
 
 /// The ranks that run one algorithm together, numbered from zero: a whole group, one host's ranks, or one
@@ -101,10 +101,10 @@ impl<'a, N: Network> Team<'a, N> {
         self.network.wake_if(self.member(rank), can_go_on);
     }
 
-    /// Like a receive, accepts less than was expected but not more.
+    /// Like a receive, accepts less than was expected but not more, unless the call has a fingerprint.
     #[inline]
     pub fn check_fits(&self, from: usize, sent: usize, expected: usize) {
-        if sent > expected {
+        if sent > expected || sent < expected && self.network.fingerprint() != 0 {
             self.mismatch(from, sent, expected);
         }
     }
@@ -114,8 +114,13 @@ impl<'a, N: Network> Team<'a, N> {
         self.network.fail(Mismatch { from: self.member(from), sent, expected });
     }
 
+    /// Room for the result of a step that writes none if the ranks disagree.
+    pub fn scratch_for_result(&self, len: usize) -> Scratch {
+        if self.network.fingerprint() == 0 { Scratch::new(len) } else { Scratch::zeroed(len) }
+    }
+
     #[inline]
-    fn member(&self, rank: usize) -> usize {
+    pub fn member(&self, rank: usize) -> usize {
         match self.members {
             Members::From(first) => first + rank,
             Members::Listed(ranks) => ranks[rank],

@@ -43,7 +43,7 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
     let length = |rank: &usize| cuts.share(*rank).len();
 
     // The shares travel sorted by host.
-    let scratch = (!placement.is_consecutive()).then(|| Scratch::new(all.len()));
+    let scratch = (!placement.is_consecutive()).then(|| team.scratch_for_result(all.len()));
     let sorted = scratch.as_ref().map_or(all, Scratch::span);
     let by_host = Cuts::listed(hosts.iter().map(|ranks| ranks.iter().map(length).sum()));
     let by_mate = Cuts::listed(hosts[host].iter().map(length));
@@ -77,7 +77,7 @@ pub async fn reduce<N: Network>(
         return select::reduce(team, reducer, input, output, root).await;
     }
     let Levels { local, leader, leaders, root_host } = team.levels(root);
-    let scratch = (leaders.is_some() && team.rank != root).then(|| Scratch::new(input.len()));
+    let scratch = (leaders.is_some() && team.rank != root).then(|| team.scratch_for_result(input.len()));
     let partial = scratch.as_ref().map_or(output, Scratch::span);
     select::reduce(&local, reducer, input, partial, leader).await;
     if let Some(leaders) = leaders {

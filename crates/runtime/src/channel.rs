@@ -153,6 +153,15 @@ impl<'a> Channel<'a> {
 }
 
 impl Runtime {
+    /// Tries matched probes in order, with no arrival between them, and makes no progress.
+    pub fn claim_each<'a>(
+        &self,
+        probes: impl Iterator<Item = (Channel<'a>, Option<u32>, Option<u32>)>,
+    ) -> Vec<Option<(Message, Status)>> {
+        let mut state = self.lock();
+        probes.map(|(channel, from, tag)| channel.take(&mut state, from, tag)).collect()
+    }
+
     /// The context that a claimed message was sent in.
     pub fn message_context(&self, Message(id): Message) -> Result<u64> {
         self.lock()

@@ -22,7 +22,7 @@ pub mod window;
 
 pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
 pub use channel::{Channel, MAX_TAG, Message, Mode};
-pub use collective::{Blocks, Call, Reducer, Root, Series};
+pub use collective::{Blocks, Call, Reducer, Root, Series, Typing};
 pub use comm::{Bridge, Comm, MessageLimits};
 pub use diagnosis::Survey;
 pub use dynamic::{Command, MOST_RANKS};

@@ -24,4 +24,4 @@ pub use memory::Memory;
 pub use network::Directory;
 pub use rdma::{Published, Reach, Rma, RmaKind};
 pub use tcp::{Hotline, Port, nap};
-pub use thread::{application_threads, spawn_without_signals};
+pub use thread::{application_threads, discount_thread, spawn_without_signals};

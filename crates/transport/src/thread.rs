@@ -31,6 +31,11 @@ pub fn spawn_without_signals<T: Send + 'static>(
     thread
 }
 
+/// Leaves out of [`application_threads`] one that lasts as long as the process and never calls Ferry.
+pub fn discount_thread() {
+    OWN_THREADS.fetch_add(1, SeqCst);
+}
+
 /// How many of this process's threads are not Ferry's. One that is starting or ending may be counted too.
 pub fn application_threads() -> Option<usize> {
     let own_before = OWN_THREADS.load(SeqCst);

@@ -10,7 +10,7 @@
 use std::arch::asm;
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use ferry_datatype::Handover;
 
@@ -57,6 +57,8 @@ pub(super) struct Slot {
     data: UnsafeCell<[u8; INLINE_BYTES + SLOT_BYTES]>,
     /// A second stamp, for a result that the owner adds to the slot later.
     pub result_stamp: AtomicU64,
+    /// The owner's, in its last call that had one. It is stored only when it changes, so readers keep the line.
+    pub fingerprint: AtomicU32,
 }
 
 impl Area {

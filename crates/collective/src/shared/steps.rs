@@ -66,12 +66,19 @@ impl<'a, N: Network> Steps<'a, N> {
 
     #[inline(always)]
     pub fn length(&self, rank: usize, step: usize) -> usize {
-        self.slot(rank, step).length.load(Relaxed) as usize
+        let (slot, network) = (self.slot(rank, step), self.team.network);
+        if network.fingerprint() != 0 {
+            network.compare_fingerprint(self.team.member(rank), slot.fingerprint.load(Relaxed));
+        }
+        slot.length.load(Relaxed) as usize
     }
 
     #[inline(always)]
     pub fn publish(&self, step: usize, length: usize, readers: Peers) {
-        let slot = self.slot(self.team.rank, step);
+        let (slot, fingerprint) = (self.slot(self.team.rank, step), self.team.network.fingerprint());
+        if fingerprint != 0 && slot.fingerprint.load(Relaxed) != fingerprint {
+            slot.fingerprint.store(fingerprint, Relaxed);
+        }
         slot.length.store(length as u64, Relaxed);
         slot.stamp.store(self.stamp(step), Release);
         self.slot(self.team.rank, step + 1).prepare();

@@ -40,17 +40,32 @@ pub(crate) struct Collectives {
 pub struct Series {
     comm: Comm,
     tag: Tag,
+    typing: Option<&'static Typing>,
+}
+
+/// The type of a call's elements, for a front that has the ranks' types and counts checked against each other.
+pub struct Typing {
+    /// Not zero, which is what ranks with no typing give.
+    pub fingerprint: u32,
+    /// From another rank, and its fingerprint.
+    pub describe_mismatch: fn(usize, u32) -> String,
 }
 
 impl Comm {
     /// Returns when this rank's part is done.
     #[inline(always)]
     pub fn collective(&self, call: &Call) -> Result<()> {
+        self.typed_collective(call, None)
+    }
+
+    #[inline(always)]
+    pub fn typed_collective(&self, call: &Call, typing: Option<&'static Typing>) -> Result<()> {
         if self.runtime().shared.diagnosis.strict {
-            return self.collective_strictly(call);
+            return self.collective_strictly(call, typing);
         }
         let error = OnceLock::new();
-        let run = Run::new(self, Tag::BLOCKING.of(call), self.collectives().area.get(self, call), &error);
+        let area = self.collectives().area.get(self, call);
+        let run = Run::new(self, Tag::BLOCKING.of(call), area, &error).typed(typing);
         match Brief::start(call, &run) {
             Some(brief) => {
                 let mut ready = brief.watch();
@@ -66,16 +81,22 @@ impl Comm {
         self.series().spawn(Arc::new(call))
     }
 
+    /// Any thread may run the call's reducer, the helper too.
+    pub fn start_typed_collective(&self, call: Call, typing: Option<&'static Typing>) -> Request {
+        Series { typing, ..self.series() }.spawn_on(Runner::Any, Arc::new(call))
+    }
+
     /// The tag is taken now, because ranks may start their persistent collectives in different orders.
     pub fn persistent_collective(&self, call: Call) -> Request {
         let tag = Tag::persistent(self.collectives().initialised.fetch_add(1, Relaxed));
-        let (series, call) = (Series { comm: self.clone(), tag }, Arc::new(call));
+        let (series, call) = (Series { comm: self.clone(), tag, typing: None }, Arc::new(call));
         self.runtime().persistent(move || Ok(series.clone().spawn(call.clone())))
     }
 
     /// Every rank takes its series at the same point among its other collectives.
     pub fn series(&self) -> Series {
-        Series { comm: self.clone(), tag: Tag::started(self.collectives().started.fetch_add(1, Relaxed)) }
+        let tag = Tag::started(self.collectives().started.fetch_add(1, Relaxed));
+        Series { comm: self.clone(), tag, typing: None }
     }
 
     #[inline(never)]
@@ -86,8 +107,8 @@ impl Comm {
     /// It uses no shared area, which would buffer a root's data.
     #[cold]
     #[inline(never)]
-    fn collective_strictly(&self, call: &Call) -> Result<()> {
-        let series = Series { comm: self.clone(), tag: Tag::BLOCKING };
+    fn collective_strictly(&self, call: &Call, typing: Option<&'static Typing>) -> Result<()> {
+        let series = Series { comm: self.clone(), tag: Tag::BLOCKING, typing };
         self.runtime().block_for(Awaited::Collective(self, call), series.run_checked(call, true))
     }
 
@@ -107,7 +128,7 @@ impl Series {
     /// Once polled, the future must be polled to its end.
     pub async fn run(&self, call: &Call) -> Result<()> {
         let error = OnceLock::new();
-        call.run(&Run::new(&self.comm, self.tag.of(call), None, &error)).await;
+        call.run(&Run::new(&self.comm, self.tag.of(call), None, &error).typed(self.typing)).await;
         error.into_inner().map_or(Ok(()), Err)
     }
 
@@ -115,8 +136,9 @@ impl Series {
     async fn run_checked(&self, call: &Call, blocking: bool) -> Result<()> {
         if let Some(mut comparison) = Comparison::new(&self.comm, call) {
             Box::pin(async {
+                let untyped = Self { typing: None, ..self.clone() };
                 // SAFETY: the comparison is next used after the call has run.
-                self.run(&unsafe { comparison.exchange() }).await?;
+                untyped.run(&unsafe { comparison.exchange() }).await?;
                 comparison.conclude(&self.comm, blocking).await;
                 Result::Ok(())
             })
@@ -128,6 +150,10 @@ impl Series {
     fn spawn(self, call: Arc<Call>) -> Request {
         let runner =
             if call.reducer().is_some_and(Reducer::is_user) { Runner::Application } else { Runner::Any };
+        self.spawn_on(runner, call)
+    }
+
+    fn spawn_on(self, runner: Runner, call: Arc<Call>) -> Request {
         let comm = self.comm.clone();
         comm.runtime().spawn(comm.context(), runner, async move {
             self.run_checked(&call, false).await.map(|()| Status::EMPTY)

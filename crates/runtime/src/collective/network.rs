@@ -7,7 +7,8 @@ use std::task::{Context, Poll, ready};
 use ferry_collective::{Area, Call, Choices, Kind, Mismatch, Network, Placement};
 use ferry_datatype::Region;
 
-use crate::{Channel, Comm, Error, ErrorClass, MAX_TAG, Mode, Request, Runtime, Source};
+use super::Typing;
+use crate::{Channel, Comm, Error, ErrorClass, MAX_TAG, Mode, Request, Runtime, Source, Status};
 
 /// From the lowest bits up: the kind of call, whether the message goes between an intercommunicator's groups,
 /// the form, and a number that wraps.
@@ -47,18 +48,26 @@ pub(super) struct Run<'a> {
     tag: Tag,
     area: Option<&'a Area>,
     error: &'a OnceLock<Error>,
+    typing: Option<&'static Typing>,
 }
 
 pub(super) struct Transfer<'a> {
     runtime: &'a Runtime,
     request: Request,
     error: &'a OnceLock<Error>,
+    /// For a receive that must fill its space with elements of one type.
+    exactly: Option<(&'static Typing, Region)>,
 }
 
 impl<'a> Run<'a> {
     #[inline]
     pub fn new(comm: &'a Comm, tag: Tag, area: Option<&'a Area>, error: &'a OnceLock<Error>) -> Self {
-        Self { comm, placement: comm.placement(), tag, area, error }
+        Self { comm, placement: comm.placement(), tag, area, error, typing: None }
+    }
+
+    #[inline]
+    pub fn typed(self, typing: Option<&'static Typing>) -> Self {
+        Self { typing, ..self }
     }
 
     /// The channel to one of the algorithms' ranks, its rank in that channel, and the tag.
@@ -72,7 +81,7 @@ impl<'a> Run<'a> {
     }
 
     fn transfer(&self, request: Request) -> Transfer<'a> {
-        Transfer { runtime: self.comm.runtime(), request, error: self.error }
+        Transfer { runtime: self.comm.runtime(), request, error: self.error, exactly: None }
     }
 }
 
@@ -107,13 +116,14 @@ impl<'a> Network for Run<'a> {
     #[inline(never)]
     fn send(&self, to: usize, data: Region) -> Transfer<'a> {
         let (channel, to, tag) = self.route(to);
-        self.transfer(channel.isend(data, to, tag, Mode::Standard))
+        self.transfer(channel.with_fingerprint(self.fingerprint()).isend(data, to, tag, Mode::Standard))
     }
 
     #[inline(never)]
     fn receive(&self, from: usize, space: Region) -> Transfer<'a> {
         let (channel, from, tag) = self.route(from);
-        self.transfer(channel.ireceive(space, Some(from), Some(tag)))
+        let exactly = self.typing.map(|typing| (typing, space.clone()));
+        Transfer { exactly, ..self.transfer(channel.ireceive(space, Some(from), Some(tag))) }
     }
 
     #[inline]
@@ -138,10 +148,44 @@ impl<'a> Network for Run<'a> {
     }
 
     fn fail(&self, mismatch: Mismatch) {
-        let class =
-            if mismatch.sent > mismatch.expected { ErrorClass::Truncate } else { ErrorClass::NotSame };
-        self.error.get_or_init(|| Error::new(class, format!("{mismatch}; {ADVICE}")));
+        self.error.get_or_init(|| disagreement(mismatch));
     }
+
+    #[inline]
+    fn fingerprint(&self) -> u32 {
+        self.typing.map_or(0, |typing| typing.fingerprint)
+    }
+
+    #[inline]
+    fn compare_fingerprint(&self, rank: usize, theirs: u32) {
+        self.typing.into_iter().for_each(|typing| typing.compare(rank, theirs, self.error));
+    }
+}
+
+impl Typing {
+    #[inline]
+    fn compare(&self, rank: usize, theirs: u32, error: &OnceLock<Error>) {
+        if theirs != self.fingerprint && theirs != 0 {
+            error.get_or_init(|| Error::new(ErrorClass::Type, (self.describe_mismatch)(rank, theirs)));
+        }
+    }
+
+    /// Zeroes whatever a short message left unwritten, since the algorithm will go on to use it.
+    fn check_arrival(&self, status: Status, space: &Region, error: &OnceLock<Error>) {
+        const ZEROS: [u8; 1024] = [0; _];
+        let Source::Rank(from) = status.source else { return };
+        let (from, sent, expected) = (from as usize, status.len, space.len());
+        self.compare(from, status.fingerprint, error);
+        for offset in (sent..expected).step_by(ZEROS.len()) {
+            error.get_or_init(|| disagreement(Mismatch { from, sent, expected }));
+            space.unpack(offset, &ZEROS[..ZEROS.len().min(expected - offset)]);
+        }
+    }
+}
+
+fn disagreement(mismatch: Mismatch) -> Error {
+    let class = if mismatch.sent > mismatch.expected { ErrorClass::Truncate } else { ErrorClass::NotSame };
+    Error::new(class, format!("{mismatch}; {ADVICE}"))
 }
 
 const ADVICE: &str = "make the ranks' counts and datatypes agree";
@@ -152,6 +196,9 @@ impl Future for Transfer<'_> {
     #[inline(never)]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         let finished = ready!(self.runtime.poll_request(self.request, context));
+        if let Some((typing, space)) = &self.exactly {
+            typing.check_arrival(finished.status, space, self.error);
+        }
         let Some(error) = finished.error else { return Poll::Ready(()) };
         // The receive's own message speaks of a tag and a probe, which mean nothing to this caller.
         self.error.get_or_init(|| match (error.class(), finished.status.source, finished.status.len) {

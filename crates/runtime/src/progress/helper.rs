@@ -47,6 +47,11 @@ impl Helper {
 }
 
 impl Runtime {
+    /// Has the helper stand in now, for an application that is about to sleep somewhere else.
+    pub fn summon_helper(&self) {
+        self.host().ring_own(Sleeper::Helper);
+    }
+
     fn help(&self) {
         let (host, mut tick, mut heeds_alarms) = (self.host(), TICK, true);
         while !self.shared.helper.stopping.load(Relaxed) {

@@ -36,7 +36,7 @@ impl Runtime {
     }
 
     /// Waits for a request to end, and leaves it to be collected.
-    pub(super) async fn ending(&self, request: Request) -> Finished {
+    pub async fn ending(&self, request: Request) -> Finished {
         std::future::poll_fn(|context| {
             let mut state = self.lock();
             let finished = state.peek(request).unwrap_or_else(|error| Some(Err(error).into()));

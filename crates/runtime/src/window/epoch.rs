@@ -92,6 +92,12 @@ impl Window {
         self.runtime().test(|| self.end_exposure()).map_or(Ok(false), |ended| ended.map(|()| true))
     }
 
+    /// Whether this rank has no access open, so that the window can end.
+    pub fn is_idle(&self) -> bool {
+        let epochs = self.epochs();
+        epochs.is_idle() && epochs.exposure.is_none()
+    }
+
     pub(super) fn epochs(&self) -> MutexGuard<'_, Epochs> {
         guard(&self.epochs)
     }

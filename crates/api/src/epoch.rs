@@ -1,0 +1,223 @@
+//! Access to a window.
+//!
+//! Every access takes `&mut self`, and no two open epochs of one process reach the same rank. So the program's
+//! threads never race with each other on a window's memory.
+
+use std::ops::Range;
+
+use ferry_datatype::{Basic, Operation, Region};
+use ferry_runtime::window::{Place, Update};
+
+use crate::job::{self, runtime, without_unwinding};
+use crate::op::{self, And, Predefined};
+use crate::request::Kind;
+use crate::transfer::{self, Fresh, Incoming, Outgoing};
+use crate::{Buffer, BufferMut, Element, Error, Request, Result, Window};
+
+/// The right to access a [`Window`]. Dropping it closes it.
+///
+/// An access names a rank, and an offset in elements within that rank's part. Its buffers are free again when it
+/// returns. What it wrote is in the target's memory after a [`flush`](Self::flush), or once the epoch is closed.
+///
+/// Updates are atomic for each number, against other updates of the same type.
+#[derive(Debug)]
+#[must_use = "dropping it closes the epoch"]
+pub struct Epoch<'a, T> {
+    window: &'a Window<T>,
+    /// `None` once it is closed.
+    span: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Span {
+    Fence,
+    Neighbours,
+    Lock(u32),
+    AllLocks,
+}
+
+impl<T: Element> Epoch<'_, T> {
+    /// Writes elements to a rank.
+    pub fn put<B: Buffer<Element = T> + ?Sized>(
+        &mut self,
+        rank: usize,
+        offset: usize,
+        data: &B,
+    ) -> Result<()> {
+        let place = self.place(rank, offset, transfer::len(data), Basic::Byte)?;
+        // SAFETY: the access ends before the borrow does.
+        let outgoing = unsafe { Outgoing::borrowing(data) };
+        complete(|| self.window.raw.start_put(&outgoing.region(), place))
+    }
+
+    /// Reads a range of a rank's elements.
+    pub fn get(&mut self, rank: usize, range: Range<usize>) -> Result<Vec<T>> {
+        self.start_get(rank, range)?.wait()
+    }
+
+    /// Reads as many elements as `space` has.
+    pub fn get_into<B>(&mut self, rank: usize, offset: usize, space: &mut B) -> Result<()>
+    where
+        B: BufferMut<Element = T> + ?Sized,
+    {
+        let place = self.place(rank, offset, transfer::len(space), Basic::Byte)?;
+        // SAFETY: the access ends before the borrow does.
+        let incoming = unsafe { Incoming::borrowing(space, false) };
+        complete(|| self.window.raw.start_get(&incoming.region(), place))?;
+        incoming.deliver(space, usize::MAX)
+    }
+
+    /// Starts a [`get`](Self::get), so that several can cross a network at once.
+    pub fn start_get(&mut self, rank: usize, range: Range<usize>) -> Result<Request<Vec<T>>> {
+        let place = self.place(rank, range.start, range.len(), Basic::Byte)?;
+        let mut fresh = Fresh::new(range.len())?;
+        // SAFETY: the request keeps the vector until the access has ended.
+        let raw = without_unwinding(|| self.window.raw.start_get(&unsafe { fresh.region() }, place));
+        Ok(Request::new(raw.map_err(Error::of)?, Kind::Other, move |finished| {
+            finished.into_result().map_err(Error::of)?;
+            // SAFETY: a get that succeeds fills its space.
+            unsafe { fresh.into_vec() }
+        }))
+    }
+
+    /// Combines `data` into a rank's elements.
+    pub fn update<B>(&mut self, rank: usize, offset: usize, data: &B, op: impl Predefined<T>) -> Result<()>
+    where
+        B: Buffer<Element = T> + ?Sized,
+    {
+        let (operation, scalar) = op::rule(op);
+        let place = self.place(rank, offset, transfer::len(data), scalar)?;
+        // SAFETY: the access ends before the borrow does.
+        let outgoing = unsafe { Outgoing::borrowing(data) };
+        let update = Update { operation, operand: &outgoing.region(), expected: None, result: None };
+        complete(|| self.window.raw.start_update(update, place))
+    }
+
+    /// Combines `value` into one element, and gives what that was before.
+    pub fn fetch_update(
+        &mut self,
+        rank: usize,
+        offset: usize,
+        value: T,
+        op: impl Predefined<T>,
+    ) -> Result<T> {
+        self.fetch(rank, offset, op::rule(op), value, None)
+    }
+
+    /// Replaces one integer or `bool`, and gives what it was before.
+    pub fn swap(&mut self, rank: usize, offset: usize, value: T) -> Result<T>
+    where
+        And: Predefined<T>,
+    {
+        self.fetch(rank, offset, (Operation::Replace, op::rule(And).1), value, None)
+    }
+
+    /// Replaces one integer or `bool` if it is `expected`, and gives what it was before. An array is refused.
+    pub fn compare_and_swap(&mut self, rank: usize, offset: usize, expected: T, value: T) -> Result<T>
+    where
+        And: Predefined<T>,
+    {
+        let scalar = op::rule(And).1;
+        if scalar.size() != T::PACKED_SIZE {
+            return Err(Error::argument(
+                "an array cannot be compared and swapped; make a window of its elements",
+            ));
+        }
+        self.fetch(rank, offset, (Operation::Replace, scalar), value, Some(expected))
+    }
+
+    /// Returns once this rank's accesses so far are in their targets' memory. It needs an epoch of locks.
+    pub fn flush(&mut self) -> Result<()> {
+        job::check_running()?;
+        let flushed = match self.span {
+            Some(Span::Lock(rank)) => self.window.raw.flush(rank),
+            Some(Span::AllLocks) => self.window.raw.flush_all(),
+            _ => {
+                return Err(Error::argument("a fence's epoch cannot be flushed; close it, and open another"));
+            }
+        };
+        flushed.map_err(Error::of)
+    }
+
+    /// Completes the epoch's accesses. Dropping it does the same, and ends the job if that fails.
+    pub fn close(mut self) -> Result<()> {
+        job::check_running().and_then(|()| self.end())
+    }
+
+    fn fetch(
+        &mut self,
+        rank: usize,
+        offset: usize,
+        (operation, scalar): (Operation, Basic),
+        value: T,
+        expected: Option<T>,
+    ) -> Result<T> {
+        let (place, mut before) = (self.place(rank, offset, 1, scalar)?, value);
+        // SAFETY: the access ends before the variables do.
+        let (operand, compared, result) = unsafe {
+            let compared = expected.as_ref().map(|expected| Outgoing::borrowing(expected));
+            (Outgoing::borrowing(&value), compared, Incoming::borrowing(&mut before, false))
+        };
+        let (expected, space): (Option<Region>, _) =
+            (compared.as_ref().map(Outgoing::region), result.region());
+        let update = Update {
+            operation,
+            operand: &operand.region(),
+            expected: expected.as_ref(),
+            result: Some(&space),
+        };
+        complete(|| self.window.raw.start_update(update, place))?;
+        result.deliver(&mut before, 1).map(|()| before)
+    }
+
+    /// `len` elements from `offset`, as a count of `scalar`.
+    #[inline]
+    fn place(&self, rank: usize, offset: usize, len: usize, scalar: Basic) -> Result<Place<'static>> {
+        job::check_running()?;
+        let (target, room) = (self.window.parent.check_rank(rank)?, self.window.sizes[rank] / T::PACKED_SIZE);
+        if let Some(Span::Lock(locked)) = self.span.filter(|span| *span != Span::Lock(target)) {
+            return Err(Error::argument(format!(
+                "this epoch locks rank {locked}, so it cannot access rank {rank}"
+            )));
+        }
+        if offset > room || len > room - offset {
+            let message =
+                format!("{len} elements from offset {offset} end past the {room} that rank {rank} has");
+            return Err(Error::argument(message));
+        }
+        let (displacement, count) = ((offset * T::PACKED_SIZE) as i64, len * T::PACKED_SIZE / scalar.size());
+        Ok(Place { rank: target, displacement, count, datatype: scalar.datatype() })
+    }
+}
+
+impl<'a, T> Epoch<'a, T> {
+    pub(crate) fn new(window: &'a Window<T>, span: Span) -> Self {
+        Self { window, span: Some(span) }
+    }
+
+    fn end(&mut self) -> Result<()> {
+        let raw = &self.window.raw;
+        let ended = without_unwinding(|| match self.span.take() {
+            None => Ok(()),
+            Some(Span::Fence) => raw.fence(false),
+            Some(Span::Neighbours) => raw.complete().and(raw.wait()),
+            Some(Span::Lock(rank)) => raw.unlock(rank),
+            Some(Span::AllLocks) => raw.unlock_all(),
+        });
+        ended.map_err(Error::of)
+    }
+}
+
+impl<T> Drop for Epoch<'_, T> {
+    fn drop(&mut self) {
+        if let Ok(Err(error)) = job::check_running().map(|()| self.end()) {
+            runtime().abort(1, &format!("cannot close a window's epoch: {error}"));
+        }
+    }
+}
+
+/// Starts an access, and waits until it needs its buffers no longer.
+#[inline]
+fn complete(start: impl FnOnce() -> ferry_runtime::Result<ferry_runtime::Request>) -> Result<()> {
+    without_unwinding(|| runtime().wait(start()?)?.into_result().map(drop)).map_err(Error::of)
+}

@@ -1,0 +1,179 @@
+//! Transfers that borrow their buffers.
+//!
+//! The scope, and not a handle, owns each transfer. It lives in [`scope`]'s own frame, where no program can forget
+//! it, and it waits for every transfer before the borrows end.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use crate::job::without_unwinding;
+use crate::request::Kind;
+use crate::transfer::{Incoming, Outgoing};
+use crate::{Buffer, BufferMut, Receiver, Request, Result, Sender, Status};
+
+/// Starts transfers that borrow their buffers until [`scope`] returns.
+pub struct Scope<'scope, 'env: 'scope> {
+    transfers: RefCell<Vec<Option<Request<Status>>>>,
+    /// Both are invariant, as in [`std::thread::Scope`].
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+/// A send within a [`scope`]. If it is dropped, the scope waits for it.
+#[derive(Debug)]
+pub struct Sending<'scope>(Ticket<'scope>);
+
+/// A receive within a [`scope`]. If it is dropped, the scope waits for it.
+#[derive(Debug)]
+pub struct Receiving<'scope, B: ?Sized> {
+    ticket: Ticket<'scope>,
+    /// An address, since a reference would assert that nothing else writes to the buffer.
+    space: NonNull<B>,
+    borrow: PhantomData<&'scope mut B>,
+}
+
+#[derive(Debug)]
+struct Ticket<'scope> {
+    transfers: &'scope RefCell<Vec<Option<Request<Status>>>>,
+    index: usize,
+}
+
+/// Runs `body`, and then waits for every transfer that it started. Gives the first error among them.
+///
+/// If `body` fails, the transfers that are still unmatched are withdrawn first.
+///
+/// ```
+/// ferry::run_on(2, |world| {
+///     let (other, mut cells) = (1 - world.rank(), [world.rank(); 8]);
+///     let (halo, own) = cells.split_at_mut(2);
+///     let sum = ferry::scope(|scope| {
+///         scope.receive_into(world.from(other), halo)?;
+///         scope.send(world.to(other), &own[4..])?;
+///         Ok(own.iter().sum::<usize>())
+///     })?;
+///     assert_eq!((sum, cells[0]), (6 * world.rank(), other));
+///     Ok(())
+/// })?;
+/// # Ok::<(), ferry::Error>(())
+/// ```
+///
+/// A buffer in flight can be neither touched nor freed, even if its handle is forgotten:
+///
+/// ```compile_fail,E0506
+/// fn touch(world: ferry::Comm, mut number: u8) -> ferry::Result<()> {
+///     ferry::scope(|scope| {
+///         std::mem::forget(scope.send(world.to(1), &number)?);
+///         number = 1;
+///         Ok(())
+///     })
+/// }
+/// ```
+pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>) -> Result<T> {
+    /// Also runs if `body` unwinds.
+    struct Closer<'a>(&'a RefCell<Vec<Option<Request<Status>>>>);
+    impl Drop for Closer<'_> {
+        fn drop(&mut self) {
+            without_unwinding(|| {
+                let mut left: Vec<_> = self.0.take().into_iter().flatten().collect();
+                left.iter_mut().for_each(Request::cancel);
+                left.into_iter().for_each(|transfer| drop(transfer.wait_regardless()));
+            });
+        }
+    }
+    let scope = Scope { transfers: RefCell::default(), lifetimes: PhantomData };
+    let closer = Closer(&scope.transfers);
+    let value = body(&scope)?;
+    for transfer in closer.0.borrow_mut().iter_mut().filter_map(Option::take) {
+        transfer.wait_regardless()?;
+    }
+    Ok(value)
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts a [`Sender::send`].
+    pub fn send<B: Buffer + ?Sized>(
+        &'scope self,
+        to: Sender<'_>,
+        data: &'scope B,
+    ) -> Result<Sending<'scope>> {
+        without_unwinding(|| {
+            // SAFETY: the request keeps the one, and the scope waits for it before the borrow ends.
+            let (raw, outgoing) = unsafe {
+                let outgoing = Outgoing::borrowing(data);
+                (to.post::<B::Element>(&outgoing)?, outgoing)
+            };
+            Ok(Sending(self.keep(Request::of_send(raw, outgoing, Status::NOBODYS))))
+        })
+    }
+
+    /// Starts a [`Receiver::receive_into`].
+    pub fn receive_into<B: BufferMut + ?Sized>(
+        &'scope self,
+        from: Receiver<'_>,
+        space: &'scope mut B,
+    ) -> Result<Receiving<'scope, B>> {
+        let mut space = NonNull::from(space);
+        without_unwinding(|| {
+            // SAFETY: the view is used only until the request has ended, which is before anything else uses the
+            // borrow. The request keeps the rest, and the scope waits for it before the borrow ends.
+            let (raw, incoming, mut view) = unsafe {
+                let mut view = crate::Strided::<&'static mut [B::Element]>::over(space.as_mut().locate_mut());
+                let incoming = Incoming::owning(&mut view, false);
+                (from.post(incoming.region())?, incoming, view)
+            };
+            let request =
+                Request::new(raw, Kind::Receive, move |ended| Status::deliver(ended, incoming, &mut view));
+            Ok(Receiving { ticket: self.keep(request), space, borrow: PhantomData })
+        })
+    }
+
+    fn keep(&'scope self, request: Request<Status>) -> Ticket<'scope> {
+        let mut transfers = self.transfers.borrow_mut();
+        transfers.push(Some(request));
+        Ticket { transfers: &self.transfers, index: transfers.len() - 1 }
+    }
+}
+
+impl Sending<'_> {
+    /// Blocks until the send has ended.
+    pub fn wait(self) -> Result<()> {
+        self.0.wait().map(drop)
+    }
+
+    /// Makes progress, and tells whether the send has ended.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+impl<'scope, B: ?Sized> Receiving<'scope, B> {
+    /// Blocks until the receive has ended, and gives the buffer back.
+    pub fn wait(mut self) -> Result<(&'scope mut B, Status)> {
+        let status = self.ticket.wait()?;
+        // SAFETY: this was a borrow for `'scope`, and its one transfer has ended.
+        Ok((unsafe { self.space.as_mut() }, status))
+    }
+
+    /// Makes progress, and tells whether the receive has ended.
+    pub fn is_finished(&self) -> bool {
+        self.ticket.is_finished()
+    }
+}
+
+impl Ticket<'_> {
+    fn wait(self) -> Result<Status> {
+        let transfer = self.transfers.borrow_mut()[self.index].take();
+        transfer.expect("a ticket is used once").wait_regardless()
+    }
+
+    fn is_finished(&self) -> bool {
+        self.transfers.borrow()[self.index].as_ref().is_none_or(Request::is_finished)
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Scope").finish_non_exhaustive()
+    }
+}
