@@ -16,7 +16,7 @@ STAGE := target/stage
 BUILT := $(or $(CARGO_TARGET_DIR),target)/$(PROFILE)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 GENERATE := $(CARGO) run -q -p ferry-generator --
-LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx
+LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx mpifort mpif90 mpif77
 
 # A cdylib would hide the weak symbols, so each library is linked from the static one.
 link = mkdir -p $(STAGE)/lib && \
@@ -29,12 +29,22 @@ link = mkdir -p $(STAGE)/lib && \
 # in place, which would crash a running program.
 settle = if cmp -s $(1).new $(1); then rm $(1).new; else mv $(1).new $(1); fi
 
+# $(call generate,WHAT,FILE)
+generate = mkdir -p $(dir $(2)) && $(GENERATE) $(1) > $(2).new && $(call settle,$(2))
+
+# $(call fortran,ABI,LIBRARY,C LIBRARY)
+fortran = $(call generate,functions $(1),$(BUILT)/fortran/$(1)/functions.h) && \
+	$(call generate,mpi $(1),$(BUILT)/fortran/$(1)/mpi.c) && $(call generate,pmpi $(1),$(BUILT)/fortran/$(1)/pmpi.c) && \
+	MAKEFLAGS= $(MAKE) -s -j2 -f fortran/library.mk CC='$(CC)' LDFLAGS='$(LDFLAGS)' ABI=$(1) OUT=$(BUILT)/fortran/$(1) \
+		LIBRARY=$(STAGE)/lib/$(2) C_LIBRARY=$(STAGE)/lib/$(3)
+
 .PHONY: stage libraries standard-abi mpich-abi commands install run test bench docs clean
+.PHONY: standard-fortran mpich-fortran
 .NOTPARALLEL:
 
 stage: libraries commands
 
-libraries: $(ABIS:%=%-abi)
+libraries: $(ABIS:%=%-abi) $(ABIS:%=%-fortran)
 
 mpich-abi:
 	$(CARGO) build --profile $(PROFILE) -p ferry-capi --features mpich
@@ -57,6 +67,16 @@ commands:
 	@cp $(BUILT)/ferry $(STAGE)/bin/ferry.new
 	@$(call settle,$(STAGE)/bin/ferry)
 	@for name in $(LAUNCHER_NAMES); do ln -sf ferry $(STAGE)/bin/$$name; done
+
+standard-fortran: standard-abi
+	@$(call fortran,standard,libferry_fortran.so.1,libmpi_abi.so.1)
+	@ln -sf libferry_fortran.so.1 $(STAGE)/lib/libferry_fortran.so
+	@$(call generate,mpif standard,$(STAGE)/include/mpif.h)
+	@$(call generate,modules,$(STAGE)/include/ferry_modules.F90)
+
+mpich-fortran: mpich-abi
+	@$(call fortran,mpich,libmpifort.so.12,libmpi.so.12)
+	@ln -sf libmpifort.so.12 $(STAGE)/lib/libmpichfort.so.12
 
 install: stage
 	mkdir -p "$(DESTDIR)$(PREFIX)"

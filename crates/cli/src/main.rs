@@ -1,8 +1,9 @@
-//! The `ferry` command. Under the names `mpiexec`, `mpirun`, `mpicc` and `mpicxx` it is those commands.
+//! The `ferry` command. Under the names `mpiexec`, `mpirun`, `mpicc`, `mpicxx` and `mpifort` it is those commands.
 
 mod agent;
 mod compiler;
 mod control;
+mod modules;
 mod ranges;
 mod run;
 mod status;
@@ -27,7 +28,7 @@ Ferry runs MPI programs.
   ferry status              show what each rank of a running job is doing
   ferry --version
 
-Compile programs with mpicc or mpicxx.";
+Compile programs with mpicc, mpicxx or mpifort.";
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os();

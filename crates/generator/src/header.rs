@@ -15,7 +15,7 @@ pub fn header() -> String {
         .replace("@PROFILING@\n", &prototypes("PMPI_"))
 }
 
-fn definitions(section: &Section) -> String {
+pub(crate) fn definitions(section: &Section) -> String {
     if let Some(name) = section.c_type.strip_prefix("enum ") {
         let items: Vec<_> =
             section.constants.iter().map(|(name, value)| format!("    MPI_{name} = {value}")).collect();

@@ -1,5 +1,5 @@
-//! Internal to Ferry: turns the table of MPI functions into `mpi.h` and the C entry points. Nothing here is a stable
-//! interface.
+//! Internal to Ferry: turns the table of MPI functions into `mpi.h`, the C entry points and the Fortran bindings.
+//! Nothing here is a stable interface.
 //!
 //! `docs/c-interface.md` describes the table. It is part of this crate, so a mistake in it is a panic that quotes the
 //! row.
@@ -8,6 +8,7 @@ pub mod bad_arguments;
 pub mod bodies;
 pub mod constants;
 pub mod entries;
+pub mod fortran;
 pub mod header;
 mod kinds;
 mod signature;

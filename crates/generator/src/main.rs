@@ -3,18 +3,30 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use ferry_generator::{bodies, header};
+use ferry_generator::constants::Abi;
+use ferry_generator::{bodies, fortran, header};
 
 const USAGE: &str = "usage: ferry-generator COMMAND
   header         mpi.h
   bodies         the Rust signature of every body
-  unimplemented  docs/unimplemented.md";
+  unimplemented  docs/unimplemented.md
+  modules        the source of the Fortran modules
+  mpif ABI       mpif.h, for standard or mpich
+  functions ABI  the Fortran library's view of the C library
+  mpi ABI        the Fortran library's MPI_ entry points
+  pmpi ABI       its PMPI_ entry points";
 
 fn main() -> ExitCode {
+    let abi = if std::env::args().nth(2).as_deref() == Some("mpich") { Abi::Mpich } else { Abi::Standard };
     let text = match std::env::args().nth(1).as_deref() {
         Some("header") => header::header(),
         Some("bodies") => bodies::signatures(),
         Some("unimplemented") => bodies::Bodies::find(Path::new(bodies::DIRECTORY)).unimplemented_page(),
+        Some("modules") => fortran::modules(),
+        Some("mpif") => fortran::header(abi),
+        Some("functions") => fortran::library_header(abi),
+        Some("mpi") => fortran::shims(abi, "MPI"),
+        Some("pmpi") => fortran::shims(abi, "PMPI"),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);

@@ -49,6 +49,7 @@ pub static ALL: &[&Setting] = &[
     &NAME_DIRECTORY,
     &CC,
     &CXX,
+    &FC,
 ];
 
 pub static TRANSPORTS: Setting = Setting {
@@ -227,6 +228,13 @@ pub static CXX: Setting = Setting {
     kind: Kind::Text,
     scope: Scope::Job("c++"),
     help: "The compiler that `mpicxx` runs.",
+};
+
+pub static FC: Setting = Setting {
+    name: "fc",
+    kind: Kind::Text,
+    scope: Scope::Job("gfortran"),
+    help: "The compiler that `mpifort` runs.",
 };
 
 impl Setting {

@@ -63,5 +63,25 @@ macro_rules! refuse {
         }
     )*};
 }
-// PETSc binds these, and calls them only with a GPU.
-refuse!(MPIX_Isend_enqueue MPIX_Irecv_enqueue MPIX_Waitall_enqueue);
+// A program that binds one of MPICH's extensions must still load. Few call them: PETSc does only with a GPU.
+refuse!(
+    MPIX_Allreduce_enqueue MPIX_Allreduce_enqueue_c MPIX_Irecv_enqueue MPIX_Irecv_enqueue_c MPIX_Isend_enqueue
+    MPIX_Isend_enqueue_c MPIX_Recv_enqueue MPIX_Recv_enqueue_c MPIX_Send_enqueue MPIX_Send_enqueue_c
+    MPIX_Wait_enqueue MPIX_Waitall_enqueue
+    MPIX_Comm_get_stream MPIX_Info_set_hex MPIX_Stream_comm_create MPIX_Stream_comm_create_multiplex
+    MPIX_Stream_create MPIX_Stream_free MPIX_Stream_irecv MPIX_Stream_irecv_c MPIX_Stream_isend
+    MPIX_Stream_isend_c MPIX_Stream_progress MPIX_Stream_recv MPIX_Stream_recv_c MPIX_Stream_send
+    MPIX_Stream_send_c MPIX_Start_progress_thread MPIX_Stop_progress_thread
+    MPIX_Comm_agree MPIX_Comm_failure_ack MPIX_Comm_failure_get_acked MPIX_Comm_get_failed MPIX_Comm_revoke
+    MPIX_Comm_shrink
+    MPIX_Comm_test_threadcomm MPIX_Threadcomm_finish MPIX_Threadcomm_free MPIX_Threadcomm_init
+    MPIX_Threadcomm_start
+    MPIX_Async_spawn MPIX_Async_start MPIX_Grequest_class_allocate MPIX_Grequest_class_create
+    MPIX_Grequest_start MPIX_Type_iov MPIX_Type_iov_len
+);
+// MPICH's library of C++ bindings, which many C++ programs load and never use, needs these for callbacks.
+refuse!(
+    MPII_Errhandler_set_cxx MPII_Keyval_set_proxy MPII_Op_set_cxx MPIX_Op_create_x
+    MPIX_Comm_create_errhandler_x MPIX_File_create_errhandler_x MPIX_Session_create_errhandler_x
+    MPIX_Win_create_errhandler_x
+);

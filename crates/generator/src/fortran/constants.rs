@@ -1,0 +1,94 @@
+//! The constants as Fortran has them.
+
+use super::procedure::{Binding, HANDLES};
+use crate::constants::{self, Abi};
+
+/// The keys of the predefined attributes. MPICH's are one more in Fortran than in C.
+const KEYS: [&str; 12] = [
+    "TAG_UB",
+    "IO",
+    "HOST",
+    "WTIME_IS_GLOBAL",
+    "APPNUM",
+    "LASTUSEDCODE",
+    "UNIVERSE_SIZE",
+    "WIN_BASE",
+    "WIN_DISP_UNIT",
+    "WIN_SIZE",
+    "WIN_CREATE_FLAVOR",
+    "WIN_MODEL",
+];
+
+struct Constant {
+    /// Without `MPI_`.
+    name: &'static str,
+    handle: Option<&'static str>,
+    /// The type of an integer.
+    integer: &'static str,
+    value: i32,
+}
+
+/// Every constant, in lines that are valid in both source forms.
+pub fn fixed_form(abi: Abi) -> String {
+    let declare = |Constant { name, integer, value, .. }| {
+        format!("      {integer} MPI_{name}\n      PARAMETER (MPI_{name}={value})\n")
+    };
+    all(abi).map(declare).collect()
+}
+
+/// The constants that are not handles.
+pub fn numbers() -> String {
+    all(Abi::Standard)
+        .filter(|constant| constant.handle.is_none())
+        .map(|number| number.as_integer())
+        .collect()
+}
+
+pub fn handles(binding: Binding) -> String {
+    let declare = |constant: Constant| {
+        let Constant { name, handle, value, .. } = constant;
+        handle.map(|handle| match binding {
+            Binding::Integers => constant.as_integer(),
+            _ => format!("  type(MPI_{handle}), parameter :: MPI_{name} = MPI_{handle}({value})\n"),
+        })
+    };
+    all(Abi::Standard).filter_map(declare).collect()
+}
+
+fn all(abi: Abi) -> impl Iterator<Item = Constant> {
+    constants::sections(abi).into_iter().flat_map(move |section| {
+        let constant = move |(name, value)| Constant::new(abi, section.c_type, name, value);
+        section.constants.into_iter().filter_map(constant)
+    })
+}
+
+impl Constant {
+    /// `None` if only C has it, or if it is an address.
+    fn new(abi: Abi, c_type: &str, name: &'static str, value: &str) -> Option<Constant> {
+        let handle = HANDLES.into_iter().find(|&handle| c_type.strip_prefix("MPI_") == Some(handle));
+        let integer = match c_type {
+            _ if name.starts_with("T_") => return None,
+            "MPI_Offset" => "INTEGER(KIND=MPI_OFFSET_KIND)",
+            _ if c_type == "int" || handle.is_some() => "INTEGER",
+            _ => return None,
+        };
+        let value = match value.strip_prefix("0x") {
+            Some(digits) => u32::from_str_radix(digits, 16).map(u32::cast_signed),
+            None => value.parse(),
+        };
+        let value = value.unwrap_or_else(|_| panic!("{name} is not a number"));
+        let (name, value) = match name.strip_prefix("F_") {
+            Some(size @ "STATUS_SIZE") => (size, value),
+            Some(field) => (field, value + 1),
+            // A Fortran string has no terminator.
+            None if name.starts_with("MAX_") => (name, value - 1),
+            None if matches!(abi, Abi::Mpich) && KEYS.contains(&name) => (name, value + 1),
+            None => (name, value),
+        };
+        Some(Constant { name, handle, integer, value })
+    }
+
+    fn as_integer(&self) -> String {
+        format!("  {}, parameter :: MPI_{} = {}\n", self.integer, self.name, self.value)
+    }
+}

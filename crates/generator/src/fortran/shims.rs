@@ -1,0 +1,324 @@
+//! The Fortran library's entry points. Each converts its arguments with the functions of `fortran/library`, and makes
+//! one call of the C library.
+
+use super::procedure::{Binding, Dummy, Procedure, Role, Width};
+use crate::constants::{self, Abi};
+use crate::header;
+use crate::table::{Direction, Extent};
+
+/// The ABI's constants, and the C functions that Fortran has.
+pub fn library_header(abi: Abi) -> String {
+    let mut text: String = constants::sections(abi).iter().map(header::definitions).collect();
+    for procedure in super::procedures() {
+        let signature = &procedure.signature;
+        let parameters = signature.parameters.iter().zip(&procedure.dummies);
+        let mut types: Vec<_> = parameters
+            .map(|(c, dummy)| if dummy.role == Role::Callback { "Procedure" } else { &c.c_type })
+            .collect();
+        types.extend(procedure.variadic.then_some("..."));
+        let (name, list) = (&signature.name, list(&types));
+        text += &format!("{} MPI_{name}({list}), PMPI_{name}({list});\n", signature.returns);
+    }
+    text
+}
+
+/// The entry points whose names begin with `prefix`. They call the C functions with that same prefix, so that a
+/// profiler in either language, or in both, sees a call once.
+pub fn shims(abi: Abi, prefix: &str) -> String {
+    let mut text = String::from("#include \"convert.h\"\n");
+    for procedure in &super::procedures() {
+        // MPICH's mpi_f08 passes every buffer by descriptor.
+        let by_address = matches!(abi, Abi::Standard) || !(procedure.is_large() && procedure.has_buffer());
+        let bindings = [
+            (Binding::Integers, true),
+            (Binding::Types, by_address),
+            (Binding::Descriptors, procedure.has_buffer()),
+        ];
+        let mut previous = None;
+        for (binding, _) in
+            bindings.into_iter().filter(|&(binding, needed)| needed && procedure.is_in(binding))
+        {
+            let code = Shim::new(procedure, binding).code(prefix);
+            // The bindings mostly differ only in their types' names, and then share a function.
+            let function = match previous.take() {
+                Some((function, same)) if same == code => function,
+                _ => {
+                    let function = format!("shim_{}", procedure.specific(binding));
+                    let returns = if procedure.is_function { procedure.signature.returns } else { "void" };
+                    text += &format!("\nENTRY {returns} {function}{code}");
+                    function
+                }
+            };
+            text.extend(
+                exports(procedure, binding, abi, prefix).iter().map(|call| format!("{call}, {function});\n")),
+            );
+            previous = Some((function, code));
+        }
+    }
+    text
+}
+
+/// The beginning of each macro call that gives the procedure a name.
+fn exports(procedure: &Procedure, binding: Binding, abi: Abi, prefix: &str) -> Vec<String> {
+    let (prefix, specific) = (prefix.to_lowercase(), procedure.specific(binding).to_lowercase());
+    if binding == Binding::Integers {
+        let suffixes: &[_] = if procedure.has("baseptr") { &["", "_cptr"] } else { &[""] };
+        let names = suffixes.iter().map(|suffix| format!("{prefix}_{specific}{suffix}"));
+        return names.map(|name| format!("EXPORT_SPELLINGS({name}, {}", name.to_uppercase())).collect();
+    }
+    let (mut prefixes, mut names) = (vec![prefix.as_str()], vec![specific.clone()]);
+    if matches!(abi, Abi::Mpich) {
+        prefixes.extend((prefix == "pmpi").then_some("pmpir"));
+        // MPICH 4.0 spells the large forms this way.
+        names.extend(procedure.is_large().then(|| specific.replace("_c_f08", "_f08") + "_large"));
+    }
+    prefixes
+        .iter()
+        .flat_map(|prefix| names.iter().map(move |name| format!("EXPORT({prefix}_{name}_")))
+        .collect()
+}
+
+fn list(items: &[impl AsRef<str>]) -> String {
+    let items: Vec<_> = items.iter().map(AsRef::as_ref).collect();
+    if items.is_empty() { "void".into() } else { items.join(", ") }
+}
+
+struct Shim<'a> {
+    procedure: &'a Procedure,
+    binding: Binding,
+    before: Vec<String>,
+    arguments: Vec<String>,
+    after: Vec<String>,
+    /// Whether an array section can be refused.
+    may_refuse: bool,
+}
+
+impl<'a> Shim<'a> {
+    fn new(procedure: &'a Procedure, binding: Binding) -> Self {
+        let mut shim =
+            Shim { procedure, binding, before: vec![], arguments: vec![], after: vec![], may_refuse: false };
+        while let [dummy, rest @ ..] = &procedure.dummies[shim.arguments.len()..] {
+            if shim.retypes(dummy) {
+                shim.retype(dummy, &rest[0], &rest[1]);
+            } else {
+                let argument = shim.convert(dummy);
+                shim.arguments.push(argument);
+            }
+        }
+        shim
+    }
+
+    /// The function, from its parameter list on.
+    fn code(self, prefix: &str) -> String {
+        let Shim { procedure, before, arguments, after, .. } = &self;
+        let mut call = format!("{prefix}_{}({})", procedure.signature.name, arguments.join(", "));
+        if self.may_refuse {
+            call = format!("call.refused ? {} : {call}", self.refusal());
+        }
+        let has_temporaries = before.iter().chain(arguments).any(|code| code.contains("&call"));
+        let mut lines = Vec::from_iter(has_temporaries.then(|| "Call call = {0};".to_owned()));
+        lines.extend_from_slice(before);
+        lines.push(match (procedure.is_function, procedure.has_ierror()) {
+            (true, _) => format!("return {call};"),
+            (_, true) => format!("int code = {call};"),
+            _ => format!("{call};"),
+        });
+        lines.extend_from_slice(after);
+        lines.extend(has_temporaries.then(|| "finish(&call);".into()));
+        lines.extend(procedure.has_ierror().then(|| "if (ierror) *ierror = code;".into()));
+        format!("({}) {{\n    {}\n}}\n", list(&self.parameters()), lines.join("\n    "))
+    }
+
+    fn parameters(&self) -> Vec<String> {
+        let declare = |dummy: &Dummy| {
+            let c_type = match dummy.role {
+                Role::Buffer { .. } if self.binding == Binding::Descriptors => "Descriptor *",
+                Role::Buffer { .. } | Role::Pointer | Role::Ranges => "void *",
+                Role::Integer(Width::Address) | Role::Attribute(Width::Address) => "MPI_Aint *",
+                Role::Integer(Width::Offset | Width::Count) => "MPI_Count *",
+                Role::Text | Role::Commands | Role::Arguments => "char *",
+                Role::Callback => "Procedure ",
+                _ => "int *",
+            };
+            format!("{c_type}{}", dummy.name)
+        };
+        let is_text = |dummy: &&Dummy| matches!(dummy.role, Role::Text | Role::Commands | Role::Arguments);
+        let lengths =
+            self.procedure.present().filter(is_text).map(|text| format!("Length {}_length", text.name));
+        let ierror = self.procedure.has_ierror().then(|| "int *ierror".to_owned());
+        self.procedure.present().map(declare).chain(ierror).chain(lengths).collect()
+    }
+
+    /// The C argument.
+    fn convert(&mut self, dummy: &Dummy) -> String {
+        let name = dummy.name;
+        match dummy.role {
+            Role::Absent => "0".into(),
+            Role::Integer(_) if name == "array_of_errcodes" => format!("c_errcodes({name})"),
+            Role::Integer(_) if name.ends_with("keyval") && dummy.is_input() => format!("c_key(*{name})"),
+            Role::Integer(_) | Role::Logical if dummy.is_input() && !dummy.is_array => format!("*{name}"),
+            Role::Integer(_) | Role::Logical | Role::Ranges => name.into(),
+            Role::ShortAddress if dummy.is_array => format!("c_addresses(&call, {name}, *count)"),
+            Role::ShortAddress if dummy.is_input() => format!("*{name}"),
+            Role::ShortAddress => self.through("MPI_Aint", name, "0", &format!("(int){name}_c")),
+            Role::Index if dummy.is_array => {
+                self.before.push("*outcount = MPI_UNDEFINED;".into());
+                self.after.push(format!("count_from_one({name}, *outcount);"));
+                name.into()
+            }
+            Role::Index => self.through("int", name, "MPI_UNDEFINED", &format!("fortran_index({name}_c)")),
+            Role::Room => {
+                self.through("int", name, &format!("c_room(*{name})"), &format!("fortran_room({name}_c)"))
+            }
+            Role::Weights => format!("c_weights({name})"),
+            Role::Status => format!("c_status({name})"),
+            Role::Handle(handle) => self.handle(dummy, handle),
+            Role::Buffer { writable } => self.buffer(name, writable),
+            Role::Text | Role::Commands | Role::Arguments => self.text(dummy),
+            // Before mpi_f08 this argument is unused, and may be too small for an address.
+            Role::Pointer if name == "buffer_addr" && self.binding == Binding::Integers => {
+                "&(void *){0}".into()
+            }
+            Role::Pointer => name.into(),
+            Role::Attribute(_) => self.attribute(dummy),
+            Role::Callback => self.callback(dummy),
+        }
+    }
+
+    /// Passes a variable of the shim's own, and stores `result` afterwards.
+    fn through(&mut self, c_type: &str, name: &str, initial: &str, result: &str) -> String {
+        self.before.push(format!("{c_type} {name}_c = {initial};"));
+        self.after.push(format!("*{name} = {result};"));
+        format!("&{name}_c")
+    }
+
+    fn handle(&mut self, dummy: &Dummy, handle: &str) -> String {
+        let (name, c_type) = (dummy.name, format!("MPI_{handle}"));
+        match dummy.direction {
+            _ if dummy.is_array => self.handles(dummy),
+            Direction::In => format!("*{name}"),
+            Direction::Out => self.through(&c_type, name, &format!("*{name}"), &format!("(int){name}_c")),
+            _ => {
+                // Programs commit predefined datatypes, whose handles are in read-only memory.
+                self.before.push(format!("{c_type} {name}_c = *{name};"));
+                self.after.push(format!("if (*{name} != {name}_c) *{name} = (int){name}_c;"));
+                format!("&{name}_c")
+            }
+        }
+    }
+
+    fn handles(&self, dummy: &Dummy) -> String {
+        let length = match (dummy.extent, dummy.kind) {
+            (Extent::Array(length), _) => format!("*{length}"),
+            (_, "send_w") => "sendbuf_c == MPI_IN_PLACE ? 0 : peers(*comm)".into(),
+            (_, "receive_w") => "peers(*comm)".into(),
+            (_, "send_neighbor_w") => "neighbours(*comm).out".into(),
+            (_, "receive_neighbor_w") => "neighbours(*comm).in".into(),
+            (_, "hints") => "is_root(*comm, *root) ? *count : 0".into(),
+            _ => panic!("the length of {} is unknown", dummy.name),
+        };
+        let access = match dummy.direction {
+            Direction::In => "READ",
+            Direction::Out => "WRITE",
+            _ => "READ | WRITE",
+        };
+        format!("c_handles(&call, {}, {length}, {access})", dummy.name)
+    }
+
+    fn buffer(&mut self, name: &str, writable: bool) -> String {
+        let address = if self.binding != Binding::Descriptors {
+            format!("c_buffer({name})")
+        } else if self.procedure.only_locates() {
+            format!("c_buffer({name}->base)")
+        } else if self.procedure.keeps_buffers() {
+            self.may_refuse = true;
+            format!("section_in_place(&call, {name})")
+        } else {
+            format!("section_copy(&call, {name}, {})", if writable { "READ | WRITE" } else { "READ" })
+        };
+        self.before.push(format!("void *{name}_c = {address};"));
+        format!("{name}_c")
+    }
+
+    /// Whether an array section outlives the call, and a datatype can describe it.
+    fn retypes(&self, dummy: &Dummy) -> bool {
+        let outlives = self.binding == Binding::Descriptors && self.procedure.keeps_buffers();
+        outlives && ["send", "receive"].contains(&dummy.kind) && !self.procedure.counts_each_peer
+    }
+
+    fn retype(&mut self, buffer: &Dummy, count: &Dummy, datatype: &Dummy) {
+        let name = buffer.name;
+        self.may_refuse = true;
+        self.before.push(format!(
+            "Data {name}_c = section_typed(&call, {name}, *{}, *{});",
+            count.name, datatype.name
+        ));
+        self.arguments.extend(["address", "count", "datatype"].map(|field| format!("{name}_c.{field}")));
+    }
+
+    /// Raises the error on the object that the call itself would.
+    fn refusal(&self) -> String {
+        let has_handler = |dummy: &&Dummy| matches!(dummy.role, Role::Handle("Comm" | "Win" | "File"));
+        match self.procedure.present().filter(has_handler).find(|dummy| dummy.is_input()) {
+            Some(Dummy { name, role: Role::Handle(kind), .. }) => format!("REFUSE_SECTION({kind}, *{name})"),
+            _ => "REFUSE_SECTION(Comm, MPI_COMM_SELF)".into(),
+        }
+    }
+
+    fn text(&self, dummy: &Dummy) -> String {
+        let name = dummy.name;
+        let string = format!("&call, {name}, {name}_length");
+        let convert = match (dummy.role, dummy.extent) {
+            (Role::Commands, _) => format!("c_commands({string}, *count)"),
+            (Role::Arguments, _) if dummy.is_array => format!("c_argument_lists({string}, *count)"),
+            (Role::Arguments, _) => format!("c_arguments({string})"),
+            _ if !dummy.is_input() => format!("string_result({string}, {})", self.room(dummy)),
+            _ if ["key", "value", "command"].contains(&name) => format!("c_stripped({string})"),
+            _ => format!("c_string({string})"),
+        };
+        if dummy.later { format!("is_root(*comm, *root) ? {convert} : NULL") } else { convert }
+    }
+
+    fn room(&self, string: &Dummy) -> String {
+        let room = self.procedure.present().find(|dummy| dummy.role == Role::Room).map(|dummy| dummy.name);
+        match (string.extent, room) {
+            (Extent::Room(constant), _) if constant.starts_with("MAX_") => format!("MPI_{constant}"),
+            (Extent::Room(name), _) | (_, Some(name)) => format!("*{name}"),
+            _ => panic!("the room in {} is unknown", string.name),
+        }
+    }
+
+    fn attribute(&mut self, dummy: &Dummy) -> String {
+        let name = dummy.name;
+        if name == "extra_state" {
+            let callbacks = self.procedure.present().filter(|dummy| dummy.role == Role::Callback);
+            let callbacks: Vec<_> = callbacks.map(|dummy| dummy.name).collect();
+            let keep = if self.procedure.has("request") { "request_closure" } else { "lasting_closure" };
+            return format!("{keep}(&(Closure){{*{name}, {{{}}}}})", callbacks.join(", "));
+        }
+        if dummy.is_input() {
+            return format!("c_attribute(*{name})");
+        }
+        let key = self.procedure.dummies[1].name;
+        self.before.push(format!("void *{name}_c = NULL;"));
+        self.after.push(format!("if (!code && *flag) *{name} = fortran_attribute(c_key(*{key}), {name}_c);"));
+        format!("&{name}_c")
+    }
+
+    fn callback(&self, dummy: &Dummy) -> String {
+        let name = dummy.name;
+        let relay = match dummy.kind {
+            // C passes these their arguments by reference, as Fortran does.
+            kind if kind == "User_function" || kind.contains("errhandler") => return name.into(),
+            "Datarep_conversion_function" => {
+                let large = if self.procedure.is_large() { "_c" } else { "" };
+                return format!("converts({name}) ? (Procedure)relay_{name}{large} : NULL");
+            }
+            "Copy_function" => "copy_integer",
+            kind if kind.contains("copy") => "copy",
+            kind if kind.to_lowercase().contains("delete") => "delete",
+            _ => name,
+        };
+        format!("(Procedure)relay_{relay}")
+    }
+}

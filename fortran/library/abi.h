@@ -1,0 +1,38 @@
+/* The C library, in the ABI that MPICH_ABI selects, and how a function gets its Fortran names. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Ferry's handles all fit an int, and Fortran holds that int. So handles are integers here, even where mpi.h makes
+ * them pointers. */
+#if MPICH_ABI
+typedef int Handle;
+#else
+typedef intptr_t Handle;
+#endif
+typedef Handle MPI_Comm, MPI_Datatype, MPI_Errhandler, MPI_Group, MPI_Info, MPI_Message, MPI_Op, MPI_Request,
+    MPI_Session, MPI_Win;
+typedef intptr_t MPI_File;
+
+typedef int64_t MPI_Aint, MPI_Count, MPI_Offset;
+/* It has the same layout in every language. */
+typedef struct MPI_Status MPI_Status;
+/* A function of any type. */
+typedef void (*Procedure)(void);
+/* A string's length, which compilers pass after the last argument. Older ones set only 32 bits of it. */
+typedef unsigned Length;
+
+#include "functions.h"
+
+/* A function that is exported under other names, which are weak so that a profiler may replace them. */
+#define ENTRY static __attribute__((used))
+#define ALIAS(text, function) __asm__(".weak " text "\n.set " text ", " #function)
+#define EXPORT(name, function) ALIAS(#name, function)
+
+/* The ways in which compilers spell an external name. */
+#define EXPORT_SPELLINGS(lower, upper, function)                                                                      \
+    ALIAS(#lower, function);                                                                                          \
+    ALIAS(#lower "_", function);                                                                                      \
+    ALIAS(#lower "__", function);                                                                                     \
+    ALIAS(#upper, function)

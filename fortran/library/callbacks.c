@@ -1,0 +1,153 @@
+/* C callbacks that call Fortran ones, and Fortran's predefined callbacks.
+ *
+ * Every supported machine is little-endian, so the address of a 64-bit integer also serves as that of a default one. */
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "convert.h"
+
+typedef void FortranCopy(Handle *old, int *key, MPI_Aint *state, MPI_Aint *value, MPI_Aint *copy, int *keep, int *code);
+typedef void FortranDelete(Handle *object, int *key, MPI_Aint *value, MPI_Aint *state, int *code);
+typedef void FortranQuery(MPI_Aint *state, MPI_Status *status, int *code);
+typedef void FortranFree(MPI_Aint *state, int *code);
+typedef void FortranCancel(MPI_Aint *state, int *complete, int *code);
+typedef void FortranExtent(MPI_Datatype *type, MPI_Aint *extent, MPI_Aint *state, int *code);
+typedef void FortranConversion(void *memory, MPI_Datatype *type, MPI_Count *count, void *file, MPI_Offset *at,
+                               MPI_Aint *state, int *code);
+
+/* Attributes. Keys share closures, so each callback gets its own copy of the state. */
+
+static int copy_attribute(Handle old, int key, Closure *closure, void *value, void **copy, int *keep, bool narrow) {
+    MPI_Aint state = closure->state, given = fortran_attribute(key, value), made = 0;
+    int code = MPI_SUCCESS;
+    ((FortranCopy *)closure->callbacks[0])(&old, &key, &state, &given, &made, keep, &code);
+    if (*keep) *copy = c_attribute(narrow ? (int)made : made);
+    return code;
+}
+
+int relay_copy(Handle old, int key, Closure *closure, void *value, void **copy, int *keep) {
+    return copy_attribute(old, key, closure, value, copy, keep, false);
+}
+
+int relay_copy_integer(Handle old, int key, Closure *closure, void *value, void **copy, int *keep) {
+    return copy_attribute(old, key, closure, value, copy, keep, true);
+}
+
+int relay_delete(Handle object, int key, void *value, Closure *closure) {
+    MPI_Aint state = closure->state, given = fortran_attribute(key, value);
+    int code = MPI_SUCCESS;
+    ((FortranDelete *)closure->callbacks[1])(&object, &key, &given, &state, &code);
+    return code;
+}
+
+/* Generalised requests */
+
+Closure *request_closure(const Closure *closure) {
+    return memcpy(allocated(malloc(sizeof *closure)), closure, sizeof *closure);
+}
+
+int relay_query_fn(Closure *closure, MPI_Status *status) {
+    int code = MPI_SUCCESS;
+    ((FortranQuery *)closure->callbacks[0])(&closure->state, status, &code);
+    return code;
+}
+
+int relay_free_fn(Closure *closure) {
+    int code = MPI_SUCCESS;
+    ((FortranFree *)closure->callbacks[1])(&closure->state, &code);
+    free(closure);
+    return code;
+}
+
+int relay_cancel_fn(Closure *closure, int complete) {
+    int code = MPI_SUCCESS;
+    ((FortranCancel *)closure->callbacks[2])(&closure->state, &complete, &code);
+    return code;
+}
+
+/* Data representations */
+
+#define RELAY_CONVERSION(name, Count, callback)                                                                       \
+    int name(void *memory, MPI_Datatype type, Count count, void *file, MPI_Offset at, Closure *closure) {             \
+        MPI_Aint state = closure->state;                                                                              \
+        int code = MPI_SUCCESS;                                                                                       \
+        ((FortranConversion *)closure->callbacks[callback])(memory, &type, &(MPI_Count){count}, file, &at, &state,    \
+                                                            &code);                                                   \
+        return code;                                                                                                  \
+    }
+RELAY_CONVERSION(relay_read_conversion_fn, int, 0)
+RELAY_CONVERSION(relay_write_conversion_fn, int, 1)
+RELAY_CONVERSION(relay_read_conversion_fn_c, MPI_Count, 0)
+RELAY_CONVERSION(relay_write_conversion_fn_c, MPI_Count, 1)
+
+int relay_dtype_file_extent_fn(MPI_Datatype type, MPI_Aint *extent, Closure *closure) {
+    MPI_Aint state = closure->state;
+    int code = MPI_SUCCESS;
+    ((FortranExtent *)closure->callbacks[2])(&type, extent, &state, &code);
+    return code;
+}
+
+/* Predefined callbacks */
+
+ENTRY void duplicate(int *old, int *key, void *state, MPI_Aint *value, MPI_Aint *copy, int *keep, int *code) {
+    *copy = *value, *keep = true, *code = MPI_SUCCESS;
+}
+
+ENTRY void duplicate_integer(int *old, int *key, void *state, int *value, int *copy, int *keep, int *code) {
+    *copy = *value, *keep = true, *code = MPI_SUCCESS;
+}
+
+ENTRY void copy_nothing(int *old, int *key, void *state, void *value, void *copy, int *keep, int *code) {
+    *keep = false, *code = MPI_SUCCESS;
+}
+
+ENTRY void delete_nothing(int *object, int *key, void *value, void *state, int *code) { *code = MPI_SUCCESS; }
+
+/* Only its address is used. */
+ENTRY void no_conversion(void) {}
+
+#define PREDEFINED(lower, upper, function)                                                                            \
+    EXPORT_SPELLINGS(mpi_##lower, MPI_##upper, function);                                                             \
+    EXPORT_SPELLINGS(pmpi_##lower, PMPI_##upper, function)
+PREDEFINED(dup_fn, DUP_FN, duplicate_integer);
+PREDEFINED(null_copy_fn, NULL_COPY_FN, copy_nothing);
+PREDEFINED(null_delete_fn, NULL_DELETE_FN, delete_nothing);
+PREDEFINED(comm_dup_fn, COMM_DUP_FN, duplicate);
+PREDEFINED(comm_null_copy_fn, COMM_NULL_COPY_FN, copy_nothing);
+PREDEFINED(comm_null_delete_fn, COMM_NULL_DELETE_FN, delete_nothing);
+PREDEFINED(type_dup_fn, TYPE_DUP_FN, duplicate);
+PREDEFINED(type_null_copy_fn, TYPE_NULL_COPY_FN, copy_nothing);
+PREDEFINED(type_null_delete_fn, TYPE_NULL_DELETE_FN, delete_nothing);
+PREDEFINED(win_dup_fn, WIN_DUP_FN, duplicate);
+PREDEFINED(win_null_copy_fn, WIN_NULL_COPY_FN, copy_nothing);
+PREDEFINED(win_null_delete_fn, WIN_NULL_DELETE_FN, delete_nothing);
+PREDEFINED(conversion_fn_null, CONVERSION_FN_NULL, no_conversion);
+
+#if MPICH_ABI
+#define F08_CALLBACKS(kind)                                                                                           \
+    EXPORT(__mpi_f08_callbacks_MOD_mpi_##kind##_dup_fn, duplicate);                                                   \
+    EXPORT(__mpi_f08_callbacks_MOD_mpi_##kind##_null_copy_fn, copy_nothing);                                          \
+    EXPORT(__mpi_f08_callbacks_MOD_mpi_##kind##_null_delete_fn, delete_nothing)
+F08_CALLBACKS(comm);
+F08_CALLBACKS(type);
+F08_CALLBACKS(win);
+EXPORT(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null, no_conversion);
+EXPORT(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c, no_conversion);
+#else
+EXPORT(mpi_conversion_fn_null_c_, no_conversion);
+#endif
+
+/* In a program that is not position-independent, each name of a function has an address of its own. */
+extern void mpi_conversion_fn_null_(void), mpi_conversion_fn_null_c_(void);
+extern void __mpi_f08_callbacks_MOD_mpi_conversion_fn_null(void), __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c(void);
+
+bool converts(Procedure conversion) {
+#if MPICH_ABI
+    if (conversion == __mpi_f08_callbacks_MOD_mpi_conversion_fn_null) return false;
+    if (conversion == __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c) return false;
+#else
+    if (conversion == mpi_conversion_fn_null_c_) return false;
+#endif
+    return conversion != mpi_conversion_fn_null_;
+}
