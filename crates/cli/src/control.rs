@@ -7,7 +7,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ferry_bootstrap::wire::{Answer, Parent, Puts, Service};
+use ferry_bootstrap::seal::Sealed;
+use ferry_bootstrap::wire::{Parent, Puts};
 use ferry_bootstrap::{JobKey, WIRE_VERSION};
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +36,7 @@ pub enum Order {
     Credit(usize),
     Answer {
         ticket: u64,
-        answer: Answer,
+        answer: Sealed,
     },
     Signal(i32),
     /// Stops the debugged rank in its debugger.
@@ -69,10 +70,10 @@ pub enum Report {
     Waiting,
     /// The last has.
     Fence(Puts),
-    /// [`Order::Answer`] quotes the ticket.
+    /// [`Order::Answer`] quotes the ticket. Both may hold a port's name, and `srun` encrypts nothing.
     Asked {
         ticket: u64,
-        service: Service,
+        service: Sealed,
     },
     Aborted {
         rank: u32,

@@ -44,6 +44,18 @@ fn one_mpi_program_passes_under_every_launcher() {
 }
 
 #[test]
+fn sessions_work_under_other_launchers_and_spawning_only_under_ours() {
+    let build = "set -e; stage=$LABS/../target/stage/bin; tests=$LABS/../tests/c
+        for it in session/lives dynamic/spawn dynamic/mixed; do $stage/mpicc -I $tests $tests/$it.c -o ${it#*/}; done";
+    offline(&format!(
+        "{build}; {HYDRA} -n 2 ./lives around_the_world; {OPEN_MPI} -n 2 ./lives repeated
+        REASON='cannot spawn' {HYDRA} -n 2 ./spawn refused"
+    ))
+    .status(0);
+    in_slurm(&format!("{build}; salloc -n 4 $stage/mpiexec -n 2 ./mixed")).status(0);
+}
+
+#[test]
 fn a_deadlock_is_reported_under_other_launchers() {
     let build =
         "$LABS/../target/stage/bin/mpicc -I $LABS/../tests/c $LABS/../tests/c/deadlock/kinds.c -o kinds";

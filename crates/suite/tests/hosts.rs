@@ -171,6 +171,15 @@ fn a_job_spawns_on_another_host() {
     in_lab(Job::new("dynamic/spawn"), &[], 2).ranks(2).args(["named_hosts"]).passes();
 }
 
+#[test]
+fn a_port_takes_calls_from_another_host_only_when_told_to() {
+    let both = r#""$@" server & until ls ferry-name-???????????????? >/dev/null 2>&1; do sleep 0.05; done
+        ip netns exec node2 "$@" client && wait $!"#;
+    let job = Job::new("dynamic/ports").set("name_directory", ".").around([&lab(), "sh", "-c", both, "sh"]);
+    job.fails().complains(&["MPI_ERR_PORT", "FERRY_REMOTE_PORTS=on"]);
+    job.set("remote_ports", "on").run().has_status(0).is_quiet();
+}
+
 fn in_lab(job: Job, options: &[&str], ranks_a_host: u32) -> Job {
     let hosts = format!("node1:{ranks_a_host},node2:{ranks_a_host}");
     job.ranks(2 * ranks_a_host).around([lab()]).around(options).flags(["--host", &hosts])

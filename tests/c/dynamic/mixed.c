@@ -68,6 +68,19 @@ static void check_window(MPI_Comm all) {
     MPI_Win_free(&window);
 }
 
+static void check_file(MPI_Comm all) {
+    int me = rank_in(all), size = peers_in(all), got[64];
+    MPI_File file;
+    int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    CHECK_EQ(MPI_File_open(all, "ranks", mode, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    MPI_File_write_ordered(file, &me, 1, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_File_sync(file), MPI_Barrier(all), MPI_File_sync(file);
+    memset(got, -1, sizeof got);
+    MPI_File_read_at_all(file, 0, got, size, MPI_INT, MPI_STATUS_IGNORE);
+    for (int at = 0; at < size; at++) CHECK_EQ(got[at], at);
+    MPI_File_close(&file);
+}
+
 int main(int argc, char **argv) {
     start();
     job = argc > 1 ? atoi(argv[1]) : 0;
@@ -83,6 +96,7 @@ int main(int argc, char **argv) {
     check_collectives(all);
     check_constructors(all);
     check_window(all);
+    check_file(all);
     MPI_Comm_disconnect(&all);
     return job ? MPI_Finalize() : finish();
 }

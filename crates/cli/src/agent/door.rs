@@ -6,6 +6,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::{io, mem};
 
 use ferry_bootstrap::proof::{Claim, Handshake, Refusal, Role};
+use ferry_bootstrap::seal::Sealed;
 use ferry_bootstrap::wire::{self, Answer, Puts, Reply, Request};
 use nix::poll::{PollFd, PollFlags};
 use nix::unistd::Pid;
@@ -155,7 +156,10 @@ impl Guest {
             (Request::Serve(service), _) => {
                 board.tickets += 1;
                 self.ticket = Some(board.tickets);
-                uplink.send(&Report::Asked { ticket: board.tickets, service });
+                uplink.send(&Report::Asked {
+                    ticket: board.tickets,
+                    service: Sealed::new(&plan.key, &service),
+                });
             }
             (Request::Fence { puts }, Some(rank)) => {
                 rank.phase = Phase::Running;

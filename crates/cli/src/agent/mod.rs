@@ -154,7 +154,9 @@ impl Agent {
     fn obey(&mut self, order: Order) {
         match order {
             Order::Fenced(puts) => self.door.release(puts),
-            Order::Answer { ticket, answer } => self.door.answer(ticket, answer),
+            Order::Answer { ticket, answer } => self
+                .door
+                .answer(ticket, answer.open(&self.plan.key).unwrap_or_else(|error| Err(error.to_string()))),
             Order::Input(bytes) => self.streams.give_input(&bytes),
             Order::Credit(bytes) => self.streams.credit(bytes),
             Order::Signal(number) => {

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use ferry_bootstrap::frame;
 use ferry_bootstrap::wire::Puts;
+use ferry_bootstrap::{JobKey, frame};
 use nix::sys::signal::{Signal, raise};
 
 use self::services::{Asker, Birth};
@@ -39,6 +39,7 @@ pub struct Host {
     pub name: String,
     /// Zero, or else the number of a spawned job.
     pub job: usize,
+    pub key: JobKey,
     pub ranks: Vec<u32>,
     pub route: Route,
     pub link: Link,

@@ -93,6 +93,7 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
         hosts.push(job::Host {
             name: site.name,
             job: 0,
+            key,
             ranks,
             route,
             link,

@@ -1,6 +1,6 @@
 //! Connects groups through a port, or through a socket of the program's.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,7 +14,7 @@ use crate::{Comm, Error, ErrorClass, Group, Result, Runtime};
 
 /// The open ports, by name. A name is a secret, so no message quotes one.
 #[derive(Default)]
-pub(crate) struct Ports(Mutex<HashMap<String, Arc<Port>>>);
+pub(crate) struct Ports(Mutex<BTreeMap<String, Arc<Port>>>);
 
 impl Runtime {
     /// Gives its name. A job on one host takes calls only from that host, unless the user has said otherwise.
@@ -99,7 +99,7 @@ impl Comm {
 }
 
 impl Ports {
-    fn open(&self) -> MutexGuard<'_, HashMap<String, Arc<Port>>> {
+    fn open(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Port>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

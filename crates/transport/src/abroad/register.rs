@@ -1,7 +1,7 @@
 //! The processes of other jobs that a rank has been told of. They get the peer ids after its own job's ranks.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
 
@@ -41,8 +41,8 @@ pub struct Register {
 struct Known {
     /// Each with the first peer that was heard of on its host.
     passports: Vec<(Passport, PeerId)>,
-    by_name: HashMap<u64, PeerId>,
-    by_host: HashMap<u64, PeerId>,
+    by_name: BTreeMap<u64, PeerId>,
+    by_host: BTreeMap<u64, PeerId>,
 }
 
 /// Equal for processes that share a loopback interface, and only for those.

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use ferry_bootstrap::seal::Sealed;
 use ferry_bootstrap::wire::{Answer, Child, Service};
 
 use super::{GRACE, Job, StartUp};
@@ -28,7 +29,11 @@ pub enum Birth {
 }
 
 impl Job {
-    pub(super) fn serve(&mut self, asker: Asker, service: Service) {
+    pub(super) fn serve(&mut self, asker: Asker, service: Sealed) {
+        let service = match service.open(&self.hosts[asker.host].key) {
+            Ok(service) => service,
+            Err(error) => return self.answer(asker, Err(error.to_string())),
+        };
         let answer = match service {
             Service::Spawn(children) => return self.spawn(asker, children),
             Service::Ready { port } => {
@@ -96,6 +101,7 @@ impl Job {
     }
 
     fn answer(&self, Asker { host, ticket }: Asker, answer: Answer) {
-        self.hosts[host].link.orders.send(&Order::Answer { ticket, answer });
+        let host = &self.hosts[host];
+        host.link.orders.send(&Order::Answer { ticket, answer: Sealed::new(&host.key, &answer) });
     }
 }
