@@ -173,8 +173,9 @@ fn a_job_spawns_on_another_host() {
 
 #[test]
 fn a_port_takes_calls_from_another_host_only_when_told_to() {
-    let both = r#""$@" server & until ls ferry-name-???????????????? >/dev/null 2>&1; do sleep 0.05; done
-        ip netns exec node2 "$@" client && wait $!"#;
+    let both = r#""$@" remote_server &
+        until ls ferry-name-???????????????? >/dev/null 2>&1; do sleep 0.05; done
+        ip netns exec node2 "$@" remote_client && wait $!"#;
     let job = Job::new("dynamic/ports").set("name_directory", ".").around([&lab(), "sh", "-c", both, "sh"]);
     job.fails().complains(&["MPI_ERR_PORT", "FERRY_REMOTE_PORTS=on"]);
     job.set("remote_ports", "on").run().has_status(0).is_quiet();

@@ -27,7 +27,7 @@ fn ranks_may_exit_while_others_go_on() {
 
 #[test]
 fn a_session_left_open_fails_the_job() {
-    story("unfinished").fails().complains(&["without calling MPI_Finalize"]);
+    story("unfinished").fails().complains(&["without calling", "MPI_Session_finalize"]);
 }
 
 #[test]

@@ -119,6 +119,10 @@ static MPI_Comm call(void) {
 static void server(void) { talk(serve(), 1); }
 static void client(void) { talk(call(), 0); }
 
+/* For two hosts, which have no loopback in common to join over. */
+static void remote_server(void) { check_all_pairs(serve(), 300 * KIB); }
+static void remote_client(void) { check_all_pairs(call(), 300 * KIB); }
+
 /* Long enough, both before and after connecting, for a false alarm of deadlock. */
 static void slow_client(void) {
     usleep(2000000);
@@ -140,4 +144,4 @@ static void client_dying_later(void) {
 }
 
 RUN_CASES(CASE(halves), CASE(errors), CASE(strangers), CASE(server), CASE(client), CASE(slow_client),
-          CASE(dying_client), CASE(client_dying_later))
+          CASE(dying_client), CASE(client_dying_later), CASE(remote_server), CASE(remote_client))

@@ -82,9 +82,10 @@ pub fn judge(exit: Exit, phase: Phase) -> Option<(u8, String)> {
         (Exit::Vanished, _) => {
             (1, "the MPI process ended without MPI_Finalize, while its wrapper ran on".into())
         }
-        (Exit::Status(status), Phase::Running) => {
-            (status.max(1), format!("exited with status {status} without calling MPI_Finalize"))
-        }
+        (Exit::Status(status), Phase::Running) => (
+            status.max(1),
+            format!("exited with status {status} without calling MPI_Finalize (or MPI_Session_finalize)"),
+        ),
         (Exit::Status(0), _) => return None,
         (Exit::Status(status), Phase::BeforeInit) => {
             (status, format!("exited with status {status}, before MPI_Init"))
