@@ -92,7 +92,7 @@ pub(crate) fn with_signals_blocked<T>(call: impl FnOnce() -> T) -> T {
 
 /// Writes out what the program has printed. A thread that waits for input holds a stream's lock
 /// for as long as it likes, so this gives up after a while.
-pub(crate) fn flush_streams() {
+pub fn flush_streams() {
     let (done, wait) = mpsc::channel();
     let _ = std::thread::Builder::new().spawn(move || {
         let _ = io::Write::flush(&mut io::stdout());

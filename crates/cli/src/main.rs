@@ -3,6 +3,7 @@
 mod agent;
 mod compiler;
 mod control;
+mod explain;
 mod modules;
 mod ranges;
 mod run;
@@ -10,6 +11,7 @@ mod status;
 mod sys;
 mod topology;
 mod tree;
+mod tune;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -26,6 +28,9 @@ Ferry runs MPI programs.
   ferry run -n 4 PROGRAM    start a job; the same as mpiexec and mpirun
   ferry run --help          list its flags
   ferry status              show what each rank of a running job is doing
+  ferry info [--json]       show the transports, devices and settings here
+  ferry explain SIZE        show how a message of that size would travel
+  ferry tune                measure, and write the settings that are fastest here
   ferry --version
 
 Compile programs with mpicc, mpicxx or mpifort.";
@@ -55,6 +60,10 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
         (_, Some("run")) => run::main(&arguments[1..]),
         (_, Some("status")) => status::main(&arguments[1..]),
         (_, Some(status::AGENT_FLAG)) => status::serve(),
+        (_, Some("info")) => explain::info::main(&arguments[1..]),
+        (_, Some("explain")) => explain::size::main(&arguments[1..]),
+        (_, Some("tune")) => tune::main(&arguments[1..]),
+        (_, Some(tune::measure::FLAG)) => tune::measure::main(&arguments[1..]),
         (_, Some("--version" | "-V")) => show(VERSION),
         (_, Some("--help" | "-h" | "help") | None) => show(HELP),
         (_, Some(other)) => bail!("there is no command {other:?}. To start a job: ferry run -n 4 PROGRAM"),

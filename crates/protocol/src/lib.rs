@@ -6,8 +6,10 @@
 #![forbid(unsafe_code)]
 
 mod budget;
+mod counters;
 mod engine;
 mod envelope;
+mod journey;
 mod limits;
 mod link;
 mod matching;
@@ -16,11 +18,13 @@ mod slab;
 mod wire;
 
 pub use budget::{MESSAGE_OVERHEAD, opening_credit};
+pub use counters::{Counters, Method, ONE_SIDED_TAGS, PeerCounters, Protocol, Purpose, Tally};
 pub use engine::{
     Aim, Arrival, Completion, Engine, Fault, MessageId, Offer, Op, Operation, Outcome, Presence, Question,
     Unreceived,
 };
 pub use envelope::{Envelope, Label, Pattern};
+pub use journey::Journey;
 pub use limits::{Direct, Limits, Rendezvous};
 pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};
 pub use remote::{ByAddress, Courier, RAIL_BLOCK, RailChoice, Step};

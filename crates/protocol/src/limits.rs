@@ -1,5 +1,7 @@
 //! The sizes at which one protocol gives way to the next, for one peer.
 
+use crate::Protocol;
+
 /// How the rest of a large message moves once its receive is posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rendezvous {
@@ -58,6 +60,20 @@ impl Limits {
     /// The payload of each packet of a segmented message.
     pub fn segment_piece(&self) -> usize {
         if self.eager < LEAST_SEGMENT { self.copy_piece } else { self.eager }
+    }
+
+    /// The protocol of a standard send that has credit.
+    pub fn protocol_for(&self, len: usize) -> Protocol {
+        match len {
+            _ if len > self.segment => Protocol::Rendezvous,
+            _ if len > self.eager.max(self.segment_piece()) => Protocol::Segmented,
+            _ => Protocol::Eager,
+        }
+    }
+
+    /// The most that one read or write moves.
+    pub fn direct_piece(&self, rails: usize) -> usize {
+        if rails > 1 { self.stripe } else { self.max_transfer }
     }
 
     /// Settles `Auto` for a message of `len` bytes, of which `rest` have yet to move.

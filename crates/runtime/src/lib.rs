@@ -15,6 +15,7 @@ mod group;
 mod lifetime;
 mod partitioned;
 mod progress;
+mod report;
 mod request;
 mod runtime;
 mod topology;

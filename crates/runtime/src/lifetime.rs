@@ -37,6 +37,7 @@ impl Runtime {
     /// Waits for every rank to call it. The helper meanwhile delivers whatever this rank still owes them.
     /// With `then_pause`, nothing else uses the runtime.
     pub fn end_world(&self, then_pause: bool) {
+        let figures = self.closing_figures();
         let is_ours = |peer| !self.is_foreign(peer);
         self.wait_locked(Awaited::Anything, |state| (!state.engine.output_for().any(is_ours)).then_some(()));
         self.drain();
@@ -58,10 +59,11 @@ impl Runtime {
         self.wait_locked(Awaited::Anything, |state| (!state.engine.is_receiving()).then_some(()));
         self.lock().world = World::Closing;
         self.bootstrap().fence();
+        if then_pause && self.shared.diagnosis.strict {
+            self.list_leftovers();
+        }
+        self.report_traffic(&figures);
         if then_pause {
-            if self.shared.diagnosis.strict {
-                self.list_leftovers();
-            }
             self.pause();
         }
         self.end_parting();
@@ -90,6 +92,9 @@ impl Runtime {
 
     /// Leaves the job for good. The runtime must be paused.
     pub fn close(&self) {
+        if self.lock().world == World::Unborn {
+            self.shared.reporter.excuse();
+        }
         self.lock().engine.link().close();
         self.bootstrap().close();
     }

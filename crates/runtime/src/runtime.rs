@@ -1,5 +1,6 @@
 //! One process's part in a job, from start-up to shut-down.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
@@ -13,6 +14,7 @@ use crate::comm::Contexts;
 use crate::diagnosis::Diagnosis;
 use crate::dynamic::Ports;
 use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, Watchlist, prepare_bias};
+use crate::report::Reporter;
 use crate::request::ReadyTasks;
 use crate::{Error, ErrorClass, Result};
 
@@ -33,6 +35,7 @@ pub(crate) struct Shared {
     pub helper: Helper,
     pub collectives: Policy,
     pub diagnosis: Diagnosis,
+    pub reporter: Reporter,
     /// Given to futures that are polled in a loop.
     pub polling_waker: Waker,
     /// What the networks make readable once they are armed.
@@ -55,17 +58,28 @@ impl Runtime {
     /// It fails only where there is no job to join. Anything later ends the whole job with its message, since
     /// the other ranks are by then waiting for this one.
     pub fn start() -> Result<Self> {
+        Self::start_with(&BTreeMap::new())
+    }
+
+    /// Like [`start`](Self::start), with `FERRY_` variables that outrank the environment's.
+    pub fn start_with(changes: &BTreeMap<String, String>) -> Result<Self> {
         prepare_bias();
         let bootstrap =
             ferry_bootstrap::connect().map_err(|error| Error::new(ErrorClass::Other, error.to_string()))?;
-        let settings = Settings::load().unwrap_or_else(|error| bootstrap.abort(1, &error.to_string()));
+        let settings =
+            Settings::load_over(changes).unwrap_or_else(|error| bootstrap.abort(1, &error.to_string()));
         if bootstrap.rank() == 0 {
             settings.warnings().iter().for_each(|warning| eprintln!("ferry: {warning}"));
         }
         let collectives = Policy::new(&settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
+        let mut reporter =
+            Reporter::new(&settings, &*bootstrap).unwrap_or_else(|error| bootstrap.abort(1, &error));
         let (host, mut engine) =
             open(&*bootstrap, &settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
         engine.join_waves(bootstrap.rank(), bootstrap.size());
+        if reporter.learn_decision(&*bootstrap) {
+            engine.start_counting();
+        }
         let cannot_watch =
             |error| bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"));
         let shared = Shared {
@@ -82,6 +96,7 @@ impl Runtime {
             helper: Helper::default(),
             collectives,
             diagnosis: Diagnosis::new(&settings, &*bootstrap),
+            reporter,
             polling_waker: Arc::new(NoWake).into(),
             rank: bootstrap.rank(),
             host,

@@ -6,6 +6,7 @@ mod source;
 pub mod table;
 mod value;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -66,6 +67,13 @@ impl Settings {
         Self::from_sources(std::env::vars_os(), Some(Path::new(SITE_FILE)))
     }
 
+    /// Like [`Settings::load`], as if the environment had these variables too.
+    pub fn load_over(changes: &BTreeMap<String, String>) -> Result<Self, Error> {
+        let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
+        environment.extend(changes.iter().map(|(name, value)| (name.into(), value.into())));
+        Self::load_with(environment)
+    }
+
     /// What [`Settings::load`] would give in a process with this environment.
     pub fn load_with(environment: impl IntoIterator<Item = (OsString, OsString)>) -> Result<Self, Error> {
         Self::from_sources(environment, Some(Path::new(SITE_FILE)))
@@ -120,6 +128,19 @@ impl Settings {
             Some(assignment) => (assignment.value, assignment.origin),
             None => (setting.kind.parse(setting.default(transport)).unwrap_or(Value::Unset), Origin::Default),
         }
+    }
+
+    /// Like [`get`](Self::get), after each limit has yielded to the others.
+    pub fn in_force(&self, setting: &Setting, transport: Option<Transport>) -> Value {
+        let mut yielded = transport.map(|transport| self.limits(transport)).into_iter().flat_map(|limits| {
+            [
+                (&table::EAGER_LIMIT, limits.eager_limit),
+                (&table::SEGMENT_LIMIT, limits.segment_limit),
+                (&table::RENDEZVOUS_PREFIX, limits.rendezvous_prefix),
+            ]
+        });
+        let limit = yielded.find(|(limit, _)| limit.name == setting.name);
+        limit.map_or_else(|| self.get(setting, transport).0, |(_, size)| Value::Size(size))
     }
 
     /// The value of a setting of the whole job.

@@ -42,6 +42,7 @@ pub static ALL: &[&Setting] = &[
     &VERBS_PARTITION_KEY,
     &VERBS_SERVICE_LEVEL,
     &VERBS_TRAFFIC_CLASS,
+    &REPORT,
     &SSH,
     &HOST_TIMEOUT,
     &TERM_GRACE,
@@ -181,6 +182,13 @@ pub static VERBS_TRAFFIC_CLASS: Setting = Setting {
     help: "The traffic class of routed packets. On RoCE v2 it is four times the DSCP.",
 };
 
+pub static REPORT: Setting = Setting {
+    name: "report",
+    kind: Kind::SwitchOrFile(&["json", "html"]),
+    scope: Scope::Job("off"),
+    help: "Has rank 0 report on the job's traffic at the end: to standard error, or to a file.",
+};
+
 pub static SSH: Setting = Setting {
     name: "ssh",
     kind: Kind::Text,
@@ -279,7 +287,8 @@ pub(crate) fn normalise(name: &str) -> String {
     key.strip_prefix("ferry_").unwrap_or(&key).to_owned()
 }
 
-pub(crate) fn every_name() -> impl Iterator<Item = (&'static Setting, Option<Transport>)> {
+/// Each setting for the whole job, and then for each transport that it can be set for.
+pub fn every_name() -> impl Iterator<Item = (&'static Setting, Option<Transport>)> {
     ALL.iter().flat_map(|&setting| {
         let alone = setting.transports().iter().copied().map(Some);
         [None].into_iter().chain(alone).map(move |transport| (setting, transport))

@@ -20,6 +20,8 @@ pub enum Kind {
     /// A list of any names.
     Names,
     Text,
+    /// On, off, or the name of a file that has one of these endings.
+    SwitchOrFile(&'static [&'static str]),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +60,10 @@ impl Kind {
                 .map(Value::List),
             Self::Names => list(text).map(Value::List),
             Self::Text => Some(Value::Text(text.to_owned())),
+            Self::SwitchOrFile(endings) => match lower.rsplit_once('.') {
+                Some((_, ending)) => endings.contains(&ending).then(|| Value::Text(text.to_owned())),
+                None => Self::Switch.parse(text),
+            },
         }
     }
 
@@ -72,6 +78,9 @@ impl Kind {
             Self::Choices(words) => format!("any of {}, with commas between", words.join(", ")),
             Self::Names => "names, with commas between".into(),
             Self::Text => "text".into(),
+            Self::SwitchOrFile(endings) => {
+                format!("on, off, or a file name that ends in .{}", endings.join(" or ."))
+            }
         }
     }
 }

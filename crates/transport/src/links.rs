@@ -79,6 +79,18 @@ impl Links {
         }
     }
 
+    pub fn is_rdma(&mut self, peer: PeerId) -> bool {
+        matches!(self.route(peer), Route::Network) && self.network(peer).is_some_and(|it| it.is_rdma())
+    }
+
+    /// This host's device for a rail that has carried something.
+    pub fn rail_name(&mut self, peer: PeerId, rail: usize) -> String {
+        match self.route(peer) {
+            Route::Loopback | Route::Shm(_) => "memory".into(),
+            Route::Network => self.network(peer).map(|it| it.rail_name(peer, rail)).unwrap_or_default(),
+        }
+    }
+
     /// Has a peer that holds this rank up attend to it, even while its application computes. A peer on another
     /// host needs no telling: its helper thread watches the networks.
     pub fn nudge(&mut self, peer: PeerId) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use ferry_bootstrap::wire::MOST_RANKS;
-use ferry_settings::table;
+use ferry_settings::{Value, table};
 
 use super::flags::{self, Action};
 use super::hosts::{self, Host};
@@ -123,6 +123,7 @@ impl Options {
                 self.debugged_rank =
                     Some(rank.parse().ok().with_context(|| format!("{rank:?} is not a rank"))?);
             }
+            Action::Report => self.settings.push((table::REPORT.variable(None).into(), words.report()?)),
             Action::Input => {
                 self.input_rank = match words.text()?.as_str() {
                     "none" => None,
@@ -184,6 +185,21 @@ impl<'a> Words<'a> {
 
     fn text(&mut self) -> Result<String> {
         Ok(self.value()?.to_string_lossy().into())
+    }
+
+    /// The value of `--report`. Only its ending tells a file from the program.
+    fn report(&mut self) -> Result<OsString> {
+        let is_file =
+            |word: &OsStr| matches!(table::REPORT.kind.parse(&word.to_string_lossy()), Some(Value::Text(_)));
+        if self.attached.is_none()
+            && !self.rest.first().is_some_and(|word| is_file(word) && !word.as_bytes().starts_with(b"-"))
+        {
+            return Ok("on".into());
+        }
+        let file = self.value()?;
+        ensure!(is_file(file), "{file:?} does not end in .json or .html");
+        // The ranks may work in another directory.
+        Ok(std::path::absolute(file)?.into())
     }
 
     /// `NAME VALUE` or `NAME=VALUE`.

@@ -162,6 +162,8 @@ impl<B: Buffer> State<B> {
                 self.awaiting_room.push(id);
                 self.fetch_what_fits();
             }
+            let is_left_with_sender = matches!(self.messages[id].rest, Rest::WithSender { .. });
+            self.counters.budget_stalls += u64::from(terms.fetchable && is_left_with_sender);
         }
         // Only a sender that is short of credit offers what it could have sent, or leaves an offer unpaid.
         let wanted = if terms.fetchable {

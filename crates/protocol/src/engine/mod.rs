@@ -19,7 +19,7 @@ mod waves;
 use crate::budget::Budget;
 use crate::matching::{Posted, Queue, Unexpected};
 use crate::wire::Head;
-use crate::{Label, Limits, Link, Pattern, PeerId, Slab, Ticket};
+use crate::{Counters, Label, Limits, Link, Pattern, PeerCounters, PeerId, Slab, Ticket};
 pub use inspect::{Aim, Operation, Unreceived};
 use message::Message;
 use notes::Unfinished;
@@ -76,6 +76,7 @@ struct State<B> {
     packets_received: u64,
     unfinished_notes: Unfinished,
     waves: Waves,
+    counters: Counters,
 }
 
 impl<L: Link> Engine<L> {
@@ -103,6 +104,7 @@ impl<L: Link> Engine<L> {
             packets_received: 0,
             unfinished_notes: Unfinished::default(),
             waves: Waves::default(),
+            counters: Counters::default(),
         };
         Self { link, state }
     }
@@ -282,6 +284,20 @@ impl<L: Link> Engine<L> {
 
     pub fn peak_unexpected_bytes(&self) -> usize {
         self.state.budget.peak()
+    }
+
+    /// Counts the messages that leave from now on.
+    pub fn start_counting(&mut self) {
+        self.state.counters.is_on = true;
+    }
+
+    pub fn counters(&self) -> &Counters {
+        &self.state.counters
+    }
+
+    /// The peers that this rank has talked to, and the link, which can say what carried the traffic.
+    pub fn peer_counters(&mut self) -> (&mut L, impl Iterator<Item = (PeerId, &PeerCounters)>) {
+        (&mut self.link, self.state.peers.iter().map(|(id, peer)| (id, &peer.counters)))
     }
 
     #[inline(never)]

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{Presence, State};
 use crate::budget::{Account, Budget};
 use crate::wire::{Head, Target};
-use crate::{Limits, PeerId};
+use crate::{Limits, PeerCounters, PeerId};
 
 pub(super) struct Peer {
     /// Unknown until something is sent.
@@ -27,6 +27,7 @@ pub(super) struct Peer {
     /// Offers and clearances that the peer has yet to answer in full.
     pub unanswered: usize,
     pub presence: Presence,
+    pub counters: PeerCounters,
 }
 
 #[derive(Clone, Copy)]
@@ -97,6 +98,7 @@ impl Peers {
             assembling: None,
             unanswered: 0,
             presence: Presence::Here,
+            counters: PeerCounters::default(),
         }));
     }
 }

@@ -9,7 +9,9 @@ use super::operation::{Op, ReceiveStage, SendStage};
 use super::transmit::Step;
 use super::{Engine, State};
 use crate::wire::{Head, Target};
-use crate::{Access, Buffer, Limits, Link, MAX_RAILS, Payload, PeerId, Piece, Rendezvous, Started, Ticket};
+use crate::{
+    Access, Buffer, Limits, Link, MAX_RAILS, Method, Payload, PeerId, Piece, Rendezvous, Started, Ticket,
+};
 
 /// A whole burst of pieces above this size, each copied before the link returns, would keep other peers waiting.
 const LONG_PIECE: usize = 1 << 20;
@@ -162,7 +164,7 @@ impl<L: Link> Engine<L> {
         };
         let (peer, offset) = (transfer.peer, transfer.left.start);
         let rails = self.link.rails(peer);
-        let len = transfer.left.len().min(if rails > 1 { limits.stripe } else { limits.max_transfer });
+        let len = transfer.left.len().min(limits.direct_piece(rails));
         for rail in transfer.rails_in_turn(rails) {
             let Some(remote) = &transfer.ticket else { break };
             let local = Payload { buffer, offset, len };
@@ -173,6 +175,8 @@ impl<L: Link> Engine<L> {
                     transfer.in_flight += usize::from(started == Started::Pending);
                     transfer.unannounced[rail] += len;
                     transfer.took(rail, len);
+                    let method = if access == Access::Read { Method::Read } else { Method::Write };
+                    self.state.peer(peer).counters.count_piece(method, rail, len);
                     if started == Started::Finished && len > LONG_PIECE {
                         return Step::Laboured;
                     }
@@ -192,6 +196,7 @@ impl<L: Link> Engine<L> {
             if self.link.send(peer, rail, head.bytes(), Some(Payload { buffer, offset, len })) {
                 transfer.took(rail, len);
                 self.state.packets_sent += 1;
+                self.state.peer(peer).counters.count_piece(Method::Copy, rail, len);
                 return Step::Advanced;
             }
         }

@@ -3,7 +3,9 @@
 use super::Engine;
 use super::operation::{Completion, SendStage};
 use crate::wire::{self, Head, Terms};
-use crate::{Access, Buffer, Label, Limits, Link, MESSAGE_OVERHEAD, Payload, PeerId, Rendezvous};
+use crate::{
+    Access, Buffer, Label, Limits, Link, MESSAGE_OVERHEAD, Method, Payload, PeerId, Protocol, Rendezvous,
+};
 
 /// How far an attempt got before the link refused.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +36,7 @@ impl<L: Link> Engine<L> {
         if sent {
             state.credit = credit;
             self.state.packets_sent += 1;
+            self.state.counters.count(&mut state.counters, &label.envelope, Protocol::Eager, len);
         }
         sent
     }
@@ -102,19 +105,22 @@ impl<L: Link> Engine<L> {
         if let SendStage::Segmenting { sent } = send.stage {
             return self.send_segment(id, &Head::Segment, sent, piece);
         }
-        let buffered = send.completion == Completion::Standard && len <= limits.segment;
+        let protocol = limits.protocol_for(len);
+        let buffered = send.completion == Completion::Standard && protocol != Protocol::Rendezvous;
         let Some(credit) =
             self.state.peer(peer).credit.checked_sub(len + MESSAGE_OVERHEAD).filter(|_| buffered)
         else {
             return self.send_offer(id, buffered, limits);
         };
-        let step = if len <= limits.eager.max(piece) {
+        let step = if protocol == Protocol::Eager {
             self.send_segment(id, &Head::Eager(label), 0, len)
         } else {
             self.send_segment(id, &Head::First { label, len }, 0, piece)
         };
         if step != Step::Refused {
-            self.state.peer(peer).credit = credit;
+            let state = self.state.peers.get_or_meet(peer, &mut self.state.budget);
+            state.credit = credit;
+            self.state.counters.count(&mut state.counters, &label.envelope, protocol, len);
         }
         step
     }
@@ -161,6 +167,8 @@ impl<L: Link> Engine<L> {
         state.credit = credit.unwrap_or(state.credit);
         state.unanswered += 1;
         self.state.packets_sent += 1;
+        self.state.counters.count(&mut state.counters, &send.label.envelope, Protocol::Rendezvous, len);
+        state.counters.count_piece(Method::Copy, 0, prefix);
         send.stage = SendStage::Offered;
         Step::Finished
     }

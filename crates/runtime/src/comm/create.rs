@@ -81,7 +81,9 @@ impl Comm {
         self.require_intra()?;
         let line = bridge.map(|Bridge { context, other_leader }| -> Result<Line<'_>> {
             let other = Group::from_iter([other_leader]);
-            Ok(Box::new(move |own| Channel::new(self.runtime(), context, 0, &other).swap_bytes(own, 0, 0)))
+            Ok(Box::new(move |own| {
+                Channel::new(self.runtime(), context | 1, 0, &other).swap_bytes(own, 0, 0)
+            }))
         });
         self.meet(leader, line, ErrorClass::Other)
     }

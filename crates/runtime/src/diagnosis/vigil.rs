@@ -11,6 +11,7 @@ use ferry_protocol::{Op, Pattern, Question, Slab};
 
 use super::Policy;
 use super::site::Stack;
+use crate::lifetime::World;
 use crate::progress::State;
 use crate::{Comm, Request, Runtime};
 
@@ -187,6 +188,8 @@ impl Runtime {
                 || ferry_transport::application_threads() == Some(vigils.kept.len())
         };
         vigils.kept.iter().all(|(_, vigil)| vigil.looked && vigil.seen == Some(mark))
+            // The report's ranks wait for one another while all of them are parting.
+            && state.world != World::Closing
             && state.engine.is_at_rest()
             && !state.has_work_elsewhere()
             && !diagnosis.helper_at_work.load(SeqCst)

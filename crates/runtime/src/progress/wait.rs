@@ -254,6 +254,7 @@ impl LongWait {
         }
         if self.announced {
             runtime.host().leave_wait();
+            runtime.shared.reporter.note_wait(self.idle_since.elapsed());
         }
     }
 }

@@ -8,12 +8,14 @@ use super::update::{GRAIN, MOST_COMPARED};
 
 /// The tags of a window's messages.
 pub(super) mod tag {
-    pub const ORDER: u32 = 0;
+    use ferry_protocol::ONE_SIDED_TAGS;
+
+    pub const ORDER: u32 = ONE_SIDED_TAGS;
     /// What did not fit in an order.
-    pub const SEQUEL: u32 = 1;
-    pub const REPLY: u32 = 2;
-    pub const POST: u32 = 3;
-    pub const COMPLETE: u32 = 4;
+    pub const SEQUEL: u32 = ONE_SIDED_TAGS | 1;
+    pub const REPLY: u32 = ONE_SIDED_TAGS | 2;
+    pub const POST: u32 = ONE_SIDED_TAGS | 3;
+    pub const COMPLETE: u32 = ONE_SIDED_TAGS | 4;
 }
 
 /// The longest order.

@@ -3,5 +3,6 @@
 mod choice;
 mod lab;
 mod ofi;
+mod report;
 mod verbs;
 mod window;

@@ -5,14 +5,14 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use ferry_protocol::{Access, Direct, Limits, Link, Payload, PeerId, Piece, Sink, Started, Ticket};
-use ferry_settings::Transport;
+use ferry_settings::{Settings, Transport};
 
 use super::{Card, Contact, Directory, Network, Place};
-use crate::Memory;
 use crate::ofi::Ofi;
 use crate::rdma::OneSided;
 use crate::tcp::Tcp;
 use crate::verbs::Verbs;
+use crate::{Device, Memory};
 
 pub(crate) enum AnyNetwork {
     Tcp(Box<Tcp>),
@@ -74,6 +74,18 @@ impl AnyNetwork {
 
     pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
         on_whichever!(self, network => network.alarm())
+    }
+
+    pub fn is_rdma(&self) -> bool {
+        on_whichever!(self, network => network.is_rdma())
+    }
+
+    pub fn rail_name(&self, peer: PeerId, rail: usize) -> String {
+        on_whichever!(self, network => network.rail_name(peer, rail))
+    }
+
+    pub fn devices(&self, settings: &Settings) -> io::Result<Vec<Device>> {
+        on_whichever!(self, network => network.devices(settings))
     }
 
     pub fn close(&mut self) {

@@ -69,7 +69,7 @@ const WORD: usize = size_of::<u64>();
 
 impl Directory {
     /// Every rank of the job calls it, once.
-    pub(super) fn exchange(
+    pub(crate) fn exchange(
         host: &Host,
         bootstrap: &dyn Bootstrap,
         cards: impl Iterator<Item = (Transport, Card)>,

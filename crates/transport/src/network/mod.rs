@@ -15,7 +15,7 @@ use ferry_protocol::{Link, PeerId, Sink};
 use ferry_settings::{Settings, Transport};
 
 use crate::rdma::{OneSided, Published};
-use crate::{Host, Memory};
+use crate::{Device, Host, Memory};
 
 /// A link between hosts. It is opened, gives its card, learns the others', and only then carries anything.
 ///
@@ -49,6 +49,15 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
     fn is_drained(&self) -> bool {
         true
     }
+
+    /// Whether an adapter moves its bytes with no help from the kernel's network stack.
+    fn is_rdma(&self) -> bool;
+
+    /// This host's device for a rail that has carried something.
+    fn rail_name(&self, peer: PeerId, rail: usize) -> String;
+
+    /// The devices that a job across hosts would use, and those that it would pass over.
+    fn devices(&self, settings: &Settings) -> io::Result<Vec<Device>>;
 
     /// Every rank has finished, so nothing more need be delivered. It is not polled again.
     fn close(&mut self);

@@ -31,10 +31,10 @@ use serde::{Deserialize, Serialize};
 use sys::*;
 use tagged::{Chores, Pull};
 
-use crate::Memory;
 use crate::limits::{Bounds, limits};
 use crate::network::{Card, Contact, Directory, Network, Place, decode, encode};
 use crate::rdma::{self, Cache, Extent, Grant, PinningWarning, Pool, PoolSizes, Purpose, Ticker};
+use crate::{Device, Memory};
 
 /// Registrations are dropped before the endpoint's domain, and the pools after it.
 pub struct Ofi {
@@ -126,6 +126,20 @@ impl Network for Ofi {
 
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.alarm.as_fd()
+    }
+
+    fn is_rdma(&self) -> bool {
+        self.endpoint.provider.is_rdma()
+    }
+
+    fn rail_name(&self, _: PeerId, _: usize) -> String {
+        self.endpoint.provider.domain.clone()
+    }
+
+    fn devices(&self, _: &Settings) -> io::Result<Vec<Device>> {
+        let provider = &self.endpoint.provider;
+        let detail = format!("libfabric's provider {}, as a job on this host alone picks it", provider.name);
+        Ok(vec![Device { name: provider.domain.clone(), is_usable: true, detail }])
     }
 
     /// Some providers refuse to close an endpoint that memory is bound to, and others memory that is in use.

@@ -115,6 +115,11 @@ fn offers(library: &Arc<Functions>, wishes: &Wishes, order: u64) -> io::Result<V
 }
 
 impl Provider {
+    /// Every provider that ranks above `tcp` drives an adapter. One that is not known is not vouched for.
+    pub fn is_rdma(&self) -> bool {
+        PROVIDERS.get(self.rank()).is_some_and(|core| *core != "tcp")
+    }
+
     pub fn needs(&self, memory_mode: c_int) -> bool {
         self.memory_mode & memory_mode != 0
     }

@@ -39,7 +39,7 @@ use switchboard::Switchboard;
 
 use crate::limits::{Bounds, limits};
 use crate::network::{Card, Contact, Directory, Network, Place, name_of};
-use crate::{Memory, Register};
+use crate::{Device, Memory, Register};
 
 const BOUNDS: Bounds = Bounds {
     longest_payload: frame::LONGEST_PAYLOAD,
@@ -116,6 +116,24 @@ impl Network for Tcp {
     fn is_drained(&self) -> bool {
         let mut live = self.streams.iter().filter(|(_, it)| it.state != State::Broken);
         live.all(|(_, it)| it.outbox.is_empty() && socket::health(&it.socket).queued == 0)
+    }
+
+    fn is_rdma(&self) -> bool {
+        false
+    }
+
+    fn rail_name(&self, peer: PeerId, rail: usize) -> String {
+        self.switchboard.device_of(peer, rail).unwrap_or_default().into()
+    }
+
+    fn devices(&self, settings: &Settings) -> io::Result<Vec<Device>> {
+        let interfaces = interfaces::list()?;
+        // With no interface at all, it still serves the ranks of one host.
+        if interfaces.is_empty() {
+            let detail = "there is no other interface, so only this host can be reached".into();
+            return Ok(vec![Device { name: "lo".into(), is_usable: true, detail }]);
+        }
+        Ok(Site::new(interfaces, settings.rails(Transport::Tcp).as_deref())?.devices())
     }
 
     /// Dropping it closes the sockets.

@@ -7,6 +7,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
 use super::interfaces::Interface;
+use crate::Device;
 
 /// This host's side of every route.
 #[derive(Default)]
@@ -92,6 +93,18 @@ impl Site {
     /// The name of the interface that has one of this host's addresses.
     pub fn device_of(&self, address: IpAddr) -> &str {
         self.usable.iter().chain(&self.excluded).find(|it| it.has(address)).map_or("lo", |it| &it.name)
+    }
+
+    pub fn devices(&self) -> Vec<Device> {
+        let usable = self.usable.iter().map(|it| {
+            let addresses = it.addresses.iter().map(|(address, prefix)| format!("{address}/{prefix}"));
+            let speed = (it.megabits > 0).then(|| format!("{} Mb/s", it.megabits));
+            (it, true, addresses.chain(speed).collect::<Vec<_>>().join(", "))
+        });
+        let excluded = self.excluded.iter().map(|it| (it, false, "FERRY_RAILS leaves it out".into()));
+        let device =
+            |(it, is_usable, detail): (&Interface, _, _)| Device { name: it.name.clone(), is_usable, detail };
+        usable.chain(excluded).map(device).collect()
     }
 
     /// An address that this host has too, as `docker0` often does, would only lead back here.

@@ -29,10 +29,10 @@ use rustix::event::epoll;
 use setup::{Call, Offer, Peer};
 use sys::*;
 
-use crate::Memory;
 use crate::limits::{Bounds, limits};
 use crate::network::{Card, Contact, Directory, Network, Place, encode};
 use crate::rdma::{self, Cache, Extent, Grant, PinningWarning, PoolSizes, Purpose, Ticker};
+use crate::{Device, Memory};
 
 /// Connections are dropped first, so the devices have stopped before any memory goes.
 pub struct Verbs {
@@ -82,7 +82,7 @@ impl Network for Verbs {
         let may_register = fork_is_safe || verbs.protect_from_fork();
         let cache_size = place.settings.value(&table::REGISTRATION_CACHE).number().filter(|_| fork_is_safe);
 
-        let ports = port::choose(&verbs, place.settings)?;
+        let ports = port::choose(&verbs, place.settings)?.ports;
         if ports.is_empty() {
             return Ok(None);
         }
@@ -147,6 +147,19 @@ impl Network for Verbs {
 
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.channels.as_fd()
+    }
+
+    fn is_rdma(&self) -> bool {
+        true
+    }
+
+    fn rail_name(&self, peer: PeerId, rail: usize) -> String {
+        self.rails[self.peer(peer).routes[rail].ours].port.to_string()
+    }
+
+    fn devices(&self, settings: &Settings) -> io::Result<Vec<Device>> {
+        let passed_over = port::choose(&device::load()?, settings)?.passed_over;
+        Ok(self.rails.iter().map(|rail| rail.port.describe()).chain(passed_over).collect())
     }
 
     /// Dropping it closes everything.

@@ -23,6 +23,12 @@ pub struct Port {
     traffic_class: u8,
 }
 
+pub struct Choice {
+    /// The fastest first. There are none if no device is of a kind, or has a name, that is wanted.
+    pub ports: Vec<Port>,
+    pub passed_over: Vec<crate::Device>,
+}
+
 /// More would cost the responder memory and gain nothing.
 const MOST_READS: i32 = 16;
 
@@ -31,8 +37,7 @@ pub fn machine_has_any() -> bool {
     std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
 }
 
-/// The ports to use, the fastest first. There are none if no device is of a kind, or has a name, that is wanted.
-pub fn choose(verbs: &Arc<Functions>, settings: &Settings) -> io::Result<Vec<Port>> {
+pub fn choose(verbs: &Arc<Functions>, settings: &Settings) -> io::Result<Choice> {
     let devices = Device::open_all(verbs)?;
     if devices.is_empty() {
         return Err(io::Error::other(
@@ -42,11 +47,16 @@ pub fn choose(verbs: &Arc<Functions>, settings: &Settings) -> io::Result<Vec<Por
     }
     let (names, interfaces) = (settings.rails(Transport::Verbs), interfaces::list()?);
     let (mut ports, mut troubles) = (Vec::new(), Vec::new());
+    let mut passed_over = Vec::new();
+    let mut pass_over = |name, detail: &str| {
+        passed_over.push(crate::Device { name, is_usable: false, detail: detail.into() })
+    };
     for device in devices.into_iter().flatten() {
         let (gids, device) = match device.and_then(|device| Ok((device.gids()?, device))) {
             Ok(found) => found,
             Err(error) => {
                 troubles.push(error.to_string());
+                pass_over("a device".into(), &error.to_string());
                 continue;
             }
         };
@@ -59,18 +69,28 @@ pub fn choose(verbs: &Arc<Functions>, settings: &Settings) -> io::Result<Vec<Por
             };
             let is_wanted = |it: &String| *it == device.name || *it == name || is_its_interface(it);
             if names.as_ref().is_some_and(|names| !names.iter().any(is_wanted)) {
+                pass_over(name, "FERRY_RAILS leaves it out");
                 continue;
             }
             match Port::examine(&device, number, &gids, &interfaces, settings) {
                 Ok(port) => ports.push(port),
-                Err(trouble) => troubles.push(format!("port {name} {trouble}")),
+                Err(trouble) => {
+                    troubles.push(format!("port {name} {trouble}"));
+                    pass_over(name, &format!("it {trouble}"));
+                }
             }
         }
     }
     if ports.is_empty() && !troubles.is_empty() {
         return Err(io::Error::other(troubles.join(", and ")));
     }
-    Ok(best(ports, names.is_some()))
+    let mut lesser: Vec<_> = ports.iter().map(Port::to_string).collect();
+    let ports = best(ports, names.is_some());
+    lesser.retain(|name| ports.iter().all(|port| port.to_string() != *name));
+    lesser
+        .into_iter()
+        .for_each(|name| pass_over(name, "other ports are better; to use it, name it in FERRY_RAILS"));
+    Ok(Choice { ports, passed_over })
 }
 
 /// Unless the user has named them, a port of another kind or much slower is taken for the management network.
@@ -95,6 +115,20 @@ impl Port {
         let is_global = (self.address.is_global || theirs.is_global).into();
         let (dlid, sl, port_num) = (theirs.lid, self.service_level, self.number);
         ibv_ah_attr { grh, dlid, sl, is_global, port_num, ..Default::default() }
+    }
+
+    pub fn describe(&self) -> crate::Device {
+        let fabric = match self.address.fabric {
+            Fabric::InfiniBand => "InfiniBand",
+            Fabric::RoceV1 => "RoCE v1",
+            Fabric::RoceV2 => "RoCE v2",
+        };
+        let (rate, index, gid) = (self.rate(), self.gid_index, self.address.gid.to_canonical());
+        crate::Device {
+            name: self.to_string(),
+            is_usable: true,
+            detail: format!("{fabric}, {rate} Gb/s, GID {index} ({gid})"),
+        }
     }
 
     /// An error ends a sentence about the port, and gives the fix.

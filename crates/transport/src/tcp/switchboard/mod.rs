@@ -127,6 +127,11 @@ impl Switchboard {
         self.search(peer);
     }
 
+    /// This host's interface for one of a peer's rails.
+    pub fn device_of(&self, peer: PeerId, rail: usize) -> Option<&str> {
+        Some(self.site.device_of(self.parties.get(&peer)?.rails.get(rail)?.0))
+    }
+
     /// Tries every other interface of a peer that has a rail. Those that lead nowhere are forgotten.
     pub fn widen(&mut self, peer: PeerId) {
         let Some(party) = self.parties.get(&peer).filter(|party| !party.is_host_mate) else { return };
