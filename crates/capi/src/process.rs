@@ -1,11 +1,14 @@
 //! The process's one runtime, which runs while the world model or some session uses it.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, OnceLock};
 
 use ferry_runtime::Runtime;
+use ferry_settings::Settings;
 
+use crate::calls::tools::performance::count_for_early_tools;
 use crate::error::{Error, Result};
 use crate::objects::lock;
 use crate::{abi, fail};
@@ -16,6 +19,8 @@ static WORLD_ENDED: AtomicBool = AtomicBool::new(false);
 /// The process that has asked to close the runtime at its exit, or zero. A forked child must leave it alone.
 static CLOSER: AtomicU32 = AtomicU32::new(0);
 static USERS: Mutex<Users> = Mutex::new(Users { count: 0, threaded: 0, closed: false });
+/// The variables that tools have set. Its lock is held while the runtime starts.
+static CHANGES: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 
 /// The world model and the sessions.
 struct Users {
@@ -32,8 +37,11 @@ pub fn start(thread_level: i32) -> Result<&'static Runtime> {
         _ if users.closed => fail!(ERR_OTHER, "the process is exiting, and has left its job"),
         Some(runtime) => runtime,
         None => {
-            let started = Runtime::start()?;
-            RUNTIME.get_or_init(|| started)
+            let changes = lock(&CHANGES);
+            let started = Runtime::start_with(&changes)?;
+            let runtime = RUNTIME.get_or_init(|| started);
+            count_for_early_tools(runtime);
+            runtime
         }
     };
     if PAUSED.swap(false, Relaxed) {
@@ -78,6 +86,26 @@ pub fn end_session(thread_level: i32) -> Result<()> {
     Ok(())
 }
 
+/// The runtime once it has started, even if nothing uses it any more.
+pub fn started_runtime() -> Option<&'static Runtime> {
+    RUNTIME.get()
+}
+
+/// The job's settings, or those that it would start with now.
+pub fn settings() -> Result<Settings> {
+    RUNTIME.get().map_or_else(|| settings_with(&lock(&CHANGES)), |runtime| Ok(runtime.settings().clone()))
+}
+
+/// Sets `FERRY_` variables for this process's runtime alone: all of them, or none if the result would be refused.
+pub fn change_settings(variables: impl Iterator<Item = (String, String)>) -> Result<()> {
+    let mut changes = lock(&CHANGES);
+    if RUNTIME.get().is_some() {
+        fail!(T_ERR_CVAR_SET_NEVER, "the settings are fixed once the process has joined its job");
+    }
+    let wanted = changes.clone().into_iter().chain(variables).collect();
+    settings_with(&wanted).map(|_| *changes = wanted)
+}
+
 /// Ends the job with `status`, and says why.
 pub fn abort(status: i32, reason: &str) -> ! {
     if let Ok(runtime) = runtime() {
@@ -120,6 +148,10 @@ extern "C" fn close() {
         users.closed = true;
         runtime.close();
     }
+}
+
+fn settings_with(changes: &BTreeMap<String, String>) -> Result<Settings> {
+    Settings::load_over(changes).map_err(|error| Error::new(abi::T_ERR_INVALID, error.to_string()))
 }
 
 #[cold]

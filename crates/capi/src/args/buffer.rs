@@ -69,6 +69,11 @@ impl Buffer {
         self.0.slice_mut(size)
     }
 
+    /// The buffer as the C string that the call's other arguments say it is.
+    pub fn string(self) -> Result<String> {
+        super::input::string(self.0)
+    }
+
     /// Refuses a sentinel where there must be `size` bytes.
     pub fn check_bytes(self, size: usize) -> Result<()> {
         check_sentinel(self.0.name, self.0.address as isize, size, 0)

@@ -56,7 +56,7 @@ pub fn tag(tag: Value) -> Result<u32> {
 
 #[inline(always)]
 pub fn any_tag(value: Value) -> Result<Option<u32>> {
-    if value.value == abi::ANY_TAG.into() { Ok(None) } else { tag(value).map(Some) }
+    if value.value == i64::from(abi::ANY_TAG) { Ok(None) } else { tag(value).map(Some) }
 }
 
 #[inline(always)]
@@ -67,7 +67,7 @@ pub fn rank<K: Kind + Ranks>(rank: Value, scope: &Object<K>) -> Result<u32> {
 /// `None` is `MPI_PROC_NULL`.
 #[inline(always)]
 pub fn dest<K: Kind + Ranks>(dest: Value, scope: &Object<K>) -> Result<Option<u32>> {
-    if dest.value == abi::PROC_NULL.into() { Ok(None) } else { rank(dest, scope).map(Some) }
+    if dest.value == i64::from(abi::PROC_NULL) { Ok(None) } else { rank(dest, scope).map(Some) }
 }
 
 #[inline(always)]

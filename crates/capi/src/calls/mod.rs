@@ -49,6 +49,8 @@ pub mod sessions;
 
 pub mod statuses;
 
+pub mod tools;
+
 pub mod topologies;
 
 pub mod windows;

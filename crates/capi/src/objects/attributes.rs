@@ -39,7 +39,7 @@ impl<K: Kind> Object<K> {
     /// The key with this number. One that was freed still serves while this object has an attribute under it.
     pub fn key(&self, keyval: i32) -> Result<Held<Keyval>> {
         let common = lock(&self.common);
-        let used = common.attributes.iter().find(|attribute| attribute.key.handle() == keyval.into());
+        let used = common.attributes.iter().find(|attribute| attribute.key.handle() == i64::from(keyval));
         used.map_or_else(
             || Keyval::find::<K>(keyval).map(Object::hold),
             |attribute| Ok(attribute.key.clone()),
