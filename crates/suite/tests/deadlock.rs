@@ -11,7 +11,7 @@ use ferry_suite::{Job, Outcome, Signal, patience, prefix, root};
 const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
 /// Each case of `kinds.c`, and what its report must say.
-const KINDS: [(&str, &[&str]); 12] = [
+const KINDS: [(&str, &[&str]); 14] = [
     (
         "send_ring",
         &[
@@ -88,6 +88,11 @@ const KINDS: [(&str, &[&str]); 12] = [
             "Rank 1 holds the lock on rank 3",
         ],
     ),
+    (
+        "leaders_with_different_tags",
+        &["ranks 0-3 MPI_Intercomm_create at", "Rank 0 waits for the other group's leader", "the same tag"],
+    ),
+    ("exposure_with_no_access", &["ranks 0-3 MPI_Win_wait at", "Rank 0 waits for MPI_Win_complete"]),
 ];
 
 #[test]

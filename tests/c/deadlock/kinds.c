@@ -76,6 +76,22 @@ static void window_locks(void) {
     if (rank < 2) MPI_Win_lock(rank ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, 3 - rank, 0, window);
 }
 
+static void leaders_with_different_tags(void) {
+    MPI_Comm half, between;
+    MPI_Comm_split(WORLD, rank % 2, 0, &half);
+    MPI_Intercomm_create(half, 0, WORLD, 1 - rank % 2, rank % 2, &between);
+}
+
+static void exposure_with_no_access(void) {
+    MPI_Win window;
+    MPI_Group everyone;
+    MPI_Win_create(&value, sizeof value, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Comm_group(WORLD, &everyone);
+    MPI_Win_post(everyone, 0, window);
+    MPI_Win_wait(window);
+}
+
 RUN_CASES(CASE(send_ring), CASE(synchronous_pair), CASE(receive_ring), CASE(receive_beside_allreduce),
           CASE(wrong_tag), CASE(skipped_collective), CASE(different_collectives), CASE(different_roots),
-          CASE(finalised_receiver), CASE(finalised_senders), CASE(requests), CASE(window_locks))
+          CASE(finalised_receiver), CASE(finalised_senders), CASE(requests), CASE(window_locks),
+          CASE(leaders_with_different_tags), CASE(exposure_with_no_access))

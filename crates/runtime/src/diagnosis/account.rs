@@ -41,6 +41,8 @@ pub(super) struct Need {
 pub(super) struct Place {
     pub context: u64,
     pub name: String,
+    /// Otherwise its group is unknown, and a source is only a rank within it.
+    pub is_live: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

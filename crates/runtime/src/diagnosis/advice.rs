@@ -46,12 +46,27 @@ pub(super) fn advise(accounts: &[Account]) -> Advice {
         .or_else(|| graph.parted())
         .or_else(|| graph.lock())
         .or_else(|| blames_sends.then(|| (STANDARD_SEND.into(), SEND_FIX.into())))
+        .or_else(|| graph.unpaired_call())
         .or_else(|| graph.absence());
     let (cause, fix) = found.unwrap_or_else(|| graph.last_resort(&cycle));
     Advice { causes: describe_cycle(&cycle).into_iter().chain([cause]).collect(), fix, blames_sends }
 }
 
 const STANDARD_SEND: &str = "A standard send may wait for its receive, so the program relies on buffering.";
+
+/// Calls whose waits name no peer, each with what it waits for and the fix.
+const PAIRED_CALLS: [(&str, &str, &str); 2] = [
+    (
+        "MPI_Intercomm_create",
+        "the other group's leader",
+        "give the two leaders the same tag, and each other's ranks",
+    ),
+    (
+        "MPI_Win_wait",
+        "MPI_Win_complete from the group that it posted to",
+        "have each rank of that group call MPI_Win_start and MPI_Win_complete first",
+    ),
+];
 
 /// A cause and its fix.
 type Finding = Option<(String, String)>;
@@ -82,7 +97,7 @@ impl<'a> Graph<'a> {
     fn awaited(&self, need: &Need) -> Option<PeerId> {
         let peer = match need.what {
             What::Send { to, .. } => Some(to),
-            What::Receive { from, .. } => from,
+            What::Receive { from, .. } => from.filter(|_| need.place.is_live),
             What::Collective { .. } => self.gatherings.get(&need.place.context)?.absent.first().copied(),
             What::Lock { target } => self.holders.get(&(need.place.context, target)).copied(),
         };
@@ -197,6 +212,15 @@ impl<'a> Graph<'a> {
                 "take locks in the same order on every rank, and unlock before waiting for another rank"
                     .into(),
             ))
+        })
+    }
+
+    fn unpaired_call(&self) -> Finding {
+        let waits = self.accounts.iter().flat_map(|it| it.waits.iter().map(|wait| (it.rank, wait)));
+        waits.filter(|(_, wait)| wait.needs.is_empty()).find_map(|(rank, wait)| {
+            let (_, awaited, fix) =
+                PAIRED_CALLS.into_iter().find(|(call, ..)| wait.call.starts_with(call))?;
+            Some((format!("Rank {rank} waits for {awaited}."), fix.into()))
         })
     }
 

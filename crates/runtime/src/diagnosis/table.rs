@@ -198,7 +198,7 @@ mod tests {
     use super::*;
 
     fn sender(rank: PeerId, call: String, to: PeerId, tag: u32) -> Account {
-        let place = Place { context: 2, name: "MPI_COMM_WORLD".into() };
+        let place = Place { context: 2, name: "MPI_COMM_WORLD".into(), is_live: true };
         let needs = vec![Need { place, what: What::Send { to, tag, bytes: 1 << 20, offer: None } }];
         Account { rank, waits: vec![Wait { call, needs, ..Wait::default() }], ..Account::default() }
     }

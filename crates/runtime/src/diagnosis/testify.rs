@@ -42,6 +42,8 @@ impl Runtime {
                 Subject::Anything if call.starts_with("MPI_Win_") || call.starts_with("MPI_File_") => {
                     Vec::new()
                 }
+                // The leaders' own exchange has no ranks or tags that the program would know.
+                Subject::Probe(pattern) if is_collective(pattern.context()) => Vec::new(),
                 _ => self.needs(subject, &pending),
             };
             let unlisted_needs = needs.drain(needs.len().min(MOST_NEEDS)..).count();
@@ -80,7 +82,7 @@ impl Runtime {
     }
 
     pub(super) fn place(&self, context: u64) -> Place {
-        Place { context, name: self.contexts().name(context) }
+        Place { context, name: self.contexts().name(context), is_live: self.contexts().is_live(context) }
     }
 
     fn needs(&self, subject: Subject, pending: &[Operation]) -> Vec<Need> {
