@@ -10,7 +10,7 @@ use crate::lab::{Rails, run};
 const PAYLOAD: u64 = 6 << 20;
 
 /// `prepare` runs on the second host, in a mount namespace of its own.
-fn across_two_hosts(prepare: &str) -> Job {
+pub fn two_hosts(job: Job, hosts: &str, prepare: &str) -> Job {
     static CABLE: Once = Once::new();
     CABLE.call_once(|| {
         run("ip netns add second
@@ -21,7 +21,11 @@ fn across_two_hosts(prepare: &str) -> Job {
              ip -n second link set lo up");
     });
     let ssh = format!("nsenter --net=/run/netns/second unshare --mount sh -ec '{prepare}; exec \"$@\"'");
-    Job::new("rdma/traffic").args(["large"]).flags(["--host", "localhost,second"]).set("ssh", ssh)
+    job.flags(["--host", hosts]).set("ssh", ssh)
+}
+
+fn across_two_hosts(prepare: &str) -> Job {
+    two_hosts(Job::new("rdma/traffic").args(["large"]), "localhost,second", prepare)
 }
 
 #[test]
