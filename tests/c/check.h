@@ -9,6 +9,7 @@
 
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -16,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -83,12 +85,34 @@ static inline int count_of(const MPI_Status *status, MPI_Datatype type) {
 
 enum { BLANK = 0xEE, GUARD_BYTES = 64 };
 
-static inline unsigned char pattern_at(size_t offset, long seed) {
-    return ((offset + 1) * 0x9E3779B97F4A7C15u + (seed + 1) * 0xC2B2AE3D27D4EB4Fu) >> 56;
+/* They are made and checked a word at a time, which matters on an emulated machine. */
+static inline uint64_t pattern_word(size_t index, long seed) {
+    uint64_t sum = (index + 1) * 0x9E3779B97F4A7C15u + (seed + 1) * 0xC2B2AE3D27D4EB4Fu;
+    return sum ^ sum >> 32;
 }
 
+static inline unsigned char pattern_at(size_t offset, long seed) {
+    return pattern_word(offset / 8, seed) >> offset % 8 * 8;
+}
+
+typedef uint64_t __attribute__((aligned(1), may_alias)) loose_word;
+
 static inline void fill_pattern(void *buffer, size_t bytes, long seed) {
-    for (size_t i = 0; i < bytes; i++) ((unsigned char *)buffer)[i] = pattern_at(i, seed);
+    for (size_t i = 0; i < bytes / 8; i++) ((loose_word *)buffer)[i] = pattern_word(i, seed);
+    for (size_t i = bytes / 8 * 8; i < bytes; i++) ((unsigned char *)buffer)[i] = pattern_at(i, seed);
+}
+
+/* How many bytes are in the leading words that are right. */
+static inline size_t pattern_words(const void *buffer, size_t bytes, long seed) {
+    size_t i = 0;
+    while (i < bytes / 8 && ((const loose_word *)buffer)[i] == pattern_word(i, seed)) i++;
+    return 8 * i;
+}
+
+static inline size_t blank_words(const void *buffer, size_t bytes) {
+    size_t i = 0;
+    while (i < bytes / 8 && ((const loose_word *)buffer)[i] == BLANK * 0x0101010101010101u) i++;
+    return 8 * i;
 }
 
 /* A buffer of BLANK, with GUARD_BYTES more of it after the end. Free it with free(). */
@@ -104,28 +128,31 @@ static inline unsigned char *new_pattern(size_t bytes, long seed) {
     return buffer;
 }
 
-#define CHECK_EACH_BYTE(buffer, bytes, want)                                                        \
+#define CHECK_BYTES_FROM(first, buffer, bytes, want)                                                \
     do {                                                                                            \
         const unsigned char *bytes_ = (const unsigned char *)(buffer);                              \
-        for (size_t at_ = 0, end_ = (bytes); at_ < end_; at_++)                                     \
+        for (size_t end_ = (bytes), at_ = (first); at_ < end_; at_++)                               \
             if (bytes_[at_] != (want))                                                              \
                 FAIL("byte %zu of %zu is %#x, not %#x", at_, end_, bytes_[at_], (unsigned)(want));  \
     } while (0)
-#define CHECK_PATTERN(buffer, bytes, seed) CHECK_EACH_BYTE(buffer, bytes, pattern_at(at_, seed))
-#define CHECK_BLANK(buffer, bytes) CHECK_EACH_BYTE(buffer, bytes, BLANK)
+#define CHECK_EACH_BYTE(buffer, bytes, want) CHECK_BYTES_FROM(0, buffer, bytes, want)
+#define CHECK_PATTERN(buffer, bytes, seed) \
+    CHECK_BYTES_FROM(pattern_words(bytes_, end_, seed), buffer, bytes, pattern_at(at_, seed))
+#define CHECK_BLANK(buffer, bytes) CHECK_BYTES_FROM(blank_words(bytes_, end_), buffer, bytes, BLANK)
 
 /* A barrier that makes no MPI call, through a file in the job's own directory. It shows by order, not by
  * a clock, that one rank finished something while another was outside MPI. */
 static inline void barrier_outside_mpi(void) {
-    static atomic_long *arrivals;
+    static atomic_int *arrivals;
     if (!arrivals) {
         int file = open("barrier", O_RDWR | O_CREAT, 0600);
         CHECK(file >= 0 && ftruncate(file, sizeof *arrivals) == 0);
         arrivals = mmap(NULL, sizeof *arrivals, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
         CHECK(arrivals != MAP_FAILED && close(file) == 0);
     }
-    long everyone = (atomic_fetch_add(arrivals, 1) / ranks + 1) * ranks;
-    while (atomic_load(arrivals) < everyone) usleep(100);
+    int arrived = atomic_fetch_add(arrivals, 1) + 1, everyone = (arrived + ranks - 1) / ranks * ranks;
+    if (arrived == everyone) syscall(SYS_futex, arrivals, FUTEX_WAKE, INT32_MAX);
+    while ((arrived = atomic_load(arrivals)) < everyone) syscall(SYS_futex, arrivals, FUTEX_WAIT, arrived, NULL);
 }
 
 /* Start and end, for a program with a main() of its own. */

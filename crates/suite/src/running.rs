@@ -10,9 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
-use crate::Outcome;
-
-const POLL: Duration = Duration::from_millis(5);
+use crate::{Outcome, patience};
 
 /// Dropping it ends whatever is left of the job, and removes its directory.
 pub struct Running {
@@ -74,7 +72,7 @@ impl Running {
                 "no line starts with {start:?}\n{}",
                 self.so_far()
             );
-            sleep(POLL);
+            pause();
         }
     }
 
@@ -87,7 +85,7 @@ impl Running {
                 return Outcome { command: self.command.clone(), status, stdout, stderr };
             }
             assert!(Instant::now() < self.deadline, "the job ran out of time\n{}", self.so_far());
-            sleep(POLL);
+            pause();
         }
     }
 
@@ -110,6 +108,11 @@ impl Drop for Running {
         }
         let _ = self.child.wait();
     }
+}
+
+/// Between two looks at a job: 5 ms, or more on a slow machine.
+fn pause() {
+    sleep(patience(1) / 200);
 }
 
 fn to_pid(pid: u32) -> Pid {
