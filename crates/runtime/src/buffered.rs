@@ -45,6 +45,8 @@ impl SendBuffer {
         let (runtime, cost) = (channel.runtime(), data.len() + BUFFERED_OVERHEAD);
         // Earlier messages may have gone without this rank having noticed.
         while !self.ledger().has_room(cost, self.capacity) && runtime.progress() {}
+        // An adapter may report a write only after its receiver has replied.
+        runtime.wait_until(|| self.ledger().is_settled(cost, self.capacity).then_some(()));
         let mut ledger = self.ledger();
         if !ledger.has_room(cost, self.capacity) {
             return Err(self.too_small(data.len(), ledger.used));
@@ -98,6 +100,11 @@ impl Ledger {
             self.swept = self.used;
         }
         cost <= capacity - self.used
+    }
+
+    /// Whether there is room, or else none will come without the help of a receiver.
+    fn is_settled(&mut self, cost: usize, capacity: usize) -> bool {
+        self.has_room(cost, capacity) || !self.copies.iter().any(|copy| copy.runtime.is_pushing(copy.request))
     }
 
     /// Whether the first `count` messages have all gone.

@@ -206,6 +206,11 @@ impl<L: Link> Engine<L> {
         (watch != Watch::Detached).then_some(context)
     }
 
+    /// Whether it is a send whose bytes have been asked for, and which therefore ends with no call by its receiver.
+    pub fn is_pushing(&self, op: Op) -> bool {
+        matches!(op, Op::Send(id) if self.state.sends.get(id).is_some_and(|it| it.stage == SendStage::Pushing))
+    }
+
     /// How an operation ended, if it has.
     #[inline(always)]
     pub fn outcome(&self, op: Op) -> Option<Outcome> {

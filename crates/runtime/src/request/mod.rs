@@ -140,6 +140,10 @@ impl Runtime {
         self.lock().peek(request)
     }
 
+    pub(crate) fn is_pushing(&self, request: Request) -> bool {
+        matches!(request.kind(), Kind::Op(op) if self.lock().engine.is_pushing(op))
+    }
+
     /// Gives a request up. Its operation goes on.
     pub fn free(&self, request: Request) -> Result<()> {
         // What an entry owns may call back into the runtime as it is dropped, so the lock goes first.
