@@ -49,7 +49,7 @@ pub(super) struct Transfer<'a> {
 
 enum Pending {
     Message(Message),
-    /// The messages of a call with a request of its own belong to its task, which raises this when they are over.
+    /// The work of a call with a request of its own belongs to a task, which raises this once that has ended.
     Task(Arc<AtomicBool>),
     Job(Arc<Job>),
 }
@@ -139,12 +139,12 @@ impl Window {
     }
 
     fn track_job(&self, outbox: &mut Outbox, job: Arc<Job>, ending: Ending) -> Request {
-        outbox.pending.push_back(Pending::Job(job.clone()));
         if ending == Ending::Synchronisation {
+            outbox.pending.push_back(Pending::Job(job));
             return Request::SENT;
         }
         let runtime = self.runtime().clone();
-        self.runtime().spawn(self.comm.context(), Runner::Any, async move {
+        self.request_for(outbox, async move {
             by_adapter(&runtime, || job.is_done()).await;
             Ok(Status::EMPTY)
         })
@@ -158,9 +158,7 @@ impl Window {
             outbox.pending.extend(messages.into_iter().map(Pending::Message));
             return Request::SENT;
         }
-        let is_over = Arc::new(AtomicBool::new(false));
-        outbox.pending.push_back(Pending::Task(is_over.clone()));
-        self.watch(rank, span, messages, is_over)
+        self.watch(outbox, rank, span, messages)
     }
 
     fn post_transfer(&self, transfer: Transfer<'_>, messages: &mut Vec<Message>) -> Span {
@@ -246,17 +244,34 @@ impl Window {
     }
 
     /// One request for all of a call's messages.
-    fn watch(&self, rank: u32, span: Span, messages: Vec<Message>, is_over: Arc<AtomicBool>) -> Request {
+    fn watch(&self, outbox: &mut Outbox, rank: u32, span: Span, messages: Vec<Message>) -> Request {
         let (runtime, refusal) = (self.runtime().clone(), self.bounds(rank));
-        self.runtime().spawn(self.comm.context(), Runner::Any, async move {
+        self.request_for(outbox, async move {
             let mut is_refused = false;
             for message in messages {
                 let status = runtime.completing(message.request).await.status;
                 is_refused |= message.role.refusal(status).is_some();
             }
-            is_over.store(true, Release);
             if is_refused { Err(refusal.error(span)) } else { Ok(Status::EMPTY) }
         })
+    }
+
+    /// The request ends before a flush can, so a test of it after a flush is true whichever thread ran the task.
+    fn request_for(
+        &self,
+        outbox: &mut Outbox,
+        work: impl Future<Output = Result<Status>> + Send + 'static,
+    ) -> Request {
+        let (runtime, is_over) = (self.runtime().clone(), Arc::new(AtomicBool::new(false)));
+        let request = runtime.promise(self.comm.context());
+        outbox.pending.push_back(Pending::Task(is_over.clone()));
+        let task = self.runtime().spawn(0, Runner::Any, async move {
+            let ended = runtime.complete(request, work.await.into());
+            is_over.store(true, Release);
+            ended.map(|()| Status::EMPTY)
+        });
+        self.runtime().free(task).expect("the task was just made");
+        request
     }
 
     fn await_mark(&self, rank: u32, mark: usize) -> MutexGuard<'_, Outbox> {
