@@ -42,6 +42,7 @@ pub static ALL: &[&Setting] = &[
     &VERBS_PARTITION_KEY,
     &VERBS_SERVICE_LEVEL,
     &VERBS_TRAFFIC_CLASS,
+    &VERBS_MTU,
     &REPORT,
     &SSH,
     &HOST_TIMEOUT,
@@ -180,6 +181,13 @@ pub static VERBS_TRAFFIC_CLASS: Setting = Setting {
     kind: Kind::Code(255),
     scope: Scope::Job("0"),
     help: "The traffic class of routed packets. On RoCE v2 it is four times the DSCP.",
+};
+
+pub static VERBS_MTU: Setting = Setting {
+    name: "verbs_mtu",
+    kind: Kind::Choice(&["256", "512", "1024", "2048", "4096"]),
+    scope: Scope::Job("4096"),
+    help: "The most payload in one packet on the wire, for switches that allow less than the ports.",
 };
 
 pub static REPORT: Setting = Setting {

@@ -120,8 +120,8 @@ impl Links {
     }
 
     /// Whether all that was sent has reached its host, so that a fence by another route cannot overtake it.
-    pub fn is_drained(&self) -> bool {
-        self.networks.as_deref().is_none_or(Networks::is_drained)
+    pub fn is_drained(&mut self) -> bool {
+        self.networks.as_deref_mut().is_none_or(Networks::is_drained)
             && self.networks_abroad().all(AnyNetwork::is_drained)
     }
 

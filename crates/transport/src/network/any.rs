@@ -64,6 +64,10 @@ impl AnyNetwork {
         on_whichever!(self, network => network.is_drained())
     }
 
+    pub fn unconfirmed(&mut self) -> Vec<PeerId> {
+        on_whichever!(self, network => network.unconfirmed())
+    }
+
     pub fn arm(&mut self) -> bool {
         on_whichever!(self, network => network.arm())
     }

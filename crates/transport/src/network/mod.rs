@@ -50,6 +50,12 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
         true
     }
 
+    /// For a link that learns of delivery only by asking: asks, and gives the peers that have yet to answer.
+    /// Those that have failed are left out. No descriptor need announce an answer.
+    fn unconfirmed(&mut self) -> Vec<PeerId> {
+        Vec::new()
+    }
+
     /// Whether an adapter moves its bytes with no help from the kernel's network stack.
     fn is_rdma(&self) -> bool;
 
@@ -155,8 +161,8 @@ impl Networks {
         network.reaches(peer, &self.directory.contact(peer, *transport)?).then(|| network.one_sided())?
     }
 
-    pub fn is_drained(&self) -> bool {
-        self.open.iter().all(|(_, network)| network.is_drained())
+    pub fn is_drained(&mut self) -> bool {
+        self.open.iter_mut().all(|(_, network)| network.unconfirmed().is_empty() && network.is_drained())
     }
 
     pub fn arm(&mut self) -> bool {

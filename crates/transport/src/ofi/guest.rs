@@ -3,8 +3,25 @@
 use std::ffi::c_int;
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 
 use ferry_bootstrap::{Bootstrap, proof};
+
+use crate::rdma::foreign::Library;
+
+pub const UNSAFE_CACHE: &str = "the program has loaded libfabric itself, whose cache may then send old bytes; \
+                                set FI_MR_CACHE_MONITOR=disabled";
+
+/// libfabric reads its variables once, so Ferry's come too late if the program has started it. Ask before loading it.
+pub fn may_have_unsafe_cache() -> bool {
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    *ANSWER.get_or_init(|| !monitor_is_safe() && Library::is_loaded(super::provider::LIBRARY))
+}
+
+/// The other monitors of libfabric's own cache patch the C library, and miss raw system calls.
+fn monitor_is_safe() -> bool {
+    matches!(std::env::var("FI_MR_CACHE_MONITOR").as_deref(), Ok("disabled" | "userfaultfd" | "kdreg2"))
+}
 
 /// What libfabric must find in the environment. A user's own value stands, unless it could cost wrong bytes.
 pub fn variables(bootstrap: &dyn Bootstrap, fork_is_safe: bool) -> Vec<(&'static str, String)> {
@@ -22,8 +39,7 @@ pub fn variables(bootstrap: &dyn Bootstrap, fork_is_safe: bool) -> Vec<(&'static
         ("FI_OPX_UUID", id),
     ];
     variables.retain(|(name, _)| std::env::var_os(name).is_none());
-    // The other monitors of libfabric's own cache patch the C library, and miss raw system calls.
-    if !matches!(std::env::var("FI_MR_CACHE_MONITOR").as_deref(), Ok("userfaultfd" | "kdreg2")) {
+    if !monitor_is_safe() {
         variables.push(("FI_MR_CACHE_MONITOR", "disabled".into()));
     }
     if !fork_is_safe {

@@ -29,7 +29,7 @@ use provider::Wishes;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use serde::{Deserialize, Serialize};
 use sys::*;
-use tagged::{Chores, Pull};
+use tagged::{Chores, Notice, Pull};
 
 use crate::limits::{Bounds, limits};
 use crate::network::{Card, Contact, Directory, Network, Place, decode, encode};
@@ -68,6 +68,8 @@ pub struct Ofi {
     is_polled_by_timer: bool,
     /// If not, a child lacks whatever is registered, so nothing stays registered for long.
     fork_is_safe: bool,
+    /// Whether the provider may be given the program's own memory.
+    may_register: bool,
 }
 
 /// The common part of a card. The rank's own part is its endpoint's name.
@@ -95,10 +97,23 @@ impl Network for Ofi {
             return Ok(None);
         }
         let domains = place.settings.rails(Transport::Ofi);
-        let wishes = Wishes { only_native, is_one_host: place.is_one_host(), domains };
+        let (is_one_host, seat) = (place.is_one_host(), place.host.me() as usize);
+        let wishes = Wishes { only_native, is_one_host, domains, seat };
         let fork_is_safe = crate::verbs::fork_is_safe();
+        let (mut may_register, rendezvous) = (true, place.settings.limits(Transport::Ofi).rendezvous);
+        if !fork_is_safe && !rdma::child_may_lack_pages() {
+            rdma::refuse_direct(rendezvous, rdma::UNSAFE_FROM_FORK)?;
+            may_register = false;
+        } else if guest::may_have_unsafe_cache() {
+            rdma::refuse_direct(rendezvous, guest::UNSAFE_CACHE)?;
+            may_register = false;
+            if seat == 0 {
+                let rank = place.bootstrap.rank();
+                eprintln!("ferry: rank {rank}: copying large messages, since {}", guest::UNSAFE_CACHE);
+            }
+        }
         guest::contained(&guest::variables(place.bootstrap, fork_is_safe), || {
-            provider::choose(&wishes)?.map(|it| Self::new(place, it, fork_is_safe)).transpose()
+            provider::choose(&wishes)?.map(|it| Self::new(place, it, fork_is_safe, may_register)).transpose()
         })
     }
 
@@ -126,6 +141,20 @@ impl Network for Ofi {
 
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.alarm.as_fd()
+    }
+
+    fn unconfirmed(&mut self) -> Vec<PeerId> {
+        let mut peers = Vec::new();
+        for id in 0..self.peers.len() as PeerId {
+            let Some(peer) = self.peers[id as usize].as_deref().filter(|it| !it.has_failed) else { continue };
+            if peer.pulse.is_unconfirmed || peer.pulse.pending > 0 {
+                peers.push(id);
+            }
+            if peer.pulse.is_unconfirmed {
+                self.send_packet(id, &[], None, true);
+            }
+        }
+        peers
     }
 
     fn is_rdma(&self) -> bool {
@@ -165,7 +194,7 @@ impl Link for Ofi {
 
     #[inline]
     fn send(&mut self, peer: PeerId, _: usize, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
-        self.peer(peer).writes == 0 && self.send_packet(peer, head, payload.as_ref(), false)
+        self.peer(peer).barriers == 0 && self.send_packet(peer, head, payload.as_ref(), false)
     }
 
     #[inline]
@@ -229,21 +258,25 @@ impl Link for Ofi {
             (None, false) => Verb::ReceiveTagged { tag },
             (None, true) => return Started::Unable,
         };
-        let job = Job::Piece { token: piece.token, len, is_write };
+        let job = Job::Piece { token: piece.token, len, is_write, tag: grant.keys.is_empty().then_some(tag) };
         // SAFETY: the engine leaves the buffer alone until the piece is reported.
         if !unsafe { self.start(piece.peer, verb, range, job, registration) } {
             return Started::Busy;
         }
         if grant.keys.is_empty() {
-            self.chores.to_ask.push_back((piece.peer, Pull { exposed: grant.id, offset, len, tag }));
-            self.do_chores();
+            self.tell(piece.peer, Notice::Pull(Pull { exposed: grant.id, offset, len, tag }));
         }
         Started::Pending
     }
 }
 
 impl Ofi {
-    fn new(place: &Place<'_>, provider: provider::Provider, fork_is_safe: bool) -> io::Result<Self> {
+    fn new(
+        place: &Place<'_>,
+        provider: provider::Provider,
+        fork_is_safe: bool,
+        may_register: bool,
+    ) -> io::Result<Self> {
         let (settings, needs_local) = (place.settings, provider.needs(FI_MR_LOCAL));
         let wanted = settings.limits(Transport::Ofi);
         // Providers claim delivery that they do not give, so "done" must also queue behind the data.
@@ -310,6 +343,7 @@ impl Ofi {
             ticker: Ticker::default(),
             fault: None,
             fork_is_safe,
+            may_register,
             alarm,
         };
         ofi.post_receives().map_err(explain)?;
@@ -349,7 +383,9 @@ impl Ofi {
     #[cold]
     fn take_pulses(&mut self) {
         for id in 0..self.peers.len() as PeerId {
-            let Some(peer) = self.peers[id as usize].as_deref_mut() else { continue };
+            let Some(peer) = self.peers[id as usize].as_deref_mut().filter(|it| !it.has_failed) else {
+                continue;
+            };
             let (seconds, is_unconfirmed) = (peer.silent_seconds(), peer.needs_confirming());
             if seconds > self.patience {
                 let why = "the link is down, or that rank is stopped (FERRY_HOST_TIMEOUT=0 waits for ever)";
@@ -369,7 +405,7 @@ impl Ofi {
         if self.endpoint.provider.needs(FI_MR_LOCAL) {
             self.register(extent, purpose).map(Some)
         } else {
-            Some(None)
+            self.may_register.then_some(None)
         }
     }
 
@@ -380,6 +416,9 @@ impl Ofi {
             Purpose::Readable => FI_REMOTE_READ,
             Purpose::Writable => FI_RECV | FI_READ | FI_REMOTE_WRITE,
         };
+        if !self.may_register {
+            return None;
+        }
         let register = |range| self.endpoint.register(range, FI_SEND | FI_WRITE | access);
         self.cache.get(extent, purpose, register).inspect_err(|error| self.pinning_warning.note(error)).ok()
     }

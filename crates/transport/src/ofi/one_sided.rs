@@ -12,7 +12,7 @@ use crate::rdma::{Errand, Extent, Grant, OneSided, Reach, Rma, RmaKind};
 
 impl OneSided for Ofi {
     fn publish(&mut self, range: Range<usize>) -> Option<Grant> {
-        if !self.fork_is_safe {
+        if !(self.fork_is_safe && self.may_register) {
             return None;
         }
         let register = || self.endpoint.register(range.clone(), FI_REMOTE_READ | FI_REMOTE_WRITE);

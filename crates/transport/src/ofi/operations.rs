@@ -11,6 +11,7 @@ use super::Ofi;
 use super::endpoint::{Failure, Local, Registration, Verb};
 use super::peer::{Frame, Peer};
 use super::sys::fi_cq_msg_entry;
+use super::tagged::{Chores, Notice};
 use crate::Memory;
 use crate::rdma::{Errand, Pool};
 
@@ -29,9 +30,13 @@ pub enum Job {
         token: u32,
         len: usize,
         is_write: bool,
+        /// Of a tagged transfer.
+        tag: Option<u64>,
     },
     /// A piece that the peer asked for.
-    Answer,
+    Answer {
+        tag: u64,
+    },
     Errand(Errand),
 }
 
@@ -66,9 +71,9 @@ impl Load {
             Job::Piece { len, is_write, .. } => {
                 add(&mut self.pieces, 1);
                 add(&mut self.bytes, *len);
-                add(&mut peer.writes, usize::from(*is_write));
+                add(&mut peer.barriers, usize::from(*is_write));
             }
-            Job::Answer => add(&mut self.answers, 1),
+            Job::Answer { .. } => add(&mut self.answers, 1),
             Job::Errand(_) => add(&mut self.pieces, 1),
         }
     }
@@ -188,9 +193,16 @@ impl Ofi {
                     self.peer(peer).pulse.has_moved = true;
                     match self.retire(id) {
                         Some(Job::Packet { slot }) => self.sends.give_back(slot),
-                        Some(Job::Piece { token, .. }) => sink.transferred(token),
+                        Some(Job::Piece { token, tag, .. }) => {
+                            tag.into_iter().for_each(|tag| self.tell(peer, Notice::Receipt { tag }));
+                            sink.transferred(token);
+                        }
+                        Some(Job::Answer { tag }) => {
+                            self.peer(peer).end_answer(tag);
+                            self.deliver_kept(peer, sink);
+                        }
                         Some(Job::Errand(errand)) => errand.finish(&mut self.sends),
-                        Some(Job::Answer) | None => {}
+                        None => {}
                     }
                 }
             }
@@ -207,6 +219,7 @@ impl Ofi {
         let cause =
             format!("libfabric's {} on {} cannot reach it{host}: {error}", provider.name, provider.domain);
         self.fault.get_or_insert((peer, cause));
+        self.peers.get_mut(peer as usize).into_iter().flatten().for_each(|peer| peer.has_failed = true);
     }
 
     /// What does not come from this job is dropped.
@@ -219,15 +232,18 @@ impl Ofi {
         }
         let peer = self.peers.get_mut(frame.from as usize).and_then(Option::as_deref_mut);
         let Some(peer) = peer.filter(|peer| peer.password == frame.password) else { return };
-        let mut deliver = |packet: &[u8]| match Frame::split(packet) {
-            Some((_, [], notice)) => self.chores.hear(frame.from, notice),
-            Some((_, head, payload)) => _ = sink.packet(frame.from, head, payload),
-            None => {}
-        };
         let packet = &self.receives.bytes(slot)[..len];
         if peer.admit(frame.serial, packet) {
-            deliver(packet);
-            std::iter::from_fn(|| peer.next_kept()).for_each(|packet| deliver(&packet));
+            deliver(packet, peer, &mut self.chores, sink);
+            self.deliver_kept(frame.from, sink);
+        }
+    }
+
+    #[inline]
+    fn deliver_kept(&mut self, id: PeerId, sink: &mut impl Sink) {
+        let peer = self.peers[id as usize].as_deref_mut().expect("a peer that was met");
+        while let Some(packet) = peer.next_kept() {
+            deliver(&packet, peer, &mut self.chores, sink);
         }
     }
 
@@ -264,5 +280,14 @@ impl Ofi {
                 self.fail(self.last_injected, &io::Error::other(error));
             }
         }
+    }
+}
+
+#[inline]
+fn deliver(packet: &[u8], peer: &mut Peer, chores: &mut Chores, sink: &mut impl Sink) {
+    match Frame::split(packet) {
+        Some((frame, [], notice)) => chores.hear(frame.from, peer, notice),
+        Some((frame, head, payload)) => _ = sink.packet(frame.from, head, payload),
+        None => {}
     }
 }

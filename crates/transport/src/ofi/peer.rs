@@ -17,8 +17,13 @@ pub struct Peer {
     next_to_deliver: u32,
     /// Packets that overtook an earlier one.
     early: HashMap<u32, Vec<u8>>,
-    /// Writes under way. No packet may follow until they are in memory.
-    pub writes: usize,
+    /// Writes that are not yet in memory, and notices that have yet to leave. No packet may overtake them.
+    pub barriers: usize,
+    /// The tags of the sends to it that the provider has yet to report.
+    answers: Vec<u64>,
+    /// One of those that the peer has already. Its packets are kept meanwhile.
+    awaited: Option<u64>,
+    pub has_failed: bool,
     pub pulse: Pulse,
 }
 
@@ -58,7 +63,10 @@ impl Peer {
             next_to_send: 0,
             next_to_deliver: 0,
             early,
-            writes: 0,
+            barriers: 0,
+            answers: Vec::new(),
+            awaited: None,
+            has_failed: false,
             pulse,
         }
     }
@@ -66,7 +74,7 @@ impl Peer {
     /// Whether the packet is the next in order. If not, it is kept.
     #[inline]
     pub fn admit(&mut self, serial: u32, packet: &[u8]) -> bool {
-        if serial != self.next_to_deliver {
+        if serial != self.next_to_deliver || self.awaited.is_some() {
             self.early.insert(serial, packet.to_vec());
             return false;
         }
@@ -77,10 +85,23 @@ impl Peer {
     /// A kept packet whose turn has come.
     #[inline]
     pub fn next_kept(&mut self) -> Option<Vec<u8>> {
-        if self.early.is_empty() {
+        if self.early.is_empty() || self.awaited.is_some() {
             return None;
         }
         self.early.remove(&self.next_to_deliver).inspect(|_| self.advance())
+    }
+
+    pub fn begin_answer(&mut self, tag: u64) {
+        self.answers.push(tag);
+    }
+
+    pub fn await_answer(&mut self, tag: u64) {
+        self.awaited = self.answers.contains(&tag).then_some(tag);
+    }
+
+    pub fn end_answer(&mut self, tag: u64) {
+        self.answers.retain(|other| *other != tag);
+        self.awaited.take_if(|awaited| *awaited == tag);
     }
 
     /// Call it once a second. Gives for how many this rank has waited on the peer with nothing moving.
@@ -150,6 +171,21 @@ mod tests {
             heads.extend(std::iter::from_fn(|| peer.next_kept()).map(|packet| packet[Frame::LEN]));
         }
         assert!(heads.into_iter().eq(0..=255));
+    }
+
+    #[test]
+    fn what_follows_a_receipt_waits_until_its_send_is_reported() {
+        let mut peer = Peer::new(0, 0, String::new(), 0);
+        [5, 6, 7].into_iter().for_each(|tag| peer.begin_answer(tag));
+        peer.end_answer(5);
+        peer.await_answer(5);
+        assert!(peer.admit(0, b"on time"));
+        peer.await_answer(6);
+        assert!(!peer.admit(1, b"done"));
+        peer.end_answer(7);
+        assert_eq!(peer.next_kept(), None);
+        peer.end_answer(6);
+        assert_eq!(peer.next_kept().unwrap(), b"done");
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Picks one of the providers and domains that libfabric offers.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use crate::rdma::foreign::{Library, string};
 /// One way of reaching a fabric, and what it can do.
 pub struct Provider {
     pub name: String,
+    fabric: String,
     pub domain: String,
     pub address_format: u32,
     pub protocol: (u32, u32),
@@ -44,7 +45,11 @@ pub struct Wishes {
     pub only_native: bool,
     pub is_one_host: bool,
     pub domains: Option<Vec<String>>,
+    /// The rank's place on its host.
+    pub seat: usize,
 }
+
+pub const LIBRARY: &CStr = c"libfabric.so.1";
 
 /// The best first. The providers of fabrics that verbs drives badly or not at all lead.
 const PROVIDERS: [&str; 6] = ["cxi", "efa", "opx", "psm2", "verbs", "tcp"];
@@ -63,7 +68,7 @@ pub fn machine_has_native_fabric() -> bool {
 
 /// `None` if the domains that the user named are not libfabric's.
 pub fn choose(wishes: &Wishes) -> io::Result<Option<Provider>> {
-    let library = Library::load(c"libfabric.so.1").and_then(|library| Functions::resolve(&library));
+    let library = Library::load(LIBRARY).and_then(|library| Functions::resolve(&library));
     let library = Arc::new(library.map_err(|error| {
         io::Error::other(format!("libfabric cannot be loaded ({error}); install version 1.11 or later"))
     })?);
@@ -87,7 +92,24 @@ pub fn choose(wishes: &Wishes) -> io::Result<Option<Provider>> {
     let demerit = |it: &Provider| {
         (it.rank(), (it.domain == "lo") != wishes.is_one_host, it.address_format == FI_SOCKADDR_IN6)
     };
-    Ok(offers.into_iter().min_by_key(demerit))
+    let Some(least) = offers.iter().map(demerit).min() else { return Ok(None) };
+    offers.retain(|offer| demerit(offer) == least);
+    let places: Vec<_> = offers.iter().map(|it| (&it.fabric[..], &it.domain[..])).collect();
+    let at = pick_domain(&offers[0].name, &places, wishes.seat);
+    Ok(Some(offers.swap_remove(at)))
+}
+
+/// Picks among one provider's fabrics and domains, so that hosts agree whatever order they find them in.
+fn pick_domain(provider: &str, places: &[(&str, &str)], seat: usize) -> usize {
+    // It lists the fastest interface first, where the first by name may be a container bridge.
+    if provider.starts_with("tcp") {
+        return 0;
+    }
+    let mut order: Vec<_> = (0..places.len()).collect();
+    order.sort_by_key(|at| places[*at]);
+    order.dedup_by_key(|at| places[*at]);
+    // All the adapters of these two are on one network.
+    order[if matches!(provider, "cxi" | "efa") { seat % order.len() } else { 0 }]
 }
 
 fn offers(library: &Arc<Functions>, wishes: &Wishes, order: u64) -> io::Result<Vec<Provider>> {
@@ -133,6 +155,7 @@ impl Provider {
             let largest_ordered = endpoint.max_order_raw_size.min(endpoint.max_order_waw_size);
             Self {
                 name: string((*(*info).fabric_attr).prov_name),
+                fabric: string((*(*info).fabric_attr).name),
                 domain: string(domain.name),
                 address_format: (*info).addr_format,
                 protocol: (endpoint.protocol, endpoint.protocol_version),
@@ -185,5 +208,17 @@ impl Drop for List {
     fn drop(&mut self) {
         // SAFETY: the chain is this list's own.
         unsafe { (self.library.fi_freeinfo)(self.first.as_ptr()) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_agree_on_a_fabric_and_spread_their_ranks_over_one_network() {
+        let places = [("b", "one"), ("a", "two"), ("a", "two")];
+        let picks = |provider| [0, 1, 2].map(|seat| pick_domain(provider, &places, seat));
+        assert_eq!(["verbs;ofi_rxm", "cxi", "tcp;ofi_rxm"].map(picks), [[1, 1, 1], [1, 0, 1], [0, 0, 0]]);
     }
 }

@@ -40,7 +40,7 @@ structures! {
         _domain: usize, name: *const c_char, threading: c_uint, _progress: [c_uint; 2], resource_mgmt: c_uint,
         av_type: c_uint, mr_mode: c_int, mr_key_size: usize,
     }
-    start fi_fabric_attr { _a: [usize; 2], prov_name: *const c_char, }
+    start fi_fabric_attr { _a: usize, name: *const c_char, prov_name: *const c_char, }
 
     start fid { _a: [usize; 2], ops: *const fi_ops, }
     start fi_ops {

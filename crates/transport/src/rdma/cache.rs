@@ -36,6 +36,8 @@ pub enum Purpose {
 
 struct Kept<R> {
     range: Range<usize>,
+    /// The range, cut where its mappings meet.
+    parts: Vec<Range<usize>>,
     purpose: Purpose,
     registration: Arc<R>,
 }
@@ -71,11 +73,11 @@ impl<R> Cache<R> {
             return Ok(registration);
         }
         // The watch begins before the pages are pinned, so that no change falls in between.
-        let will_keep = extent.whole.len() <= self.capacity && self.watch(&extent.whole);
-        let range = if will_keep { &extent.whole } else { &extent.piece };
+        let parts = (extent.whole.len() <= self.capacity).then(|| self.watch(&extent.whole)).flatten();
+        let range = if parts.is_some() { &extent.whole } else { &extent.piece };
         let registration = Arc::new(self.with_room(|| register(range.clone()))?);
-        if will_keep {
-            self.keep(Kept { range: range.clone(), purpose, registration: registration.clone() });
+        if let Some(parts) = parts {
+            self.keep(Kept { range: range.clone(), parts, purpose, registration: registration.clone() });
         }
         Ok(registration)
     }
@@ -100,35 +102,37 @@ impl<R> Cache<R> {
 
     fn find(&mut self, range: &Range<usize>, purpose: Purpose) -> Option<Arc<R>> {
         let fits = |kept: &Kept<R>| covers(&kept.range, range) && kept.purpose.serves(purpose);
-        if !self.kept.iter().any(fits) {
-            return None;
-        }
-        if !self.unmaps?.probe(range.start) {
+        let at = self.kept.iter().rposition(fits)?;
+        self.kept[at..].rotate_left(1);
+        let kept = self.kept.last()?;
+        let found = kept.registration.clone();
+        if !kept.is_intact(self.unmaps?, range) {
             self.forget(range);
         }
         self.catch_up();
-        let at = self.kept.iter().rposition(fits)?;
-        self.kept[at..].rotate_left(1);
-        self.kept.last().map(|kept| kept.registration.clone())
+        self.kept.last().is_some_and(|kept| Arc::ptr_eq(&kept.registration, &found)).then_some(found)
     }
 
-    fn watch(&mut self, range: &Range<usize>) -> bool {
+    /// Gives the part of the range in each mapping, if all are watched.
+    fn watch(&mut self, range: &Range<usize>) -> Option<Vec<Range<usize>>> {
         self.unmaps = Unmaps::of_this_process();
-        let Some(unmaps) = self.unmaps.filter(|_| *range != self.unwatchable) else { return false };
+        let unmaps = self.unmaps.filter(|_| *range != self.unwatchable)?;
         // A change that is reported only after this drops the new registration too.
         self.catch_up();
         if self.watched.iter().any(|watched| covers(watched, range)) {
-            return true;
+            return Some(vec![range.clone()]);
         }
-        let Some(extent) = unmaps.watch(range) else {
+        // Watching a mapping again would hide that part of it had been replaced.
+        self.kept.retain(|kept| kept.is_intact(unmaps, &kept.range));
+        let Some(mappings) = unmaps.watch(range) else {
             self.unwatchable = range.clone();
-            return false;
+            return None;
         };
-        if self.watched.len() == MOST_KEPT {
+        if self.watched.len() >= MOST_KEPT {
             self.watched.clear();
         }
-        self.watched.push(extent);
-        true
+        self.watched.extend_from_slice(&mappings);
+        Some(mappings.iter().map(|mapping| common(mapping, range)).collect())
     }
 
     fn keep(&mut self, new: Kept<R>) {
@@ -144,6 +148,16 @@ impl<R> Cache<R> {
         self.kept.retain(|kept| !overlap(&kept.range, range));
         self.watched.retain(|watched| !overlap(watched, range));
     }
+}
+
+impl<R> Kept<R> {
+    fn is_intact(&self, unmaps: &Unmaps, range: &Range<usize>) -> bool {
+        self.parts.iter().filter(|part| overlap(part, range)).all(|part| unmaps.probe(&common(part, range)))
+    }
+}
+
+fn common(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.max(b.start)..a.end.min(b.end)
 }
 
 #[cfg(test)]
@@ -209,6 +223,31 @@ mod tests {
             assert!(change(start) >= 0);
             assert!(registers(&mut cache, start..start + LEN, Purpose::Readable));
         }
+    }
+
+    #[test]
+    fn a_segment_that_came_and_went_ends_a_registration() {
+        let _turn = TURN.lock();
+        let (mut cache, start) = (Cache::new(usize::MAX), map(0, MAP_PRIVATE));
+        let (middle, access) = (start + LEN / 2, libc::PROT_READ | libc::PROT_WRITE);
+        assert!(is_reused(&mut cache, start..start + LEN, Purpose::Source));
+        // SAFETY: the mapping and the segment are the test's own.
+        unsafe {
+            let segment = libc::shmget(libc::IPC_PRIVATE, LEN / 4, 0o600);
+            assert_eq!(libc::shmat(segment, middle as *const _, libc::SHM_REMAP) as usize, middle);
+            libc::shmctl(segment, libc::IPC_RMID, std::ptr::null_mut());
+            libc::mmap(middle as *mut _, LEN / 4, access, MAP_ANONYMOUS | MAP_PRIVATE | MAP_FIXED, -1, 0);
+        }
+        assert!(registers(&mut cache, start..start + LEN, Purpose::Source));
+    }
+
+    #[test]
+    fn a_buffer_may_span_mappings() {
+        let _turn = TURN.lock();
+        let (mut cache, start) = (Cache::new(usize::MAX), map(0, MAP_PRIVATE));
+        // SAFETY: the mapping is the test's own.
+        assert_eq!(unsafe { libc::madvise(start as *mut _, LEN / 2, libc::MADV_DONTDUMP) }, 0);
+        assert!(is_reused(&mut cache, start..start + LEN, Purpose::Source));
     }
 
     #[test]

@@ -17,6 +17,11 @@ impl Library {
             .ok_or_else(last_error)
     }
 
+    pub fn is_loaded(name: &CStr) -> bool {
+        // SAFETY: the name is a C string, and nothing is loaded.
+        !unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
+    }
+
     /// A symbol's version fixes the layouts that it takes, whatever the library's age.
     pub fn symbol(&self, name: &str, version: &CStr) -> io::Result<NonNull<c_void>> {
         let name = CString::new(name)?;

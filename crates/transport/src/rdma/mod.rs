@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use cache::{Cache, Purpose};
 use ferry_protocol::{Payload, Ticket};
-use ferry_settings::{Settings, Value, table};
+use ferry_settings::{Rendezvous, Settings, Value, table};
 pub(crate) use one_sided::{Errand, OneSided};
 pub use one_sided::{Published, Reach, Rma, RmaKind};
 pub use pool::{Pool, PoolSizes};
@@ -48,6 +48,8 @@ pub struct Ticker(i64);
 
 /// Tells the user, once a host, that large messages are being copied.
 pub struct PinningWarning(pub Arc<Host>);
+
+pub const UNSAFE_FROM_FORK: &str = "this kernel does not keep registered memory safe from fork; set RDMAV_FORK_SAFE=1 if the program never forks";
 
 impl Grant {
     pub fn ticket(&self) -> Ticket {
@@ -96,6 +98,20 @@ impl PinningWarning {
 pub fn addresses(buffer: &Memory, len: usize) -> Option<Range<usize>> {
     let start = buffer.0.as_contiguous()? as usize;
     Some(start..start + len.min(buffer.0.len()))
+}
+
+/// Whether the user has asked for libibverbs' own protection from `fork`, which takes each registered page from a
+/// child, with whatever else is on it.
+pub fn child_may_lack_pages() -> bool {
+    std::env::var_os("RDMAV_FORK_SAFE").is_some_and(|value| value != "0")
+}
+
+/// For a link that must leave the program's memory unregistered, and so can only copy.
+pub fn refuse_direct(rendezvous: Rendezvous, why: &str) -> io::Result<()> {
+    match rendezvous {
+        Rendezvous::Auto | Rendezvous::Copy => Ok(()),
+        _ => Err(io::Error::other(format!("FERRY_RENDEZVOUS asks for reads or writes, but {why}"))),
+    }
 }
 
 /// How many seconds a peer may fail to answer.

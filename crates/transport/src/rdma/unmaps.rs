@@ -19,7 +19,6 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
 
-use super::covers;
 use crate::spawn_without_signals;
 use sys::*;
 
@@ -40,25 +39,28 @@ impl Unmaps {
         UNMAPS.get_or_init(Self::start).as_deref()
     }
 
-    /// Watches the mappings that hold `range`, and gives their extent.
+    /// Watches the mappings that hold `range`, and gives each.
     ///
     /// They are watched whole, since watching a part splits a mapping, and `mremap` refuses a split one. Only
     /// private anonymous memory will do: a file's pages can be taken away with no event, even by another process.
-    pub fn watch(&self, range: &Range<usize>) -> Option<Range<usize>> {
-        let extent = anonymous_extent(BufReader::new(File::open("/proc/self/maps").ok()?), range)?;
+    pub fn watch(&self, range: &Range<usize>) -> Option<Vec<Range<usize>>> {
+        let mappings = anonymous_mappings(BufReader::new(File::open("/proc/self/maps").ok()?), range)?;
+        let extent = mappings.first()?.start..mappings.last()?.end;
         let (start, len) = (extent.start as u64, extent.len() as u64);
         let mut request = uffdio_register { start, len, mode: UFFDIO_REGISTER_MODE_WP, ioctls: 0 };
         // SAFETY: the request takes this structure.
-        unsafe { self.control(UFFDIO_REGISTER, &mut request) }.ok().map(|()| extent)
+        unsafe { self.control(UFFDIO_REGISTER, &mut request) }.ok().map(|()| mappings)
     }
 
-    /// Whether a page that was pinned is still watched and present, and no change anywhere is yet to be read.
+    /// Whether memory that was pinned is still within one watched mapping, its first page is present, and no change
+    /// anywhere is yet to be read. `shmat` can replace part of a mapping with no event.
     ///
-    /// It asks by offering a zero page. That changes no byte: the offer is taken only where there is no page,
-    /// and anonymous memory reads as zero there anyway.
-    pub fn probe(&self, address: usize) -> bool {
-        let len = rustix::param::page_size() as u64;
-        let (start, mode) = (address as u64 / len * len, UFFDIO_ZEROPAGE_MODE_DONTWAKE);
+    /// It asks by offering zero pages. That changes no byte: the offer is taken only up to the first page that is
+    /// present, and anonymous memory reads as zero there anyway.
+    pub fn probe(&self, range: &Range<usize>) -> bool {
+        let page = rustix::param::page_size() as u64;
+        let (start, mode) = (range.start as u64 / page * page, UFFDIO_ZEROPAGE_MODE_DONTWAKE);
+        let len = (range.end as u64).next_multiple_of(page) - start;
         let mut request = uffdio_zeropage { start, len, mode, zeropage: 0 };
         // SAFETY: the request takes this structure.
         let answer = unsafe { self.control(UFFDIO_ZEROPAGE, &mut request) };
@@ -145,8 +147,8 @@ fn last_errno() -> Errno {
 }
 
 /// The mappings that hold `range`, if they leave no gap and are all private and anonymous.
-fn anonymous_extent(maps: impl BufRead, range: &Range<usize>) -> Option<Range<usize>> {
-    let mut extent: Option<Range<usize>> = None;
+fn anonymous_mappings(maps: impl BufRead, range: &Range<usize>) -> Option<Vec<Range<usize>>> {
+    let mut mappings: Vec<Range<usize>> = Vec::new();
     for line in maps.split(b'\n') {
         let line = line.ok()?;
         let line = String::from_utf8_lossy(&line);
@@ -157,14 +159,13 @@ fn anonymous_extent(maps: impl BufRead, range: &Range<usize>) -> Option<Range<us
             continue;
         }
         let is_anonymous = fields.next()?.ends_with('p') && fields.nth(2)? == "0";
-        if !is_anonymous || start > extent.as_ref().map_or(range.start, |extent| extent.end) {
+        if !is_anonymous || start > mappings.last().map_or(range.start, |last| last.end) {
             return None;
         }
-        let grown = extent.map_or(start, |extent| extent.start)..end;
-        if covers(&grown, range) {
-            return Some(grown);
+        mappings.push(start..end);
+        if end >= range.end {
+            return Some(mappings);
         }
-        extent = Some(grown);
     }
     None
 }
@@ -218,10 +219,11 @@ mod tests {
                      4000-5000 r--p 00000000 00:00 0\n\
                      6000-7000 rw-p 00000000 00:00 0\n\
                      7000-8000 rw-s 00000000 00:01 9    /dev/zero (deleted)\n";
-        assert_eq!(anonymous_extent(&maps[..], &(0x2100..0x2200)), Some(0x2000..0x4000));
-        assert_eq!(anonymous_extent(&maps[..], &(0x3fff..0x5000)), Some(0x2000..0x5000));
+        let (heap, next) = (0x2000..0x4000, 0x4000..0x5000);
+        assert_eq!(anonymous_mappings(&maps[..], &(0x2100..0x2200)), Some(vec![heap.clone()]));
+        assert_eq!(anonymous_mappings(&maps[..], &(0x3fff..0x5000)), Some(vec![heap, next]));
         for range in [0x1fff..0x2200, 0x4100..0x6100, 0x5100..0x6100, 0x6100..0x7001, 0x9000..0x9001] {
-            assert_eq!(anonymous_extent(&maps[..], &range), None, "{range:x?}");
+            assert_eq!(anonymous_mappings(&maps[..], &range), None, "{range:x?}");
         }
     }
 }

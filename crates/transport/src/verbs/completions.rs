@@ -58,7 +58,9 @@ impl Verbs {
                 let (connection, (head, payload)) = connection
                     .zip(parts)
                     .ok_or_else(|| io::Error::other("it sent a packet that makes no sense"))?;
-                flow = sink.packet(connection.peer, head, payload);
+                if !head.is_empty() {
+                    flow = sink.packet(connection.peer, head, payload);
+                }
                 rail.recycle(slot)?;
             }
             Work::Posted { connection, serial } => {
@@ -84,7 +86,8 @@ impl Verbs {
     fn explain(&self, at: usize, status: u32) -> io::Error {
         let what = self.rails[at].port.device.describe_status(status);
         let why = if status == IBV_WC_RETRY_EXC_ERR {
-            "; the rail is down, a switch has a lower MTU than the ports, or that rank has ended"
+            "; the rail is down, that rank has ended, or a switch has a lower MTU than the ports \
+             (set FERRY_VERBS_MTU)"
         } else {
             ""
         };

@@ -25,6 +25,7 @@ pub struct Connection {
     pub their_id: Option<u32>,
     /// Whether the peer's end can receive too.
     pub is_open: bool,
+    pub has_failed: bool,
     /// Requests are numbered from 1, with wrapping. These are the last of each kind.
     posted: u32,
     signalled: u32,
@@ -90,6 +91,7 @@ impl Connection {
             rail: at,
             their_id: None,
             is_open: false,
+            has_failed: false,
             posted: 0,
             signalled: 0,
             completed: 0,
@@ -169,6 +171,19 @@ impl Connection {
         unsafe { self.post(rail, request, buffer, is_scarce) }.map(|()| true)
     }
 
+    /// Whether the peer's adapter has all that was posted. If no completion would show that, it posts an empty
+    /// packet that has one.
+    pub fn confirm(&mut self, rail: &mut Rail) -> io::Result<bool> {
+        if let Some(their_id) = self.their_id.filter(|_| self.signalled != self.posted && self.has_room(rail))
+        {
+            let imm_data = (their_id << 8).to_be();
+            let request = ibv_send_wr { opcode: IBV_WR_SEND_WITH_IMM, imm_data, ..Default::default() };
+            // SAFETY: it has no buffer.
+            unsafe { self.post(rail, request, ibv_sge::default(), true) }?;
+        }
+        Ok(self.completed == self.posted)
+    }
+
     /// Whether it can take another read or write.
     pub fn takes_more(&self, rail: &Rail) -> bool {
         self.has_room(rail) && (self.held_bytes < BUSY_BYTES || self.held.len() < 2)
@@ -226,7 +241,8 @@ impl Connection {
             rail.signals -= 1;
         }
         request.wr_id = Work::Posted { connection: self.id, serial: self.posted }.id();
-        (request.sg_list, request.num_sge) = (&buffer, 1);
+        // Some devices take a length of zero to mean 2 GiB.
+        (request.sg_list, request.num_sge) = (&buffer, (buffer.length > 0).into());
         // SAFETY: the caller's promise.
         unsafe { self.pair.post_send(&mut request) }
     }

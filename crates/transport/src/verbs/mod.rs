@@ -79,7 +79,7 @@ impl Network for Verbs {
         })?;
         // The older protection keeps registered pages out of a child, so none may stay registered for long.
         let fork_is_safe = verbs.fork_is_safe();
-        let may_register = fork_is_safe || verbs.protect_from_fork();
+        let may_register = fork_is_safe || (rdma::child_may_lack_pages() && verbs.protect_from_fork());
         let cache_size = place.settings.value(&table::REGISTRATION_CACHE).number().filter(|_| fork_is_safe);
 
         let ports = port::choose(&verbs, place.settings)?.ports;
@@ -87,12 +87,8 @@ impl Network for Verbs {
             return Ok(None);
         }
         let ferry_settings::Limits { eager_limit, rendezvous, .. } = place.settings.limits(Transport::Verbs);
-        if !may_register
-            && matches!(rendezvous, ferry_settings::Rendezvous::Read | ferry_settings::Rendezvous::Write)
-        {
-            return Err(io::Error::other(
-                "FERRY_RENDEZVOUS asks for reads or writes, which are not safe from fork here; set RDMAV_FORK_SAFE=1",
-            ));
+        if !may_register {
+            rdma::refuse_direct(rendezvous, rdma::UNSAFE_FROM_FORK)?;
         }
         let sizes = PoolSizes::fitting(eager_limit, ports.len(), rdma::lock_limit());
         let rails = open_rails(ports, sizes, greeter::queue_key(&place.bootstrap.job_key()))?;
@@ -147,6 +143,23 @@ impl Network for Verbs {
 
     fn descriptor(&self) -> BorrowedFd<'_> {
         self.channels.as_fd()
+    }
+
+    fn unconfirmed(&mut self) -> Vec<PeerId> {
+        let mut peers = Vec::new();
+        for id in 0..self.connections.len() {
+            let connection = &mut self.connections[id];
+            let (peer, ours) = (connection.peer, connection.rail);
+            if connection.has_failed {
+                continue;
+            }
+            match connection.confirm(&mut self.rails[ours]) {
+                Ok(true) => {}
+                Ok(false) => peers.push(peer),
+                Err(error) => self.fail(peer, ours, &error),
+            }
+        }
+        peers
     }
 
     fn is_rdma(&self) -> bool {

@@ -170,7 +170,7 @@ impl Port {
                 .fold(number.into(), |sum: u32, byte| sum.wrapping_mul(257) ^ u32::from(byte)),
             partition_key,
             is_global: is_ethernet || state.flags & IBV_QPF_GRH_REQUIRED != 0,
-            mtu: state.active_mtu,
+            mtu: state.active_mtu.min(most_mtu(settings)),
             reads: limits.max_qp_rd_atom.min(limits.max_qp_init_rd_atom).min(MOST_READS) as u8,
             largest_message: state.max_msg_sz,
             has_atomics: limits.atomic_cap != IBV_ATOMIC_NONE,
@@ -228,6 +228,12 @@ fn choose_partition(
         Some(wanted) => format!("is not in partition {wanted:#x}: correct FERRY_VERBS_PARTITION_KEY"),
         None => "is in no partition: check its subnet manager".into(),
     })
+}
+
+/// As an `ibv_mtu`, which counts powers of two from 1 for 256 bytes.
+fn most_mtu(settings: &Settings) -> u32 {
+    let bytes = settings.value(&table::VERBS_MTU).text().and_then(|text| text.parse::<u32>().ok());
+    bytes.expect("one of its choices").ilog2() - 7
 }
 
 fn ip_of(gid: &ibv_gid_entry) -> IpAddr {

@@ -141,6 +141,7 @@ impl Verbs {
         let (port, host) = (&self.rails[ours].port, &self.peer(peer).host_name);
         let cause = format!("RDMA device {port} cannot reach it on host {host}: {error}");
         self.fault.get_or_insert((peer, cause));
+        self.connections.iter_mut().filter(|it| it.peer == peer).for_each(|it| it.has_failed = true);
     }
 
     fn answer(&mut self, greeting: &Greeting) -> io::Result<()> {
