@@ -140,6 +140,23 @@ static inline unsigned char *new_pattern(size_t bytes, long seed) {
     CHECK_BYTES_FROM(pattern_words(bytes_, end_, seed), buffer, bytes, pattern_at(at_, seed))
 #define CHECK_BLANK(buffer, bytes) CHECK_BYTES_FROM(blank_words(bytes_, end_), buffer, bytes, BLANK)
 
+#define CHECK_COPY(got, want, bytes)                                              \
+    do {                                                                          \
+        if (memcmp(got, want, bytes)) CHECK_EACH_BYTE(got, bytes, (want)[at_]);   \
+    } while (0)
+
+/* A large size, cut down to a little over SUITE_LARGEST for a slow link. It stays odd or even. */
+static inline int large_size(int bytes) {
+    const char *text = getenv("SUITE_LARGEST");
+    return text && bytes > atol(text) ? atol(text) + bytes % KIB : bytes;
+}
+
+/* A number of repeats, divided by SUITE_FEWER for a slow link. */
+static inline int fewer(int repeats) {
+    const char *text = getenv("SUITE_FEWER");
+    return text ? (repeats + atoi(text) - 1) / atoi(text) : repeats;
+}
+
 /* A barrier that makes no MPI call, through a file in the job's own directory. It shows by order, not by
  * a clock, that one rank finished something while another was outside MPI. */
 static inline void barrier_outside_mpi(void) {

@@ -4,6 +4,7 @@ use ferry_suite::Job;
 
 const PROGRAMS: [&str; 5] = ["transfers", "atomics", "passive", "kinds", "errors"];
 
+/// Or on the transport that `FERRY_TRANSPORTS` names.
 #[test]
 fn on_shared_memory() {
     suite(|job| job);

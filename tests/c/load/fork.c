@@ -2,8 +2,8 @@
 #include "check.h"
 #include <sys/wait.h>
 
-static const long SIZES[] = {100, 100 * KIB, 4 * MIB};
-enum { COUNT = LENGTH(SIZES) };
+#define SIZES ((long[]){100, 100 * KIB, 2 * large_size(2 * MIB)})
+enum { COUNT = 3 };
 
 /* The child has its own copy of the buffers, and its exit() runs the library's exit handlers. */
 static void fork_a_vandal(unsigned char **out, unsigned char **in) {

@@ -37,7 +37,7 @@ static void a_blocked_signal_stays_pending(void) {
     sigaddset(&one, SIGUSR1);
     sigprocmask(SIG_BLOCK, &one, NULL);
     kill(getpid(), SIGUSR1);
-    exchange(MIB);
+    exchange(large_size(MIB));
     CHECK_EQ(sigwaitinfo(&one, NULL), SIGUSR1);
     sigprocmask(SIG_UNBLOCK, &one, NULL);
 }
@@ -50,7 +50,7 @@ static void interrupted_calls_carry_on(void) {
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
     for (int round = 0; round < 4; round++) {
         for (int until = alarms + 20; rank == round % 2 && alarms < until;) pause();
-        exchange(round < 2 ? 8 : MIB);
+        exchange(round < 2 ? 8 : large_size(MIB));
     }
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     signal(SIGALRM, handlers[SIGALRM]);
@@ -60,7 +60,7 @@ int main(void) {
     for (int signal = 1; signal < NSIG; signal++) handlers[signal] = handler_of(signal);
     sigprocmask(SIG_SETMASK, NULL, &mask);
     start();
-    exchange(MIB);
+    exchange(large_size(MIB));
     check_unchanged();
     a_blocked_signal_stays_pending();
     interrupted_calls_carry_on();

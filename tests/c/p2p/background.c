@@ -1,12 +1,12 @@
 /* Work that goes on behind the program's back: buffered sends, joined requests and freed ones. */
 #include "check.h"
 
-enum { LARGE = 2 * MIB };
+#define LARGE large_size(2 * MIB)
 
 static void a_buffer_for_one_message_is_free_once_it_is_received(void) {
     unsigned char *data = new_pattern(LARGE, 1), *space = malloc(LARGE + MPI_BSEND_OVERHEAD);
     MPI_Buffer_attach(space, LARGE + MPI_BSEND_OVERHEAD);
-    for (int round = 0; round < 30; round++) {
+    for (int round = 0; round < fewer(30); round++) {
         if (rank == 0) MPI_Bsend(data, LARGE, MPI_BYTE, 1, 0, WORLD), usleep(100 * round);
         else MPI_Recv(data, LARGE, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
         MPI_Sendrecv(NULL, 0, MPI_BYTE, 1 - rank, 1, NULL, 0, MPI_BYTE, 1 - rank, 1, WORLD, MPI_STATUS_IGNORE);

@@ -37,7 +37,7 @@ static void its_neighbours_keep_their_order(void) {
 }
 
 static void a_receive_that_races_its_message(void) {
-    FOR_EACH_SIZE(bytes) for (int round = 0; round < 10; round++) {
+    FOR_EACH_SIZE(bytes) for (int round = 0; round < 2 * fewer(5); round++) {
         if (rank == SENDER) {
             send_pattern(bytes, round);
             continue;

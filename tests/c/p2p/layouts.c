@@ -16,7 +16,10 @@ static size_t place(struct layout layout, size_t i) {
 /* The buffer as it must be once the message is in it. */
 static unsigned char *laid_out(struct layout layout, int bytes) {
     unsigned char *buffer = new_blank(place(layout, bytes));
-    for (int i = 0; i < bytes; i++) buffer[place(layout, i)] = pattern_at(i, bytes);
+    unsigned char *packed = new_pattern(bytes, bytes);
+    int run = layout.gap ? layout.run : bytes;
+    for (int i = 0; i < bytes; i += run) memcpy(buffer + place(layout, i), packed + i, run);
+    free(packed);
     return buffer;
 }
 
@@ -32,28 +35,35 @@ static MPI_Request begin(int sends, void *buffer, struct layout layout, int byte
     return request;
 }
 
-static void exchange(struct layout from, struct layout to, int bytes, int peer, int expected) {
+static void exchange(unsigned char *out, struct layout from, const unsigned char *want, struct layout to, int bytes,
+                     int peer, int expected) {
     CONTEXT("%d bytes, runs of %d to %d, peer %d, expected %d", bytes, from.run, to.run, peer, expected);
-    unsigned char *out = laid_out(from, bytes), *in = new_blank(place(to, bytes)),
-                  *want = laid_out(to, bytes);
+    unsigned char *in = new_blank(place(to, bytes));
     MPI_Request requests[2];
     requests[0] = expected ? begin(0, in, to, bytes, peer) : begin(1, out, from, bytes, peer);
     round_trip();
     requests[1] = expected ? begin(1, out, from, bytes, peer) : begin(0, in, to, bytes, peer);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-    CHECK_EACH_BYTE(in, place(to, bytes) + GUARD_BYTES, want[at_]);
-    free(out);
+    CHECK_COPY(in, want, place(to, bytes) + GUARD_BYTES);
     free(in);
-    free(want);
 }
 
 static void every_pair_of_layouts(void) {
-    int sizes[] = {1001, 70 * 1001, 600 * 1001};
-    for (int size = 0; size < LENGTH(sizes); size++)
+    int sizes[] = {1001, 70 * 1001, large_size(600 * 1001) / 1001 * 1001};
+    for (int size = 0; size < LENGTH(sizes); size++) {
+        unsigned char *forms[3];
+        for (int i = 0; i < 3; i++) forms[i] = laid_out(LAYOUTS[i], sizes[size]);
         for (int pair = 0; pair < 9; pair++)
             for (int variant = 0; variant < 4; variant++)
-                exchange(LAYOUTS[pair / 3], LAYOUTS[pair % 3], sizes[size], variant / 2 ? rank : 1 - rank,
-                         variant % 2);
+                exchange(forms[pair / 3], LAYOUTS[pair / 3], forms[pair % 3], LAYOUTS[pair % 3], sizes[size],
+                         variant / 2 ? rank : 1 - rank, variant % 2);
+        /* A send must have changed none of them. */
+        for (int i = 0; i < 3; i++) {
+            unsigned char *fresh = laid_out(LAYOUTS[i], sizes[size]);
+            CHECK_COPY(forms[i], fresh, place(LAYOUTS[i], sizes[size]));
+            free(forms[i]), free(fresh);
+        }
+    }
 }
 
 static void a_short_message_fills_part_of_a_type(void) {

@@ -11,7 +11,7 @@ static void standard(void) {
 static void buffer_is_free_after_send(void) {
     FOR_EACH_SIZE(bytes) {
         unsigned char *out = new_blank(bytes);
-        for (int tag = 0; tag < 20; tag++) {
+        for (int tag = 0; tag < fewer(20); tag++) {
             if (rank == RECEIVER) {
                 receive_pattern(bytes, tag);
                 continue;
@@ -124,12 +124,14 @@ static void buffer_space_is_used_again(void) {
 }
 
 static void buffered_without_room_is_refused(void) {
-    static char space[1000 + MPI_BSEND_OVERHEAD], out[LARGEST];
+    static char space[1000 + MPI_BSEND_OVERHEAD];
+    unsigned char *out = new_blank(LARGEST);
     errors_return();
     CHECK_CLASS(MPI_Bsend(out, LARGEST, MPI_BYTE, 1 - rank, 8, WORLD), MPI_ERR_BUFFER);
     MPI_Buffer_attach(space, sizeof space);
     CHECK_CLASS(MPI_Bsend(out, LARGEST, MPI_BYTE, 1 - rank, 8, WORLD), MPI_ERR_BUFFER);
     detach(space, sizeof space);
+    free(out);
     round_trip();
     int found = -1;
     MPI_Iprobe(1 - rank, 8, WORLD, &found, MPI_STATUS_IGNORE);

@@ -4,8 +4,8 @@
 enum { SENDER = 0, RECEIVER = 1, TOKEN_TAG = 30000 };
 
 /* With the default limits: empty, tiny, eager, segmented and rendezvous. */
-static const int SIZES[] = {0, 8, 1500, 70001, 1200003};
-enum { LARGEST = 1200003 };
+#define LARGEST large_size(1200003)
+#define SIZES ((int[]){0, 8, 1500, 70001, LARGEST})
 
 #define FOR_EACH_SIZE(bytes) \
     for (int size_ = 0, bytes; size_ < LENGTH(SIZES) && CONTEXT("%d bytes", bytes = SIZES[size_]); size_++)

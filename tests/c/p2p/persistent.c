@@ -52,7 +52,7 @@ static void startall_exchanges(void) {
     MPI_Request requests[2];
     MPI_Recv_init(&in, 1, MPI_INT, 1 - rank, 0, WORLD, &requests[0]);
     MPI_Send_init(&out, 1, MPI_INT, 1 - rank, 0, WORLD, &requests[1]);
-    for (int round = 0; round < 100; round++) {
+    for (int round = 0; round < fewer(100); round++) {
         out = 2 * round + rank;
         MPI_Startall(2, requests);
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);

@@ -54,11 +54,6 @@ static inline unsigned char *new_slices(const struct sizes *sizes) {
     return new_pattern(sizes->largest + SLICES, 0);
 }
 
-#define CHECK_SAME(got, want, bytes)                                              \
-    do {                                                                          \
-        if (memcmp(got, want, bytes)) CHECK_EACH_BYTE(got, bytes, (want)[at_]);   \
-    } while (0)
-
 /* Messages do not overtake, so after this rank 1 has seen what rank 0 sent, and rank 0 knows what rank 1
  * posted. */
 static inline void meet(void) {

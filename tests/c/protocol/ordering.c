@@ -1,7 +1,8 @@
 /* Every rank sends every other a stream of mixed sizes, modes and tags. Each stream must arrive in order. */
 #include "boundaries.h"
 
-enum { MESSAGES = 120, WINDOW = 4 };
+#define MESSAGES fewer(120)
+enum { WINDOW = 4 };
 
 static struct sizes sizes;
 
@@ -40,7 +41,7 @@ static void receive_streams(const unsigned char *slices) {
             CONTEXT("message %d from rank %d", index, from);
             CHECK_EQ(status.MPI_TAG, tag_of(from, rank, index));
             CHECK_EQ(count_of(&status, MPI_BYTE), size_of(from, rank, index));
-            CHECK_SAME(in[slot], slices + slice_of(from, index), size_of(from, rank, index));
+            CHECK_COPY(in[slot], slices + slice_of(from, index), size_of(from, rank, index));
         }
         if (i < total)
             MPI_Irecv(in[slot], sizes.largest, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &requests[slot]);

@@ -15,7 +15,7 @@ static void eager_send(void) { send_to_a_sleeper(eager_limit()); }
 static void segmented_send(void) { send_to_a_sleeper(segment_limit()); }
 
 static void transfer_with_a_sleeper(int sleeper) {
-    long bytes = 8 * MIB;
+    long bytes = 4L * large_size(2 * MIB);
     unsigned char *buffer = rank == 0 ? new_pattern(bytes, 2) : new_blank(bytes);
     MPI_Request request;
     if (rank != sleeper) barrier_outside_mpi();
@@ -33,8 +33,8 @@ static void sleeping_receiver(void) { transfer_with_a_sleeper(1); }
 
 /* More sends than a link has room for wait in the sender, which then stops calling MPI. */
 static void sleeping_sender_with_a_backlog(void) {
-    enum { COUNT = 3000, BYTES = 2 * KIB };
-    static MPI_Request requests[COUNT];
+    const int COUNT = fewer(3000), BYTES = 2 * KIB;
+    MPI_Request requests[COUNT];
     unsigned char *buffer = new_pattern(BYTES, 3);
     for (int i = 0; i < COUNT && rank == 0; i++)
         MPI_Isend(buffer, BYTES, MPI_BYTE, 1, i, WORLD, &requests[i]);

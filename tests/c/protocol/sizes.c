@@ -19,7 +19,7 @@ static void transfer(long bytes, int expected, int synchronous) {
     MPI_Wait(&request, &status);
     if (rank == 0) return;
     CHECK_EQ(count_of(&status, MPI_BYTE), bytes);
-    CHECK_SAME(in, out, bytes);
+    CHECK_COPY(in, out, bytes);
     CHECK_BLANK(in - GUARD_BYTES, GUARD_BYTES);
     CHECK_BLANK(in + bytes, GUARD_BYTES);
 }
@@ -28,7 +28,7 @@ int main(int argc, char **argv) {
     start();
     struct sizes sizes = boundaries(argc, argv);
     slices = new_slices(&sizes), space = new_blank(sizes.largest + 2 * GUARD_BYTES);
-    for (int bytes = 0; bytes < SMALL; bytes++) transfer(bytes, 0, 0), transfer(bytes, 1, 0);
+    for (int bytes = 0; bytes < SMALL; bytes += SMALL / fewer(SMALL)) transfer(bytes, 0, 0), transfer(bytes, 1, 0);
     for (int i = 0; i < sizes.count; i++)
         for (int variant = 0; variant < 4; variant++) transfer(sizes.each[i], variant % 2, variant / 2);
     return finish();

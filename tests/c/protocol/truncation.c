@@ -22,7 +22,7 @@ static void overflow(long bytes, long room, int expected) {
     CHECK(status.MPI_SOURCE == 0 && status.MPI_TAG == 5);
     CHECK_BLANK(in + room, bytes - room + GUARD_BYTES);
     CHECK_EQ(MPI_Recv(in, bytes, MPI_BYTE, 0, 5, WORLD, MPI_STATUS_IGNORE), MPI_SUCCESS);
-    CHECK_SAME(in, slices + 1, bytes);
+    CHECK_COPY(in, slices + 1, bytes);
 }
 
 static void overflow_with_gaps(long bytes) {

@@ -53,6 +53,18 @@ static struct ibv_qp *create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *
     return real_create_qp(domain, wanted);
 }
 
+/* OLD_KERNEL stands for one that does not protect pinned pages from fork. */
+static int (*real_is_fork_initialized)(void);
+static int is_fork_initialized(void) { return getenv("OLD_KERNEL") ? IBV_FORK_DISABLED : real_is_fork_initialized(); }
+
+/* The first FAILED_LOOKUPS searches for a neighbour's Ethernet address get no reply. */
+static struct ibv_ah *(*real_create_ah)(struct ibv_pd *, struct ibv_ah_attr *);
+static struct ibv_ah *create_ah(struct ibv_pd *domain, struct ibv_ah_attr *path) {
+    static int failures;
+    if (getenv("FAILED_LOOKUPS") && failures++ < atoi(getenv("FAILED_LOOKUPS"))) return errno = ETIMEDOUT, NULL;
+    return real_create_ah(domain, path);
+}
+
 void *dlvsym(void *library, const char *name, const char *version) {
     void *found = ((typeof(&dlvsym))dlsym(RTLD_NEXT, "dlvsym"))(library, name, version);
 #define STAND_IN(function) \
@@ -61,6 +73,8 @@ void *dlvsym(void *library, const char *name, const char *version) {
     STAND_IN(reg_mr);
     STAND_IN(dereg_mr);
     STAND_IN(create_qp);
+    STAND_IN(create_ah);
+    STAND_IN(is_fork_initialized);
     return found;
 }
 
@@ -109,8 +123,18 @@ static void nothing_is_kept(void) {
     unsigned char *buffer = new_pattern(MIB, 3);
     reset();
     pass(buffer, MIB);
-    CHECK(registrations > 0);
+    /* The receiver opens its buffer on both rails. The sender registers each piece on that piece's rail alone. */
+    CHECK(registrations > 0 && registrations <= (rank == 0 ? MIB / (128 * KIB) : 2));
+    MPI_Barrier(WORLD);
     CHECK_EQ(live_registrations, before);
+}
+
+static void nothing_is_registered(void) {
+    unsigned char *buffer = rank == 0 ? new_pattern(256 * KIB, 4) : new_blank(256 * KIB);
+    reset();
+    pass(buffer, 256 * KIB);
+    CHECK_PATTERN(buffer, 256 * KIB, 4);
+    CHECK_EQ(registrations, 0);
 }
 
 static void out_of_queue_pairs(void) {
@@ -120,4 +144,4 @@ static void out_of_queue_pairs(void) {
 }
 
 RUN_CASES(CASE(eager_sends), CASE(repeated_read), CASE(repeated_write), CASE(nothing_is_kept),
-          CASE(out_of_queue_pairs))
+          CASE(nothing_is_registered), CASE(out_of_queue_pairs))

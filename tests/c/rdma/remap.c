@@ -76,8 +76,10 @@ static void truncate_a_shared_file(void) {
 
 static void attach_a_segment(void) {
     unsigned char *buffer = map(NULL, BYTES, ANONYMOUS, -1);
-    int segment = shmget(IPC_PRIVATE, BYTES, 0600);
-    AROUND(shmat(segment, buffer, SHM_REMAP) == buffer && !shmctl(segment, IPC_RMID, NULL));
+    for (unsigned char *at = buffer + BYTES / 2; at >= buffer; at -= BYTES / 2) {
+        int segment = shmget(IPC_PRIVATE, BYTES / 2, 0600);
+        AROUND(shmat(segment, at, SHM_REMAP) == at && !shmctl(segment, IPC_RMID, NULL));
+    }
 }
 
 static void free_and_allocate(void) {

@@ -1,6 +1,7 @@
 /* Messages to watch, slow down or cut off from outside. */
 #include "check.h"
 #include <signal.h>
+#include <sys/resource.h>
 
 static void pass(unsigned char *buffer, long bytes, long seed) {
     if (rank == 0) fill_pattern(buffer, bytes, seed), MPI_Send(buffer, bytes, MPI_BYTE, 1, 0, WORLD);
@@ -12,6 +13,16 @@ static void pass(unsigned char *buffer, long bytes, long seed) {
 static void large(void) {
     unsigned char *buffer = new_blank(MIB);
     for (int i = 0; i < 6; i++) pass(buffer, MIB - i % 2, i);
+}
+
+/* The library has its own buffers by now, whatever their size, and can pin nothing more. */
+static void lock_limit_used_up(void) {
+    unsigned char *buffer = new_blank(256 * KIB);
+    pass(buffer, 100 * KIB, 0);
+    MPI_Barrier(WORLD);
+    CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){64 * KIB, 64 * KIB}), 0);
+    MPI_Barrier(WORLD);
+    for (int i = 1; i < 4; i++) pass(buffer, 256 * KIB, i);
 }
 
 /* Rank 1 cannot even poll, so its receive queue runs dry and rank 0's send queue fills. */
@@ -34,6 +45,8 @@ static void stopped_receiver(void) {
         CHECK(!memcmp(got, buffer + i, i % 2 ? BYTES : 8));
     }
 }
+
+static void one(void) { pass(new_blank(300 * KIB), 300 * KIB, 1); }
 
 static void endless(long bytes) {
     unsigned char *buffer = new_blank(bytes);
@@ -61,4 +74,5 @@ static void reduce_and_gather(void) {
     }
 }
 
-RUN_CASES(CASE(large), CASE(stopped_receiver), CASE(endless_large), CASE(endless_small), CASE(reduce_and_gather))
+RUN_CASES(CASE(large), CASE(one), CASE(lock_limit_used_up), CASE(stopped_receiver),
+          CASE(endless_large), CASE(endless_small), CASE(reduce_and_gather))

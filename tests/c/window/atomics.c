@@ -148,14 +148,15 @@ static void ordering(void) {
     MPI_Type_free(&gapped);
 }
 
-enum { TURNS = 1200, WORDS = 64, THREADS = 3 };
+#define TURNS (40 * fewer(30))
+enum { WORDS = 64, THREADS = 3 };
 
 /* Adds one to rank 0's first word on each turn. Arrays come seldom enough for single words to go without a lock. */
 static void *count_up(void *unused) {
     int64_t ones[WORDS], latest = -1;
     for (int i = 0; i < WORDS; i++) ones[i] = 1;
-    for (int turn = 0; turn < TURNS; turn++) {
-        if (turn % 400 >= 390) {
+    for (int turn = 0, turns = TURNS; turn < turns; turn++) {
+        if (turn % 400 < 10) {
             MPI_Accumulate(ones, WORDS, MPI_INT64_T, 0, AT(0, 0), WORDS, MPI_INT64_T, MPI_SUM, win);
         } else if (turn % 50 == 1) {
             for (int64_t expected = -1, found = latest; found != expected; MPI_Win_flush(0, win)) {
@@ -183,7 +184,7 @@ static void count_on(int threads) {
         for (int i = 1; i < threads; i++) pthread_join(others[i], NULL);
         end(LOCK_ALL);
         for (int i = 0; rank == 0 && i < WORDS; i++)
-            CHECK_EQ(((int64_t *)part)[i], ranks * threads * (i ? TURNS / 40 : TURNS));
+            CHECK_EQ(((int64_t *)part)[i], ranks * threads * (i ? (TURNS + 399) / 400 * 10 : TURNS));
         close_window();
     }
 }

@@ -6,7 +6,7 @@ static void hear(int from) { MPI_Recv(NULL, 0, MPI_BYTE, from, 0, WORLD, MPI_STA
 
 /* Writers count in two steps, through an odd number that no one else may see. */
 static void exclusion(void) {
-    enum { TURNS = 100 };
+    const int TURNS = fewer(100);
     FOR_EACH_KIND {
         open_window(kind, 8, 0);
         for (int turn = 0; turn < 3 * TURNS; turn++) {

@@ -65,6 +65,22 @@ static void local_completion(void) {
     free(buffer);
 }
 
+/* Pauses let the helper thread, which then may be the one that ends the request, take over. */
+static void requests_end_before_a_flush_does(void) {
+    open_window(CREATED, 8, BLANK);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
+    for (int turn = 0, value, is_over; turn < fewer(60); turn++) {
+        MPI_Request request;
+        MPI_Rget(&value, 1, MPI_INT, RIGHT, 0, 1, MPI_INT, win, &request);
+        usleep(turn * 5);
+        (turn % 2 ? MPI_Win_flush : MPI_Win_flush_local)(RIGHT, win);
+        MPI_Test(&request, &is_over, MPI_STATUS_IGNORE);
+        CHECK(is_over);
+    }
+    MPI_Win_unlock_all(win);
+    close_window();
+}
+
 enum { ITEMS = 20000, SPAN = 4 * ITEMS, LAYOUTS = 4 };
 
 /* Where a layout has its `i`th int. */
@@ -116,8 +132,8 @@ static void derived_types(void) {
 
 /* More accesses than an origin keeps track of at once, from every rank to every rank, itself included. */
 static void flood(void) {
-    enum { COUNT = 3000 };
-    static int values[COUNT];
+    const int COUNT = fewer(3000);
+    int values[COUNT];
     int *fetched = malloc(ranks * sizeof values);
     for (int i = 0; i < COUNT; i++) values[i] = i * ranks + rank;
     FOR_EACH_KIND {
@@ -156,4 +172,5 @@ static void no_target(void) {
     close_window();
 }
 
-RUN_CASES(CASE(every_epoch), CASE(local_completion), CASE(derived_types), CASE(flood), CASE(no_target))
+RUN_CASES(CASE(every_epoch), CASE(local_completion), CASE(requests_end_before_a_flush_does),
+          CASE(derived_types), CASE(flood), CASE(no_target))

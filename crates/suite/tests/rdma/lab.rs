@@ -66,6 +66,11 @@ impl Rails {
         run(&format!("tc qdisc replace dev wire{rail} root netem {how} limit 100000"));
     }
 
+    /// The port goes on stating its own MTU.
+    pub fn narrow(&self, rail: usize, mtu: u32) {
+        run(&format!("ip link set wire{rail} mtu {mtu}"));
+    }
+
     pub fn unplug(&self, rail: usize) {
         run(&format!("ip link set wire{rail} down"));
         await_state(rail, "DOWN");
@@ -74,7 +79,8 @@ impl Rails {
 
 impl Drop for Rails {
     fn drop(&mut self) {
-        run("for n in 0 1; do tc qdisc replace dev wire$n root noqueue; ip link set wire$n up; done");
+        run("printf 'qdisc replace dev wire%s root noqueue\\n' 0 1 | tc -batch -
+             printf 'link set wire%s mtu 4200 up\\n' 0 1 | ip -batch -");
         for rail in [0, 1] {
             await_state(rail, "ACTIVE");
         }

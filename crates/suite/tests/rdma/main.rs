@@ -4,5 +4,6 @@ mod choice;
 mod lab;
 mod ofi;
 mod report;
+mod session;
 mod verbs;
 mod window;

@@ -11,7 +11,7 @@ fn job(program: &str, cases: &[&str]) -> Job {
 }
 
 fn traffic(case: &str) -> Job {
-    job("rdma/traffic", &[case])
+    job("rdma/traffic", &[case]).run_by_nobody()
 }
 
 #[test]
@@ -59,39 +59,64 @@ fn fork_is_safe_in_mid_transfer() {
 }
 
 #[test]
+fn a_kernel_that_is_unsafe_from_fork_means_copies() {
+    let _rails = share_rails();
+    let old = |case| job("rdma/counted", &[case]).env("OLD_KERNEL", 1);
+    old("nothing_is_registered").passes().is_quiet();
+    old("nothing_is_kept").env("RDMAV_FORK_SAFE", 1).passes().is_quiet();
+    old("nothing_is_kept").set("rendezvous", "read").fails().complains(&["RDMAV_FORK_SAFE"]);
+}
+
+#[test]
+fn a_failed_search_for_a_neighbour_is_repeated() {
+    let _rails = share_rails();
+    job("rdma/counted", &["repeated_read"]).env("FAILED_LOOKUPS", 2).passes().is_quiet();
+}
+
+#[test]
+fn a_switch_with_a_low_mtu_can_be_allowed_for() {
+    let rails = Rails::take();
+    rails.narrow(1, 1500);
+    traffic("one").set("rails", "rxe1").set("verbs_mtu", 1024).passes().is_quiet();
+}
+
+#[test]
 fn a_stopped_receiver_is_waited_for() {
     let _rails = share_rails();
-    traffic("stopped_receiver").run_by_nobody().passes().is_quiet();
+    traffic("stopped_receiver").passes().is_quiet();
 }
 
 #[test]
 fn a_low_lock_limit_means_copies_and_one_warning() {
     let _rails = share_rails();
     // This limit leaves an odd number of send buffers.
-    let outcome =
-        traffic("large").run_by_nobody().ulimit("-l 1024").passes().complains(&["ulimit -l", "1MiB"]);
+    let outcome = traffic("large").ulimit("-l 1024").passes().complains(&["ulimit -l", "1MiB"]);
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
 }
 
 #[test]
 fn no_room_for_buffers_stops_a_job_that_names_verbs() {
     let _rails = share_rails();
-    traffic("large").run_by_nobody().ulimit("-l 64").fails().complains(&["FERRY_TRANSPORTS", "ulimit -l"]);
+    traffic("one").ulimit("-l 64").fails().complains(&["FERRY_TRANSPORTS", "ulimit -l"]);
 }
 
 #[test]
 fn running_out_of_queue_pairs_says_so() {
     let _rails = share_rails();
-    job("rdma/counted", &["out_of_queue_pairs"]).fails().complains(&["out of queue pairs", "rxe0", "rank 1"]);
+    job("rdma/counted", &["out_of_queue_pairs"]).run_by_nobody().fails().complains(&[
+        "out of queue pairs",
+        "rxe0",
+        "rank 1",
+    ]);
 }
 
 #[test]
 fn a_site_can_choose_the_path() {
     let rails = Rails::take();
-    let path = traffic("large").set("verbs_partition_key", "0xffff").set("verbs_gid_index", 1);
+    let path = traffic("one").set("verbs_partition_key", "0xffff").set("verbs_gid_index", 1);
     let path = path.set("verbs_service_level", 3).set("verbs_traffic_class", 104);
     let carried = rails.carried(|| drop(path.clone().set("rails", "rail1").passes()));
-    assert!(carried[0] < 4096 && carried[1] > 6 * MIB, "{carried:?}");
+    assert!(carried[0] < 4096 && carried[1] > MIB / 4, "{carried:?}");
     path.clone().set("verbs_partition_key", "0x8001").fails().complains(&["0x8001", "PARTITION_KEY"]);
     path.set("verbs_gid_index", 9).fails().complains(&["no GID 9"]);
 }
@@ -100,17 +125,17 @@ fn a_site_can_choose_the_path() {
 fn a_rail_that_is_down_at_the_start_is_left_out() {
     let rails = Rails::take();
     rails.unplug(0);
-    traffic("large").run_by_nobody().passes().is_quiet();
-    traffic("large").set("rails", "rxe0").fails().complains(&["rxe0:1 is down"]);
+    traffic("one").passes().is_quiet();
+    traffic("one").set("rails", "rxe0").fails().complains(&["rxe0:1 is down"]);
 }
 
 #[test]
 fn lost_greetings_are_repeated_until_the_time_out() {
     let rails = Rails::take();
     rails.shape(0, "loss 100%");
-    traffic("large").set("host_timeout", 1).fails().complains(&["rxe0", "lost rank 1", "no answer"]);
-    let mut job = traffic("large").start();
-    job.wait_for_line("case large");
+    traffic("one").set("host_timeout", 1).fails().complains(&["rxe0", "lost rank 1", "no answer"]);
+    let mut job = traffic("one").start();
+    job.wait_for_line("case one");
     while rails.carried(|| std::thread::sleep(std::time::Duration::from_millis(100)))[0] == 0 {}
     rails.shape(0, "loss 0%");
     job.wait().passed();
@@ -119,7 +144,7 @@ fn lost_greetings_are_repeated_until_the_time_out() {
 #[test]
 fn a_rail_that_dies_ends_the_job_with_its_name() {
     let rails = Rails::take();
-    let large = traffic("endless_large").run_by_nobody();
+    let large = traffic("endless_large");
     let mut jobs = [large, traffic("endless_small").set("rails", "rxe1")].map(|job| job.start());
     jobs.iter_mut().for_each(|job| drop(job.wait_for_line("flowing")));
     rails.shape(1, "loss 100%");

@@ -3,7 +3,7 @@
 use ferry_suite::Job;
 
 use crate::choice::two_hosts;
-use crate::lab::{Rails, share_rails};
+use crate::lab::{InLab, Rails, share_rails};
 
 const MIB: u64 = 1 << 20;
 
@@ -32,7 +32,7 @@ fn nor_does_it_with_one_origin_on_the_host_of_the_target() {
 fn a_low_lock_limit_changes_no_result() {
     let _rails = share_rails();
     let job = Job::new("window/transfers").args(["local_completion"]).set("transports", "verbs");
-    job.as_ordinary_user().ulimit("-l 1024").passes().complains(&["ulimit -l"]);
+    job.run_by_nobody().ulimit("-l 1024").passes().complains(&["ulimit -l"]);
 }
 
 fn suite(transport: &str) {
