@@ -13,7 +13,9 @@ const PAYLOAD: u64 = 6 << 20;
 pub fn two_hosts(job: Job, hosts: &str, prepare: &str) -> Job {
     static CABLE: Once = Once::new();
     CABLE.call_once(|| {
-        run("ip netns add second
+        // An earlier run in this guest may have made it.
+        run("test ! -e /run/netns/second || exit 0
+             ip netns add second
              ip link add cable up type veth peer name cable netns second
              ip address add 10.88.0.1/24 dev cable
              ip -n second address add 10.88.0.2/24 dev cable
