@@ -5,7 +5,7 @@ use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use ferry_bootstrap::{Bootstrap, proof};
+use ferry_bootstrap::{JobKey, proof};
 
 use crate::rdma::foreign::Library;
 
@@ -24,17 +24,15 @@ fn monitor_is_safe() -> bool {
 }
 
 /// What libfabric must find in the environment. A user's own value stands, unless it could cost wrong bytes.
-pub fn variables(bootstrap: &dyn Bootstrap, fork_is_safe: bool) -> Vec<(&'static str, String)> {
+pub fn variables(key: &JobKey, ranks: u32, fork_is_safe: bool) -> Vec<(&'static str, String)> {
     // Omni-Path keeps jobs apart by this.
     let id = format!(
         "{:032x}",
-        u128::from_le_bytes(
-            *proof::derive(&bootstrap.job_key(), b"ofi job").first_chunk().expect("32 bytes")
-        )
+        u128::from_le_bytes(*proof::derive(key, b"ofi job").first_chunk().expect("32 bytes"))
     );
     let id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
     let mut variables = vec![
-        ("FI_UNIVERSE_SIZE", bootstrap.size().max(2).to_string()),
+        ("FI_UNIVERSE_SIZE", ranks.max(2).to_string()),
         ("FI_PSM2_UUID", id.clone()),
         ("FI_OPX_UUID", id),
     ];
@@ -85,5 +83,28 @@ fn handler(signal: c_int) -> Option<libc::sigaction> {
     unsafe {
         let mut action = zeroed();
         (libc::sigaction(signal, null(), &mut action) == 0).then_some(action)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(name: &str, key: u8, fork_is_safe: bool) -> Option<String> {
+        variables(&[key; 32], 2, fork_is_safe).into_iter().find(|it| it.0 == name).map(|it| it.1)
+    }
+
+    #[test]
+    fn each_job_has_its_own_omni_path_id() {
+        let [one, again, other] = [1, 1, 2].map(|key| value("FI_PSM2_UUID", key, true).unwrap());
+        assert!(one == again && one != other);
+        assert!(one.split('-').map(str::len).eq([8, 4, 4, 4, 12]));
+    }
+
+    #[test]
+    fn providers_guard_against_fork_only_where_the_kernel_does_not() {
+        for name in ["RDMAV_FORK_SAFE", "FI_EFA_FORK_SAFE"] {
+            assert_eq!([false, true].map(|is_safe| value(name, 1, is_safe)), [Some("1".into()), None]);
+        }
     }
 }

@@ -112,7 +112,8 @@ impl Network for Ofi {
                 eprintln!("ferry: rank {rank}: copying large messages, since {}", guest::UNSAFE_CACHE);
             }
         }
-        guest::contained(&guest::variables(place.bootstrap, fork_is_safe), || {
+        let variables = guest::variables(&place.bootstrap.job_key(), place.bootstrap.size(), fork_is_safe);
+        guest::contained(&variables, || {
             provider::choose(&wishes)?.map(|it| Self::new(place, it, fork_is_safe, may_register)).transpose()
         })
     }
