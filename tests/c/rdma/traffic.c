@@ -63,7 +63,7 @@ static void endless_small(void) { endless(8); }
 static void reduce_and_gather(void) {
     for (int count = 1; count <= 40000; count *= 200) {
         int *mine = malloc((count + rank) * sizeof(int)), *all = malloc(ranks * (count + ranks) * sizeof(int));
-        int counts[ranks], starts[ranks], root = count % 3;
+        int counts[ranks], starts[ranks], root = count % 3 % ranks;
         for (int i = 0; i < count + rank; i++) mine[i] = i + 7 * rank;
         for (int r = 0; r < ranks; r++) counts[r] = count + r, starts[r] = (ranks - 1 - r) * (count + ranks);
         MPI_Reduce(mine, all, count, MPI_INT, MPI_SUM, root, WORLD);
