@@ -29,6 +29,13 @@ pub(crate) struct Shared {
     pub windows: Mutex<Vec<Tenant>>,
 }
 
+/// Salts for a context, which no colour of a split can equal.
+#[repr(u64)]
+pub(crate) enum Purpose {
+    Window = 1 << 32,
+    File,
+}
+
 /// The sizes at which a communicator's messages change protocol: the least over its ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,6 +44,8 @@ pub struct Limits {
     pub eager: usize,
     /// The most bytes that a standard send delivers with no receive posted, while the receiver has room.
     pub segment: usize,
+    /// The most bytes that this rank spends on messages whose receives are not yet posted.
+    pub unexpected_budget: usize,
 }
 
 impl Comm {
@@ -97,8 +106,9 @@ impl Comm {
     /// The sizes at which its messages change protocol.
     pub fn limits(&self) -> Result<Limits> {
         job::check_running()?;
-        let limits = self.raw.limits();
-        Ok(Limits { eager: limits.eager, segment: limits.segment })
+        let (limits, unexpected_budget) =
+            (self.raw.limits(), self.raw.runtime().settings().unexpected_budget());
+        Ok(Limits { eager: limits.eager, segment: limits.segment, unexpected_budget })
     }
 
     /// Ends the whole job at once, with this exit status. The message is shown with this rank's number.
@@ -118,6 +128,14 @@ impl Comm {
     pub(crate) fn group_of(&self, ranks: &[usize]) -> Result<ferry_runtime::Group> {
         let ranks: Vec<_> = ranks.iter().map(|rank| self.check_rank(*rank)).collect::<Result<_>>()?;
         self.raw.group().select(ranks.into_iter().map(i64::from)).map_err(Error::of)
+    }
+
+    /// The same ranks, for one call's own exchanges. The runtime trusts the sizes and addresses in those, so they
+    /// must match nothing but the same step of the same call. Collective, with no traffic.
+    pub(crate) fn private(&self, purpose: Purpose) -> Result<Self> {
+        let (runtime, group) = (self.raw.runtime(), self.raw.group().clone());
+        let context = self.in_turn(|| Ok(self.raw.next_context(purpose as u64)))?;
+        ferry_runtime::Comm::new(runtime, context, group, self.raw.rank()).map(Self::new).map_err(Error::of)
     }
 
     /// Runs the collective part of a call, unless another is running.

@@ -8,6 +8,7 @@ use std::path::Path;
 use ferry_datatype::{Basic, Constructor, Counts, Datatype, Order, Region, Subarray};
 use ferry_runtime::file::{self as raw, Access, Direction, Items, Mode, Position, Representation};
 
+use crate::comm::Purpose;
 use crate::job::{self, without_unwinding};
 use crate::request::Kind;
 use crate::transfer::{Incoming, Outgoing};
@@ -69,7 +70,8 @@ impl Comm {
     fn file(&self, path: &Path, mode: Mode) -> Result<File> {
         // The runtime takes a relative name such as `nfs:data` for a file system and a path.
         let path = if path.is_relative() { &Path::new(".").join(path) } else { path };
-        self.in_turn(|| raw::File::open(&self.raw, path, mode, &[]).map_err(Error::of)).map(File)
+        let private = self.private(Purpose::File)?;
+        attempt(|| raw::File::open(&private.raw, path, mode, &[])).map(File)
     }
 }
 

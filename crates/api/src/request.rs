@@ -70,10 +70,11 @@ pub(crate) enum Kind {
     Other,
 }
 
-/// Waits for every request, and gives their results in order, or else the first error.
+/// Waits for every request, even after one has failed. Gives their results in order, or else the first error.
 pub fn wait_all<T: 'static>(requests: impl IntoIterator<Item = Request<T>>) -> Result<Vec<T>> {
     // A lazy iterator must start them all before the first wait.
-    Vec::from_iter(requests).into_iter().map(Request::wait).collect()
+    let results: Vec<_> = Vec::from_iter(requests).into_iter().map(Request::wait).collect();
+    results.into_iter().collect()
 }
 
 /// Waits for one request to end and removes it. Gives the index that it had and its result, or `None` if there are
@@ -96,9 +97,9 @@ pub fn all<T: 'static>(
     async move {
         let mut results = Vec::with_capacity(requests.len());
         for request in requests {
-            results.push(request.await?);
+            results.push(request.await);
         }
-        Ok(results)
+        results.into_iter().collect()
     }
 }
 

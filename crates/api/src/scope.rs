@@ -84,10 +84,9 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     let scope = Scope { transfers: RefCell::default(), lifetimes: PhantomData };
     let closer = Closer(&scope.transfers);
     let value = body(&scope)?;
-    for transfer in closer.0.borrow_mut().iter_mut().filter_map(Option::take) {
-        transfer.wait_regardless()?;
-    }
-    Ok(value)
+    let transfers = closer.0.take().into_iter().flatten();
+    let outcomes: Vec<_> = without_unwinding(|| transfers.map(Request::wait_regardless).collect());
+    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop)).map(|()| value)
 }
 
 impl<'scope> Scope<'scope, '_> {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 
 use ferry_runtime::window::{Flavor, LockKind, Offer};
 
+use crate::comm::Purpose;
 use crate::element::fingerprint;
 use crate::epoch::Span;
 use crate::relay::lock;
@@ -57,9 +58,10 @@ impl Comm {
     /// be empty. Collective.
     pub fn window<T: Element>(&self, contents: &[T]) -> Result<Window<T>> {
         const { assert!(T::PACKED_SIZE > 0, "a window's elements must have a size") };
-        self.free_dropped_windows()?;
+        let private = self.private(Purpose::Window)?;
+        self.free_dropped_windows(&private)?;
         let size = contents.len().saturating_mul(T::PACKED_SIZE);
-        let parts = self.all_gather(&(T::FINGERPRINT, T::PACKED_SIZE, size))?;
+        let parts = private.all_gather(&(T::FINGERPRINT, T::PACKED_SIZE, size))?;
         if let Some(rank) = parts.iter().position(|part| (part.0, part.1) != (T::FINGERPRINT, T::PACKED_SIZE))
         {
             return Err(Error::new(
@@ -69,23 +71,23 @@ impl Comm {
         }
         let offer = Offer { flavor: Flavor::Allocated, size, ..Offer::NOTHING };
         // SAFETY: the offer names no memory of the program's.
-        let raw = self.in_turn(|| unsafe { Raw::new(&self.raw, offer) }.map_err(Error::of))?;
+        let raw = self.in_turn(|| unsafe { Raw::new(&private.raw, offer) }.map_err(Error::of))?;
         let (lease, sizes) = (Arc::default(), parts.iter().map(|part| part.2).collect());
         lock(&self.shared.windows)
             .push(Tenant { raw: ManuallyDrop::new(raw.clone()), lease: Arc::downgrade(&lease) });
 
         let window = Window { raw, parent: self.clone(), sizes, _lease: lease, element: PhantomData };
         window.lock(self.rank())?.put(self.rank(), 0, contents)?;
-        self.barrier().map(|()| window)
+        private.barrier().map(|()| window)
     }
 
     /// Frees, in the order of their making, the windows that every rank has dropped. Collective.
-    fn free_dropped_windows(&self) -> Result<()> {
+    fn free_dropped_windows(&self, private: &Self) -> Result<()> {
         self.in_turn(|| {
             let mut tenants = lock(&self.shared.windows);
             let is_free = |tenant: &Tenant| tenant.lease.strong_count() == 0 && tenant.raw.is_idle();
             let own: Vec<_> = tenants.iter().map(|tenant| u8::from(is_free(tenant))).collect();
-            let all = self.raw.allgather_bytes(&own).map_err(Error::of)?;
+            let all = private.raw.allgather_bytes(&own).map_err(Error::of)?;
             let mut verdicts = (0..own.len())
                 .map(|at| own[at] == 1 && all[at..].iter().step_by(own.len()).all(|it| *it == 1));
             for tenant in tenants.extract_if(.., |_| verdicts.next() == Some(true)) {
@@ -135,7 +137,7 @@ impl<T: Element> Window<T> {
     pub fn free(self) -> Result<()> {
         let parent = self.parent.clone();
         drop(self);
-        parent.free_dropped_windows()
+        parent.free_dropped_windows(&parent.private(Purpose::Window)?)
     }
 
     fn lock_one(&self, rank: usize, kind: LockKind) -> Result<Epoch<'_, T>> {

@@ -124,3 +124,25 @@ fn one_thread_at_a_time_is_in_a_collective(world: Comm) -> Result<()> {
     assert_fails(one.and(other), ErrorKind::Busy, &["duplicate"]);
     Ok(())
 }
+
+#[ferry::test]
+fn a_split_takes_no_ballot_from_another_collective(world: Comm) -> Result<()> {
+    for comm in [world.duplicate()?, busy(&world)?] {
+        match world.rank() {
+            0 => assert_fails(comm.split(0, 0), ErrorKind::TypeMismatch, &["another collective"]),
+            _ => drop(comm.all_gather(&[0u8; 16])),
+        }
+    }
+    Ok(())
+}
+
+#[ferry::test(ranks = 3, timeout = 40)]
+#[should_panic = "found a deadlock"]
+fn ranks_that_disagree_on_the_members_share_nothing(world: Comm) -> Result<()> {
+    let members = if world.rank() == 0 { [0, 1, 2] } else { [0, 2, 1] };
+    let selected = world.select(&members)?.unwrap();
+    match world.rank() {
+        0 => selected.from(ferry::Source::Any).receive::<u8>().map(drop),
+        _ => selected.to(0).send(&0u8),
+    }
+}

@@ -155,3 +155,28 @@ fn a_scope_that_fails_or_unwinds_withdraws_its_transfers(world: Comm) -> Result<
     assert_eq!((unwound.is_err(), world.from(0).any_tag().receive::<u8>()?.0, space), (true, 2, 0));
     Ok(())
 }
+
+#[ferry::test]
+fn one_failure_withdraws_no_other_transfer(world: Comm) -> Result<()> {
+    let (data, mut space) = (vec![1u8; LARGE], 0u8);
+    if world.rank() == 0 {
+        let failed = ferry::scope(|scope| {
+            scope.receive_into(world.from(0), &mut space)?;
+            scope.send(world.to(1).synchronous(), &data)?;
+            world.to(0).buffered().send(&[0u8; 2])?;
+            world.barrier()
+        });
+        assert_fails(failed, ErrorKind::LengthMismatch, &[]);
+        for wait in [ferry::wait_all, |requests| executor().block_on(ferry::all(requests))] {
+            let requests = [world.from(0).start_receive::<u8>()?, world.from(1).start_receive()?];
+            world.to(0).buffered().send(&0u16)?;
+            world.barrier()?;
+            assert_fails(wait(requests), ErrorKind::TypeMismatch, &[]);
+        }
+        return Ok(());
+    }
+    let come_late = || world.barrier().map(|()| std::thread::sleep(Duration::from_millis(50)));
+    come_late()?;
+    assert!(world.from(0).receive_vec::<u8>()?.0 == data);
+    (0..2).try_for_each(|_| come_late().and_then(|()| world.to(0).synchronous().send(&0u8)))
+}

@@ -72,3 +72,13 @@ fn a_window_lasts_until_every_rank_has_dropped_it(world: Comm) -> Result<()> {
     }
     Ok(())
 }
+
+#[ferry::test(timeout = 40)]
+#[should_panic = "found a deadlock"]
+fn no_collective_can_pose_as_a_windows_making(world: Comm) -> Result<()> {
+    if world.rank() == 0 {
+        return world.window(&[0u8]).map(drop);
+    }
+    let overheard = world.all_gather(&[0u8; 0]).and_then(|_| world.all_gather(&(0u32, 1usize, 1usize)));
+    panic!("the window's exchanges matched: {overheard:?}");
+}

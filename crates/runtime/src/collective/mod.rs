@@ -45,7 +45,7 @@ pub struct Series {
 
 /// The type of a call's elements, for a front that has the ranks' types and counts checked against each other.
 pub struct Typing {
-    /// Not zero, which is what ranks with no typing give.
+    /// At least 2. Ranks with no typing give 0, and the runtime's own exchanges 1.
     pub fingerprint: u32,
     /// From another rank, and its fingerprint.
     pub describe_mismatch: fn(usize, u32) -> String,
@@ -124,7 +124,21 @@ impl Comm {
     }
 }
 
+impl Typing {
+    /// For the runtime's own exchanges, which must take neither a short message nor a typed call's.
+    pub(crate) const SET_UP: &Self = &Self {
+        fingerprint: 1,
+        describe_mismatch: |rank, _| {
+            format!("rank {rank} is in another collective; make the ranks' calls agree")
+        },
+    };
+}
+
 impl Series {
+    pub(crate) fn typed(self, typing: &'static Typing) -> Self {
+        Self { typing: Some(typing), ..self }
+    }
+
     /// Once polled, the future must be polled to its end.
     pub async fn run(&self, call: &Call) -> Result<()> {
         let error = OnceLock::new();

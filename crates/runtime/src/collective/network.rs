@@ -165,7 +165,8 @@ impl<'a> Network for Run<'a> {
 impl Typing {
     #[inline]
     fn compare(&self, rank: usize, theirs: u32, error: &OnceLock<Error>) {
-        if theirs != self.fingerprint && theirs != 0 {
+        // A rank with no typing leaves its last set-up's fingerprint in the shared area.
+        if theirs != self.fingerprint && theirs > Self::SET_UP.fingerprint {
             error.get_or_init(|| Error::new(ErrorClass::Type, (self.describe_mismatch)(rank, theirs)));
         }
     }

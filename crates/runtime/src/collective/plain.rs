@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ferry_collective::{Blocks, Call, Reducer, Root};
 use ferry_datatype::{Basic, Kernel, Operation, Region};
 
-use crate::{Comm, Result};
+use crate::{Comm, Result, Typing};
 
 /// On an intercommunicator, the data comes from the other group.
 impl Comm {
@@ -32,7 +32,7 @@ impl Comm {
                 receive: Blocks::equal(all.as_mut_ptr(), own.len(), Basic::Byte.datatype(), ranks),
             }
         };
-        self.collective(&call).map(|()| all)
+        self.typed_collective(&call, self.remote_group().is_none().then_some(Typing::SET_UP)).map(|()| all)
     }
 
     /// Sends each letter to its rank. Gives the letters for this one, joined in the order of their writers.

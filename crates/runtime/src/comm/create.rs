@@ -40,6 +40,7 @@ impl Comm {
         if colour.is_none() || remote.as_ref().is_some_and(|remote| remote.size() == 0) {
             return Ok(None);
         }
+        let context = if remote.is_none() { self.runtime().bind(context, &group) } else { context };
         self.runtime().join_if_member(context, group, remote)
     }
 
@@ -59,8 +60,7 @@ impl Comm {
             let rank = group.rank_of(self.runtime().rank());
             return self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32);
         }
-        let first = group.peers().next().and_then(|peer| self.group().rank_of(peer));
-        let context = self.next_context(first.unwrap_or(0).into());
+        let context = self.runtime().bind(self.next_context(0), group);
         self.runtime().join_if_member(context, group.clone(), None)
     }
 
@@ -143,6 +143,12 @@ impl Runtime {
     /// For the leader of [`Comm::join_across`], where the leaders have no communicator in common.
     pub fn bridge_to(&self, other_leader: PeerId, tag: &str) -> Bridge {
         self.bridge(other_leader, tag.bytes().map(u64::from))
+    }
+
+    /// Ranks that disagree on a communicator's members get different contexts. With one, they would lay its shared
+    /// memory out differently.
+    pub(crate) fn bind(&self, context: u64, group: &Group) -> u64 {
+        derive(Purpose::Child, [context].into_iter().chain(group.peers().map(|peer| self.name_of(peer))))
     }
 
     /// Other leaders may use the same tag with this one, so each pair has a context of its own.

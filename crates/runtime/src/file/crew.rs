@@ -7,7 +7,7 @@ use ferry_datatype::{Basic, Kernel, Operation, Region};
 
 use super::refuse;
 use crate::diagnosis::Awaited;
-use crate::{Blocks, Call, Comm, Error, ErrorClass, Reducer, Result, Root, Series};
+use crate::{Blocks, Call, Comm, Error, ErrorClass, Reducer, Result, Root, Series, Typing};
 
 /// The classes that one rank may pass on to the others.
 const CLASSES: [ErrorClass; 17] = {
@@ -41,7 +41,7 @@ pub(super) struct Crew {
 
 impl Crew {
     pub fn new(comm: &Comm) -> Self {
-        Self { comm: comm.clone(), series: comm.series() }
+        Self { comm: comm.clone(), series: comm.series().typed(Typing::SET_UP) }
     }
 
     /// Runs a blocking call.
