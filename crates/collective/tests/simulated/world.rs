@@ -152,7 +152,7 @@ impl World<'_> {
         let (sent, (space, done)) =
             (channel.sends.pop_front().unwrap(), channel.receives.pop_front().unwrap());
         let bytes = sent.buffered.unwrap_or_else(|| sent.data.to_vec());
-        if bytes.len() > space.len() {
+        if bytes.len() != space.len() {
             self.records.borrow_mut()[to].mismatches.push(Mismatch {
                 from,
                 sent: bytes.len(),
@@ -266,6 +266,11 @@ impl<'a> Network for Rank<'a> {
         if can_go_on() {
             self.world.wake(self.id_of(rank));
         }
+    }
+
+    /// No algorithm may count on a short message being accepted, since a typed call refuses one.
+    fn fingerprint(&self) -> u32 {
+        2
     }
 
     fn fail(&self, mismatch: Mismatch) {
