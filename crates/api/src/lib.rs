@@ -26,6 +26,7 @@
 //! | arrange ranks | [`Comm::split`], [`Grid`] |
 //! | read and write other ranks' memory | [`Window`] |
 //! | read and write one file together | [`File`] |
+//! | see limits and traffic | [`Comm::limits`], [`Comm::counters`] |
 //!
 //! The `serde` feature adds `encode` and `decode`, for values that are not plain data.
 
@@ -35,6 +36,7 @@ mod buffer;
 mod claims;
 mod collective;
 mod comm;
+mod counters;
 mod element;
 #[cfg(feature = "serde")]
 mod encoded;
@@ -57,6 +59,7 @@ mod window;
 
 pub use buffer::{Buffer, BufferMut};
 pub use comm::{Comm, Limits};
+pub use counters::Counters;
 pub use element::Element;
 #[cfg(feature = "serde")]
 pub use encoded::{Encoded, decode, encode};
