@@ -8,6 +8,15 @@ use std::ptr;
 /// The C library uses vector loops below this, and again once a copy outgrows the second-level cache.
 pub(crate) const LEAST: usize = 2048;
 
+/// Whether a copy by the C library or the kernel between these addresses would be that slow.
+pub fn copy_stalls(from: usize, to: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    let is_prone = *amd::SUITS;
+    #[cfg(not(target_arch = "x86_64"))]
+    let is_prone = false;
+    is_prone && (1..32).contains(&(to.wrapping_sub(from) % 4096))
+}
+
 /// Copies like `memmove`.
 ///
 /// # Safety

@@ -132,6 +132,24 @@ static void overlapping_reads(void) {
     MPI_File_close(&file);
 }
 
+/* On some processors a long read takes another way, for some distances between the buffer and the offset. */
+static void long_reads_at_each_alignment(void) {
+    enum { SIZE = 300000, ROOM = SIZE + 200000 };
+    unsigned char *data = new_pattern(SIZE, 1), *page = aligned_alloc(4096, MIB);
+    MPI_Status status;
+    MPI_File file = fresh(NAME);
+    set_contents(NAME, data, SIZE);
+    for (int skip = rank; skip < 40; skip += 5) {
+        unsigned char *space = memset(page + skip, BLANK, ROOM);
+        MPI_File_read_at(file, 3, space, ROOM, MPI_BYTE, &status);
+        CHECK_EQ(count_of(&status, MPI_BYTE), SIZE - 3);
+        CHECK(!memcmp(space, data + 3, SIZE - 3));
+        CHECK_BLANK(space + SIZE - 3, ROOM - SIZE);
+    }
+    MPI_File_close(&file);
+    free(data), free(page);
+}
+
 static void the_view_is_given_back(void) {
     MPI_Datatype etype, filetype;
     MPI_Offset disp;
@@ -202,5 +220,6 @@ static void a_write_goes_on_outside_mpi_and_after_its_request_is_freed(void) {
 }
 
 RUN_CASES(CASE(random_layouts), CASE(blocks_of_a_cube), CASE(runs_far_apart), CASE(overlapping_reads),
-          CASE(the_view_is_given_back), CASE(overlapping_requests), CASE(independent_writes_keep_their_neighbours),
+          CASE(long_reads_at_each_alignment), CASE(the_view_is_given_back), CASE(overlapping_requests),
+          CASE(independent_writes_keep_their_neighbours),
           CASE(a_write_goes_on_outside_mpi_and_after_its_request_is_freed))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::crew::Crew;
 use super::{Descriptor, Direction, File, Hints, Inner, Keeper, Mode, State, Tuning, View, refuse, system};
-use crate::{Comm, ErrorClass, Result};
+use crate::{Comm, ErrorClass, Result, Runtime};
 
 /// More would only queue for the same locks in the kernel, and the same link.
 const AGGREGATORS_A_HOST: u32 = 4;
@@ -20,13 +20,14 @@ impl File {
         let (candidates, aggregators, spans_hosts) = candidates(&comm);
         let mut tuning = Tuning::new(aggregators, spans_hosts);
         tuning.apply(hints, comm.size());
+        let is_shared = || spans_hosts || !mode.unique && job_spans_hosts(parent.runtime());
 
         // On the parent, which a deadlock report can name on the ranks that have not come.
         let crew = Crew::new(parent);
         let (path, descriptor, end) = crew.block_on(async {
             let path = mode.check().and_then(|()| system::resolve(name));
             let path = crew.agree_on(path, "amode", [mode.to_word(), 0]).await?;
-            let open = |mode| Descriptor::open(&path, mode, tuning.permissions, spans_hosts);
+            let open = |mode| Descriptor::open(&path, mode, tuning.permissions, is_shared);
             let made = (mode.create && comm.rank() == 0).then(|| open(mode)).transpose();
             let made = if mode.create { crew.agree(made).await? } else { None };
             let opened =
@@ -126,4 +127,8 @@ fn candidates(comm: &Comm) -> (Vec<u32>, u32, bool) {
     seats.sort_unstable();
     let aggregators = seats.partition_point(|(seat, _)| *seat < AGGREGATORS_A_HOST) as u32;
     (seats.into_iter().map(|(_, rank)| rank).collect(), aggregators, seen.len() > 1)
+}
+
+fn job_spans_hosts(runtime: &Runtime) -> bool {
+    (1..runtime.size()).any(|peer| runtime.host_of(peer) != runtime.host_of(0))
 }

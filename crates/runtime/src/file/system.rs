@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ferry_datatype::copy_stalls;
 use rustix::fs::{AtFlags, FallocateFlags, OFlags, StatxFlags};
 
 use super::{Mode, guard};
@@ -21,17 +22,27 @@ const PREFIXES: [&str; 7] = ["ufs:", "nfs:", "lustre:", "gpfs:", "xfs:", "panfs:
 
 /// A write this long goes faster on ext4 if its blocks are reserved at once, and not page by page.
 const RESERVED_WRITE: usize = 1 << 20;
+/// The pieces of a read that goes by way of another buffer, which stays in the cache.
+const DETOUR: usize = 128 << 10;
+const PAGE: usize = 4096;
 
 pub(super) struct Descriptor {
     file: fs::File,
     path: PathBuf,
-    /// Whether this host's cached idea of the size may be out of date.
-    is_uncached: bool,
-    is_ext4: bool,
+    kind: Kind,
     /// Whether this rank has changed the file since it last synced.
     is_dirty: AtomicBool,
     /// The first write that has failed since then.
     failure: Mutex<Option<Error>>,
+}
+
+/// Of file system.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Ext4,
+    OtherLocal,
+    Nfs,
+    Unknown,
 }
 
 /// The absolute path that a program's name stands for.
@@ -49,7 +60,8 @@ pub(super) fn delete(path: &Path) -> Result<()> {
 }
 
 impl Descriptor {
-    pub fn open(path: &Path, mode: Mode, permissions: u32, spans_hosts: bool) -> Result<Self> {
+    /// `is_shared` tells whether another host may write to the file meanwhile.
+    pub fn open(path: &Path, mode: Mode, permissions: u32, is_shared: impl Fn() -> bool) -> Result<Self> {
         let open = || {
             let mut options = OpenOptions::new();
             options.read(mode.read).write(mode.write).mode(permissions);
@@ -57,35 +69,45 @@ impl Descriptor {
             if file.metadata()?.is_dir() {
                 return Err(io::Error::from_raw_os_error(libc::EISDIR));
             }
-            let kind = mode.write.then(|| rustix::fs::fstatfs(&file).ok()).flatten().map(|it| it.f_type);
+            let kind = match rustix::fs::fstatfs(&file).map(|it| it.f_type) {
+                Ok(libc::EXT4_SUPER_MAGIC) => Kind::Ext4,
+                Ok(libc::XFS_SUPER_MAGIC | libc::BTRFS_SUPER_MAGIC | libc::TMPFS_MAGIC) => Kind::OtherLocal,
+                Ok(libc::NFS_SUPER_MAGIC) => Kind::Nfs,
+                _ => Kind::Unknown,
+            };
             // An NFS client may write back a whole cached page, over what another host put in the rest of it.
             // Direct access has no such cache, and on NFS it needs no alignment.
-            let is_uncached = spans_hosts && kind == Some(libc::NFS_SUPER_MAGIC);
-            if is_uncached {
+            if kind == Kind::Nfs && mode.write && is_shared() {
                 rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
             }
-            let (path, is_ext4) = (path.into(), kind == Some(libc::EXT4_SUPER_MAGIC));
-            Ok(Self { file, path, is_uncached, is_ext4, is_dirty: false.into(), failure: None.into() })
+            Ok(Self { file, path: path.into(), kind, is_dirty: false.into(), failure: None.into() })
         };
         open().map_err(|error| failure("open", path, error))
     }
 
     /// Gives the bytes read, which are fewer only at the end of the file.
     pub fn read(&self, offset: u64, space: &mut [u8]) -> Result<usize> {
-        let mut done = 0;
-        while done < space.len() {
-            match self.file.read_at(&mut space[done..], offset + done as u64) {
-                Ok(0) => break,
-                Ok(len) => done += len,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(failure("read", &self.path, error)),
+        let is_local = matches!(self.kind, Kind::Ext4 | Kind::OtherLocal);
+        if !is_local || space.len() < DETOUR || !copy_stalls(offset as usize, space.as_ptr().addr()) {
+            return self.read_straight(offset, space);
+        }
+        // Two copies by way of a place half a page off are faster than the one that stalls.
+        let mut buffer = vec![0; DETOUR + PAGE];
+        let skip = (offset as usize + PAGE / 2).wrapping_sub(buffer.as_ptr().addr()) % PAGE;
+        let (detour, mut done) = (&mut buffer[skip..], 0);
+        for piece in space.chunks_mut(DETOUR) {
+            let found = self.read_straight(offset + done as u64, &mut detour[..piece.len()])?;
+            piece[..found].copy_from_slice(&detour[..found]);
+            done += found;
+            if found < piece.len() {
+                break;
             }
         }
         Ok(done)
     }
 
     pub fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
-        if self.is_ext4 && data.len() >= RESERVED_WRITE {
+        if self.kind == Kind::Ext4 && data.len() >= RESERVED_WRITE {
             // If there is no room, the write says so.
             let _ = rustix::fs::fallocate(&self.file, FallocateFlags::KEEP_SIZE, offset, data.len() as u64);
         }
@@ -100,8 +122,9 @@ impl Descriptor {
         })
     }
 
+    /// On NFS it asks the server, which also has this host drop its pages of a file that has changed.
     pub fn size(&self) -> Result<u64> {
-        let size = if self.is_uncached {
+        let size = if self.kind == Kind::Nfs {
             let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
             rustix::fs::statx(&self.file, "", flags, StatxFlags::SIZE)
                 .map(|it| it.stx_size)
@@ -132,10 +155,13 @@ impl Descriptor {
         }
     }
 
-    /// Waits until the device has this rank's writes.
+    /// Waits until the device has this rank's writes. Later reads see those that others have synced.
     pub fn sync(&self) -> Result<()> {
         let synced = if self.is_dirty.swap(false, Relaxed) { self.file.sync_data() } else { Ok(()) };
         self.take_failure()?;
+        if self.kind == Kind::Nfs {
+            self.size()?;
+        }
         match synced {
             // A device such as /dev/null has nothing to sync.
             Err(error) if error.raw_os_error() != Some(libc::EINVAL) => {
@@ -152,6 +178,19 @@ impl Descriptor {
         let error = (unsafe { libc::close(self.file.into_raw_fd()) } != 0).then(io::Error::last_os_error);
         let error = error.filter(|error| error.kind() != io::ErrorKind::Interrupted);
         earlier.and(error.map_or(Ok(()), |error| Err(failure("close", &self.path, error))))
+    }
+
+    fn read_straight(&self, offset: u64, space: &mut [u8]) -> Result<usize> {
+        let mut done = 0;
+        while done < space.len() {
+            match self.file.read_at(&mut space[done..], offset + done as u64) {
+                Ok(0) => break,
+                Ok(len) => done += len,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(failure("read", &self.path, error)),
+            }
+        }
+        Ok(done)
     }
 
     fn take_failure(&self) -> Result<()> {
