@@ -1,6 +1,6 @@
 //! A job of one, with no launcher.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
@@ -9,7 +9,7 @@ use crate::{Bootstrap, Error, Identity, announce, ferry, lock, never_put, new_ke
 
 pub struct Alone {
     identity: Identity,
-    values: Mutex<HashMap<String, Vec<u8>>>,
+    values: Mutex<BTreeMap<String, Vec<u8>>>,
     adoption: Mutex<Option<Adoption>>,
 }
 

@@ -89,7 +89,9 @@ impl From<ferry_runtime::Error> for Error {
     #[inline(never)]
     fn from(error: ferry_runtime::Error) -> Error {
         let class = abi::CLASSES.iter().find(|class| class.standard == error.class() as i32);
-        Error::new(class.map_or(abi::ERR_OTHER, |class| class.value), error.message().into())
+        let (code, scope) =
+            (class.map_or(abi::ERR_OTHER, |class| class.value), error.context().map(Scope::of_context));
+        Error(Box::new(Failure { code, message: error.message().into(), scope }))
     }
 }
 
@@ -134,6 +136,9 @@ pub(crate) fn class_of(code: i32) -> Option<i32> {
     if code > abi::ERR_LASTCODE {
         return lock(&CODES).added.get(&code).map(|added| added.class);
     }
+    if code == abi::ERR_LASTCODE {
+        return Some(code);
+    }
     let has_serial = (FIRST_SERIAL..=LAST_SERIAL).contains(&(code >> CLASS_BITS));
     let class = if has_serial { code & ((1 << CLASS_BITS) - 1) } else { code };
     predefined(class).map(|class| class.value).filter(|&class| !has_serial || class != abi::SUCCESS)
@@ -147,6 +152,7 @@ pub(crate) fn string_of(code: i32) -> Option<OsString> {
         return Some(added.string.clone().unwrap_or_default());
     }
     match codes.recent.get(&(code >> CLASS_BITS)) {
+        _ if code == abi::ERR_LASTCODE => Some("the last predefined error code (MPI_ERR_LASTCODE)".into()),
         Some((recent, description)) if *recent == class => Some(description.into()),
         _ => predefined(class).map(|class| format!("{} ({})", meaning(class.value), class.name).into()),
     }

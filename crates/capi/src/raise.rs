@@ -3,7 +3,8 @@
 use crate::abi::{self, Handle};
 use crate::error::{self, Error};
 use crate::objects::{
-    Communicator, Errhandler, File, Held, Kind, Object, Session, Window, default_file_handler,
+    Communicator, Errhandler, File, Held, Kind, Message, Object, Session, Window, bequeathed_errhandler,
+    default_file_handler,
 };
 use crate::process;
 
@@ -12,6 +13,8 @@ use crate::process;
 pub enum Scope {
     None,
     Communicator(Handle),
+    /// The communicator that had this context has been freed.
+    Freed(u64),
     Window(Handle),
     File(Handle),
     Session(Handle),
@@ -22,13 +25,21 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// The live object whose requests have this context.
-    pub fn of_context(context: u64) -> Option<Scope> {
+    /// The object whose requests have this context.
+    pub fn of_context(context: u64) -> Scope {
         // A communicator's collectives have the odd context after its own.
         let context = context & !1;
         (Object::<Window>::with_context(context).map(Scope::Window))
             .or_else(|| Object::<File>::with_context(context).map(Scope::File))
             .or_else(|| Object::<Communicator>::with_context(context).map(Scope::Communicator))
+            .unwrap_or(Scope::Freed(context))
+    }
+
+    /// The communicator on which a message was probed.
+    #[cold]
+    pub fn of_message(handle: Handle) -> Scope {
+        let context = || process::runtime().ok()?.message_context(Object::<Message>::find(handle)?.0?).ok();
+        context().map_or(Scope::None, Scope::of_context)
     }
 }
 
@@ -75,6 +86,7 @@ fn handler(scope: Scope) -> Option<(Held<Errhandler>, Handle)> {
     match scope {
         Scope::None | Scope::Tool => None,
         Scope::Communicator(handle) => of::<Communicator>(handle),
+        Scope::Freed(context) => Some((bequeathed_errhandler(context)?, abi::COMM_NULL)),
         Scope::Window(handle) => of::<Window>(handle),
         Scope::Session(handle) => of::<Session>(handle),
         Scope::File(handle) => of::<File>(handle).or_else(|| Some((default_file_handler(), abi::FILE_NULL))),

@@ -8,12 +8,13 @@ type Element = (i64, i64);
 
 fn expected(operation: Operation, class: Class, a: Element, b: Element) -> Option<Element> {
     use Operation::*;
-    let integer = matches!(class, Class::Signed | Class::Unsigned);
+    let unsigned = matches!(class, Class::Unsigned | Class::Byte);
+    let integer = unsigned || class == Class::Signed;
     let real = integer || matches!(class, Class::Real | Class::LongDouble);
     let number = real || matches!(class, Class::Complex | Class::LongDoubleComplex);
-    let (logical, bits) = (integer || class == Class::Logical, integer || class == Class::Byte);
+    let logical = integer || class == Class::Logical;
     // An unsigned type reads a negative number as a large one.
-    let rank = |n: &Element| if class == Class::Unsigned { i128::from(n.0 as u64) } else { i128::from(n.0) };
+    let rank = |n: &Element| if unsigned { i128::from(n.0 as u64) } else { i128::from(n.0) };
     Some(match (operation, class) {
         (Replace, _) => a,
         (NoOp, _) => b,
@@ -21,9 +22,9 @@ fn expected(operation: Operation, class: Class, a: Element, b: Element) -> Optio
         (Prod, _) if number => (a.0 * b.0 - a.1 * b.1, a.0 * b.1 + a.1 * b.0),
         (Min, _) if real => std::cmp::min_by_key(a, b, rank),
         (Max, _) if real => std::cmp::max_by_key(a, b, rank),
-        (Band, _) if bits => (a.0 & b.0, 0),
-        (Bor, _) if bits => (a.0 | b.0, 0),
-        (Bxor, _) if bits => (a.0 ^ b.0, 0),
+        (Band, _) if integer => (a.0 & b.0, 0),
+        (Bor, _) if integer => (a.0 | b.0, 0),
+        (Bxor, _) if integer => (a.0 ^ b.0, 0),
         (Land, _) if logical => ((a.0 != 0 && b.0 != 0).into(), 0),
         (Lor, _) if logical => ((a.0 != 0 || b.0 != 0).into(), 0),
         (Lxor, _) if logical => (((a.0 != 0) != (b.0 != 0)).into(), 0),

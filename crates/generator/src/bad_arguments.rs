@@ -1,7 +1,8 @@
-//! Writes a C test that calls every function with each kind of bad argument, one at a time.
+//! Writes a C test that calls every function with each kind of bad argument, one at a time, and with good ones at the
+//! wrong time.
 //!
-//! `tests/c/errors/every_function.h` supplies the good values and the checks. An argument that the body checks, and not
-//! the generated code, is left to its chapter's tests.
+//! `tests/c/errors/every_function.h` supplies the good values and the checks. An argument that only a body's own logic
+//! makes significant is left to its chapter's tests.
 
 use std::fmt::Write;
 
@@ -15,7 +16,7 @@ type Mistake = (String, &'static str);
 
 pub fn program(bodies: &Bodies) -> String {
     let mut text = String::from("#include \"errors/every_function.h\"\n");
-    let mut main = String::from("int main(void) {\n    set_up();\n");
+    let mut list = String::new();
     for function in table::chapters().iter().flat_map(|chapter| &chapter.functions) {
         if function.returns.is_some() || function.is("undeclared") {
             continue;
@@ -23,10 +24,17 @@ pub fn program(bodies: &Bodies) -> String {
         for signature in function.signatures() {
             let checks = checks(function, &signature, bodies.path(function).is_some());
             writeln!(text, "static void check_{}(void) {{\n{checks}}}", signature.name).unwrap();
-            writeln!(main, "    check_{}();", signature.name).unwrap();
+            let good: Vec<_> = signature.parameters.iter().map(|c| good_value(function, c)).collect();
+            let (name, good) = (&signature.name, good.join(", "));
+            writeln!(text, "static int call_{name}(void) {{ return MPI_{name}({good}); }}").unwrap();
+            let has_scope = function.scope().is_some_and(|scope| {
+                ["comm", "win", "file"].contains(&scope.kind.name) && !scope.optional && !function.is("cast")
+            });
+            writeln!(list, "    {{\"MPI_{name}\", check_{name}, call_{name}, {}}},", u8::from(has_scope))
+                .unwrap();
         }
     }
-    text + &main + "    return finish();\n}\n"
+    text + &format!("static const struct function functions[] = {{\n{list}}};\nCHECK_FUNCTIONS(functions)\n")
 }
 
 fn checks(function: &Function, signature: &Signature, has_body: bool) -> String {
@@ -50,7 +58,8 @@ fn checks(function: &Function, signature: &Signature, has_body: bool) -> String 
     }
     for (place, c) in signature.parameters.iter().enumerate() {
         let mistakes = match owner(function, c) {
-            Some(parameter) => mistakes(parameter, c),
+            Some(parameter) if is_significant(function, parameter) => mistakes(parameter, c),
+            Some(_) => vec![],
             None if c.name == "request" => vec![("NULL".into(), "ARG")],
             None => vec![(wild(&c.c_type), "INFO")],
         };
@@ -97,10 +106,13 @@ fn good_value(function: &Function, c: &CParameter) -> String {
     }
 }
 
+/// The one rank is the root of every collective, and has no topology.
+fn is_significant(function: &Function, parameter: &Parameter) -> bool {
+    let is_collective = function.is("forms") && !function.name.starts_with("Neighbor");
+    !parameter.optional && (is_collective || !parameter.later && parameter.extent != Extent::OpenArray)
+}
+
 fn mistakes(parameter: &Parameter, c: &CParameter) -> Vec<Mistake> {
-    if parameter.later || parameter.optional || parameter.extent == Extent::OpenArray {
-        return vec![];
-    }
     let kind = parameter.kind;
     let one = |value: &str, class| vec![(value.to_string(), class)];
     if c.is_pointer() {
@@ -110,8 +122,16 @@ fn mistakes(parameter: &Parameter, c: &CParameter) -> Vec<Mistake> {
             || kind.name == "room_and_string" && c.base_type() == "char"
             || kind.input == "address" && parameter.direction == Direction::In
             || kind.shape == Shape::Status && parameter.direction == Direction::Out;
+        let is_counts =
+            (c.name.ends_with("counts") || kind.input == "count") && parameter.direction != Direction::Out;
         return match handle_mistakes(parameter, c) {
             _ if may_be_null => vec![],
+            // The blocks are empty, so their buffer and their types may be null.
+            _ if kind.input.ends_with("block") && c.base_type() == "void" => vec![],
+            _ if kind.input == "typed_block" && c.base_type() == "MPI_Datatype" => one("NULL", "ARG"),
+            _ if is_counts => {
+                [one(&format!("&({}){{-1}}", c.base_type()), "COUNT"), one("NULL", "ARG")].concat()
+            }
             _ if kind.input == "data" => one("NULL", "BUFFER"),
             _ if parameter.direction == Direction::Out => one("NULL", "ARG"),
             handles => {
@@ -143,10 +163,11 @@ fn handle_mistakes(parameter: &Parameter, c: &CParameter) -> Vec<Mistake> {
     let Some(name) = handle_name(c.base_type()) else { return vec![] };
     let class = HANDLES.iter().find(|handle| handle.0 == name).map_or("", |handle| handle.1);
     let mut values = vec![wild(c.base_type())];
-    if !["hints", "request"].contains(&parameter.kind.input) {
+    // A target's good count is zero, which needs no type.
+    if !["hints", "request", "target"].contains(&parameter.kind.input) {
         values.push(format!("MPI_{}_NULL", name.to_uppercase()));
     }
-    if ["committed", "data", "target"].contains(&parameter.kind.input) {
+    if ["committed", "data", "target", "block"].contains(&parameter.kind.input) {
         values.push("uncommitted".into());
     }
     values.into_iter().map(|value| (value, class)).collect()

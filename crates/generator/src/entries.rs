@@ -64,7 +64,14 @@ fn scope(function: &Function) -> String {
     let scope = match function.scope() {
         _ if function.name.starts_with("T_") => return "Scope::Tool".into(),
         _ if function.is("file_errors") => return "Scope::File(abi::FILE_NULL)".into(),
-        None => return "Scope::None".into(),
+        None => {
+            let message = function
+                .parameters
+                .iter()
+                .find(|p| p.kind.name == "message" && p.direction == Direction::Take);
+            return message
+                .map_or("Scope::None".into(), |p| format!("Scope::of_message({}.read_or_zero())", parts(p)));
+        }
         Some(scope) => scope,
     };
     let Shape::Object(object) = scope.kind.shape else { unreachable!("a scope is an object") };

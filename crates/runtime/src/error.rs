@@ -6,7 +6,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// One pointer wide, so that a `Result` costs the fast paths nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(Box<(ErrorClass, String)>);
+pub struct Error(Box<(ErrorClass, String, Option<u64>)>);
 
 /// The discriminants are those of the standard ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,7 +79,17 @@ pub enum ErrorClass {
 impl Error {
     #[cold]
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
-        Self(Box::new((class, message.into())))
+        Self(Box::new((class, message.into(), None)))
+    }
+
+    /// Names the context that it belongs to, for a caller that has only a request.
+    pub fn in_context(mut self, context: u64) -> Self {
+        self.0.2 = Some(context);
+        self
+    }
+
+    pub fn context(&self) -> Option<u64> {
+        self.0.2
     }
 
     pub fn class(&self) -> ErrorClass {

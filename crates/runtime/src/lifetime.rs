@@ -95,7 +95,12 @@ impl Runtime {
         if self.lock().world == World::Unborn {
             self.shared.reporter.excuse();
         }
-        self.lock().engine.link().close();
+        let mut state = self.lock();
+        state.engine.close();
+        state.engine.link().close();
+        // Valgrind takes a hash table that outlives the program for a leak.
+        state.wakers = Default::default();
+        drop(state);
         self.bootstrap().close();
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::Waker;
 
 use ferry_bootstrap::{Bootstrap, proof};
 use ferry_protocol::{Engine, PeerId, opening_credit};
@@ -13,7 +13,7 @@ use crate::collective::Policy;
 use crate::comm::Contexts;
 use crate::diagnosis::Diagnosis;
 use crate::dynamic::Ports;
-use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, Watchlist, prepare_bias};
+use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, Watchlist, polling_waker, prepare_bias};
 use crate::report::Reporter;
 use crate::request::ReadyTasks;
 use crate::{Error, ErrorClass, Result};
@@ -97,7 +97,7 @@ impl Runtime {
             collectives,
             diagnosis: Diagnosis::new(&settings, &*bootstrap),
             reporter,
-            polling_waker: Arc::new(NoWake).into(),
+            polling_waker: polling_waker(),
             rank: bootstrap.rank(),
             host,
             contexts: Contexts::new(bootstrap.job_name(), bootstrap.rank()),
@@ -187,11 +187,4 @@ fn open(bootstrap: &dyn Bootstrap, settings: &Settings) -> Result<(Arc<Host>, En
         links.directory().map_or(host.least_unexpected_budget(), |all| all.least_unexpected_budget());
     let credit = opening_credit(least_budget, bootstrap.size() as usize);
     Ok((host, Engine::new(links, bootstrap.size(), settings.unexpected_budget(), credit)))
-}
-
-/// The standard library's own waker of this kind cannot be told reliably from others.
-struct NoWake;
-
-impl Wake for NoWake {
-    fn wake(self: Arc<Self>) {}
 }

@@ -7,13 +7,14 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use crate::{prefix, root};
+use crate::{prefix, root, words_of};
 
 /// Compiles `tests/c/NAME.c` if it has changed, and gives the executable.
 pub fn program(name: &str) -> PathBuf {
     let prefix = prefix();
     let mut install = DefaultHasher::new();
     (&prefix, fs::read(prefix.join("include/mpi.h")).expect("the install has mpi.h")).hash(&mut install);
+    words_of("SUITE_CFLAGS").hash(&mut install);
     let cache = root().join(format!("target/suite/{:016x}", install.finish()));
     let executable = cache.join(name.replace("../", ""));
     let is_stale = || modified(&executable) < last_edit(&source(name));
@@ -37,6 +38,7 @@ pub(crate) fn compile(name: &str, prefix: &Path, executable: &Path) {
     let output = Command::new(prefix.join("bin/mpicc"))
         .args(["-O1", "-g", "-Wall", "-Werror", "-pthread", "-I"])
         .args([&root().join("tests/c"), &source(name)])
+        .args(words_of("SUITE_CFLAGS"))
         .args(["-lm", "-ldl", "-o"])
         .arg(&draft)
         .output()

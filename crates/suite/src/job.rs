@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::compile::compile;
-use crate::{Outcome, Running, patience, prefix, program};
+use crate::{Outcome, Running, patience, prefix, program, words_of};
 
 const NOBODY: u32 = 65534;
 
@@ -165,6 +165,7 @@ impl Job {
             words.extend_from_slice(&self.flags);
         }
         words.extend_from_slice(&self.through);
+        words.extend(words_of("SUITE_THROUGH"));
         words.push(executable.display().to_string());
         words.extend_from_slice(&self.args);
         words

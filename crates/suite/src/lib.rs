@@ -38,6 +38,11 @@ pub fn transport() -> String {
     env::var("FERRY_TRANSPORTS").unwrap_or_else(|_| "shm".into())
 }
 
+/// The words of a variable such as `SUITE_CFLAGS`.
+fn words_of(variable: &str) -> Vec<String> {
+    env::var(variable).unwrap_or_default().split_whitespace().map(String::from).collect()
+}
+
 /// A time limit, stretched by `SUITE_SLOWDOWN` for emulated machines.
 pub fn patience(seconds: u64) -> Duration {
     let factor =

@@ -93,6 +93,20 @@ fn bad_input() {
 }
 
 #[test]
+fn sizes_that_differ_widely_end_the_job_with_a_reason() {
+    for call in ["bcast", "reduce", "allreduce", "allgather", "alltoall"] {
+        // The barriers give the communicator its shared area.
+        for barriers in ["0", "10"] {
+            let outcome = Job::new("collective/mismatch").ranks(3).args([call, barriers]).fails();
+            assert!(
+                ["counts and datatypes", "deadlock"].iter().any(|why| outcome.stderr.contains(why)),
+                "{outcome}"
+            );
+        }
+    }
+}
+
+#[test]
 fn requests() {
     for ranks in [2, 5] {
         Job::new("collective/requests").ranks(ranks).passes();

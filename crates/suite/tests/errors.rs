@@ -8,11 +8,13 @@ use ferry_generator::bodies::{self, Bodies};
 use ferry_suite::{Job, root};
 
 #[test]
-fn every_function_refuses_each_kind_of_bad_argument() {
+fn every_function_refuses_each_kind_of_bad_argument_and_the_wrong_time() {
     let source = bad_arguments::program(&Bodies::find(Path::new(bodies::DIRECTORY)));
     fs::create_dir_all(root().join("target/generated")).unwrap();
     fs::write(root().join("target/generated/every_function.c"), source).unwrap();
-    Job::new("../../target/generated/every_function").ranks(1).passes().is_quiet();
+    let job = Job::new("../../target/generated/every_function");
+    job.clone().ranks(1).passes().is_quiet();
+    job.without_launcher().args(["at_wrong_times"]).time_limit(180).passes().is_quiet();
 }
 
 #[test]
@@ -41,6 +43,11 @@ fn a_call_at_the_wrong_time_says_so() {
 #[test]
 fn handlers_classes_and_strings() {
     Job::new("errors/handlers").passes().is_quiet();
+}
+
+#[test]
+fn an_error_finds_its_communicator() {
+    Job::new("errors/owners").ranks(1).passes().is_quiet();
 }
 
 #[track_caller]

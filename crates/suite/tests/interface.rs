@@ -27,3 +27,8 @@ fn attributes_and_names() {
 fn queries_and_conversions() {
     Job::new("interface/queries").passes();
 }
+
+#[test]
+fn unusual_arguments() {
+    Job::new("interface/edges").passes();
+}

@@ -35,6 +35,11 @@ fn a_message_above_4_gib() {
 }
 
 #[test]
+fn counts_above_2_to_the_31() {
+    Job::new("load/large_counts").time_limit(300).passes();
+}
+
+#[test]
 fn a_waiting_rank_leaves_its_core_idle() {
     let jobs = [2, 5].map(|ranks| Job::new("load/idle").ranks(ranks).start());
     for mut job in jobs {

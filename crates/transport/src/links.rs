@@ -11,7 +11,7 @@ use ferry_settings::{Settings, Transport};
 use crate::abroad::{Abroad, Passport, Register};
 use crate::loopback::Loopback;
 use crate::network::{AnyNetwork, Networks, Place};
-use crate::rdma::{OneSided, Published, Reach, Rma};
+use crate::rdma::{OneSided, Published, Reach, Rma, RmaKind};
 use crate::shm::Shm;
 use crate::{Directory, Host, Local, Memory};
 
@@ -158,6 +158,9 @@ impl Links {
     /// # Safety
     /// The local memory is valid, and left alone, until the operation is done.
     pub unsafe fn rma(&mut self, owner: PeerId, rail: usize, rma: &Rma<'_>) -> Started {
+        if rma.kind != RmaKind::Write {
+            crate::mark_filled_elsewhere(rma.local, rma.len);
+        }
         // SAFETY: the caller's promise.
         self.carrier(rma.memory).map_or(Started::Unable, |network| unsafe { network.rma(owner, rail, rma) })
     }
@@ -249,6 +252,9 @@ impl Link for Links {
     }
 
     fn expose(&mut self, peer: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {
+        if access == Access::Write {
+            buffer.mark_filled_elsewhere(0, len);
+        }
         match self.route(peer) {
             Route::Loopback => self.loopback.expose(peer, buffer, len, access),
             Route::Shm(local) => self.shm.expose(local, buffer),
@@ -265,6 +271,9 @@ impl Link for Links {
     }
 
     fn transfer(&mut self, piece: Piece<'_, Memory>) -> Started {
+        if piece.access == Access::Read {
+            piece.local.buffer.mark_filled_elsewhere(piece.local.offset, piece.local.len);
+        }
         match self.route(piece.peer) {
             Route::Loopback => self.loopback.transfer(piece),
             Route::Shm(local) => self.shm.transfer(local, &piece),

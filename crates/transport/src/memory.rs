@@ -10,6 +10,15 @@ use ferry_settings::parse_size;
 #[derive(Clone)]
 pub struct Memory(pub Region);
 
+impl Memory {
+    /// Call it before a peer or an adapter writes these bytes.
+    pub(crate) fn mark_filled_elsewhere(&self, offset: usize, len: usize) {
+        if let Some(start) = self.0.as_contiguous() {
+            crate::mark_filled_elsewhere(start.wrapping_add(offset), len);
+        }
+    }
+}
+
 impl Buffer for Memory {
     #[inline(always)]
     fn size(&self) -> usize {

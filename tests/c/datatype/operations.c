@@ -55,7 +55,7 @@ static void predefined(void) {
     NUMBER(double complex, MPI_C_DOUBLE_COMPLEX, i + (3 - i) * I);
     NUMBER(long double complex, MPI_C_LONG_DOUBLE_COMPLEX, i + (3 - i) * I);
     LOGICAL(bool, MPI_C_BOOL, i % 2);
-    BITS(unsigned char, MPI_BYTE, i * 19);
+    INTEGER(unsigned char, MPI_BYTE);
 }
 
 /* Enough pairs to need several pieces, since those with padding are packed first. */

@@ -1,6 +1,8 @@
 /* Good arguments and checks for the test that crates/generator/src/bad_arguments.rs writes. It runs on one rank. */
 #include "check.h"
 
+#include <sys/wait.h>
+
 /* There are thousands of calls to compile. */
 #pragma GCC optimize("O0")
 
@@ -49,3 +51,48 @@ static void set_up(void) {
     if (made(MPI_Win_create(exposed, sizeof exposed, 1, MPI_INFO_NULL, WORLD, &good_Win)))
         MPI_Win_set_errhandler(good_Win, MPI_ERRORS_RETURN);
 }
+
+struct function {
+    const char *name;
+    void (*check_mistakes)(void);
+    int (*call)(void);
+    /* It works on a communicator, a window or a file. */
+    int needs_mpi;
+};
+
+/* Each call is made in a process of its own, since an error at such a time is fatal. None may crash or hang. */
+static void call_each_in_a_child(const struct function *functions, int count) {
+    for (int i = 0; i < count; i++) {
+        CONTEXT("%s", functions[i].name);
+        int status = -1;
+        pid_t child = fork();
+        CHECK(child >= 0);
+        if (child == 0) {
+            alarm(30);
+            dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+            _exit(functions[i].call() != MPI_SUCCESS);
+        }
+        CHECK_EQ(waitpid(child, &status, 0), child);
+        CHECK(WIFEXITED(status));
+        CHECK(WEXITSTATUS(status) != 0 || !functions[i].needs_mpi);
+    }
+}
+
+static int call_at_wrong_times(const struct function *functions, int count) {
+    call_each_in_a_child(functions, count);
+    set_up();
+    MPI_Comm_dup(WORLD, &good_Comm);
+    MPI_Session_finalize(&good_Session);
+    MPI_Finalize();
+    call_each_in_a_child(functions, count);
+    return puts("passed") < 0;
+}
+
+#define CHECK_FUNCTIONS(functions)                                                   \
+    int main(int argc, char **argv) {                                                \
+        if (argc > 1) return call_at_wrong_times(functions, LENGTH(functions));      \
+        set_up();                                                                    \
+        for (int i = 0; i < LENGTH(functions); i++) functions[i].check_mistakes();   \
+        MPI_Session_finalize(&good_Session);                                         \
+        return finish();                                                             \
+    }

@@ -113,6 +113,24 @@ static void a_matched_send_is_not_cancelled(void) {
     }
 }
 
-RUN_CASES(CASE(a_cancelled_receive_takes_nothing), CASE(its_neighbours_keep_their_order),
+/* Some have been offered to the receiver, and the rest still wait for room. */
+static void a_long_queue_from_either_end(void) {
+    enum { MANY = 20000 };
+    static MPI_Request requests[MANY];
+    for (int i = 0; i < MANY && rank == SENDER; i++) MPI_Issend(NULL, 0, MPI_BYTE, RECEIVER, 77, WORLD, &requests[i]);
+    for (int i = 0; i < MANY && rank == SENDER; i++) MPI_Cancel(&requests[i < MANY / 2 ? MANY - 1 - i : i - MANY / 2]);
+    for (int i = 0; i < MANY && rank == SENDER; i++) {
+        MPI_Status status;
+        MPI_Wait(&requests[i], &status);
+        CHECK(was_cancelled(&status));
+    }
+    round_trip();
+    int found = -1;
+    MPI_Iprobe(SENDER, 77, WORLD, &found, MPI_STATUS_IGNORE);
+    CHECK(!found);
+}
+
+RUN_CASES(CASE(a_long_queue_from_either_end),
+          CASE(a_cancelled_receive_takes_nothing), CASE(its_neighbours_keep_their_order),
           CASE(a_receive_that_races_its_message), CASE(a_persistent_receive_starts_again),
           CASE(a_matched_send_is_not_cancelled), CASE(an_unmatched_send))

@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 use crate::objects::{Object, Type};
 use crate::{abi, fail};
 
+/// Linux maps nothing below this, so a smaller displacement is not an absolute address.
+const LOWEST_ADDRESS: usize = 4096;
+
 /// An unchecked buffer argument.
 #[derive(Clone, Copy)]
 pub struct Buffer(pub(super) Pointer);
@@ -39,6 +42,15 @@ impl Buffer {
         } else {
             Err(too_large(self.0.name, count))
         }
+    }
+
+    /// As [`Buffer::data`], `bytes` further on. With `MPI_BOTTOM`, that displacement may be the address.
+    pub(super) fn data_at(self, bytes: i64, count: usize, datatype: &'static Object<Type>) -> Result<Data> {
+        if self.0.is(abi::BOTTOM) && bytes >= LOWEST_ADDRESS as i64 {
+            let address = std::ptr::with_exposed_provenance_mut(bytes as usize);
+            return Buffer(Pointer { address, ..self.0 }).data(count, datatype);
+        }
+        Ok(self.data(count, datatype)?.displaced(bytes))
     }
 
     /// As [`Buffer::data`], for a count that the datatype accepts.
@@ -131,7 +143,7 @@ impl Data {
     }
 
     /// The same items, `bytes` further on.
-    pub(super) fn displaced(self, bytes: i64) -> Data {
+    fn displaced(self, bytes: i64) -> Data {
         Data { address: self.address.wrapping_offset(bytes as isize), ..self }
     }
 }
@@ -145,8 +157,6 @@ pub(super) fn too_large(name: &str, count: usize) -> Error {
 #[cold]
 #[inline(never)]
 fn check_sentinel(name: &str, address: isize, size: usize, lowest_displacement: isize) -> Result<()> {
-    /// Linux maps nothing below this, so a smaller displacement is not an absolute address.
-    const LOWEST_ADDRESS: usize = 4096;
     match address {
         _ if size == 0 => Ok(()),
         abi::IN_PLACE => fail!(ERR_BUFFER, "{name} is MPI_IN_PLACE, which this argument may not be"),

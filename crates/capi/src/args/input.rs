@@ -208,7 +208,7 @@ pub fn block_array(
         let Some(bytes) = start.checked_mul(datatype.layout.extent() as i64) else {
             fail!(ERR_ARG, "{} is {start}, which overflows as a number of bytes", starts.name)
         };
-        Ok(Buffer(buffer).data(count(counts.read(at))?, datatype)?.displaced(bytes))
+        Buffer(buffer).data_at(bytes, count(counts.read(at))?, datatype)
     })
 }
 
@@ -227,9 +227,7 @@ pub fn typed_block_array(
         // Programs leave the type of an empty block null.
         let datatype =
             committed(if count == 0 { Value::new(types.name, abi::BYTE) } else { types.read(at) })?;
-        // With MPI_BOTTOM, the displacement may be the address.
-        let base = Pointer { address: buffer.address.wrapping_byte_offset(start as isize), ..buffer };
-        Buffer(if buffer.is(abi::IN_PLACE) { buffer } else { base }).data(count, datatype)
+        Buffer(buffer).data_at(start, count, datatype)
     })
 }
 
@@ -321,7 +319,9 @@ fn refuse_ignore(status: Pointer) -> Result<()> {
 /// One comparison checks the count's sign, the commit and the size.
 #[inline(always)]
 fn counted(buffer: &'static str, count: Value, datatype: Value) -> Result<(usize, &'static Object<Type>)> {
-    let object = object::<Type>(datatype)?;
+    let Some(object) = Object::<Type>::find(datatype.value) else {
+        return untyped(count.value, datatype.name, datatype.value).map(|byte| (0, byte));
+    };
     if object.accepts(count.value as usize) {
         return Ok((count.value as usize, object));
     }
@@ -345,6 +345,13 @@ fn within(rank: Value, ranks: u32, scope: &'static str, class: i32) -> Result<u3
     } else {
         Err(bad_rank(rank.name, value, ranks, scope, class))
     }
+}
+
+/// Programs written for MPICH leave the type of an empty buffer null.
+#[cold]
+#[inline(never)]
+fn untyped(count: i64, name: &'static str, handle: abi::Handle) -> Result<&'static Object<Type>> {
+    object(Value::new(name, if count == 0 && handle == abi::DATATYPE_NULL { abi::BYTE } else { handle }))
 }
 
 #[cold]
@@ -382,6 +389,9 @@ fn bad_handle<K: Kind>(name: &str, handle: abi::Handle) -> Error {
     let message = match handle {
         _ if handle == K::NULL => format!("{name} is {}", K::NULL_NAME),
         _ if world_model => format!("{name} exists only after MPI_Init and before MPI_Finalize"),
+        _ if matches!(crate::calls::lifecycle::finalized(), Ok(true)) => {
+            format!("{name} is {handle:#x}, which is no {} now that MPI_Finalize has been called", K::NAME)
+        }
         _ => format!("{name} is {handle:#x}, which is no {} or has been freed", K::NAME),
     };
     Error::new(K::CLASS, message)

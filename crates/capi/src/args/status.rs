@@ -38,8 +38,5 @@ pub fn report(finished: Finished, status: Option<&mut Status>) -> Result<()> {
 #[cold]
 #[inline(never)]
 fn failure(error: ferry_runtime::Error, context: u64) -> Error {
-    match Scope::of_context(context) {
-        Some(scope) => Error::from(error).on(scope),
-        None => error.into(),
-    }
+    Error::from(error).on(Scope::of_context(context))
 }

@@ -18,7 +18,9 @@ pub fn ibsend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicato
 
 pub fn bsend_init(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
     let (data, kept) = (data.region(), comm.hold());
-    Ok(comm.runtime().persistent(move || send(&data, dest, tag, &kept)))
+    Ok(comm.runtime().persistent(move || {
+        send(&data, dest, tag, &kept).map_err(|error| error.in_context(kept.channel().context()))
+    }))
 }
 
 pub fn buffer_attach(buffer: Buffer, size: usize) -> Result<()> {

@@ -47,7 +47,10 @@ pub fn comm_compare(one: &Object<Communicator>, other: &Object<Communicator>) ->
 }
 
 pub fn comm_free(comm: &Object<Communicator>) -> Result<()> {
-    comm.delete_attributes().map(|()| super::processes::forget_if_parent(comm))
+    comm.delete_attributes()?;
+    comm.bequeath_errhandler();
+    super::processes::forget_if_parent(comm);
+    Ok(())
 }
 
 pub fn comm_set_info(comm: &Object<Communicator>, hints: &Hints) -> Result<()> {
@@ -64,6 +67,7 @@ pub fn comm_get_info(comm: &Object<Communicator>) -> Result<Hints> {
     for key in ASSERTIONS {
         hints.set(key, lock(&comm.hints).text(key).unwrap_or("false"));
     }
+    hints.set_memory_kinds();
     let limits = comm.limits();
     hints.set("ferry_eager_limit", limits.eager.to_string());
     hints.set("ferry_segment_limit", limits.segment.to_string());

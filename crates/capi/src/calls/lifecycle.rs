@@ -66,6 +66,10 @@ pub fn finalize() -> Result<()> {
     comms.iter().try_for_each(|comm| comm.delete_attributes())?;
     process::end_world(world.thread_level)?;
     comms.into_iter().for_each(Object::retire);
+    if process::runtime().is_err() {
+        // A call on one of these would wait for ranks that have gone.
+        [Communicator::table(), Window::table(), File::table()].into_iter().for_each(Table::invalidate_all);
+    }
     FINALIZED.store(true, Release);
     Ok(())
 }

@@ -8,6 +8,7 @@ use crate::process;
 
 #[inline(always)]
 pub fn send(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
+    let _alive = comm.hold_if_threaded();
     if let Some(dest) = dest {
         comm.channel().send(data.region(), dest, tag, Mode::Standard);
     }
@@ -15,6 +16,7 @@ pub fn send(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>
 }
 
 pub fn ssend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
+    let _alive = comm.hold_if_threaded();
     if let Some(dest) = dest {
         comm.channel().send(data.region(), dest, tag, Mode::Synchronous);
     }
@@ -30,6 +32,7 @@ pub fn recv(
     status: Option<&mut Status>,
 ) -> Result<()> {
     let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
+    let _alive = comm.hold_if_threaded();
     report(comm.channel().receive(space.region(), from, tag), status)
 }
 
@@ -136,6 +139,7 @@ pub fn probe(
     status: Option<&mut Status>,
 ) -> Result<()> {
     let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
+    let _alive = comm.hold_if_threaded();
     describe(comm.channel().probe(from, tag), status);
     Ok(())
 }
@@ -159,6 +163,7 @@ pub fn mprobe(
     let Source::Rank(from) = source else {
         return report(Finished::NO_PEER, status).map(|()| Object::predefined(abi::MESSAGE_NO_PROC));
     };
+    let _alive = comm.hold_if_threaded();
     let (message, found) = comm.channel().claim(from, tag);
     describe(found, status);
     Object::create(Message(Some(message)))
@@ -210,10 +215,11 @@ fn persistent(comm: &Comm, start: impl Fn(&Comm) -> Request + Send + 'static) ->
 }
 
 fn exchange(
-    comm: &Comm,
+    comm: &Object<Communicator>,
     (data, dest, tag): (Region, Option<u32>, u32),
     (space, source, wanted): (Region, Source, Option<u32>),
 ) -> Result<Finished> {
+    let _alive = comm.hold_if_threaded();
     if let (Some(to), Source::Rank(from)) = (dest, source) {
         return Ok(comm.channel().send_receive((data, to, tag), (space, from, wanted)));
     }

@@ -31,7 +31,7 @@ pub fn session_get_info(session: &Object<Session>) -> Result<Hints> {
     let mut hints = Hints::default();
     let level = THREAD_LEVELS.iter().find(|level| level.0 == session.thread_level);
     hints.set("thread_level", level.expect("it came from the table").1);
-    hints.set("mpi_memory_alloc_kinds", "mpi,system");
+    hints.set_memory_kinds();
     Ok(hints)
 }
 

@@ -130,8 +130,8 @@ pub fn dist_graph_create_adjacent(
     _reorder: bool,
 ) -> Result<Held<Communicator>> {
     comm.child(comm.create_adjacent(Adjacency {
-        sources: edges(comm, "sources", sources, &source_weights)?,
-        destinations: edges(comm, "destinations", destinations, &destination_weights)?,
+        sources: open_edges(comm, "sources", sources, &source_weights)?,
+        destinations: open_edges(comm, "destinations", destinations, &destination_weights)?,
         weighted: source_weights.is_some() || destination_weights.is_some(),
     })?)
 }
@@ -146,9 +146,11 @@ pub fn dist_graph_neighbors(
     comm: &Object<Communicator>,
     _: usize,
     _: usize,
-) -> Result<(Vec<u32>, Vec<u32>, Vec<u32>, Vec<u32>)> {
+) -> Result<(Vec<i32>, Vec<u32>, Vec<i32>, Vec<u32>)> {
     let Adjacency { sources, destinations, weighted } = comm.adjacency()?;
-    let ranks = |edges: &[Edge]| edges.iter().map(|edge| edge.rank).collect();
+    let ranks = |edges: &[Edge]| {
+        edges.iter().map(|edge| edge.neighbour().map_or(abi::PROC_NULL, |rank| rank as i32)).collect()
+    };
     let weights = |edges: &[Edge]| edges.iter().filter(|_| *weighted).map(|edge| edge.weight).collect();
     Ok((ranks(sources), weights(sources), ranks(destinations), weights(destinations)))
 }
@@ -159,6 +161,14 @@ fn axes(dims: &[usize], periods: &[bool]) -> Vec<Axis> {
 
 fn graph(comm: &Comm, ends: &[usize], edges: WithLength<Vec<i32>>) -> Result<Graph> {
     Ok(comm.check_graph(ends, &edges(ends.last().copied().unwrap_or(0))?)?)
+}
+
+/// As [`edges`], where a rank may be `MPI_PROC_NULL`.
+fn open_edges(comm: &Comm, name: &str, ranks: &[i32], weights: &Weights) -> Result<Vec<Edge>> {
+    let stand_ins: Vec<_> = ranks.iter().map(|&rank| if rank == abi::PROC_NULL { 0 } else { rank }).collect();
+    let open =
+        |(edge, &rank)| if rank == abi::PROC_NULL { Edge { rank: Edge::NOBODY, ..edge } } else { edge };
+    Ok(edges(comm, name, &stand_ins, weights)?.into_iter().zip(ranks).map(open).collect())
 }
 
 fn edges(comm: &Comm, name: &str, ranks: &[i32], weights: &Weights) -> Result<Vec<Edge>> {

@@ -64,6 +64,11 @@ impl Hints {
         }
     }
 
+    /// Says which kinds of memory a buffer may lie in.
+    pub fn set_memory_kinds(&mut self) {
+        self.set("mpi_memory_alloc_kinds", "mpi,system");
+    }
+
     pub fn remove(&mut self, key: impl AsRef<OsStr>) -> Option<OsString> {
         let place = self.0.iter().position(|(known, _)| known == key.as_ref())?;
         Some(self.0.remove(place).1)

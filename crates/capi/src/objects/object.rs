@@ -2,7 +2,7 @@
 //!
 //! Two counts govern it. While the program has *copies* of the handle to free, the table finds the object. While there
 //! are [`Held`] references, of which the table's is one, it stays in memory and keeps its handle. A look-up counts
-//! nothing, because the program may not free a handle while another thread's call has it as an argument.
+//! nothing, so a call that blocks must hold what it uses afterwards: another thread may free the handle meanwhile.
 
 use std::ffi::{OsStr, OsString};
 use std::ops::Deref;

@@ -86,11 +86,18 @@ impl Table {
     /// A published handle whose object passes the test. No call of `recycle` returns meanwhile.
     pub(super) fn search(&self, passes: &dyn Fn(*mut ()) -> bool) -> Option<Handle> {
         let spare = lock(&self.spare);
-        let mut slots = (0..PREDEFINED_INDICES + spare.used).filter_map(|index| self.slot(index as Handle));
-        let found = slots.find(|slot| {
+        let found = self.slots(&spare).find(|slot| {
             NonNull::new(slot.object.load(Acquire)).is_some_and(|object| passes(object.as_ptr()))
         });
         found.map(|slot| slot.handle.load(Relaxed))
+    }
+
+    /// Makes every handle invalid. The objects stay, since the program may still read a window's memory.
+    pub fn invalidate_all(&self) {
+        // A slot is found by its handle's low bits, so their complement matches no look-up.
+        self.slots(&lock(&self.spare)).for_each(|slot| {
+            slot.handle.fetch_xor(-1, Relaxed);
+        });
     }
 
     /// Makes the handle give `object`, which is null to withdraw it.
@@ -98,6 +105,10 @@ impl Table {
         let slot = self.slot(handle).unwrap_or_else(|| self.grow(handle));
         slot.handle.store(handle, Relaxed);
         slot.object.store(object, Release);
+    }
+
+    fn slots(&self, spare: &Spare) -> impl Iterator<Item = &Slot> + use<'_> {
+        (0..PREDEFINED_INDICES + spare.used).filter_map(|index| self.slot(index as Handle))
     }
 
     #[inline(always)]

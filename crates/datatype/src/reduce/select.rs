@@ -91,7 +91,7 @@ pub(super) fn function(operation: Operation, basic: Basic) -> Option<Function> {
     let size = basic.size();
     match (basic.class(), operation) {
         (Class::Signed, _) => integer(operation, size, true),
-        (Class::Unsigned, _) | (Class::Logical, Land | Lor | Lxor) | (Class::Byte, Band | Bor | Bxor) => {
+        (Class::Unsigned | Class::Byte, _) | (Class::Logical, Land | Lor | Lxor) => {
             integer(operation, size, false)
         }
         (Class::Real, _) => real(operation, size),

@@ -82,6 +82,12 @@ impl<L: Link> Engine<L> {
         })
     }
 
+    /// The context of each message that a matched probe has set aside.
+    pub fn claimed_contexts(&self) -> impl Iterator<Item = u64> {
+        let claimed = self.state.messages.iter().filter(|(_, message)| message.claimed);
+        claimed.map(|(_, message)| message.label.envelope.context)
+    }
+
     /// The room that the budget would have if all credit were recalled.
     pub fn spare_budget(&self) -> usize {
         self.state.budget.spare()

@@ -261,6 +261,11 @@ impl<L: Link> Engine<L> {
         !self.state.finished.is_empty() || !self.state.faults.is_empty()
     }
 
+    /// Nothing will be matched any more. It frees the hash tables, which valgrind would take for leaks.
+    pub fn close(&mut self) {
+        (self.state.posted, self.state.unexpected) = Default::default();
+    }
+
     /// The limits in force for a peer.
     pub fn limits(&mut self, peer: PeerId) -> Limits {
         *self.state.peer(peer).limits.get_or_insert_with(|| self.link.limits(peer).consistent())

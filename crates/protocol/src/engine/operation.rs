@@ -187,7 +187,11 @@ impl<B: Buffer> State<B> {
 
     pub(super) fn cancel_queued(&mut self, id: u32) {
         let peer = self.sends[id].peer;
-        self.peer(peer).backlog.retain(|queued| *queued != id);
+        let backlog = &mut self.peer(peer).backlog;
+        // Programs cancel their sends in order, or in reverse.
+        let mut from_both_ends = (0..backlog.len()).flat_map(|at| [at, backlog.len() - 1 - at]);
+        let place = from_both_ends.find(|at| backlog[*at] == id);
+        backlog.remove(place.expect("a queued send is in the backlog"));
         self.finish_send(id, SendStage::Cancelled);
     }
 

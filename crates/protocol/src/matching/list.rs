@@ -63,8 +63,11 @@ impl Index {
         }
     }
 
-    pub fn iter(&self, key: &Pattern) -> impl Iterator<Item = u32> + use<'_> {
-        self.links.walk(self.first(key))
+    /// Each id twice: from the oldest and from the newest by turns.
+    pub fn inwards(&self, key: &Pattern) -> impl Iterator<Item = u32> + use<'_> {
+        let last = self.lists.get(key).map(|ends| ends.last);
+        let backwards = std::iter::successors(last, |id| some(self.links.0[*id as usize].before));
+        self.links.walk(self.first(key)).zip(backwards).flat_map(<[u32; 2]>::from)
     }
 }
 

@@ -25,9 +25,9 @@ impl Unexpected {
         if self.by_age.is_empty() { None } else { self.search(pattern) }
     }
 
-    /// Every message with this very envelope, oldest first.
+    /// Every message with this very envelope, from both ends of their queue.
     pub fn with_envelope(&mut self, envelope: &Envelope) -> impl Iterator<Item = u32> + use<'_> {
-        self.index(0).iter(&envelope.pattern(0))
+        self.index(0).inwards(&envelope.pattern(0))
     }
 
     pub fn remove(&mut self, id: u32) {

@@ -4,8 +4,8 @@
 //! computes the same one with no traffic, from no pool, and from any thread. A clash matters only to a process
 //! that is in both communicators, and that process sees it and refuses.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
@@ -29,7 +29,7 @@ pub(super) enum Purpose {
 }
 
 pub(crate) struct Contexts {
-    live: Mutex<HashMap<u64, Known>>,
+    live: Mutex<BTreeMap<u64, Known>>,
     /// Differs between any two processes, of other jobs too.
     seed: u64,
     minted: AtomicU64,
@@ -121,6 +121,10 @@ impl Contexts {
         groups.any(|group| group.peers().any(|peer| peer >= first && is_wanted(peer)))
     }
 
+    pub fn all(&self) -> Vec<u64> {
+        self.live().keys().copied().collect()
+    }
+
     pub fn is_window(&self, context: u64) -> bool {
         self.live().get(&context).is_some_and(|known| known.window.is_some())
     }
@@ -140,7 +144,7 @@ impl Contexts {
         windows.into_iter().flat_map(locks).collect()
     }
 
-    fn live(&self) -> MutexGuard<'_, HashMap<u64, Known>> {
+    fn live(&self) -> MutexGuard<'_, BTreeMap<u64, Known>> {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

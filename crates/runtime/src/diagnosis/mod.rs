@@ -78,4 +78,9 @@ impl Runtime {
     pub fn expect_one_caller(&self, promised: bool) {
         self.shared.diagnosis.one_caller.store(promised, Relaxed);
     }
+
+    #[inline(always)]
+    pub fn expects_one_caller(&self) -> bool {
+        self.shared.diagnosis.one_caller.load(Relaxed)
+    }
 }

@@ -3,6 +3,7 @@
 mod helper;
 mod lock;
 mod pace;
+mod polling;
 mod sleep;
 mod wait;
 
@@ -16,6 +17,7 @@ use ferry_transport::Links;
 pub(crate) use helper::Helper;
 pub(crate) use lock::{BiasedLock, Guard, prepare_bias};
 pub(crate) use pace::Pace;
+pub(crate) use polling::polling_waker;
 use sleep::Sleepers;
 pub(crate) use sleep::Watchlist;
 

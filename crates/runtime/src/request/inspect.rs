@@ -1,8 +1,23 @@
 //! What the requests show of why a rank waits.
 
 use super::{Entry, Kind, Request};
+use crate::Runtime;
 use crate::diagnosis::Subject;
 use crate::progress::State;
+
+impl Runtime {
+    /// Every context in which an operation could still fail, in order and with repeats.
+    pub fn contexts_in_use(&self) -> Vec<u64> {
+        let mut contexts = self.contexts().all();
+        let state = self.lock();
+        contexts.extend(state.unreleased_entries().0);
+        contexts.extend(state.engine.operations().map(|operation| operation.aim.context()));
+        contexts.extend(state.engine.claimed_contexts());
+        drop(state);
+        contexts.sort_unstable();
+        contexts
+    }
+}
 
 impl State {
     pub(crate) fn subject_of(&self, request: Request) -> Subject {

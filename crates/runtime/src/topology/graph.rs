@@ -28,6 +28,15 @@ pub struct Edge {
     pub weight: u32,
 }
 
+impl Edge {
+    /// The rank of an edge that leads nowhere, as one past the end of a grid does.
+    pub const NOBODY: u32 = u32::MAX;
+
+    pub fn neighbour(&self) -> Option<u32> {
+        (self.rank != Self::NOBODY).then_some(self.rank)
+    }
+}
+
 impl Comm {
     /// Checks a graph against this communicator.
     pub fn check_graph(&self, ends: &[usize], edges: &[i32]) -> Result<Graph> {

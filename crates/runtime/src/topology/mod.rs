@@ -28,7 +28,7 @@ pub struct Neighbours {
 
 impl Comm {
     pub fn neighbours(&self) -> Result<Neighbours> {
-        let ranks = |edges: &[Edge]| edges.iter().map(|edge| Some(edge.rank)).collect();
+        let ranks = |edges: &[Edge]| edges.iter().map(Edge::neighbour).collect();
         let both_ways =
             |ranks: Vec<_>, on_grid| Neighbours { sources: ranks.clone(), destinations: ranks, on_grid };
         Ok(match self.topology().map(|topology| &**topology) {

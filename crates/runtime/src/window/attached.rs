@@ -4,7 +4,7 @@
 //! uses cross-memory calls keeps a copy, and reads it again when its version changes. The control's mutex keeps
 //! the list still meanwhile.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -17,7 +17,7 @@ use crate::{Error, ErrorClass, Result};
 #[derive(Default)]
 pub(super) struct Attached {
     own: Mutex<List>,
-    copies: Mutex<HashMap<u32, List>>,
+    copies: Mutex<BTreeMap<u32, List>>,
 }
 
 #[derive(Default)]
@@ -41,6 +41,7 @@ impl Window {
     /// # Safety
     /// The memory must stay readable and writable until it is detached, or the window is freed.
     pub unsafe fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
+        ferry_transport::mark_filled_elsewhere(base, size);
         self.change_list(|list| list.insert(base as usize, size))
     }
 

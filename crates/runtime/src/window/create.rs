@@ -52,6 +52,9 @@ impl Window {
         if parent.remote_group().is_some() {
             return Err(Error::new(ErrorClass::Comm, "comm is an intercommunicator; merge it first"));
         }
+        if offer.flavor == Flavor::Created {
+            ferry_transport::mark_filled_elsewhere(offer.base, offer.size);
+        }
         let (comm, runtime) = (parent.duplicate()?, parent.runtime());
         let offers: Vec<_> = gather(parent, offer.to_words())?.into_iter().map(Offer::from_words).collect();
         if let Some(other) = offers.iter().position(|other| other.flavor != offer.flavor) {

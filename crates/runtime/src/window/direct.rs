@@ -29,6 +29,8 @@ impl Window {
         ours: &Region,
     ) -> Result<()> {
         if self.by_favour(local, Access::Read, ours, theirs, offset) {
+            // The bytes came through memory where this rank may have put undefined ones before.
+            ours.for_each_run(0, ours.len(), |start, len| ferry_transport::mark_filled_elsewhere(start, len));
             return Ok(());
         }
         // SAFETY: it is given only memory that `ours` vouches for, or a stage.

@@ -3,8 +3,8 @@
 //! Each origin's orders are carried out one at a time, in turn, which gives accumulates their order and a flush its
 //! meaning. Origins do not wait for each other. Nothing in an order is trusted.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use ferry_datatype::{Datatype, Operation, Region};
@@ -17,9 +17,9 @@ use crate::{Mode, Request, Runner, Source, Status};
 struct Service {
     window: Arc<Window>,
     /// The origins that have an order under way, and the orders that wait behind it.
-    backlogs: Mutex<HashMap<u32, VecDeque<Order>>>,
+    backlogs: Mutex<BTreeMap<u32, VecDeque<Order>>>,
     /// What each origin's next verdict will report.
-    refusals: Mutex<HashMap<u32, Span>>,
+    refusals: Mutex<BTreeMap<u32, Span>>,
 }
 
 struct Order {

@@ -2,7 +2,7 @@
 //!
 //! A provider matches messages in order at best, and may complete them in any, so each packet is numbered.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use ferry_protocol::PeerId;
 
@@ -16,7 +16,7 @@ pub struct Peer {
     pub next_to_send: u32,
     next_to_deliver: u32,
     /// Packets that overtook an earlier one.
-    early: HashMap<u32, Vec<u8>>,
+    early: BTreeMap<u32, Vec<u8>>,
     /// Writes that are not yet in memory, and notices that have yet to leave. No packet may overtake them.
     pub barriers: usize,
     /// The tags of the sends to it that the provider has yet to report.
@@ -54,7 +54,7 @@ const SERIAL_MASK: u32 = (1 << 24) - 1;
 
 impl Peer {
     pub fn new(entry: u64, longest_payload: usize, host_name: String, password: u64) -> Self {
-        let (early, pulse) = (HashMap::new(), Pulse::default());
+        let (early, pulse) = (BTreeMap::new(), Pulse::default());
         Self {
             entry,
             longest_payload,

@@ -1,6 +1,6 @@
 //! Turns the bytes of one connection back into packets, and into writes to exposed buffers.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -23,7 +23,7 @@ const READS_A_TURN: usize = 8;
 /// The receives' buffers that peers may write to. Numbers are never reused, so a stale one opens nothing.
 #[derive(Default)]
 pub struct Exposed {
-    buffers: HashMap<u64, (PeerId, Region)>,
+    buffers: BTreeMap<u64, (PeerId, Region)>,
     issued: u64,
 }
 

@@ -110,6 +110,7 @@ fn create(offer: Offer, hints: &Hints, comm: &Object<Communicator>) -> Result<Wi
     let win = Window::new(unsafe { window::Window::new(comm, offer) }?);
     PROMISES.iter().for_each(|(key, default, _)| lock(&win.hints).set(key, default));
     keep_promises(&win, hints);
+    lock(&win.hints).set_memory_kinds();
     lock(&win.hints).set(ADAPTER_ATOMICS, win.uses_adapter_atomics().to_string());
     Ok(win)
 }

@@ -6,8 +6,8 @@ mod party;
 #[cfg(test)]
 mod tests;
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -64,7 +64,7 @@ pub struct Switchboard {
     port: u16,
     poller: Poller,
     contacts: Option<Arc<dyn Contacts>>,
-    parties: HashMap<PeerId, Party>,
+    parties: BTreeMap<PeerId, Party>,
     lines: Slab<Line>,
     anonymous: VecDeque<u32>,
     searching: Vec<PeerId>,

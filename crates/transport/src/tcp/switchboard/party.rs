@@ -1,6 +1,6 @@
 //! What the switchboard knows of one peer.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::tcp::routes::{Ends, Route};
 const REDIALS: usize = 64;
 
 /// Each host, with the addresses that have led to some rank of it.
-pub type Proved = HashSet<(PeerId, IpAddr)>;
+pub type Proved = BTreeSet<(PeerId, IpAddr)>;
 
 pub struct Party {
     pub name: u64,
