@@ -3,9 +3,11 @@
 # make run                  runs a heat simulation on 4 ranks
 # make test                 runs the tests
 # make bench                times Ferry beside other MPI libraries, and redraws docs/plots
+# make dist                 packs a wheel and an archive for glibc 2.28 in target/dist
 # make docs                 rewrites docs/unimplemented.md
 #
 # PROFILE=quick builds far sooner and runs slower. It leaves out the MPICH ABI, unless ABIS="standard mpich".
+# RUST_TARGET=TRIPLE CC=COMPILER builds for another processor.
 
 PROFILE ?= release
 PREFIX ?= /usr/local
@@ -13,10 +15,14 @@ ABIS ?= standard $(if $(filter quick,$(PROFILE)),,mpich)
 CARGO ?= cargo
 
 STAGE := target/stage
-BUILT := $(or $(CARGO_TARGET_DIR),target)/$(PROFILE)
+BUILT := $(or $(CARGO_TARGET_DIR),target)/$(RUST_TARGET:%=%/)$(PROFILE)
+CARGO_FLAGS := --profile $(PROFILE) $(RUST_TARGET:%=--target %)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 GENERATE := $(CARGO) run -q -p ferry-generator --
 LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx mpifort mpif90 mpif77
+
+# After fat LTO the commands are one object, which `make dist` links again instead of compiling them again.
+KEEP_OBJECT := $(if $(filter release,$(PROFILE)),--emit=obj=$(BUILT)/ferry.o)
 
 # A cdylib would hide the weak symbols, so each library is linked from the static one.
 link = mkdir -p $(STAGE)/lib && \
@@ -39,7 +45,7 @@ fortran = $(call generate,functions $(1),$(BUILT)/fortran/$(1)/functions.h) && \
 		LIBRARY=$(STAGE)/lib/$(2) C_LIBRARY=$(STAGE)/lib/$(3)
 
 .PHONY: stage libraries standard-abi mpich-abi commands install run test bench docs clean
-.PHONY: standard-fortran mpich-fortran
+.PHONY: standard-fortran mpich-fortran dist relinked
 .NOTPARALLEL:
 
 stage: libraries commands
@@ -47,12 +53,12 @@ stage: libraries commands
 libraries: $(ABIS:%=%-abi) $(ABIS:%=%-fortran)
 
 mpich-abi:
-	$(CARGO) build --profile $(PROFILE) -p ferry-capi --features mpich
+	$(CARGO) build $(CARGO_FLAGS) -p ferry-capi --features mpich
 	@$(call link,libmpi.so.12)
 	@ln -sf libmpi.so.12 $(STAGE)/lib/libmpich.so.12
 
 standard-abi:
-	$(CARGO) build --profile $(PROFILE) -p ferry-capi
+	$(CARGO) build $(CARGO_FLAGS) -p ferry-capi
 	@mkdir -p $(STAGE)/include $(STAGE)/lib/pkgconfig
 	@$(call link,libmpi_abi.so.1)
 	@ln -sf libmpi_abi.so.1 $(STAGE)/lib/libmpi_abi.so
@@ -61,8 +67,14 @@ standard-abi:
 	@sed 's/@VERSION@/$(VERSION)/' crates/capi/link/ferry.pc.in > $(STAGE)/lib/pkgconfig/ferry.pc
 	@for name in mpi mpi-c mpi-cxx; do ln -sf ferry.pc $(STAGE)/lib/pkgconfig/$$name.pc; done
 
-commands:
-	$(CARGO) build --profile $(PROFILE) -p ferry-cli
+$(STAGE)/lib/libferry_redirect.so: $(wildcard redirect/*)
+	@mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -shared -fPIC -ffreestanding -fno-stack-protector -fvisibility=hidden -nostdlib \
+		-Wl,-z,defs,-z,noexecstack,-z,noseparate-code,-z,norelro -s redirect/*.c -o $@.new
+	@mv $@.new $@
+
+commands: $(STAGE)/lib/libferry_redirect.so
+	$(CARGO) rustc $(CARGO_FLAGS) -p ferry-cli --bin ferry -- $(KEEP_OBJECT)
 	@mkdir -p $(STAGE)/bin
 	@cp $(BUILT)/ferry $(STAGE)/bin/ferry.new
 	@$(call settle,$(STAGE)/bin/ferry)
@@ -71,12 +83,20 @@ commands:
 standard-fortran: standard-abi
 	@$(call fortran,standard,libferry_fortran.so.1,libmpi_abi.so.1)
 	@ln -sf libferry_fortran.so.1 $(STAGE)/lib/libferry_fortran.so
+	@sed 's/-lmpi_abi/-lferry_fortran &/' $(STAGE)/lib/pkgconfig/ferry.pc > $(STAGE)/lib/pkgconfig/mpi-fort.pc
 	@$(call generate,mpif standard,$(STAGE)/include/mpif.h)
 	@$(call generate,modules,$(STAGE)/include/ferry_modules.F90)
 
 mpich-fortran: mpich-abi
 	@$(call fortran,mpich,libmpifort.so.12,libmpi.so.12)
 	@ln -sf libmpifort.so.12 $(STAGE)/lib/libmpichfort.so.12
+
+dist:
+	packaging/dist $(VERSION)
+
+relinked: stage
+	$(CC) -pie -o $(STAGE)/bin/ferry -Wl,--gc-sections,--strip-debug,--as-needed,-z,relro,-z,now,-z,noexecstack \
+		$(LDFLAGS) $(BUILT)/ferry.o -lgcc_s -lpthread -lm -ldl -lrt -lutil
 
 install: stage
 	mkdir -p "$(DESTDIR)$(PREFIX)"

@@ -6,6 +6,7 @@ mod control;
 mod explain;
 mod modules;
 mod ranges;
+mod redirect;
 mod run;
 mod status;
 mod sys;

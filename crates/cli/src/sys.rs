@@ -32,6 +32,14 @@ pub fn raise_file_limit() -> io::Result<FileLimit> {
     Ok(FileLimit { soft, hard })
 }
 
+/// The major and minor version of the C library that this process runs on.
+pub fn glibc_version() -> [u32; 2] {
+    // SAFETY: it takes nothing, and gives a constant string.
+    let text = unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
+    let mut numbers = text.split('.').map(|number| number.parse().unwrap_or(0));
+    [(); 2].map(|()| numbers.next().unwrap_or(0))
+}
+
 pub fn reap() -> Reaped {
     let mut status = 0;
     // SAFETY: `status` is a live integer. nix's wrapper would lose a death by a real-time signal.

@@ -44,6 +44,7 @@ pub static ALL: &[&Setting] = &[
     &VERBS_TRAFFIC_CLASS,
     &VERBS_MTU,
     &REPORT,
+    &REDIRECT,
     &SSH,
     &HOST_TIMEOUT,
     &TERM_GRACE,
@@ -195,6 +196,13 @@ pub static REPORT: Setting = Setting {
     kind: Kind::SwitchOrFile(&["json", "html"]),
     scope: Scope::Job("off"),
     help: "Has rank 0 report on the job's traffic at the end: to standard error, or to a file.",
+};
+
+pub static REDIRECT: Setting = Setting {
+    name: "redirect",
+    kind: Kind::Switch,
+    scope: Scope::Job("on"),
+    help: "`mpiexec` gives Ferry to a program that asks for another MPI library.",
 };
 
 pub static SSH: Setting = Setting {

@@ -69,8 +69,5 @@ fn with<T>(handle: RequestHandle, call: impl FnOnce(&Partitioned) -> Result<T>) 
         fail!(ERR_REQUEST, "request is null or generalised, not partitioned")
     };
     let side = runtime()?.partitioned(request)?;
-    call(&side).map_err(|error| match Scope::of_context(side.comm().context()) {
-        Some(scope) => error.on(scope),
-        None => error,
-    })
+    call(&side).map_err(|error| error.on(Scope::of_context(side.comm().context())))
 }

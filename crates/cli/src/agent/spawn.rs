@@ -59,6 +59,7 @@ pub fn start_all(
         let cpus =
             shares.as_ref().map(|shares| shares[local_rank].iter().map(Cpu::number).collect::<Vec<_>>());
         let mut command = command(plan, local_rank, path);
+        crate::redirect::spare(&mut command);
         streams.attach(&mut command, seat.rank, plan.input_rank == Some(seat.rank))?;
         sys::die_with_parent(&mut command);
         sys::prepare_rank(&mut command, files, cpus.as_deref().map(mask));

@@ -10,7 +10,7 @@ use ferry_settings::{Origin, Settings, WARNED_VARIABLE, table};
 use super::link::Route;
 use super::options::Options;
 use super::slurm;
-use crate::tree;
+use crate::redirect;
 
 /// Starts of the names of variables that describe one machine or one login, and so stay behind.
 const BOUND_TO_HOST: [&str; 12] = [
@@ -79,7 +79,8 @@ impl Environment {
         if let Some(file) = variables.get(OsStr::new("FERRY_SETTINGS_FILE")).filter(|file| !file.is_empty()) {
             changes.push(("FERRY_SETTINGS_FILE".into(), Some(std::path::absolute(file)?.into())));
         }
-        changes.extend(library_path(variables.get(OsStr::new("LD_LIBRARY_PATH")))?);
+        let redirects = settings.value(&table::REDIRECT).is_on();
+        changes.extend(redirect::variables(&variables, redirects, &mut warnings)?);
         Ok(Self { changes, settings, warnings })
     }
 
@@ -119,16 +120,4 @@ fn patience_for_debugging() -> Result<Changes> {
     let wanted = [(&table::ON_DEADLOCK, "report"), (&table::HOST_TIMEOUT, "0")].into_iter();
     let unset = wanted.filter(|(setting, _)| settings.get(setting, None).1 == Origin::Default);
     Ok(unset.map(|(setting, value)| (setting.variable(None).into(), Some(value.into()))).collect())
-}
-
-/// Puts Ferry's libraries last on the search path, so that a program finds them after the tree has moved.
-fn library_path(current: Option<&OsString>) -> Result<Option<(OsString, Option<OsString>)>> {
-    let lib = tree::folder("lib")?;
-    let mut folders: Vec<_> =
-        current.filter(|path| !path.is_empty()).into_iter().flat_map(env::split_paths).collect();
-    if folders.contains(&lib) || !lib.join("libmpi_abi.so.1").exists() {
-        return Ok(None);
-    }
-    folders.push(lib);
-    Ok(env::join_paths(folders).ok().map(|path| ("LD_LIBRARY_PATH".into(), Some(path))))
 }

@@ -132,6 +132,7 @@ impl Options {
                     }
                 }
             }
+            Action::NoRedirect => self.settings.push((table::REDIRECT.variable(None).into(), "off".into())),
             Action::Label => self.prefix = Prefix::Rank,
             Action::Tag => self.prefix = Prefix::Tag,
             Action::Timeout => self.timeout = timeout(&words.text()?)?,
