@@ -133,30 +133,12 @@ pub fn decode_eager(head: &[u8]) -> Option<Label> {
 }
 
 impl Head {
+    /// Inlined so that the bytes are written in place. Moving them would wait for every earlier store, and the
+    /// last packet's has just missed the cache.
+    #[inline(always)]
     pub fn encode(&self) -> Writer<MAX_HEAD> {
         let mut out = Writer::new();
-        match self {
-            Head::Eager(label) => out.word(kind::EAGER).label(label),
-            Head::First { label, len } => out.word(kind::FIRST).label(label).size(*len),
-            Head::Segment => out.word(kind::SEGMENT),
-            Head::Offer { label, len, send, terms, ticket } => {
-                let terms =
-                    u32::from(terms.paid) | u32::from(terms.fetchable) << 1 | u32::from(terms.standard) << 2;
-                out.word(kind::OFFER).label(label).size(*len).word(*send).word(terms).ticket(ticket)
-            }
-            Head::Clear { send, target, from, to, ticket } => {
-                out.word(kind::CLEAR).word(*send).target(*target).size(*from).size(*to).ticket(ticket)
-            }
-            Head::Data { target, offset } => out.word(kind::DATA).target(*target).size(*offset),
-            Head::Landed { target, len } => out.word(kind::LANDED).target(*target).size(*len),
-            Head::Done { send } => out.word(kind::DONE).word(*send),
-            Head::Credit { amount } => out.word(kind::CREDIT).size(*amount),
-            Head::Recall => out.word(kind::RECALL),
-            Head::Refund { amount } => out.word(kind::REFUND).size(*amount),
-            Head::Cancel { envelope, send } => out.word(kind::CANCEL).word(*send).envelope(envelope),
-            Head::Cancelled { send } => out.word(kind::CANCELLED).word(*send),
-            Head::Note { last, piece } => out.word(kind::NOTE).word(u32::from(*last)).put(piece),
-        };
+        self.write(&mut out);
         out
     }
 
@@ -196,6 +178,31 @@ impl Head {
             _ => return None,
         };
         from.0.is_empty().then_some(head)
+    }
+
+    fn write(&self, out: &mut Writer<MAX_HEAD>) {
+        match self {
+            Head::Eager(label) => out.word(kind::EAGER).label(label),
+            Head::First { label, len } => out.word(kind::FIRST).label(label).size(*len),
+            Head::Segment => out.word(kind::SEGMENT),
+            Head::Offer { label, len, send, terms, ticket } => {
+                let terms =
+                    u32::from(terms.paid) | u32::from(terms.fetchable) << 1 | u32::from(terms.standard) << 2;
+                out.word(kind::OFFER).label(label).size(*len).word(*send).word(terms).ticket(ticket)
+            }
+            Head::Clear { send, target, from, to, ticket } => {
+                out.word(kind::CLEAR).word(*send).target(*target).size(*from).size(*to).ticket(ticket)
+            }
+            Head::Data { target, offset } => out.word(kind::DATA).target(*target).size(*offset),
+            Head::Landed { target, len } => out.word(kind::LANDED).target(*target).size(*len),
+            Head::Done { send } => out.word(kind::DONE).word(*send),
+            Head::Credit { amount } => out.word(kind::CREDIT).size(*amount),
+            Head::Recall => out.word(kind::RECALL),
+            Head::Refund { amount } => out.word(kind::REFUND).size(*amount),
+            Head::Cancel { envelope, send } => out.word(kind::CANCEL).word(*send).envelope(envelope),
+            Head::Cancelled { send } => out.word(kind::CANCELLED).word(*send),
+            Head::Note { last, piece } => out.word(kind::NOTE).word(u32::from(*last)).put(piece),
+        };
     }
 }
 
