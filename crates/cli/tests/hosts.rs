@@ -24,6 +24,14 @@ fn words_directory_and_settings_follow_intact() {
     run(script).prints(&[]);
 }
 
+/// The inner launcher reads the settings as a rank would, and would warn of the unknown name.
+#[test]
+fn a_settings_file_that_is_replaced_here_is_not_read_elsewhere() {
+    let script = "mkdir ferry; echo 'unknown = 1' >ferry/settings.toml; echo 'term_grace = 7' >other.toml
+        FERRY_SETTINGS_FILE=other.toml mpiexec --host me@a mpiexec -n 1 printenv FERRY_TERM_GRACE";
+    run(script).prints(&["7"]);
+}
+
 #[test]
 fn ferry_may_live_at_a_path_with_spaces_and_quotes() {
     run(r#"mkdir "it's here"; cp -L bin/ferry "it's here"; "./it's here/ferry" run --host me@a,me@b probe"#)

@@ -13,7 +13,7 @@ use super::slurm;
 use crate::redirect;
 
 /// Starts of the names of variables that describe one machine or one login, and so stay behind.
-const BOUND_TO_HOST: [&str; 12] = [
+const BOUND_TO_HOST: [&str; 11] = [
     "HOSTNAME=",
     "HOST=",
     "SSH_",
@@ -25,7 +25,6 @@ const BOUND_TO_HOST: [&str; 12] = [
     "KRB5CCNAME=",
     "TMPDIR=",
     "SLURM",
-    "FERRY_SETTINGS_FILE=",
 ];
 
 type Changes = Vec<(OsString, Option<OsString>)>;
@@ -101,8 +100,8 @@ impl Environment {
             .collect();
         changes.extend(self.changes.iter().cloned());
         if route != Route::Local {
-            // Other hosts may not see this one's settings files, and all ranks must agree.
-            changes.push(("FERRY_SETTINGS_FILE".into(), None));
+            // All ranks must agree, so values travel as variables, and an empty file stands in for the user's.
+            changes.push(("FERRY_SETTINGS_FILE".into(), Some("/dev/null".into())));
             changes.extend(
                 self.settings
                     .as_variables()
