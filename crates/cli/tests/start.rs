@@ -116,5 +116,6 @@ fn the_key_is_on_no_command_line() {
 fn tasks_that_cannot_find_each_other_do_not_run_alone() {
     run("SLURM_STEP_NUM_TASKS=2 probe").status(1).says(&["--mpi=pmi2"]);
     run("PMI_SIZE=2 PMI_RANK=0 PMI_FD=99 probe").status(1).says(&["PMI_FD=99"]);
+    run("PMI_PORT=localhost:1 PMI_ID=0 probe").status(1).says(&["-pmi-port"]);
     run("mpiexec -n 1 env -u FERRY_JOB_RANK probe").status(1).says(&["FERRY_JOB_RANK"]);
 }

@@ -58,6 +58,11 @@ pub fn check_really_alone() -> Result<(), Error> {
             "srun started {tasks} tasks with no way for them to find each other. Use srun --mpi=pmi2"
         )));
     }
+    // In this mode Hydra does not say how many it started.
+    if is_set("PMI_PORT") && is_set("PMI_ID") {
+        let fix = "Leave out -pmi-port, or use Ferry's mpiexec";
+        return Err(Error(format!("the launcher offers PMI on a port, and Ferry needs PMI_FD. {fix}")));
+    }
     match several("PMI_SIZE").or(several("OMPI_COMM_WORLD_SIZE")) {
         Some(count) => Err(Error(format!(
             "the launcher started {count} ranks, but offers this one neither PMI nor PMIx. Use Ferry's mpiexec"
