@@ -11,6 +11,7 @@ static const struct {
     char asked[24], given[24];
 } SERVED[] = {
     {"libmpi_abi.so.1", "libmpi_abi.so.1"},
+    {"libferry_fortran.so.1", "libferry_fortran.so.1"},
     {"libmpi.so.12", "libmpi.so.12"},
     {"libmpifort.so.12", "libmpifort.so.12"},
     /* Debian's MPICH */
@@ -85,7 +86,7 @@ EXPORTED unsigned la_version(unsigned version) { return version; }
 EXPORTED char *la_objsearch(const char *path, uintptr_t *cookie, unsigned flag) {
     (void)cookie, (void)flag;
     const char *slashed = after_last(path, "/"), *name = slashed ? slashed : path;
-    if (!after(name, "libmpi")) return (char *)path;
+    if (!after(name, "libmpi") && !served_by(name)) return (char *)path;
 
     /* A name such as libmpi.so does not tell the ABI, but the file does. */
     char soname[NAME_SIZE];

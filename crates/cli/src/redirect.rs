@@ -48,9 +48,9 @@ pub fn variables(
         return Ok(Vec::new());
     }
     auditors.push(auditor);
-    // Last, for those of Ferry's libraries that have no other library's name, once the tree has moved.
+    // For a process that goes without the auditor, or asks for a name with no version.
     let mut folders = split(list(SEARCH_PATH));
-    if !folders.contains(&lib) {
+    if !folders.contains(&lib) && !has_other_libraries(&lib) {
         folders.push(lib);
     }
     Ok(vec![(AUDITORS.into(), joined(&auditors)), (SEARCH_PATH.into(), joined(&folders))])
@@ -72,6 +72,14 @@ pub fn spare(rank: &mut Command) {
     if is_spared {
         rank.env(AUDITORS, joined(&others).unwrap_or_default());
     }
+}
+
+/// As in /usr/local or a conda environment. On the search path they would displace a program's own.
+fn has_other_libraries(lib: &Path) -> bool {
+    lib.read_dir().into_iter().flatten().flatten().any(|entry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name.contains(".so") && !name.starts_with("libmpi") && !name.starts_with("libferry_")
+    })
 }
 
 /// An outer job may have left its own.

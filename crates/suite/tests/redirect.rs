@@ -50,6 +50,15 @@ fn scripts_later_loads_and_other_hosts_get_it_too() {
 }
 
 #[test]
+fn a_shared_prefix_gives_only_ferrys_libraries() {
+    let script = r#"
+        for name in libother.so.1 libferry_fortran.so.1; do
+            library our "$ours/lib" $name; program $name -Wl,--enable-new-dtags; mpiexec -n 1 ./$name.exe
+        done"#;
+    prints(script, &["their libother.so.1", "our libferry_fortran.so.1"]);
+}
+
+#[test]
 fn the_flag_and_the_setting_turn_it_off() {
     let script = r#"
         program libmpi.so.12
