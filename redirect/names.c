@@ -75,7 +75,7 @@ static void stop(void) { system_call(SYS_exit_group, 1, 0, 0, 0); }
 static char *ferrys(const char *library, const char *asked) {
     append(folder_end, answer + PATH_SIZE, library);
     if (system_call(SYS_faccessat, AT_FDCWD, (long)answer, R_OK, 0) == 0) return answer;
-    complain(asked, ", but this install lacks ", answer, ". Build Ferry with both ABIs and a Fortran compiler\n");
+    complain(asked, ", but this install lacks ", answer, ". Build Ferry with ABIS=\"standard mpich\"\n");
     stop();
     return NULL;
 }
