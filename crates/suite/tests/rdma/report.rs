@@ -14,6 +14,12 @@ fn the_report_and_the_kernel_agree_on_each_rail() {
     let carried = rails.carried(|| drop(job.set("report", file.display()).passes()));
     let report: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
     assert_eq!(report["rdma"], true);
+    // The sends, and the largest MPI_Reduce and MPI_Gatherv.
+    for (purpose, least) in [("point_to_point", (6 << 20) - 3), ("collective", 320_000)] {
+        let rows = report["traffic"].as_array().unwrap().iter();
+        let rows = rows.filter(|row| row["purpose"] == purpose && row["transport"] == "verbs");
+        assert!(rows.map(|row| row["bytes"].as_u64().unwrap()).sum::<u64>() >= least, "{report:#}");
+    }
     for (name, by_kernel) in ["rxe0:1", "rxe1:1"].into_iter().zip(carried) {
         let rows = report["rails"].as_array().unwrap().iter().filter(|row| row["rail"] == name);
         let payload: u64 = rows.map(|row| row["bytes"].as_u64().unwrap()).sum();
