@@ -11,7 +11,7 @@ use crate::abi::{self, RawHandle};
 use crate::args::{Launch, Pointer, Value, input, output};
 use crate::error::Result;
 use crate::objects::*;
-use crate::raise::{Scope, raise, unsupported};
+use crate::raise::{Scope, raise};
 
 #[cfg(target_arch = "x86_64")]
 macro_rules! jump {

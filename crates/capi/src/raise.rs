@@ -57,14 +57,6 @@ pub fn raise(error: Error, call: &str, scope: Scope) -> i32 {
     code
 }
 
-#[cold]
-#[inline(never)]
-pub fn unsupported(call: &str, scope: Scope) -> i32 {
-    let class =
-        if let Scope::Tool = scope { abi::T_ERR_NOT_SUPPORTED } else { abi::ERR_UNSUPPORTED_OPERATION };
-    raise(Error::new(class, "Ferry does not implement this function".into()), call, scope)
-}
-
 /// Calls the scope's error handler.
 pub fn invoke(scope: Scope, code: i32, description: &str) {
     let (handler, handle) = handler(scope).or_else(general_handler).unzip();

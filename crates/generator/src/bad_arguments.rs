@@ -6,7 +6,6 @@
 
 use std::fmt::Write;
 
-use crate::bodies::Bodies;
 use crate::kinds::Shape;
 use crate::signature::{CParameter, Signature};
 use crate::table::{self, Direction, Extent, Function, Parameter};
@@ -14,7 +13,7 @@ use crate::table::{self, Direction, Extent, Function, Parameter};
 /// An expression, and the class without `MPI_ERR_` that it must cause.
 type Mistake = (String, &'static str);
 
-pub fn program(bodies: &Bodies) -> String {
+pub fn program() -> String {
     let mut text = String::from("#include \"errors/every_function.h\"\n");
     let mut list = String::new();
     for function in table::chapters().iter().flat_map(|chapter| &chapter.functions) {
@@ -22,7 +21,7 @@ pub fn program(bodies: &Bodies) -> String {
             continue;
         }
         for signature in function.signatures() {
-            let checks = checks(function, &signature, bodies.path(function).is_some());
+            let checks = checks(function, &signature);
             writeln!(text, "static void check_{}(void) {{\n{checks}}}", signature.name).unwrap();
             let good: Vec<_> = signature.parameters.iter().map(|c| good_value(function, c)).collect();
             let (name, good) = (&signature.name, good.join(", "));
@@ -37,25 +36,10 @@ pub fn program(bodies: &Bodies) -> String {
     text + &format!("static const struct function functions[] = {{\n{list}}};\nCHECK_FUNCTIONS(functions)\n")
 }
 
-fn checks(function: &Function, signature: &Signature, has_body: bool) -> String {
+fn checks(function: &Function, signature: &Signature) -> String {
     let tool = function.name.starts_with("T_");
     let good: Vec<_> = signature.parameters.iter().map(|c| good_value(function, c)).collect();
-    if !has_body {
-        let call = format!("MPI_{}({})", signature.name, good.join(", "));
-        return match tool {
-            true => format!("    CHECK_EQ({call}, MPI_T_ERR_NOT_SUPPORTED);\n"),
-            false => format!(
-                "    refused({call}, MPI_ERR_UNSUPPORTED_OPERATION, \"MPI_{}\", \"\");\n",
-                signature.name
-            ),
-        };
-    }
-    // An object whose constructor has no body cannot be had.
-    let needs = |name: &&str| good.iter().any(|value| value.ends_with(&format!("good_{name}")));
     let mut text = String::new();
-    for name in ["File", "Group", "Session", "Win"].into_iter().filter(needs) {
-        writeln!(text, "    if (good_{name} == MPI_{}_NULL) return;", name.to_uppercase()).unwrap();
-    }
     for (place, c) in signature.parameters.iter().enumerate() {
         let mistakes = match owner(function, c) {
             Some(parameter) if is_significant(function, parameter) => mistakes(parameter, c),

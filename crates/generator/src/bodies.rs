@@ -1,4 +1,4 @@
-//! Which functions have a body, and what a body must look like.
+//! Where each function's body is, and what it must look like.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -6,9 +6,6 @@ use std::path::Path;
 
 use crate::kinds::Shape;
 use crate::table::{self, Direction, Extent, Function, Parameter};
-
-/// Where the bodies are in a checkout.
-pub const DIRECTORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../capi/src/calls");
 
 /// The Rust path of each body, by its name.
 pub struct Bodies(BTreeMap<String, String>);
@@ -26,27 +23,10 @@ impl Bodies {
         bodies
     }
 
-    pub(crate) fn path(&self, function: &Function) -> Option<&str> {
-        self.0.get(&function.body).map(String::as_str)
-    }
-
-    /// The page of the manual that lists the functions without a body.
-    pub fn unimplemented_page(&self) -> String {
-        let mut page = String::from(
-            "# Functions that are not implemented\n\n\
-             Each function below is declared and exported. It raises `MPI_ERR_UNSUPPORTED_OPERATION` with its own name, \
-             or returns\n`MPI_T_ERR_NOT_SUPPORTED` in the tool interface. So does its large-count form. \
-             `make docs` writes this page.\n",
-        );
-        for chapter in table::chapters() {
-            let missing = chapter.functions.iter().filter(|f| !f.is("cast") && self.path(f).is_none());
-            let signatures = missing.flat_map(Function::signatures).filter(|signature| !signature.large);
-            let list: String = signatures.map(|signature| format!("- `MPI_{}`\n", signature.name)).collect();
-            if !list.is_empty() {
-                write!(page, "\n## {}\n\n{list}", chapter.title).unwrap();
-            }
-        }
-        page
+    /// Panics if the function has no body.
+    pub(crate) fn path(&self, function: &Function) -> &str {
+        let Function { name, body, .. } = function;
+        self.0.get(body).unwrap_or_else(|| panic!("MPI_{name} needs a body named {body}")).as_str()
     }
 
     fn scan(&mut self, path: &Path, module: &str) {

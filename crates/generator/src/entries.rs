@@ -17,7 +17,7 @@ pub fn entries(bodies: &Bodies) -> String {
     for (number, chapter) in table::chapters().iter().enumerate() {
         writeln!(text, "// {}\nmod chapter_{number} {{\nuse super::*;", chapter.title).unwrap();
         for function in &chapter.functions {
-            let body = bodies.path(function);
+            let body = (!function.is("cast")).then(|| bodies.path(function));
             if let (Some(body), None) = (body, function.returns) {
                 text += &checker(function, body);
             }
@@ -31,16 +31,15 @@ pub fn entries(bodies: &Bodies) -> String {
     text + &format!("weak_twins!({names});\n")
 }
 
+/// Only a cast has no `body`.
 fn entry(function: &Function, signature: &Signature, body: Option<&str>) -> String {
     let Signature { name, form, large, .. } = signature;
     let own = &signature.parameters[..function.parameters.iter().map(|p| p.names.len()).sum()];
     let values = own.iter().map(|p| format!("{} as _, ", p.name)).collect::<String>();
     let scope = scope(function);
     let action = match (function.returns, body) {
-        _ if function.is("cast") => format!("{} as c_int as _", own[0].name),
+        (_, None) => format!("{} as c_int as _", own[0].name),
         (Some(_), Some(body)) => format!("{body}({values})"),
-        (Some(_), None) => panic!("MPI_{name} cannot return an error, so it needs a body"),
-        (None, None) => format!("unsupported(\"MPI_{name}\", {scope})"),
         (None, Some(_)) => {
             let launch = match form {
                 _ if !function.is("forms") => "",

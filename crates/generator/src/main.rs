@@ -1,6 +1,5 @@
 //! Prints what the table yields.
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use ferry_generator::constants::Abi;
@@ -9,7 +8,6 @@ use ferry_generator::{bodies, fortran, header};
 const USAGE: &str = "usage: ferry-generator COMMAND
   header         mpi.h
   bodies         the Rust signature of every body
-  unimplemented  docs/unimplemented.md
   modules        the source of the Fortran modules
   mpif ABI       mpif.h, for standard or mpich
   functions ABI  the Fortran library's view of the C library
@@ -21,7 +19,6 @@ fn main() -> ExitCode {
     let text = match std::env::args().nth(1).as_deref() {
         Some("header") => header::header(),
         Some("bodies") => bodies::signatures(),
-        Some("unimplemented") => bodies::Bodies::find(Path::new(bodies::DIRECTORY)).unimplemented_page(),
         Some("modules") => fortran::modules(),
         Some("mpif") => fortran::header(abi),
         Some("functions") => fortran::library_header(abi),

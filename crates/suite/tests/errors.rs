@@ -1,15 +1,13 @@
 //! A program's mistakes: their classes, their messages, and the handlers that get them.
 
 use std::fs;
-use std::path::Path;
 
 use ferry_generator::bad_arguments;
-use ferry_generator::bodies::{self, Bodies};
 use ferry_suite::{Job, root};
 
 #[test]
 fn every_function_refuses_each_kind_of_bad_argument_and_the_wrong_time() {
-    let source = bad_arguments::program(&Bodies::find(Path::new(bodies::DIRECTORY)));
+    let source = bad_arguments::program();
     fs::create_dir_all(root().join("target/generated")).unwrap();
     fs::write(root().join("target/generated/every_function.c"), source).unwrap();
     let job = Job::new("../../target/generated/every_function");

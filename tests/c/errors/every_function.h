@@ -34,22 +34,17 @@ static void refused(int code, int class, const char *call, const char *argument)
     CHECK(!memcmp(zeros, nothing, sizeof zeros));
 }
 
-static int made(int code) {
-    CHECK(code == MPI_SUCCESS || class_of(code) == MPI_ERR_UNSUPPORTED_OPERATION);
-    return code == MPI_SUCCESS;
-}
-
 static void set_up(void) {
     static int exposed[4];
     start();
     errors_return();
     MPI_Info_create(&good_Info);
     MPI_Type_contiguous(1, MPI_INT, &uncommitted);
-    made(MPI_Comm_group(WORLD, &good_Group));
-    made(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &good_Session));
-    made(MPI_File_open(WORLD, "scratch", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &good_File));
-    if (made(MPI_Win_create(exposed, sizeof exposed, 1, MPI_INFO_NULL, WORLD, &good_Win)))
-        MPI_Win_set_errhandler(good_Win, MPI_ERRORS_RETURN);
+    CHECK_EQ(MPI_Comm_group(WORLD, &good_Group), MPI_SUCCESS);
+    CHECK_EQ(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &good_Session), MPI_SUCCESS);
+    CHECK_EQ(MPI_File_open(WORLD, "scratch", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &good_File), MPI_SUCCESS);
+    CHECK_EQ(MPI_Win_create(exposed, sizeof exposed, 1, MPI_INFO_NULL, WORLD, &good_Win), MPI_SUCCESS);
+    MPI_Win_set_errhandler(good_Win, MPI_ERRORS_RETURN);
 }
 
 struct function {

@@ -4,7 +4,8 @@ use std::ffi::c_int;
 
 use crate::abi::{self, RawHandle};
 use crate::args::Address;
-use crate::raise::{Scope, unsupported};
+use crate::error::Error;
+use crate::raise::{Scope, raise};
 
 #[unsafe(no_mangle)]
 static MPI_UNWEIGHTED: isize = abi::UNWEIGHTED;
@@ -55,11 +56,16 @@ macro_rules! answer_no {
 }
 answer_no!(MPIX_Query_cuda_support MPIX_Query_hip_support MPIX_Query_ze_support);
 
+fn unsupported(call: &str) -> c_int {
+    let error = Error::new(abi::ERR_UNSUPPORTED_OPERATION, "Ferry does not implement this function".into());
+    raise(error, call, Scope::None)
+}
+
 macro_rules! refuse {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name() -> c_int {
-            unsupported(stringify!($name), Scope::None)
+            unsupported(stringify!($name))
         }
     )*};
 }

@@ -151,11 +151,6 @@ impl<K: Kind> Object<K> {
         self.handle
     }
 
-    /// Whether the program has just one copy of the handle, so that freeing it ends the object's public life.
-    pub fn is_last_copy(&self) -> bool {
-        lock(&self.common).copies == 1
-    }
-
     /// Takes a copy of the handle back, unless it is predefined.
     pub fn free(this: Held<K>) {
         if !this.is_predefined() {
