@@ -27,6 +27,23 @@ static void a_neighbour_may_be_nobody(void) {
     MPI_Comm_free(&line);
 }
 
+static void no_neighbours_need_no_buffer(void) {
+    int other = 1 - rank, given = 7, got = 0, one[] = {1}, zero[] = {0};
+    int *out = rank == 0 ? &given : NULL, *in = rank == 1 ? &got : NULL;
+    MPI_Comm arrow;
+    MPI_Dist_graph_create_adjacent(WORLD, rank, &other, one, 1 - rank, &other, one, MPI_INFO_NULL, 0, &arrow);
+    MPI_Neighbor_alltoall(out, 1, MPI_INT, in, 1, MPI_INT, arrow);
+    CHECK_EQ(got, rank * given++);
+    MPI_Neighbor_allgather(out, 1, MPI_INT, in, 1, MPI_INT, arrow);
+    CHECK_EQ(got, rank * given++);
+    MPI_Neighbor_allgatherv(out, 1, MPI_INT, in, one, zero, MPI_INT, arrow);
+    CHECK_EQ(got, rank * given);
+    MPI_Comm_set_errhandler(arrow, MPI_ERRORS_RETURN);
+    CHECK_CLASS(MPI_Neighbor_alltoall(NULL, 1, MPI_INT, NULL, 1, MPI_INT, arrow), MPI_ERR_BUFFER);
+    CHECK_CLASS(MPI_Neighbor_allgather(&given, -1, MPI_INT, &got, -1, MPI_INT, arrow), MPI_ERR_COUNT);
+    MPI_Comm_free(&arrow);
+}
+
 static void a_displacement_from_the_bottom_is_an_address(void) {
     char own = 'a' + rank, all[3] = "";
     MPI_Aint places[2];
@@ -67,4 +84,5 @@ static void objects_say_which_memory_they_take(void) {
 }
 
 RUN_CASES(CASE(an_empty_buffer_needs_no_type), CASE(the_last_code_is_a_class), CASE(a_neighbour_may_be_nobody),
-          CASE(a_displacement_from_the_bottom_is_an_address), CASE(objects_say_which_memory_they_take))
+          CASE(a_displacement_from_the_bottom_is_an_address), CASE(objects_say_which_memory_they_take),
+          CASE(no_neighbours_need_no_buffer))
