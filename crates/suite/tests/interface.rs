@@ -32,3 +32,8 @@ fn queries_and_conversions() {
 fn unusual_arguments() {
     Job::new("interface/edges").passes();
 }
+
+#[test]
+fn bystanders_need_no_arguments() {
+    Job::new("interface/bystanders").ranks(3).passes();
+}

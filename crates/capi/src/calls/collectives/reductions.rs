@@ -4,20 +4,31 @@ use ferry_datatype::Region;
 use ferry_runtime::{Call, Request};
 
 use super::{Role, launch, refuse_alias, refuse_in_place_between_groups};
+use crate::args::{Value, input};
 use crate::prelude::*;
 
 #[inline]
 pub fn reduce(
     sendbuf: Buffer,
     recvbuf: Buffer,
-    count: usize,
-    datatype: &'static Object<Type>,
-    op: &Object<Op>,
+    count: Later<usize>,
+    datatype: Later<&'static Object<Type>>,
+    op: Later<&'static Object<Op>>,
     root: Root,
     comm: &Object<Communicator>,
     form: Form,
 ) -> Result<Option<Request>> {
     let role = Role::new(root, comm);
+    let (count, datatype, op) = if root == Root::Bystander {
+        // It combines nothing, so any valid arguments stand in for its own.
+        (
+            0,
+            input::object::<Type>(Value::new("datatype", abi::BYTE))?,
+            input::object::<Op>(Value::new("op", abi::BOR))?,
+        )
+    } else {
+        (count()?, datatype()?, op()?)
+    };
     let (send, receive) = match (role.has_block, role.is_root) {
         (true, true) => operands(sendbuf, recvbuf, count, datatype, comm)?,
         (true, false) => (Some(sendbuf.data(count, datatype)?.region()), Region::EMPTY),
