@@ -58,6 +58,13 @@ static void a_displacement_from_the_bottom_is_an_address(void) {
     CHECK_CLASS(MPI_Alltoallw(MPI_IN_PLACE, NULL, NULL, NULL, NULL, ones, small, types, WORLD), MPI_ERR_BUFFER);
 }
 
+static void a_failed_open_gives_the_null_handle(void) {
+    MPI_File file;
+    memset(&file, BLANK, sizeof file);
+    CHECK_CLASS(MPI_File_open(WORLD, "absent", MPI_MODE_RDONLY, MPI_INFO_NULL, &file), MPI_ERR_NO_SUCH_FILE);
+    CHECK(file == MPI_FILE_NULL);
+}
+
 static void check_memory_kinds(MPI_Info info) {
     char kinds[100];
     int found = 0;
@@ -85,4 +92,4 @@ static void objects_say_which_memory_they_take(void) {
 
 RUN_CASES(CASE(an_empty_buffer_needs_no_type), CASE(the_last_code_is_a_class), CASE(a_neighbour_may_be_nobody),
           CASE(a_displacement_from_the_bottom_is_an_address), CASE(objects_say_which_memory_they_take),
-          CASE(no_neighbours_need_no_buffer))
+          CASE(no_neighbours_need_no_buffer), CASE(a_failed_open_gives_the_null_handle))

@@ -8,11 +8,19 @@ use ferry_runtime::file::{self, Mode, Whence};
 use crate::prelude::*;
 use crate::process::runtime;
 
-pub fn file_open(comm: &Object<Communicator>, name: &OsStr, amode: i32, hints: &Hints) -> Result<Held<File>> {
-    let file = file::File::open(comm, name.as_ref(), mode(amode), &texts(hints))?;
-    let file = Object::create(File { file, amode })?;
+/// An open that fails gives `MPI_FILE_NULL`, which programs test in place of the code.
+pub fn file_open(
+    comm: &Object<Communicator>,
+    name: &OsStr,
+    amode: i32,
+    hints: &Hints,
+) -> Result<(Option<Held<File>>, Result<()>)> {
+    let file = match file::File::open(comm, name.as_ref(), mode(amode), &texts(hints)) {
+        Ok(file) => Object::create(File { file, amode })?,
+        Err(error) => return Ok((None, Err(error.into()))),
+    };
     file.set_errhandler(&default_file_handler())?;
-    Ok(file)
+    Ok((Some(file), Ok(())))
 }
 
 pub fn file_delete(name: &OsStr, _hints: &Hints) -> Result<()> {
