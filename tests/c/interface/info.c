@@ -85,13 +85,24 @@ static void mistakes(void) {
 
 static void the_environment(void) { CHECK_EQ(atoi(value_of(MPI_INFO_ENV, "maxprocs")), ranks); }
 
+static void the_environment_has_no_value_over_the_limit(void) {
+    static char endless[2 * MPI_MAX_INFO_VAL];
+    memset(endless, 'x', sizeof endless - 1);
+    MPI_Info info;
+    MPI_Info_create_env(2, (char *[]){"program", endless, NULL}, &info);
+    CHECK_TEXT(value_of(info, "command"), "program");
+    CHECK_TEXT(value_of(info, "argv"), "(none)");
+    MPI_Info_free(&info);
+}
+
 int main(void) {
     /* Info objects need no MPI_Init, and outlive MPI_Finalize. */
     MPI_Info early = new_info();
     start();
     const struct check_case cases[] = {CASE(set_replace_and_delete),
                                        CASE(a_duplicate_has_the_same_order_and_its_own_life),
-                                       CASE(short_buffers), CASE(mistakes), CASE(the_environment)};
+                                       CASE(short_buffers), CASE(mistakes), CASE(the_environment),
+                                       CASE(the_environment_has_no_value_over_the_limit)};
     run_cases(cases, LENGTH(cases), NULL, 0);
     finish();
     CHECK_TEXT(value_of(early, "colour"), "red");

@@ -8,6 +8,9 @@ pub fn info_create() -> Result<Hints> {
 
 pub fn info_create_env(arguments: &[OsString]) -> Result<Hints> {
     let mut hints = Object::<Info>::predefined(abi::INFO_ENV).hints().clone();
+    if !arguments.is_empty() {
+        hints.remove("argv");
+    }
     Hints::environment(arguments.to_vec()).iter().for_each(|(key, value)| hints.set(key, value));
     Ok(hints)
 }

@@ -45,6 +45,8 @@ impl Hints {
         if let Ok(directory) = std::env::current_dir() {
             hints.set("wdir", directory);
         }
+        // Programs read values into buffers of this size.
+        hints.0.retain(|(_, value)| value.len() < abi::MAX_INFO_VAL as usize);
         hints
     }
 
