@@ -23,6 +23,11 @@ int tag_in_c(MPI_Fint *fortran) {
     return count == 2 ? status.MPI_TAG : -1;
 }
 
+int are_ignored_in_c(void *one, void *several) {
+    return (one == MPI_F_STATUS_IGNORE && several == MPI_F_STATUSES_IGNORE) ||
+           (one == MPI_F08_STATUS_IGNORE && several == MPI_F08_STATUSES_IGNORE);
+}
+
 /* Gives the value that Fortran set, and sets an address. */
 MPI_Aint swap_attribute_in_c(int *key, MPI_Aint *address) {
     MPI_Aint *value;

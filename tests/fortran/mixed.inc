@@ -10,6 +10,11 @@ subroutine between_languages
       import
       A_STATUS :: status
     end function
+    integer(c_int) function are_ignored_in_c(one, several) bind(C)
+      import
+      A_STATUS :: one
+      STATUSES(1) :: several
+    end function
     integer(c_intptr_t) function swap_attribute_in_c(key, address) bind(C)
       import
       integer(c_int) :: key
@@ -33,6 +38,7 @@ subroutine between_languages
   call MPI_Comm_rank(reversed, other_rank, e)
   CHECK(all(got == [11, 12]) .and. other_rank == ranks - 1 - rank)
   CHECK(tag_in_c(status) == 13)
+  CHECK(are_ignored_in_c(MPI_STATUS_IGNORE, MPI_STATUSES_IGNORE) == 1)
 
   value = 2_MPI_ADDRESS_KIND**33
   call MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, key, value, e)
