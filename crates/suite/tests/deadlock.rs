@@ -154,6 +154,11 @@ fn a_job_that_can_go_on_raises_no_alarm() {
 }
 
 #[test]
+fn waiting_for_another_jobs_leader_raises_no_alarm() {
+    Job::new("deadlock/reunion").passes().is_quiet();
+}
+
+#[test]
 fn buffering_rescues_an_exchange_with_one_warning() {
     // Were each step rescued anew, these 200 would outlast the time limit.
     let runs =

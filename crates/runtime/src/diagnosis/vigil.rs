@@ -194,8 +194,15 @@ impl Runtime {
             && !state.has_work_elsewhere()
             && !diagnosis.helper_at_work.load(SeqCst)
             && !self.may_hear_from_abroad(state)
+            && !vigils.kept.iter().any(|(_, vigil)| self.may_await_foreign_leader(vigil.subject))
             && has_no_other_caller()
             && self.mark(state) == mark
+    }
+
+    /// The leaders of a new intercommunicator need no communicator in common, so none shows the other's job.
+    fn may_await_foreign_leader(&self, subject: Subject) -> bool {
+        let Subject::Probe(pattern) = subject else { return false };
+        self.shared.register.knows_any() && !self.contexts().is_live(pattern.context() & !1)
     }
 }
 
