@@ -174,7 +174,7 @@ impl User<UserFunction> {
     }
 
     fn lay_out(&self, packed: Span<'_>, count: usize) -> LaidOut {
-        let span = self.datatype.span(count).expect("the caller's buffer holds at least these items");
+        let span = self.reach(count);
         // Rounding down keeps the base, and so each member, as aligned as in the caller's buffer.
         let lowest = span.start & !15;
         let memory = Scratch::new(span.end.abs_diff(lowest));
@@ -183,6 +183,16 @@ impl User<UserFunction> {
         let region = unsafe { Region::new(base, count, &self.datatype) };
         memory::unpack(packed, &region, 0);
         LaidOut { base, region, _memory: memory }
+    }
+
+    /// The items' data, and the gaps at both ends too, since a function may assign whole structs. Bounds that are
+    /// far apart, or that leave data out, describe no struct.
+    fn reach(&self, count: usize) -> Range<isize> {
+        let data = self.datatype.span(count).expect("the caller's buffer holds at least these items");
+        let start = self.datatype.lower_bound();
+        let end = start.saturating_add(self.datatype.extent().saturating_mul(count as isize));
+        let is_struct = start <= data.start && data.end <= end && end.abs_diff(start) <= USER_BYTES;
+        if is_struct { start..end } else { data }
     }
 }
 

@@ -80,6 +80,38 @@ static void records_with_holes(void) {
     MPI_Type_free(&members);
 }
 
+struct roomy {
+    char before[4 * KIB];
+    int value;
+    char after[4 * KIB];
+};
+
+static void keep_greater(void *in, void *inout, int *length, MPI_Datatype *type) {
+    struct roomy *from = in, *to = inout;
+    (void)type;
+    for (int i = 0; i < *length; i++)
+        if (from[i].value > to[i].value) to[i] = from[i];
+}
+
+/* The function copies the members that the datatype leaves out too, so its operands need room for them. */
+static void records_assigned_whole(void) {
+    static struct roomy given[2], result[2];
+    MPI_Datatype member, type;
+    MPI_Op greater;
+    MPI_Type_create_hindexed_block(1, 1, (MPI_Aint[]){offsetof(struct roomy, value)}, MPI_INT, &member);
+    MPI_Type_create_resized(member, 0, sizeof(struct roomy), &type);
+    MPI_Type_commit(&type);
+    MPI_Op_create(keep_greater, 1, &greater);
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        for (int i = 0; i < 2; i++) given[i].value = repeat + i - rank;
+        MPI_Allreduce(given, result, 2, type, greater, WORLD);
+        for (int i = 0; i < 2; i++) CHECK_EQ(result[i].value, repeat + i);
+    }
+    MPI_Op_free(&greater);
+    MPI_Type_free(&type);
+    MPI_Type_free(&member);
+}
+
 static void local(void) {
     int given[] = {1, 5, 3}, result[] = {4, 2, 9};
     MPI_Reduce_local(given, result, 2, MPI_INT, MPI_MAX);
@@ -87,4 +119,5 @@ static void local(void) {
     CHECK(result[0] == 5 && result[1] == 10 && result[2] == 12);
 }
 
-RUN_CASES(CASE(padded_pairs), CASE(wide_numbers), CASE(huge_elements), CASE(records_with_holes), CASE(local))
+RUN_CASES(CASE(padded_pairs), CASE(wide_numbers), CASE(huge_elements), CASE(records_with_holes),
+          CASE(records_assigned_whole), CASE(local))
