@@ -10,7 +10,10 @@ use std::task::{Context, Poll, Waker, ready};
 
 use ferry_datatype::{Datatype, Region};
 
-use crate::{Channel, Comm, Error, ErrorClass, Mode, Request, Result, Runner, Runtime, Source, Status};
+use crate::diagnosis::PairKey;
+use crate::{
+    Channel, Comm, Error, ErrorClass, Mode, PeerId, Request, Result, Runner, Runtime, Source, Status,
+};
 
 /// The tag of the sender's [`Cut`]. Its partitions have the tags from 1.
 const CUT: u32 = 0;
@@ -107,6 +110,9 @@ impl Comm {
     fn partitioned(&self, buffer: Partitions, peer: Option<u32>, tag: u32, side: Side) -> Request {
         let context = peer.map_or(0, |peer| self.next_pair_context(matches!(side, Side::Send(_)), peer, tag));
         let own = Arc::new(Partitioned { comm: self.clone(), context, peer, tag, buffer, side });
+        if let Some(key) = own.key() {
+            self.runtime().shared.diagnosis.pairs.enter(key, &own);
+        }
         let started = own.clone();
         let request = self.runtime().persistent(move || Ok(started.clone().start()));
         self.runtime().lock().set_partitioned(request, own);
@@ -166,6 +172,20 @@ impl Partitioned {
         };
         self.check(partition)?;
         Ok(self.comm.runtime().test(|| self.collect_all_of(partition, &mut guard(receiving))).is_some())
+    }
+
+    pub(crate) fn tag(&self) -> u32 {
+        self.tag
+    }
+
+    /// The receiver of a started send, while some partition has yet to be marked ready.
+    pub(crate) fn kept_waiting(&self) -> Option<PeerId> {
+        let Side::Send(sending) = &self.side else { return None };
+        self.peer.filter(|_| guard(sending).remaining > 0).map(|rank| self.comm.peers().peer(rank))
+    }
+
+    fn key(&self) -> Option<PairKey> {
+        self.peer.map(|peer| (self.context, matches!(self.side, Side::Send(_)), peer))
     }
 
     fn start(self: Arc<Self>) -> Request {
@@ -310,6 +330,14 @@ impl Partitioned {
 
     fn channel(&self) -> Channel<'_> {
         Channel::new(self.comm.runtime(), self.context, self.comm.rank(), self.comm.peers())
+    }
+}
+
+impl Drop for Partitioned {
+    fn drop(&mut self) {
+        if let Some(key) = self.key() {
+            self.comm.runtime().shared.diagnosis.pairs.leave(key);
+        }
     }
 }
 

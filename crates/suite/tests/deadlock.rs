@@ -11,7 +11,7 @@ use ferry_suite::{Job, Outcome, Signal, patience, prefix, root};
 const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
 /// Each case of `kinds.c`, and what its report must say.
-const KINDS: [(&str, &[&str]); 14] = [
+const KINDS: [(&str, &[&str]); 15] = [
     (
         "send_ring",
         &[
@@ -93,6 +93,15 @@ const KINDS: [(&str, &[&str]); 14] = [
         &["ranks 0-3 MPI_Intercomm_create at", "Rank 0 waits for the other group's leader", "the same tag"],
     ),
     ("exposure_with_no_access", &["ranks 0-3 MPI_Win_wait at", "Rank 0 waits for MPI_Win_complete"]),
+    (
+        "partition_never_ready",
+        &[
+            "ranks 0-1 MPI_Wait at",
+            "rank 1: from rank 0, tag 15, on MPI_COMM_WORLD",
+            "Rank 0 has not marked every partition ready",
+            "MPI_Pready",
+        ],
+    ),
 ];
 
 #[test]

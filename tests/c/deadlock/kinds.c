@@ -91,7 +91,18 @@ static void exposure_with_no_access(void) {
     MPI_Win_wait(window);
 }
 
+static void partition_never_ready(void) {
+    static double values[2];
+    MPI_Request request;
+    if (rank > 1) return;
+    if (rank == 0) MPI_Psend_init(values, 2, 1, MPI_DOUBLE, 1, 15, WORLD, MPI_INFO_NULL, &request);
+    if (rank == 1) MPI_Precv_init(values, 2, 1, MPI_DOUBLE, 0, 15, WORLD, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    if (rank == 0) MPI_Pready(0, request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 RUN_CASES(CASE(send_ring), CASE(synchronous_pair), CASE(receive_ring), CASE(receive_beside_allreduce),
           CASE(wrong_tag), CASE(skipped_collective), CASE(different_collectives), CASE(different_roots),
           CASE(finalised_receiver), CASE(finalised_senders), CASE(requests), CASE(window_locks),
-          CASE(leaders_with_different_tags), CASE(exposure_with_no_access))
+          CASE(leaders_with_different_tags), CASE(exposure_with_no_access), CASE(partition_never_ready))

@@ -14,6 +14,8 @@ pub(super) struct Account {
     pub unreceived: Vec<Stray>,
     /// The window locks that it has, by context and target.
     pub holds: Vec<(u64, PeerId)>,
+    /// The first few partitioned sends with partitions that are not ready, by receiver and tag.
+    pub unready: Vec<(PeerId, u32)>,
     /// What is left of its budget for unexpected messages.
     pub spare: usize,
     pub packets: u64,

@@ -41,7 +41,9 @@ pub(super) fn advise(accounts: &[Account]) -> Advice {
     let graph = Graph::new(accounts);
     let cycle = graph.cycle();
     let blames_sends = cycle.iter().any(|(_, need)| matches!(need.what, What::Send { offer: Some(_), .. }));
-    let found = (graph.near_miss().filter(|_| !blames_sends))
+    let found = graph
+        .unready_partition()
+        .or_else(|| graph.near_miss().filter(|_| !blames_sends))
         .or_else(|| graph.mismatch())
         .or_else(|| graph.parted())
         .or_else(|| graph.lock())
@@ -120,6 +122,18 @@ impl<'a> Graph<'a> {
             }
         }
         Vec::new()
+    }
+
+    fn unready_partition(&self) -> Finding {
+        needs(self.accounts).find_map(|(rank, _, need)| {
+            let What::Receive { from: Some(from), tag: Some(tag), .. } = need.what else { return None };
+            self.accounts.get(from as usize)?.unready.contains(&(rank, tag)).then(|| {
+                (
+                    format!("Rank {from} has not marked every partition ready in its send with tag {tag}."),
+                    format!("call MPI_Pready for each of them before rank {from} waits"),
+                )
+            })
+        })
     }
 
     /// A receive for which a message has come that differs in just one of source, tag and communicator.

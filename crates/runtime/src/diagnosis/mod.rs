@@ -6,6 +6,7 @@
 
 mod account;
 mod advice;
+mod pairs;
 mod site;
 mod status;
 mod strict;
@@ -19,6 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ferry_bootstrap::Bootstrap;
 use ferry_settings::{Settings, table as settings};
+pub(crate) use pairs::PairKey;
 pub use status::Survey;
 pub(crate) use strict::Comparison;
 pub(crate) use vigil::{Awaited, Subject, VIGIL_AFTER, Vigils};
@@ -31,6 +33,7 @@ pub(crate) struct Diagnosis {
     /// Raised while the helper thread makes progress, when it may hold work that no queue shows.
     pub helper_at_work: AtomicBool,
     pub desk: status::Desk,
+    pub pairs: pairs::Pairs,
     hopes: Pulse,
     policy: Policy,
     one_caller: AtomicBool,
@@ -60,6 +63,7 @@ impl Diagnosis {
             helper_at_work: false.into(),
             hopes: Pulse::default(),
             desk,
+            pairs: pairs::Pairs::default(),
             policy,
             one_caller: false.into(),
         }

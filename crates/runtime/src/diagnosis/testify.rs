@@ -27,6 +27,10 @@ impl Runtime {
         let (spare, packets) = (state.engine.spare_budget(), state.engine.packets());
         drop(state);
 
+        let unready = match vigils.is_empty() {
+            true => Vec::new(),
+            false => self.shared.diagnosis.pairs.unready().take(MOST_NEEDS).collect(),
+        };
         let (mut holds, mut wanted) = (Vec::new(), Vec::new());
         for (context, target, held) in self.contexts().locks() {
             match held {
@@ -51,7 +55,7 @@ impl Runtime {
             Wait { call, site, needs, unlisted_needs, parting, seconds }
         });
         let unreceived = self.strays(&unreceived);
-        Account { rank: self.rank(), waits: waits.collect(), unreceived, holds, spare, packets }
+        Account { rank: self.rank(), waits: waits.collect(), unreceived, holds, unready, spare, packets }
     }
 
     /// What a send or a receive waits for. `None` for a window's own.
@@ -64,7 +68,9 @@ impl Runtime {
             Aim::Send { peer, envelope, bufferable } => {
                 let (Op::Send(id) | Op::Receive(id)) = operation.op;
                 let offer = bufferable.then_some(id);
-                self.need(context, What::Send { to: peer, tag: envelope.tag, bytes: operation.len, offer })
+                let (context, pair_tag) = self.shared.diagnosis.pairs.origin(context);
+                let tag = pair_tag.unwrap_or(envelope.tag);
+                self.need(context, What::Send { to: peer, tag, bytes: operation.len, offer })
             }
         })
     }
@@ -86,6 +92,7 @@ impl Runtime {
     }
 
     fn needs(&self, subject: Subject, pending: &[Operation]) -> Vec<Need> {
+        let pairs = &self.shared.diagnosis.pairs;
         let is_awaited: &dyn Fn(&Operation) -> bool = match subject {
             Subject::Parting => return Vec::new(),
             Subject::Probe(pattern) => return vec![self.receive_need(pattern, None)],
@@ -94,7 +101,9 @@ impl Runtime {
             }
             Subject::Anything => &|_| true,
             Subject::Op(op) => &move |operation| operation.op == op,
-            Subject::Task(context) => &move |it| !it.polled && it.aim.context() & !1 == context,
+            Subject::Task(context) => {
+                &move |it| !it.polled && pairs.origin(it.aim.context()).0 & !1 == context
+            }
         };
         // However many messages a collective has under way, it is one need.
         let mut collectives = HashSet::new();
@@ -114,8 +123,11 @@ impl Runtime {
     }
 
     fn receive_need(&self, pattern: Pattern, room: Option<usize>) -> Need {
-        let from = pattern.source().map(|rank| self.contexts().peer(pattern.context(), rank));
-        self.need(pattern.context(), What::Receive { from, tag: pattern.tag(), room })
+        let (context, pair_tag) = self.shared.diagnosis.pairs.origin(pattern.context());
+        let from = pattern.source().map(|rank| self.contexts().peer(context, rank));
+        // A pair's receives are cut as the sender's data is, so their sizes are not the program's.
+        let room = room.filter(|_| pair_tag.is_none());
+        self.need(context, What::Receive { from, tag: pair_tag.or(pattern.tag()), room })
     }
 
     fn collective_need(&self, context: u64, arguments: Option<String>) -> Need {
