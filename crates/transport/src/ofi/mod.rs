@@ -98,7 +98,8 @@ impl Network for Ofi {
         }
         let domains = place.settings.rails(Transport::Ofi);
         let (is_one_host, seat) = (place.is_one_host(), place.host.me() as usize);
-        let wishes = Wishes { only_native, is_one_host, domains, seat };
+        let has_shared_memory = place.allows(Transport::Shm);
+        let wishes = Wishes { only_native, is_one_host, has_shared_memory, domains, seat };
         let fork_is_safe = crate::verbs::fork_is_safe();
         let (mut may_register, rendezvous) = (true, place.settings.limits(Transport::Ofi).rendezvous);
         if !fork_is_safe && !rdma::child_may_lack_pages() {

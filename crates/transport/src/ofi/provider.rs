@@ -44,6 +44,8 @@ unsafe impl Send for Provider {}
 pub struct Wishes {
     pub only_native: bool,
     pub is_one_host: bool,
+    /// If not, the provider must also join the ranks of one host.
+    pub has_shared_memory: bool,
     pub domains: Option<Vec<String>>,
     /// The rank's place on its host.
     pub seat: usize,
@@ -113,12 +115,13 @@ fn pick_domain(provider: &str, places: &[(&str, &str)], seat: usize) -> usize {
 }
 
 fn offers(library: &Arc<Functions>, wishes: &Wishes, order: u64) -> io::Result<Vec<Provider>> {
-    let mut found = ptr::null_mut();
+    // A confirmed packet vouches for the earlier ones, which must therefore leave before it.
+    let (order, mut found) = (order | FI_ORDER_SAS, ptr::null_mut());
     // SAFETY: a fresh `fi_info` has each of its attributes, zeroed, and so has each one that is found.
     unsafe {
         let hints = List::own((library.fi_dupinfo)(ptr::null()), library)?;
         let wanted = &mut *hints.first.as_ptr();
-        wanted.caps = FI_MSG | FI_TAGGED | FI_RMA | if wishes.is_one_host { 0 } else { FI_REMOTE_COMM };
+        wanted.caps = wishes.capabilities();
         wanted.mode = FI_CONTEXT | FI_CONTEXT2;
         (*wanted.ep_attr).kind = FI_EP_RDM;
         ((*wanted.tx_attr).msg_order, (*wanted.rx_attr).msg_order) = (order, order);
@@ -133,6 +136,14 @@ fn offers(library: &Arc<Functions>, wishes: &Wishes, order: u64) -> io::Result<V
         let list = Arc::new(List::own(found, library)?);
         let chain = std::iter::successors(Some(list.first), |info| NonNull::new(info.as_ref().next));
         Ok(chain.map(|info| Provider::describe(info.as_ptr(), &list)).collect())
+    }
+}
+
+impl Wishes {
+    fn capabilities(&self) -> u64 {
+        let local = if self.is_one_host || !self.has_shared_memory { FI_LOCAL_COMM } else { 0 };
+        let remote = if self.is_one_host { 0 } else { FI_REMOTE_COMM };
+        FI_MSG | FI_TAGGED | FI_RMA | local | remote
     }
 }
 
@@ -152,7 +163,9 @@ impl Provider {
         // SAFETY: the caller's promise.
         unsafe {
             let (sending, endpoint, domain) = (&*(*info).tx_attr, &*(*info).ep_attr, &*(*info).domain_attr);
-            let largest_ordered = endpoint.max_order_raw_size.min(endpoint.max_order_waw_size);
+            // Order holds only below these sizes.
+            let largest_ordered =
+                endpoint.max_order_raw_size.min(endpoint.max_order_waw_size).saturating_sub(1);
             Self {
                 name: string((*(*info).fabric_attr).prov_name),
                 fabric: string((*(*info).fabric_attr).name),
@@ -214,6 +227,17 @@ impl Drop for List {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_provider_is_asked_to_reach_each_rank_that_shared_memory_does_not() {
+        let reach = |(is_one_host, has_shared_memory)| {
+            let wishes =
+                Wishes { only_native: false, is_one_host, has_shared_memory, domains: None, seat: 0 };
+            wishes.capabilities() & (FI_LOCAL_COMM | FI_REMOTE_COMM)
+        };
+        let wanted = [FI_LOCAL_COMM, FI_REMOTE_COMM, FI_LOCAL_COMM | FI_REMOTE_COMM];
+        assert_eq!([(true, false), (false, true), (false, false)].map(reach), wanted);
+    }
 
     #[test]
     fn hosts_agree_on_a_fabric_and_spread_their_ranks_over_one_network() {

@@ -135,12 +135,14 @@ constants! {
     FI_COMPLETION: u64 = 1 << 24;
     FI_TRANSMIT_COMPLETE: u64 = 1 << 27;
     FI_DELIVERY_COMPLETE: u64 = 1 << 28;
+    FI_LOCAL_COMM: u64 = 1 << 51;
     FI_REMOTE_COMM: u64 = 1 << 52;
     FI_CONTEXT: u64 = 1 << 59;
     FI_CONTEXT2: u64 = 1 << 52;
     FI_ORDER_RAW: u64 = 1 << 1;
     FI_ORDER_WAW: u64 = 1 << 4;
     FI_ORDER_SAW: u64 = 1 << 7;
+    FI_ORDER_SAS: u64 = 1 << 8;
     FI_MR_LOCAL: c_int = 1 << 2;
     FI_MR_VIRT_ADDR: c_int = 1 << 4;
     FI_MR_ALLOCATED: c_int = 1 << 5;
