@@ -12,7 +12,8 @@ use crate::rdma::{Errand, Extent, Grant, OneSided, Reach, Rma, RmaKind};
 
 impl OneSided for Ofi {
     fn publish(&mut self, range: Range<usize>) -> Option<Grant> {
-        if !(self.fork_is_safe && self.may_register) {
+        // Without order no origin would use it, so it would be pinned for nothing.
+        if !(self.fork_is_safe && self.may_register && self.endpoint.provider.largest_ordered > 0) {
             return None;
         }
         let register = || self.endpoint.register(range.clone(), FI_REMOTE_READ | FI_REMOTE_WRITE);
