@@ -79,8 +79,10 @@ fn open(settings: &Settings) -> Links {
 impl Origin {
     fn start(&mut self, rail: usize, kind: RmaKind, local: &mut [u64], word: usize) {
         loop {
-            let (len, local) = (size_of_val(local), local.as_mut_ptr().cast());
-            let rma = Rma { kind, local, len, memory: &self.memory, offset: 8 * word, done: &self.done };
+            let (len, local) = (size_of_val(local), local.as_mut_ptr().cast::<u8>());
+            let whole = local as usize..local as usize + len;
+            let rma =
+                Rma { kind, local, len, whole, memory: &self.memory, offset: 8 * word, done: &self.done };
             // SAFETY: each caller leaves its buffer alone until `finish`.
             match unsafe { self.links.rma(0, rail, &rma) } {
                 Started::Pending => return self.started += 1,

@@ -137,6 +137,29 @@ static void nothing_is_registered(void) {
     CHECK_EQ(registrations, 0);
 }
 
+static MPI_Win open_locked_window(long bytes, MPI_Info info) {
+    MPI_Win win;
+    void *part;
+    MPI_Win_allocate(bytes, 1, info, WORLD, &part, &win);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
+    reset();
+    return win;
+}
+
+/* A put is cut into blocks, but its buffer is registered whole. */
+static void repeated_put(void) {
+    enum { BYTES = 256 * KIB, RAILS = 2 };
+    unsigned char *buffer = new_pattern(BYTES, 5);
+    MPI_Win win = open_locked_window(BYTES, MPI_INFO_NULL);
+    for (int i = 0; i < 2 && rank == 0; i++) {
+        MPI_Put(buffer, BYTES, MPI_BYTE, 1, 0, BYTES, MPI_BYTE, win);
+        MPI_Win_flush(1, win);
+    }
+    CHECK_EQ(registrations, rank == 0 ? RAILS : 0);
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
 static void out_of_queue_pairs(void) {
     refuse_connections = rank == 0;
     reset();
@@ -144,4 +167,4 @@ static void out_of_queue_pairs(void) {
 }
 
 RUN_CASES(CASE(eager_sends), CASE(repeated_read), CASE(repeated_write), CASE(nothing_is_kept),
-          CASE(nothing_is_registered), CASE(out_of_queue_pairs))
+          CASE(nothing_is_registered), CASE(repeated_put), CASE(out_of_queue_pairs))

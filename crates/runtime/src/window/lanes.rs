@@ -1,5 +1,6 @@
 //! One origin's reads, writes and atomics on one target's memory, through RDMA adapters.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -25,7 +26,7 @@ pub(super) struct Lanes {
 
 /// A read, a write or a flush.
 pub(super) struct Job {
-    local: usize,
+    local: Range<usize>,
     /// It grows only while one of them has yet to start.
     operations: AtomicU64,
     done: Arc<AtomicU64>,
@@ -79,21 +80,33 @@ impl Lanes {
         offset: usize,
         len: usize,
     ) -> Arc<Job> {
-        self.submit(local, |courier, job| courier.access(access, self.address(offset), len, job))
+        self.submit(addresses(local, len), |courier, job| {
+            courier.access(access, self.address(offset), len, job)
+        })
     }
 
     /// When this and all earlier jobs are done, the earlier writes are in memory. `None` if there are none.
     pub fn flush(self: &Arc<Self>) -> Option<Arc<Job>> {
         let has_written = guard(&self.queue).courier.has_written();
-        has_written.then(|| self.submit(self.discard.as_ptr().cast_mut().cast(), Courier::flush))
+        has_written.then(|| {
+            self.submit(addresses(self.discard.as_ptr().cast_mut().cast(), MAX_RAILS), Courier::flush)
+        })
     }
 
     /// Waits for an atomic operation on an aligned word, and gives what the word held.
     pub fn atomic(&self, offset: usize, kind: RmaKind) -> u64 {
-        let (mut before, done) = (0, Arc::default());
+        let (mut before, done) = (0u64, Arc::default());
         let rail = ByAddress.rail(self.address(offset), self.memory.rails());
-        let rma =
-            Rma { kind, local: (&raw mut before).cast(), len: 8, memory: &self.memory, offset, done: &done };
+        let local: *mut u8 = (&raw mut before).cast();
+        let rma = Rma {
+            kind,
+            local,
+            len: 8,
+            whole: addresses(local, 8),
+            memory: &self.memory,
+            offset,
+            done: &done,
+        };
         // SAFETY: the word outlives the wait below.
         self.runtime
             .block_on(by_adapter(&self.runtime, || unsafe { self.start(rail, &rma) } == Started::Pending));
@@ -103,10 +116,10 @@ impl Lanes {
 
     fn submit(
         self: &Arc<Self>,
-        local: *mut u8,
+        local: Range<usize>,
         add: impl FnOnce(&mut Courier<Arc<Job>>, &Arc<Job>) -> usize,
     ) -> Arc<Job> {
-        let job = Arc::new(Job { local: local as usize, operations: 0.into(), done: Arc::default() });
+        let job = Arc::new(Job { local, operations: 0.into(), done: Arc::default() });
         let mut queue = guard(&self.queue);
         job.operations.store(add(&mut queue.courier, &job) as u64, Relaxed);
         if self.dispatch(&mut queue) || std::mem::replace(&mut queue.is_tended, true) {
@@ -139,18 +152,15 @@ impl Lanes {
         let kind = if step.access == Access::Write { RmaKind::Write } else { RmaKind::Read };
         while *started < step.len {
             let (local, len) =
-                ((job.local + step.offset + *started) as *mut u8, most.min(step.len - *started));
+                ((job.local.start + step.offset + *started) as *mut u8, most.min(step.len - *started));
             let offset = (step.address - self.base) as usize + *started;
             // Counted first, since another thread may see it end at once.
             let extra = u64::from(*started + len < step.len);
             job.operations.fetch_add(extra, Relaxed);
+            let whole = job.local.clone();
+            let rma = Rma { kind, local, len, whole, memory: &self.memory, offset, done: &job.done };
             // SAFETY: the promise that was made with the job.
-            match unsafe {
-                self.start(
-                    step.rail,
-                    &Rma { kind, local, len, memory: &self.memory, offset, done: &job.done },
-                )
-            } {
+            match unsafe { self.start(step.rail, &rma) } {
                 Started::Pending => *started += len,
                 Started::Unable if len > self.reach.largest_certain => most = self.reach.largest_certain,
                 _ => {
@@ -181,6 +191,10 @@ impl Job {
     pub fn is_done(&self) -> bool {
         self.done.load(Acquire) == self.operations.load(Relaxed)
     }
+}
+
+fn addresses(start: *mut u8, len: usize) -> Range<usize> {
+    start as usize..start as usize + len
 }
 
 /// Waits for something that an adapter brings about, and that is therefore no deadlock however long it takes.

@@ -46,6 +46,12 @@ fn posts_and_registrations_are_few() {
 }
 
 #[test]
+fn windows_register_and_read_no_more_than_they_must() {
+    let _rails = share_rails();
+    job("rdma/counted", &["repeated_put"]).passes().is_quiet();
+}
+
+#[test]
 fn remapped_memory_gives_the_new_bytes() {
     let _rails = share_rails();
     job("rdma/remap", &[]).set("rendezvous", "read").passes().is_quiet();

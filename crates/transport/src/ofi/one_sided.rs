@@ -8,7 +8,7 @@ use super::Ofi;
 use super::endpoint::Verb;
 use super::operations::Job;
 use super::sys::*;
-use crate::rdma::{Errand, Extent, Grant, OneSided, Reach, Rma, RmaKind};
+use crate::rdma::{Errand, Grant, OneSided, Reach, Rma, RmaKind};
 
 impl OneSided for Ofi {
     fn publish(&mut self, range: Range<usize>) -> Option<Grant> {
@@ -50,7 +50,7 @@ impl OneSided for Ofi {
             };
             (errand, range, None)
         } else {
-            let Some(registration) = self.register_if_needed(&Extent::all(rma.range()), rma.purpose()) else {
+            let Some(registration) = self.register_if_needed(&rma.extent(), rma.purpose()) else {
                 return Started::Unable;
             };
             (Errand::in_place(rma), rma.range(), registration)

@@ -17,7 +17,7 @@ use ferry_protocol::{PeerId, Started};
 use ferry_settings::Transport;
 use serde::{Deserialize, Serialize};
 
-use super::{Grant, Pool, Purpose};
+use super::{Extent, Grant, Pool, Purpose};
 use crate::network::{decode, encode};
 
 /// Memory that its owner has opened to the job's ranks, on each of its rails.
@@ -42,6 +42,8 @@ pub struct Rma<'a> {
     pub local: *mut u8,
     /// From 1 to [`Reach::largest`]. For an atomic it is 8, and the target's address a multiple of 8.
     pub len: usize,
+    /// The local buffer that those bytes are part of. One registration serves all of it.
+    pub whole: Range<usize>,
     pub memory: &'a Published,
     pub offset: usize,
     /// A poll adds 1, with release order, once the local memory is free, and holds what was fetched.
@@ -106,6 +108,10 @@ impl Rma<'_> {
 
     pub(crate) fn range(&self) -> Range<usize> {
         self.local as usize..self.local as usize + self.len
+    }
+
+    pub(crate) fn extent(&self) -> Extent {
+        Extent { whole: self.whole.clone(), piece: self.range() }
     }
 
     pub(crate) fn purpose(&self) -> Purpose {

@@ -257,8 +257,7 @@ impl Link for Verbs {
             Some((extent.piece.start as u64, Destination { rdma }, self.register(&extent, purpose, ours)?))
         });
         let Some((addr, remote, registration)) = prepared else { return Started::Unable };
-        let keys = if let [only] = &registration[..] { only } else { &registration[ours] };
-        let local = ibv_sge { addr, length: len as u32, lkey: keys.local };
+        let local = ibv_sge { addr, length: len as u32, lkey: local_key(&registration, ours) };
         let held = Held::Piece { token: piece.token, len, _registration: registration };
         let direct = connection::Direct { opcode, local, remote };
         // SAFETY: the engine leaves the buffer alone until the piece is reported.
@@ -306,6 +305,10 @@ impl Verbs {
             .inspect_err(|error| self.pinning_warning.note(error))
             .ok()
     }
+}
+
+fn local_key(registration: &[Keys], rail: usize) -> u32 {
+    if let [only] = registration { only.local } else { registration[rail].local }
 }
 
 /// A port that cannot be set up is left out, as long as another can.

@@ -6,8 +6,8 @@ use ferry_protocol::{PeerId, Started};
 
 use super::connection::{Direct, Held};
 use super::sys::*;
-use super::{LARGEST_TRANSFER, Verbs};
-use crate::rdma::{Errand, Extent, Grant, OneSided, Reach, Rma, RmaKind};
+use super::{LARGEST_TRANSFER, Verbs, local_key};
+use crate::rdma::{Errand, Grant, OneSided, Reach, Rma, RmaKind};
 
 impl OneSided for Verbs {
     fn publish(&mut self, range: Range<usize>) -> Option<Grant> {
@@ -73,10 +73,10 @@ impl OneSided for Verbs {
             };
             (errand, range, rail.send_keys.local, None)
         } else {
-            let Some(registration) = self.register(&Extent::all(rma.range()), rma.purpose(), ours) else {
+            let Some(registration) = self.register(&rma.extent(), rma.purpose(), ours) else {
                 return Started::Unable;
             };
-            (Errand::in_place(rma), rma.range(), registration[ours].local, Some(registration))
+            (Errand::in_place(rma), rma.range(), local_key(&registration, ours), Some(registration))
         };
         let local = ibv_sge { addr: range.start as u64, length: rma.len as u32, lkey };
         let (direct, held) = (Direct { opcode, local, remote }, Held::Errand { errand, _registration });
