@@ -160,6 +160,28 @@ static void repeated_put(void) {
     MPI_Win_free(&win);
 }
 
+/* A flush reads one byte after a write or an atomic that stores, and none otherwise. */
+static void reads_of_a_flush(void) {
+    const int64_t one = 1;
+    int64_t before;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "ferry_adapter_atomics", "true");
+    MPI_Win win = open_locked_window(8, info);
+    for (int turn = 0; turn < 4 && rank == 0; turn++) {
+        CONTEXT("turn %d", turn);
+        direct_bytes = 0;
+        if (turn == 0) MPI_Put(&one, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, win);
+        if (turn == 1) MPI_Get(&before, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, win);
+        if (turn >= 2) MPI_Fetch_and_op(&one, &before, MPI_INT64_T, 1, 0, turn == 2 ? MPI_SUM : MPI_NO_OP, win);
+        MPI_Win_flush(1, win);
+        CHECK_EQ(direct_bytes, turn % 2 ? 8 : 9);
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+    MPI_Info_free(&info);
+}
+
 static void out_of_queue_pairs(void) {
     refuse_connections = rank == 0;
     reset();
@@ -167,4 +189,4 @@ static void out_of_queue_pairs(void) {
 }
 
 RUN_CASES(CASE(eager_sends), CASE(repeated_read), CASE(repeated_write), CASE(nothing_is_kept),
-          CASE(nothing_is_registered), CASE(repeated_put), CASE(out_of_queue_pairs))
+          CASE(nothing_is_registered), CASE(repeated_put), CASE(reads_of_a_flush), CASE(out_of_queue_pairs))

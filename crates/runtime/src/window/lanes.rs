@@ -36,6 +36,8 @@ struct Queue {
     courier: Courier<Arc<Job>>,
     /// How much has been started of each rail's next step, where that goes in pieces.
     started: [usize; MAX_RAILS],
+    /// On each rail, an address that an atomic has changed since the last flush.
+    updated: [Option<u64>; MAX_RAILS],
     /// Whether a task is offering the adapters what they could not take at once.
     is_tended: bool,
 }
@@ -51,7 +53,12 @@ impl Lanes {
             has_atomics: one.has_atomics && other.has_atomics,
         })?;
         let courier = Courier::new(memory.rails(), reach.largest);
-        let queue = Mutex::new(Queue { courier, started: [0; MAX_RAILS], is_tended: false });
+        let queue = Mutex::new(Queue {
+            courier,
+            started: [0; MAX_RAILS],
+            updated: [None; MAX_RAILS],
+            is_tended: false,
+        });
         Some(Arc::new(Self {
             runtime: runtime.clone(),
             owner,
@@ -85,12 +92,19 @@ impl Lanes {
         })
     }
 
-    /// When this and all earlier jobs are done, the earlier writes are in memory. `None` if there are none.
+    /// When this and all earlier jobs are done, earlier writes and atomics are in memory. `None` if there are none.
     pub fn flush(self: &Arc<Self>) -> Option<Arc<Job>> {
-        let has_written = guard(&self.queue).courier.has_written();
-        has_written.then(|| {
-            self.submit(addresses(self.discard.as_ptr().cast_mut().cast(), MAX_RAILS), Courier::flush)
-        })
+        let mut queue = guard(&self.queue);
+        let updated = std::mem::take(&mut queue.updated);
+        if !queue.courier.has_written() && updated.iter().all(Option::is_none) {
+            return None;
+        }
+        drop(queue);
+        Some(self.submit(addresses(self.discard.as_ptr().cast_mut().cast(), MAX_RAILS), |courier, job| {
+            let read = |address| courier.access(Access::Read, address, 1, job);
+            let reads: usize = updated.into_iter().flatten().map(read).sum();
+            reads + courier.flush(job)
+        }))
     }
 
     /// Waits for an atomic operation on an aligned word, and gives what the word held.
@@ -111,6 +125,13 @@ impl Lanes {
         self.runtime
             .block_on(by_adapter(&self.runtime, || unsafe { self.start(rail, &rma) } == Started::Pending));
         self.runtime.block_on(by_adapter(&self.runtime, || done.load(Acquire) > 0));
+        let has_stored = match kind {
+            RmaKind::CompareSwap { expected, .. } => before == expected,
+            _ => kind != RmaKind::FetchAdd(0),
+        };
+        if has_stored {
+            guard(&self.queue).updated[rail] = Some(self.address(offset));
+        }
         before
     }
 

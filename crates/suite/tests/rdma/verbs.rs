@@ -48,7 +48,7 @@ fn posts_and_registrations_are_few() {
 #[test]
 fn windows_register_and_read_no_more_than_they_must() {
     let _rails = share_rails();
-    job("rdma/counted", &["repeated_put"]).passes().is_quiet();
+    job("rdma/counted", &["repeated_put", "reads_of_a_flush"]).passes().is_quiet();
 }
 
 #[test]

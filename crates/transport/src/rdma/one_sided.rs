@@ -4,9 +4,9 @@
 //! - writes land in the order in which they were started;
 //! - a read or an atomic follows all earlier writes, so when it is done they are in the target's memory.
 //!
-//! Nothing else is. A write that is done may have reached only the target's adapter, and may overtake an
-//! earlier read. Nothing is ordered across rails or with messages. An atomic is atomic only against others by
-//! the same rail, not against the processor. Under libfabric the target must poll, as its helper thread does.
+//! Nothing else is. A write or an atomic that is done may have reached only the target's adapter, and a write
+//! may overtake an earlier read. Nothing is ordered across rails or with messages. An atomic is atomic only against
+//! others by the same rail, not against the processor. Under libfabric the target must poll, as its helper does.
 
 use std::ops::Range;
 use std::sync::Arc;
