@@ -69,7 +69,9 @@ fn a_kernel_that_is_unsafe_from_fork_means_copies() {
     let _rails = share_rails();
     let old = |case| job("rdma/counted", &[case]).env("OLD_KERNEL", 1);
     old("nothing_is_registered").passes().is_quiet();
-    old("nothing_is_kept").env("RDMAV_FORK_SAFE", 1).passes().is_quiet();
+    for name in ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE"] {
+        old("nothing_is_kept").env(name, 1).passes().is_quiet();
+    }
     old("nothing_is_kept").set("rendezvous", "read").fails().complains(&["RDMAV_FORK_SAFE"]);
 }
 

@@ -103,7 +103,7 @@ pub fn addresses(buffer: &Memory, len: usize) -> Option<Range<usize>> {
 /// Whether the user has asked for libibverbs' own protection from `fork`, which takes each registered page from a
 /// child, with whatever else is on it.
 pub fn child_may_lack_pages() -> bool {
-    std::env::var_os("RDMAV_FORK_SAFE").is_some_and(|value| value != "0")
+    ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE"].into_iter().filter_map(std::env::var_os).any(|value| value != "0")
 }
 
 /// For a link that must leave the program's memory unregistered, and so can only copy.
