@@ -34,10 +34,15 @@ impl Verbs {
         for at in 0..self.rails.len() {
             let Some(breakdown) = self.rails[at].port.device.breakdown() else { continue };
             let (error, device) = (io::Error::other(breakdown.what), self.rails[at].port.device.name.clone());
-            for at in 0..self.rails.len() {
-                if self.rails[at].port.device.name == device {
-                    self.fail_rail(at, breakdown.queue_pair, &error);
-                }
+            let mut hit: Vec<_> =
+                (0..self.rails.len()).filter(|at| self.rails[*at].port.device.name == device).collect();
+            // A device's ports share its events, and the loss of one queue pair leaves its other ports whole.
+            let pair = breakdown.queue_pair;
+            let owner =
+                self.connections.iter().find(|it| hit.contains(&it.rail) && Some(it.number()) == pair);
+            hit.retain(|at| owner.is_none_or(|owner| owner.rail == *at));
+            for at in hit {
+                self.fail_rail(at, pair, &error);
             }
         }
     }
