@@ -149,6 +149,33 @@ static void attachments(void) {
     MPI_Type_free(&ends);
 }
 
+/* The large-count form of each call that no other case makes. */
+static void large_count_forms(void) {
+    int64_t *words, *seen, own = rank + 1, got[3];
+    MPI_Aint size, unit;
+    MPI_Request requests[4];
+    MPI_Win_allocate_c(4 * sizeof own, sizeof own, MPI_INFO_NULL, WORLD, &words, &win);
+    for (int i = 0; i < 4; i++) words[i] = 10 * i;
+    meet();
+    MPI_Win_lock_all(0, win);
+    MPI_Rput_c(&own, 1, MPI_INT64_T, RIGHT, 1, 1, MPI_INT64_T, win, &requests[0]);
+    MPI_Rget_c(&got[0], 1, MPI_INT64_T, RIGHT, 2, 1, MPI_INT64_T, win, &requests[1]);
+    MPI_Accumulate_c(&own, 1, MPI_INT64_T, RIGHT, 3, 1, MPI_INT64_T, MPI_SUM, win);
+    MPI_Raccumulate_c(&own, 1, MPI_INT64_T, RIGHT, 3, 1, MPI_INT64_T, MPI_SUM, win, &requests[2]);
+    MPI_Get_accumulate_c(&own, 1, MPI_INT64_T, &got[1], 1, MPI_INT64_T, RIGHT, 3, 1, MPI_INT64_T, MPI_SUM, win);
+    MPI_Rget_accumulate_c(&own, 1, MPI_INT64_T, &got[2], 1, MPI_INT64_T, RIGHT, 3, 1, MPI_INT64_T, MPI_SUM, win, &requests[3]);
+    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+    end(LOCK_ALL);
+    CHECK(got[0] == 20 && got[1] == 30 + 2 * own && got[2] == 30 + 3 * own);
+    CHECK(words[0] == 0 && words[1] == LEFT + 1 && words[2] == 20 && words[3] == 30 + 4 * (LEFT + 1));
+    MPI_Win_free(&win);
+
+    MPI_Win_allocate_shared_c(16, 8, MPI_INFO_NULL, MPI_COMM_SELF, &words, &win);
+    MPI_Win_shared_query_c(win, 0, &size, &unit, &seen);
+    CHECK(size == 16 && unit == 8 && seen == words);
+    MPI_Win_free(&win);
+}
+
 static void many_windows(void) {
     enum { COUNT = 100 };
     MPI_Win windows[COUNT];
@@ -168,4 +195,5 @@ static void many_windows(void) {
     }
 }
 
-RUN_CASES(CASE(attributes), CASE(hints), CASE(uneven_parts), CASE(shared_memory), CASE(attachments), CASE(many_windows))
+RUN_CASES(CASE(attributes), CASE(hints), CASE(uneven_parts), CASE(shared_memory), CASE(attachments),
+          CASE(large_count_forms), CASE(many_windows))
