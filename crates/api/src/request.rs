@@ -144,7 +144,9 @@ impl<T> Request<T> {
     pub fn map<U>(mut self, change: impl FnOnce(T) -> U + Send + 'static) -> Request<U> {
         Request(match mem::replace(&mut self.0, Stage::Spent) {
             Stage::Running(Running { operation, finish }) => {
-                let finish = move |finished| ManuallyDrop::into_inner(finish)(finished).map(change);
+                // Unwrapped here, so that dropping the new closure uncalled frees the buffers too.
+                let finish = ManuallyDrop::into_inner(finish);
+                let finish = move |finished| finish(finished).map(change);
                 Stage::Running(Running { operation, finish: ManuallyDrop::new(Box::new(finish)) })
             }
             Stage::Ended(result) => Stage::Ended(result.map(change)),

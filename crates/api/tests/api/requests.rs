@@ -98,6 +98,18 @@ fn dropped_and_forgotten_requests_keep_their_buffers(world: Comm) -> Result<()> 
 }
 
 #[ferry::test(ranks = 1)]
+fn a_mapped_request_that_is_dropped_frees_its_buffer(world: Comm) -> Result<()> {
+    let shared = Arc::<[u8]>::from([7]);
+    drop(world.to(0).synchronous().start_send(shared.clone())?.map(|it| it[0]));
+    assert_eq!(Arc::strong_count(&shared), 2);
+    assert_eq!(world.from(0).receive::<u8>()?.0, 7);
+    while Arc::strong_count(&shared) > 1 {
+        world.from(0).try_probe()?;
+    }
+    Ok(())
+}
+
+#[ferry::test(ranks = 1)]
 fn a_waker_may_call_ferry(world: Comm) -> Result<()> {
     struct Task(Mutex<Option<Request<u8>>>, mpsc::Sender<u8>);
     impl Wake for Task {
