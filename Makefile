@@ -4,7 +4,6 @@
 # make test                 runs the tests
 # make bench                times Ferry beside other MPI libraries, and redraws docs/plots
 # make dist                 packs a wheel and an archive for glibc 2.28 in target/dist
-# make docs                 rewrites docs/unimplemented.md
 #
 # PROFILE=quick builds far sooner and runs slower. It leaves out the MPICH ABI, unless ABIS="standard mpich".
 # RUST_TARGET=TRIPLE CC=COMPILER builds for another processor.
@@ -44,7 +43,7 @@ fortran = $(call generate,functions $(1),$(BUILT)/fortran/$(1)/functions.h) && \
 	MAKEFLAGS= $(MAKE) -s -j2 -f fortran/library.mk CC='$(CC)' LDFLAGS='$(LDFLAGS)' ABI=$(1) OUT=$(BUILT)/fortran/$(1) \
 		LIBRARY=$(STAGE)/lib/$(2) C_LIBRARY=$(STAGE)/lib/$(3)
 
-.PHONY: stage libraries standard-abi mpich-abi commands install run test bench docs clean
+.PHONY: stage libraries standard-abi mpich-abi commands install run test bench clean
 .PHONY: standard-fortran mpich-fortran dist relinked
 .NOTPARALLEL:
 
@@ -107,14 +106,11 @@ run: standard-abi commands
 	$(STAGE)/bin/mpiexec -n 4 target/heat target/heat.bmp
 
 test: stage
-	$(CARGO) test --workspace
+	$(CARGO) test --workspace --no-fail-fast
 	RUSTFLAGS="--cfg loom" $(CARGO) test -p ferry-transport --lib loom --target-dir target/loom
 
 bench: stage
 	bench/all $(STAGE)
-
-docs:
-	$(GENERATE) unimplemented > docs/unimplemented.md
 
 clean:
 	$(CARGO) clean

@@ -64,11 +64,17 @@ pub fn spare(rank: &mut Command) {
     if others == split(auditors) {
         return;
     }
-    let program = rank.get_current_dir().unwrap_or(Path::new(".")).join(rank.get_program());
+    // With any auditor, valgrind reports an invalid `free` as the C library ends.
+    let checked = Path::new(rank.get_program())
+        .ends_with("valgrind")
+        .then(|| rank.get_args().find(|argument| !argument.as_encoded_bytes().starts_with(b"-")));
+    let name = checked.flatten().unwrap_or(rank.get_program());
+    let program = rank.get_current_dir().unwrap_or(Path::new(".")).join(name);
+    let is_harmful = checked.is_some() || sys::glibc_version() < FIRST_QUICK_GLIBC;
     let mut verdicts = VERDICTS.lock().unwrap_or_else(PoisonError::into_inner);
-    let is_spared = *verdicts.entry(program).or_insert_with_key(|program| {
-        is_32_bit(program) || sys::glibc_version() < FIRST_QUICK_GLIBC && finds_ferry_unaided(program, rank)
-    });
+    let is_spared = *verdicts
+        .entry(program)
+        .or_insert_with_key(|program| is_32_bit(program) || is_harmful && finds_ferry_unaided(program, rank));
     if is_spared {
         rank.env(AUDITORS, joined(&others).unwrap_or_default());
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
+use std::ptr;
 
 use crate::datatype::{Node, Origin};
 use crate::plan::{Form, Plan};
@@ -25,7 +26,20 @@ type SizeOf<'a> = &'a mut dyn FnMut(Basic) -> usize;
 impl Datatype {
     /// The same constructors, on unaligned elements of other sizes. `size_of` is never asked about a pair.
     pub fn layout_with(&self, size_of: SizeOf) -> Result<Datatype, Error> {
-        self.relaid(size_of, &mut HashMap::new())
+        // Each type is rebuilt once, after its parts. Recursion would need megabytes of stack for the deepest.
+        let (mut done, mut pending) = (HashMap::new(), vec![(self, false)]);
+        while let Some((datatype, has_parts)) = pending.pop() {
+            let key = ptr::from_ref(datatype.node());
+            if has_parts {
+                done.insert(key, datatype.relaid(size_of, &done)?);
+            } else if !done.contains_key(&key) {
+                pending.push((datatype, true));
+                pending.extend(
+                    datatype.constructor().into_iter().flat_map(|it| it.types()).map(|old| (old, false)),
+                );
+            }
+        }
+        Ok(done[&ptr::from_ref(self.node())].clone())
     }
 
     /// The elements that fit in `room` bytes of a representation in which one item has `item` bytes, not zero.
@@ -52,27 +66,22 @@ impl Datatype {
         self.size() == 0 || ascent(&self.node().shape.plan).is_some()
     }
 
-    /// `done` keeps a type that is used many times from being rebuilt as often.
-    fn relaid(&self, size_of: SizeOf, done: &mut HashMap<*const Node, Datatype>) -> Result<Datatype, Error> {
-        if let Some(layout) = done.get(&std::ptr::from_ref(self.node())) {
-            return Ok(layout.clone());
-        }
-        let layout = match (self.constructor(), self.element().map(|basic| (basic, basic.class()))) {
+    /// `done` has the layout of each type that this one is made of.
+    fn relaid(&self, size_of: SizeOf, done: &HashMap<*const Node, Datatype>) -> Result<Datatype, Error> {
+        match (self.constructor(), self.element().map(|basic| (basic, basic.class()))) {
             (Some(constructor), _) => {
                 let mut constructor = constructor.clone();
                 for old in constructor.types_mut() {
-                    *old = old.relaid(size_of, done)?;
+                    *old = done[&ptr::from_ref(old.node())].clone();
                 }
-                Datatype::new(constructor, self.counts())?
+                Datatype::new(constructor, self.counts())
             }
-            (None, Some((_, Class::Pair(value, index)))) => opaque(size_of(value) + size_of(index))?,
+            (None, Some((_, Class::Pair(value, index)))) => opaque(size_of(value) + size_of(index)),
             (None, Some((basic, _))) if self.size() > 0 => {
-                opaque(self.size() / basic.size() * size_of(basic))?
+                opaque(self.size() / basic.size() * size_of(basic))
             }
-            (None, _) => self.clone(),
-        };
-        done.insert(self.node(), layout.clone());
-        Ok(layout)
+            (None, _) => Ok(self.clone()),
+        }
     }
 }
 

@@ -4,8 +4,7 @@
 //! them wake whenever it does, so one of them always takes the watch over.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, Thread};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use ferry_transport::{Host, Sleeper};
@@ -22,7 +21,14 @@ pub(super) struct Sleepers {
     /// Application threads that have asked to be rung.
     armed: usize,
     watch: Watch,
-    parked: Vec<Thread>,
+    parked: Option<Arc<Gate>>,
+}
+
+/// Opens once, for all who wait at it. A `Thread` would do, but valgrind takes the main thread's for a leak.
+#[derive(Default)]
+struct Gate {
+    is_open: Mutex<bool>,
+    opened: Condvar,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -58,7 +64,7 @@ impl Watchlist {
 impl Sleepers {
     #[inline(always)]
     pub fn any(&self) -> bool {
-        self.watch == Watch::Asleep || !self.parked.is_empty()
+        self.watch == Watch::Asleep || self.parked.is_some()
     }
 
     pub fn wake(&mut self, host: &Host) {
@@ -66,7 +72,21 @@ impl Sleepers {
             self.watch = Watch::Rung;
             host.ring_own(Sleeper::Application);
         }
-        self.parked.drain(..).for_each(|thread| thread.unpark());
+        if let Some(gate) = self.parked.take() {
+            gate.open();
+        }
+    }
+}
+
+impl Gate {
+    fn open(&self) {
+        *self.is_open.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        self.opened.notify_all();
+    }
+
+    fn wait(&self, longest: Duration) {
+        let is_open = self.is_open.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.opened.wait_timeout_while(is_open, longest, |is_open| !*is_open));
     }
 }
 
@@ -104,9 +124,9 @@ impl Runtime {
         }
         let longer = longer_nap(length, &state);
         if state.sleepers.watch != Watch::Vacant {
-            state.sleepers.parked.push(thread::current());
+            let gate = state.sleepers.parked.get_or_insert_default().clone();
             drop(state);
-            thread::park_timeout(LONGEST_NAP);
+            gate.wait(LONGEST_NAP);
             return length;
         }
         state.sleepers.watch = Watch::Asleep;
