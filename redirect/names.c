@@ -25,6 +25,7 @@ static const struct {
 /* Starts of the names of MPI libraries with another ABI. Open MPI's bindings come first in its programs. */
 static const char FOREIGN[][20] = {
     "libmpi.so.", "libmpich.so.", "libmpi_abi.so.", "libmpi_mpifh.so.", "libmpi_usempi", "libmpi_cxx.so.", "libmpi_ibm",
+    "libmpi_cray", "libmpi_gnu", "libmpi_intel",
 };
 
 /* Ferry's lib folder, up to `folder_end`, and then the latest answer. */

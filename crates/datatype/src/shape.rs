@@ -10,6 +10,8 @@ pub(crate) struct Shape {
     pub plan: Plan,
     /// The displacements that the data spans; `0..0` when there is none.
     pub data: Range<isize>,
+    /// How far past the data its items' own padding reaches.
+    pub padding: isize,
     /// The lowest and highest explicit bound markers. They stick to every type built from this one.
     pub lower: Option<isize>,
     pub upper: Option<isize>,
@@ -17,7 +19,8 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    pub const EMPTY: Shape = Shape { plan: Plan::EMPTY, data: 0..0, lower: None, upper: None, alignment: 1 };
+    pub const EMPTY: Shape =
+        Shape { plan: Plan::EMPTY, data: 0..0, padding: 0, lower: None, upper: None, alignment: 1 };
 
     pub const fn of(basic: Basic) -> Shape {
         let size = basic.size();
@@ -32,6 +35,7 @@ impl Shape {
                 form: if gap == 0 { Form::Run } else { Form::Split { head, gap } },
             },
             data: 0..(size + gap) as isize,
+            padding: ((size + gap).next_multiple_of(basic.alignment()) - size - gap) as isize,
             lower: if matches!(basic, Basic::Lb) { Some(0) } else { None },
             upper: if matches!(basic, Basic::Ub) { Some(0) } else { None },
             alignment: basic.alignment(),
@@ -46,10 +50,20 @@ impl Shape {
         if let Some(upper) = self.upper {
             return Ok((lower, subtract(upper, lower)?));
         }
-        let reach = subtract(data.map_or(lower, |data| data.end.max(lower)), lower)?;
+        let reach = subtract(data.map_or(Ok(lower), |_| self.padded_end())?.max(lower), lower)?;
         let extent = signed((reach as usize).next_multiple_of(self.alignment))?;
         add(lower, extent)?;
         Ok((lower, extent))
+    }
+
+    fn padded_end(&self) -> Result<isize, Error> {
+        add(self.data.end, self.padding)
+    }
+
+    /// As the item of a type with this upper bound.
+    pub fn padded_to(self, upper: isize) -> Shape {
+        let is_padded = self.upper.is_none() && self.plan.size > 0;
+        Shape { padding: if is_padded { upper - self.data.end } else { 0 }, ..self }
     }
 
     pub fn resized(self, lower: isize, extent: isize) -> Result<Shape, Error> {
@@ -75,6 +89,7 @@ impl Shape {
         Ok(Shape {
             plan: self.plan.repeated(count, stride),
             data: self.data_repeated(count, stride)?,
+            padding: self.padding,
             lower: self.lower.map(|lower| add(lower, last.min(0))).transpose()?,
             upper: self.upper.map(|upper| add(upper, last.max(0))).transpose()?,
             alignment: self.alignment,
@@ -95,9 +110,11 @@ impl Shape {
         for part in parts {
             let part = part?;
             if size == 0 {
-                whole.data = part.data;
+                (whole.data, whole.padding) = (part.data, part.padding);
             } else if part.plan.size > 0 {
+                let end = whole.padded_end()?.max(part.padded_end()?);
                 whole.data = whole.data.start.min(part.data.start)..whole.data.end.max(part.data.end);
+                whole.padding = end - whole.data.end;
             }
             size = add(size, part.plan.size as isize)?;
             whole.lower = merge(whole.lower, part.lower, isize::min);

@@ -78,6 +78,16 @@ fn the_deepest_type_works_and_a_deeper_one_is_refused() {
 }
 
 #[test]
+fn an_extent_covers_the_padding_of_its_items() {
+    let hvector = |count, length, stride, old| {
+        Datatype::new(Constructor::Hvector { count, length, stride, old }, Counts::Int).unwrap()
+    };
+    let odd = hvector(3, 4, 25, Basic::Int.into());
+    let nested = hvector(2, 3, 4 * odd.extent() + 1, odd.clone());
+    assert_eq!((odd.extent(), nested.true_extent(), nested.extent()), (68, 475, 480));
+}
+
+#[test]
 fn overflow_is_an_error() {
     let huge = Datatype::contiguous(1 << 59, DOUBLE).unwrap();
     for result in [

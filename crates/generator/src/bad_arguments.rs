@@ -135,7 +135,7 @@ fn mistakes(parameter: &Parameter, c: &CParameter) -> Vec<Mistake> {
         ("size", _) => one("-1", "SIZE"),
         ("disp_unit", _) => one("0", "DISP"),
         ("tag" | "any_tag", _) => one("-77", "TAG"),
-        ("root", _) => [one("1", "ROOT"), one("MPI_ROOT", "ROOT")].concat(),
+        ("root" | "own_root", _) => [one("1", "ROOT"), one("MPI_ROOT", "ROOT")].concat(),
         ("rank" | "dest" | "source", _) | ("target", Some(0)) => {
             [one("1", "RANK"), one("-77", "RANK")].concat()
         }

@@ -117,6 +117,7 @@ static KINDS: &[Kind] = &[
     ranked("dest", "int", "Option<u32>"),
     ranked("source", "int", "Source"),
     ranked("root", "int", "Root"),
+    ranked("own_root", "int", "u32"),
     ranked("target", "int, MPI_Aint, COUNT, MPI_Datatype", "Target"),
 
     object("comm", "MPI_Comm", "Communicator", "&Object<Communicator>"),

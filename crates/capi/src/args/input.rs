@@ -88,6 +88,11 @@ pub fn root(root: Value, comm: &Object<Communicator>) -> Result<Root> {
     }
 }
 
+/// The root of a call that takes only an intracommunicator.
+pub fn own_root(root: Value, comm: &Object<Communicator>) -> Result<u32> {
+    within(root, comm.peers(), Communicator::NAME, abi::ERR_ROOT)
+}
+
 #[inline(always)]
 pub fn target<K: Kind + Ranks>(
     rank: Value,

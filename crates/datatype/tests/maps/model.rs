@@ -8,6 +8,8 @@ pub struct Map {
     pub entries: Vec<(Basic, isize)>,
     lower_markers: Vec<isize>,
     upper_markers: Vec<isize>,
+    /// Where each item ends, with its padding.
+    item_ends: Vec<isize>,
 }
 
 impl Map {
@@ -87,7 +89,10 @@ impl Map {
         let alignment = self.entries.iter().map(|entry| entry.0.alignment()).max().unwrap_or(1);
         match self.upper_markers.iter().max() {
             Some(upper) => upper - self.lower_bound(),
-            None => self.data().len().next_multiple_of(alignment) as isize,
+            None => {
+                let end = self.item_ends.iter().copied().fold(self.data().end, isize::max);
+                (self.data().start..end).len().next_multiple_of(alignment) as isize
+            }
         }
     }
 
@@ -112,6 +117,7 @@ impl Map {
         let extent = old.extent();
         for shift in (0..length as isize).map(|i| at + i * extent) {
             self.entries.extend(old.entries.iter().map(|&(basic, at)| (basic, at + shift)));
+            self.item_ends.extend((!old.entries.is_empty()).then(|| old.lower_bound() + extent + shift));
             self.lower_markers.extend(old.lower_markers.iter().map(|at| at + shift));
             self.upper_markers.extend(old.upper_markers.iter().map(|at| at + shift));
         }
