@@ -3,6 +3,7 @@
 //! The C library makes them with `rep movsb`. On AMD's Zen 3 and 4 that is ten times slower when the target lies
 //! 1 to 31 bytes further into its page than the source, as a buffer from `malloc` does against one of Ferry's.
 
+use std::arch::asm;
 use std::ptr;
 
 /// The C library uses vector loops below this, and again once a copy outgrows the second-level cache.
@@ -15,6 +16,18 @@ pub fn copy_stalls(from: usize, to: usize) -> bool {
     #[cfg(not(target_arch = "x86_64"))]
     let is_prone = false;
     is_prone && (1..32).contains(&(to.wrapping_sub(from) % 4096))
+}
+
+/// Hints that this core will soon write the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn claim_line(address: *const u8) {
+    // SAFETY: a prefetch cannot fault, and changes no memory.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetchw [{0}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pstl1keep, [{0}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+    }
 }
 
 /// Copies like `memmove`.
@@ -49,12 +62,10 @@ mod amd {
     /// The ranges are valid, apart, and at least [`STEP`] long.
     #[target_feature(enable = "avx2")]
     pub unsafe fn copy(from: *const u8, to: *mut u8, size: usize) {
-        // SAFETY: each step ends within the ranges, and a prefetch cannot fault.
+        // SAFETY: each step ends within the ranges.
         let step = |at: usize| unsafe {
-            std::arch::asm!(
-                "prefetchw [{0}]", "prefetchw [{0} + 64]",
-                in(reg) to.wrapping_add(at + AHEAD).addr(), options(nomem, nostack, preserves_flags)
-            );
+            super::claim_line(to.wrapping_add(at + AHEAD));
+            super::claim_line(to.wrapping_add(at + AHEAD + 64));
             let (from, to) = (from.add(at).cast::<__m256i>(), to.add(at).cast::<__m256i>());
             let vectors = [0, 1, 2, 3].map(|part| _mm256_loadu_si256(from.add(part)));
             for (part, vector) in vectors.into_iter().enumerate() {

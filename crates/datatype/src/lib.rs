@@ -24,7 +24,7 @@ mod signature;
 mod walk;
 
 pub use basic::{Basic, Class};
-pub use bulk::copy_stalls;
+pub use bulk::{claim_line, copy_stalls};
 pub use construct::{Constructor, Counts};
 pub use contents::{Combiner, Contents, Integer};
 pub use datatype::Datatype;

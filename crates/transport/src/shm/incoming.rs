@@ -62,7 +62,12 @@ impl Shm {
         let (before, after) = sources.split_at(*next);
         let ready =
             after.iter().position(is_ready).map(|at| next + at).or_else(|| before.iter().position(is_ready));
-        ready.inspect(|first| self.read_from(*first, sink)).is_some()
+        match ready {
+            Some(first) => self.read_from(first, sink),
+            None if !self.unclaimed.is_empty() => self.claim_some(),
+            None => {}
+        }
+        ready.is_some()
     }
 
     /// Reads every ring once, starting at `first`, unless the sink has enough before that.

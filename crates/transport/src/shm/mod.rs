@@ -1,6 +1,8 @@
 //! Shared memory: packets through rings, and large messages by one cross-memory copy where that wins.
 
 mod cell;
+mod claim;
+mod distance;
 mod incoming;
 mod mailbox;
 mod outgoing;
@@ -38,6 +40,8 @@ pub struct Shm {
     incoming: Incoming,
     /// By the reader's place on the host.
     outgoing: Vec<Outgoing>,
+    /// The readers whose lanes have lines left to claim.
+    unclaimed: Vec<Local>,
     trial: Trial,
     mailboxes: Mailboxes,
 }
@@ -68,7 +72,15 @@ impl Shm {
         let mailboxes = Mailboxes::map(&host)?;
         let incoming = Incoming::new(mailboxes.inbox(host.me()));
         let outgoing = (0..host.size()).map(|_| Outgoing::default()).collect();
-        Ok(Self { host, limits, incoming, outgoing, trial: Trial::default(), mailboxes })
+        Ok(Self {
+            host,
+            limits,
+            incoming,
+            outgoing,
+            unclaimed: Vec::new(),
+            trial: Trial::default(),
+            mailboxes,
+        })
     }
 
     pub fn limits(&self) -> Limits {

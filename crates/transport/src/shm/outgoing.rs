@@ -7,8 +7,10 @@ use std::mem::MaybeUninit;
 use ferry_datatype::Handover;
 use ferry_protocol::Payload;
 
+use super::claim::Claim;
+use super::distance::Distance;
 use super::mailbox::ChannelRef;
-use super::ring::Writer;
+use super::ring::{Writer, is_inline};
 use super::{Notice, Shm};
 use crate::{Local, Memory};
 
@@ -17,14 +19,17 @@ const PACKETS_FOR_A_LANE: u32 = 32;
 
 #[derive(Default)]
 pub struct Outgoing {
-    lane: Option<Lane>,
+    pub(super) lane: Option<Lane>,
     inbox_packets: u32,
 }
 
-struct Lane {
-    channel: ChannelRef,
-    writer: Writer,
+pub(super) struct Lane {
+    pub channel: ChannelRef,
+    pub writer: Writer,
+    pub distance: Distance,
+    /// Used only for a distant reader.
     handover: Handover,
+    pub claim: Claim,
     number: u8,
 }
 
@@ -38,13 +43,21 @@ impl Outgoing {
 impl Shm {
     #[inline(always)]
     pub fn send(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
-        let Some(Lane { channel, writer, handover, .. }) = &mut self.outgoing[usize::from(to)].lane else {
+        let Some(Lane { channel, writer, distance, handover, claim, .. }) =
+            &mut self.outgoing[usize::from(to)].lane
+        else {
             return self.send_by_inbox(to, head, payload);
         };
-        let (len, fill) = (len(&payload), pack(payload, Some(handover)));
+        let (len, fill) = (len(&payload), pack(payload, distance.is_far().then_some(handover)));
         // SAFETY: this rank took the lane, and `writer` from it, and has not closed it.
         let sent = unsafe { channel.queue.push_alone(writer, self.host.me(), head, len, fill) };
         self.host.wake(to);
+        if !is_inline(head, len) && sent {
+            distance.note_write(len, || channel.queue.look_again(writer));
+            if claim.note_write(len) {
+                self.unclaimed.push(to);
+            }
+        }
         sent
     }
 
@@ -82,7 +95,8 @@ impl Shm {
             channel.release();
             return None;
         }
-        Some(Lane { channel, writer: channel.queue.take_over(), handover: Handover::default(), number })
+        let (distance, handover, claim) = Default::default();
+        Some(Lane { channel, writer: channel.queue.take_over(), distance, handover, claim, number })
     }
 
     fn push_to_inbox(&self, to: Local, head: &[u8], len: usize, fill: impl FnOnce(&mut [u8])) -> bool {

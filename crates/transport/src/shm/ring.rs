@@ -144,6 +144,25 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         }
     }
 
+    /// Refreshes a writer's view, and tells whether the reader has moved on.
+    #[inline(always)]
+    pub fn look_again(&self, writer: &mut Writer) -> bool {
+        std::mem::replace(&mut writer.consumed, self.consumed()).slot != writer.consumed.slot
+    }
+
+    /// Asks the processor for these bytes past a sole writer's position, unless the reader still needs them.
+    pub fn claim(&self, writer: &mut Writer, ahead: std::ops::Range<usize>) -> bool {
+        let Position { slot, byte } = writer.next;
+        let is_free = self.has_room(writer, Position { slot, byte: byte.wrapping_add(ahead.end as u32) });
+        if is_free {
+            let data = std::ptr::from_ref(&self.data).cast::<u8>();
+            for at in ahead.step_by(LINE as usize) {
+                ferry_datatype::claim_line(data.wrapping_add((byte as usize + at) % BYTES));
+            }
+        }
+        is_free
+    }
+
     #[inline(always)]
     pub fn has_packet(&self, reader: &Reader) -> bool {
         self.slots[reader.next.slot as usize % SLOTS].stamp.load(Relaxed) == reader.next.slot.wrapping_add(1)
@@ -178,17 +197,12 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         Some(taken)
     }
 
-    #[inline(always)]
-    fn is_inline(head: &[u8], len: usize) -> bool {
-        len <= BODY - HEAD - head.len()
-    }
-
     /// Where a packet that starts at `at` ends. A payload is in one piece, so it may skip the ring's last bytes.
     #[inline(always)]
     fn after(at: Position, head: &[u8], len: usize) -> Position {
         assert!(head.len() <= LONGEST_HEAD);
         let slot = at.slot.wrapping_add(1);
-        if Self::is_inline(head, len) {
+        if is_inline(head, len) {
             return Position { slot, byte: at.byte };
         }
         assert!(len <= Self::LONGEST_PAYLOAD);
@@ -238,7 +252,7 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         // SAFETY: reserved by the caller.
         let body = unsafe { slot.body.get_mut(0..BODY) };
         // The reader spins on the slot, so nothing is stored there until the long copy is over.
-        let inline_len = if Self::is_inline(head, len) {
+        let inline_len = if is_inline(head, len) {
             fill(&mut body[HEAD + head.len()..][..len]);
             len as u8
         } else {
@@ -253,6 +267,12 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         body[HEAD..][..head.len()].copy_from_slice(head);
         slot.stamp.store(stamp, Release);
     }
+}
+
+/// Whether a payload travels in its slot.
+#[inline(always)]
+pub fn is_inline(head: &[u8], len: usize) -> bool {
+    len <= BODY - HEAD - head.len()
 }
 
 impl Reader {
