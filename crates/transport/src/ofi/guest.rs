@@ -33,8 +33,6 @@ pub fn variables(key: &JobKey, ranks: u32, fork_is_safe: bool) -> Vec<(&'static 
     let id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
     let mut variables = vec![
         ("FI_UNIVERSE_SIZE", ranks.max(2).to_string()),
-        // Without it, closing an endpoint just as a packet arrives reposts to a freed connection, and crashes.
-        ("FI_OFI_RXM_USE_SRX", "1".into()),
         ("FI_PSM2_UUID", id.clone()),
         ("FI_OPX_UUID", id),
     ];
