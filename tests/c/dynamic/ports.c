@@ -64,6 +64,7 @@ static void strangers(void) {
         int code = MPI_Comm_connect(wrong, MPI_INFO_NULL, 0, MPI_COMM_SELF, &across);
         CHECK_CLASS(code, MPI_ERR_PORT);
         check_message(code, "another secret");
+        free(wrong);
     }
     CHECK_EQ((rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &across), 0);
     check_all_pairs(across, 8);

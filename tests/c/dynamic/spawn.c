@@ -125,11 +125,12 @@ static void generations(void) {
 
 static void never_disconnected(void) {
     MPI_Comm children = spawn("forgetful", 1, WORLD);
-    unsigned char *in = new_blank(MIB);
     if (rank != 0) return;
+    unsigned char *in = new_blank(MIB);
     usleep(100000);
     MPI_Recv(in, MIB, MPI_BYTE, 0, 0, children, MPI_STATUS_IGNORE);
     CHECK_PATTERN(in, MIB, 5);
+    free(in);
 }
 
 /* The agent between them is two processes. */

@@ -6,9 +6,11 @@ static void send_to_a_sleeper(long bytes) {
     barrier_outside_mpi();
     if (rank == 0) MPI_Send(buffer, bytes, MPI_BYTE, 1, 0, WORLD), memset(buffer, 0, bytes);
     barrier_outside_mpi();
-    if (rank == 0) return;
-    MPI_Recv(buffer, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
-    CHECK_PATTERN(buffer, bytes, 1);
+    if (rank == 1) {
+        MPI_Recv(buffer, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK_PATTERN(buffer, bytes, 1);
+    }
+    free(buffer);
 }
 
 static void eager_send(void) { send_to_a_sleeper(eager_limit()); }
@@ -46,6 +48,7 @@ static void sleeping_sender_with_a_backlog(void) {
     }
     barrier_outside_mpi();
     if (rank == 0) MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE);
+    free(buffer);
 }
 
 RUN_CASES(CASE(eager_send), CASE(segmented_send), CASE(sleeping_sender), CASE(sleeping_receiver),

@@ -74,6 +74,7 @@ static void early_leavers(void) {
         MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, comm, MPI_STATUS_IGNORE);
     }
     MPI_Session_finalize(&session);
+    free(data);
 }
 
 static void unfinished(void) {

@@ -95,6 +95,7 @@ static void buffers(void) {
     MPI_Session_flush_buffer(session);
     MPI_Session_detach_buffer(session, &returned, &size);
     CHECK(returned == buffer && size == room);
+    free(buffer), free(out), free(in);
     MPI_Session_finalize(&session);
     MPI_Session_finalize(&other);
 }

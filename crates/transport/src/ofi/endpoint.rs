@@ -118,7 +118,12 @@ impl Endpoint {
 
     /// Ends every operation. Nothing more may be posted.
     pub fn close(&mut self) {
-        self.endpoint = None;
+        let endpoint = self.endpoint.take();
+        // RxM crashes if it is closed just after a packet has come. Unpolled it does nothing, and the kernel frees
+        // what it holds. The objects that it is bound to then refuse to close, as busy.
+        if self.provider.name.ends_with("ofi_rxm") {
+            std::mem::forget(endpoint);
+        }
     }
 
     pub fn name(&self) -> io::Result<Vec<u8>> {

@@ -176,10 +176,7 @@ impl Network for Ofi {
     /// Some providers refuse to close an endpoint that memory is bound to, and others memory that is in use.
     fn close(&mut self) {
         (self.cache, self.exposed, self.published) = (Cache::new(0), Slab::default(), Slab::default());
-        // RxM crashes if it is closed just after a packet has come. It holds nothing that outlives the process.
-        if !self.endpoint.provider.name.ends_with("ofi_rxm") {
-            self.endpoint.close();
-        }
+        self.endpoint.close();
     }
 }
 
