@@ -38,7 +38,9 @@ fn ranks_that_may_not_trace_each_other() {
 fn ranks_under_gdb() {
     let gdb = ["gdb", "-nx", "-q", "-batch", "-return-child-result", "-iex", "set debuginfod enabled off"];
     let session = ["-ex", "break pass_on", "-ex", "run", "-ex", "delete", "-ex", "continue", "--args"];
-    let outcome = ring().through(gdb).through(session).passes();
+    // gdb writes these notices in parts, between which the rank's own line can land.
+    let quiet = ["-iex", "set print thread-events off"];
+    let outcome = ring().through(gdb).through(quiet).through(session).passes();
     assert_eq!(outcome.stdout.matches("Breakpoint 1, ").count(), 3, "{outcome}");
 }
 
