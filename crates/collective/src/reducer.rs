@@ -30,6 +30,9 @@ struct User<F: ?Sized> {
 /// A user's function gets at most this much at a time, so its count fits an `int` and its copies stay small.
 const USER_BYTES: usize = 256 * 1024;
 
+/// Bounds further apart than this come from absolute addresses, and describe no struct.
+const LARGEST_STRUCT: usize = 1 << 30;
+
 /// Partial results of [`Reducer::combine_all`], sized to stay in the first-level cache.
 type Partials = [u128; 1024];
 
@@ -185,13 +188,13 @@ impl User<UserFunction> {
         LaidOut { base, region, _memory: memory }
     }
 
-    /// The items' data, and the gaps at both ends too, since a function may assign whole structs. Bounds that are
-    /// far apart, or that leave data out, describe no struct.
+    /// The items' data, and the gaps at both ends too, since a function may assign whole structs. Bounds that leave
+    /// data out describe no struct.
     fn reach(&self, count: usize) -> Range<isize> {
         let data = self.datatype.span(count).expect("the caller's buffer holds at least these items");
         let start = self.datatype.lower_bound();
         let end = start.saturating_add(self.datatype.extent().saturating_mul(count as isize));
-        let is_struct = start <= data.start && data.end <= end && end.abs_diff(start) <= USER_BYTES;
+        let is_struct = start <= data.start && data.end <= end && end.abs_diff(start) <= LARGEST_STRUCT;
         if is_struct { start..end } else { data }
     }
 }

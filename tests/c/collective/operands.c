@@ -83,7 +83,7 @@ static void records_with_holes(void) {
 struct roomy {
     char before[4 * KIB];
     int value;
-    char after[4 * KIB];
+    char after[512 * KIB];
 };
 
 static void keep_greater(void *in, void *inout, int *length, MPI_Datatype *type) {
