@@ -10,6 +10,8 @@ pub enum Class {
     Unsigned,
     /// IEEE 754 binary formats.
     Real,
+    /// The upper half of a `float`.
+    Bfloat,
     Complex,
     /// C's `long double`: the x87 format on x86-64, and binary128 on AArch64.
     LongDouble,
@@ -133,6 +135,8 @@ basics! {
     Complex32 "MPI_COMPLEX32" 32 32 Class::Complex;
     Lb "MPI_LB" 0 0 Class::Opaque;
     Ub "MPI_UB" 0 0 Class::Opaque;
+    Float16 "MPIX_C_FLOAT16" 2 2 Class::Real;
+    Bfloat16 "MPIX_BFLOAT16" 2 2 Class::Bfloat;
 }
 
 impl Basic {

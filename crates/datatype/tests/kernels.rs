@@ -10,7 +10,7 @@ fn expected(operation: Operation, class: Class, a: Element, b: Element) -> Optio
     use Operation::*;
     let unsigned = matches!(class, Class::Unsigned | Class::Byte);
     let integer = unsigned || class == Class::Signed;
-    let real = integer || matches!(class, Class::Real | Class::LongDouble);
+    let real = integer || matches!(class, Class::Real | Class::Bfloat | Class::LongDouble);
     let number = real || matches!(class, Class::Complex | Class::LongDoubleComplex);
     let logical = integer || class == Class::Logical;
     // An unsigned type reads a negative number as a large one.
@@ -39,7 +39,7 @@ fn random(rng: &mut Rng, class: Class) -> Element {
     let mut nonzero = || rng.choice([-3, -2, -1, 1, 2, 3]).unwrap();
     match class {
         Class::Complex | Class::LongDoubleComplex | Class::Pair(..) => (nonzero(), nonzero()),
-        Class::Real | Class::LongDouble => (nonzero(), 0),
+        Class::Real | Class::Bfloat | Class::LongDouble => (nonzero(), 0),
         _ => (rng.i64(-3..4), 0),
     }
 }
@@ -58,6 +58,7 @@ fn bytes(class: Class, size: usize, (n, second): Element) -> Vec<u8> {
             native
         }
         Class::Real => ieee(n, size).to_le_bytes()[..size].to_vec(),
+        Class::Bfloat => ieee(n, 4).to_le_bytes()[2..4].to_vec(),
         _ => i128::from(n).to_le_bytes()[..size].to_vec(),
     }
 }

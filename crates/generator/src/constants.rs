@@ -62,7 +62,7 @@ pub fn rust(abi: Abi) -> String {
             }
         }
     }
-    writeln!(text, "pub static DATATYPES: &[(Handle, &str)] = &[\n{datatypes}];").unwrap();
+    writeln!(text, "static DATATYPES: &[(Handle, &str)] = &[\n{datatypes}];").unwrap();
     writeln!(text, "pub static CLASSES: &[Class] = &[\n{classes}];").unwrap();
     text
 }

@@ -29,6 +29,11 @@ fn queries_and_conversions() {
 }
 
 #[test]
+fn reals_of_16_bits() {
+    Job::new("interface/half_precision").passes();
+}
+
+#[test]
 fn unusual_arguments() {
     Job::new("interface/edges").passes();
 }

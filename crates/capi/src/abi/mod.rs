@@ -22,4 +22,9 @@ pub struct Class {
     pub name: &'static str,
 }
 
+/// Each predefined datatype's handle and name.
+pub fn datatypes() -> impl Iterator<Item = (Handle, &'static str)> {
+    DATATYPES.iter().chain(layout::EXTENSION_DATATYPES).copied()
+}
+
 include!(concat!(env!("OUT_DIR"), "/constants.rs"));

@@ -2,6 +2,10 @@
 
 pub const NAME: &str = "MPICH ABI";
 
+/// mpi4py's wheel touches these whenever it lists the predefined types. The last is Intel's `MPIX_C_BF16`.
+pub const EXTENSION_DATATYPES: &[(super::Handle, &str)] =
+    &[(0x4c000246, "MPIX_C_FLOAT16"), (0x4c00024c, "MPIX_BFLOAT16"), (0x4c000247, "MPIX_BFLOAT16")];
+
 /// A handle as the program holds it. Files, and the tool interface's handles, are pointers instead.
 pub type RawHandle = i32;
 

@@ -2,6 +2,8 @@
 
 pub const NAME: &str = "standard ABI";
 
+pub const EXTENSION_DATATYPES: &[(super::Handle, &str)] = &[];
+
 /// A handle as the program holds it.
 pub type RawHandle = i64;
 

@@ -20,7 +20,7 @@ pub struct Type {
 
 kind!(Type, "datatype", 3, DATATYPE_NULL, ERR_TYPE, {
     fn predefine() {
-        for &(handle, name) in abi::DATATYPES {
+        for (handle, name) in abi::datatypes() {
             let basic = Basic::from_name(name).expect("every datatype of the ABI exists");
             // A synonym has the same handle.
             if basic.name() == name {
@@ -43,7 +43,7 @@ impl Type {
 
     /// The predefined object, if this ABI has a handle for it.
     pub fn named(basic: Basic) -> Option<Held<Type>> {
-        let &(handle, _) = abi::DATATYPES.iter().find(|(_, name)| *name == basic.name())?;
+        let (handle, _) = abi::datatypes().find(|(_, name)| *name == basic.name())?;
         Some(Object::predefined(handle))
     }
 

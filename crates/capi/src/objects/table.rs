@@ -173,7 +173,7 @@ mod tests {
     #[test]
     fn predefined_datatypes_have_slots_of_their_own() {
         let mut slots = BTreeMap::new();
-        for &(handle, name) in crate::abi::DATATYPES {
+        for (handle, name) in crate::abi::datatypes() {
             assert!(is_predefined(handle), "{name}");
             assert_eq!(*slots.entry(index(handle)).or_insert(handle), handle, "{name}");
         }

@@ -1,6 +1,6 @@
 //! Which operation suits which type, and what it computes.
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::loops::{Rule, scalar, vectorised};
 use super::{Function, Operation, wide};
@@ -95,6 +95,7 @@ pub(super) fn function(operation: Operation, basic: Basic) -> Option<Function> {
             integer(operation, size, false)
         }
         (Class::Real, _) => real(operation, size),
+        (Class::Bfloat, _) => real!(operation, scalar bf16),
         (Class::Complex, Sum) => real(Sum, size / 2),
         (Class::Complex, Prod) => complex_product(size / 2),
         (Class::LongDouble, _) | (Class::LongDoubleComplex, Sum) => wide::long_double(operation),
