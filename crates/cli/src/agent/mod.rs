@@ -19,7 +19,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -59,7 +58,7 @@ pub fn main(is_sealed: bool) -> Result<u8> {
     let _ = nix::unistd::setsid();
     SigSet::all().thread_set_mask()?;
     sys::restore_default(Signal::SIGCHLD);
-    prctl::set_child_subreaper(true)?;
+    sweep::adopt_orphans();
     // SAFETY: the agent starts no thread.
     if let Some(worker) = unsafe { sys::fork() }? {
         let status = waitpid(worker, None);
@@ -70,7 +69,7 @@ pub fn main(is_sealed: bool) -> Result<u8> {
             _ => 1,
         });
     }
-    prctl::set_child_subreaper(true)?;
+    sweep::adopt_orphans();
     // A front end that has gone before sending the plan has already said why.
     let Ok((uplink, plan)) = Uplink::open(is_sealed) else { return Ok(1) };
     let mut agent = Agent::new(plan, uplink)?;

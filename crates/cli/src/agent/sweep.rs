@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -13,6 +14,11 @@ use crate::sys::{self, Reaped};
 
 /// A process stuck in the kernel, or one of another user, may never go.
 const GIVE_UP: Duration = Duration::from_secs(10);
+
+/// qemu-user refuses this. Jobs still run there, but a process that a rank has detached outlives them.
+pub fn adopt_orphans() {
+    let _ = prctl::set_child_subreaper(true);
+}
 
 pub fn sweep() {
     let start = Instant::now();
