@@ -18,13 +18,13 @@ static void the_library_and_its_abi(void) {
     MPI_Get_library_version(text, &length);
     CHECK(!strncmp(text, "Ferry", 5));
     MPI_Abi_get_version(&major, &minor);
-    MPI_Abi_get_info(&info);
 #ifdef MPI_ABI_VERSION
     CHECK(major == 1 && minor == 0);
-    check_info(info, "mpi_aint_size", "8");
 #else
-    CHECK(major == -1 && minor == -1 && info == MPI_INFO_NULL);
+    CHECK(major == -1 && minor == -1);
 #endif
+    MPI_Abi_get_info(&info);
+    check_info(info, "mpi_aint_size", "8");
     MPI_Abi_get_fortran_booleans(sizeof truth, &truth, &falsehood, &is_set);
     CHECK(is_set && truth == 1 && falsehood == 0);
     MPI_Abi_get_fortran_info(&info);

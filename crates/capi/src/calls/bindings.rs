@@ -32,12 +32,12 @@ pub fn abi_get_version() -> Result<(i32, i32)> {
     Ok((abi::ABI_VERSION, abi::ABI_SUBVERSION))
 }
 
-pub fn abi_get_info() -> Result<Option<Info>> {
+pub fn abi_get_info() -> Result<Hints> {
     let mut hints = Hints::default();
     for key in ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"] {
         hints.set(key, size_of::<i64>().to_string());
     }
-    Ok((abi::ABI_VERSION > 0).then(|| hints.into()))
+    Ok(hints)
 }
 
 pub fn abi_get_fortran_info() -> Result<Hints> {
