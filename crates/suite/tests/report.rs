@@ -247,5 +247,6 @@ fn sum(rows: &Value, wanted: &[(&str, &str)], field: &str) -> u64 {
 
 fn ferry(arguments: &[&str], settings: &[(&str, &str)]) -> Output {
     let mut command = Command::new(prefix().join("bin/ferry"));
-    command.args(arguments).env_clear().envs(settings.iter().copied()).output().unwrap()
+    let emulator = std::env::var_os("QEMU_LD_PREFIX").map(|folder| ("QEMU_LD_PREFIX", folder));
+    command.args(arguments).env_clear().envs(emulator).envs(settings.iter().copied()).output().unwrap()
 }
