@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use foreign::is_foreign_variable;
 
 /// Raise this with any change to what ranks or launchers say to each other, on any transport.
-pub const WIRE_VERSION: u16 = 3;
+pub const WIRE_VERSION: u16 = 4;
 
 /// The job's secret.
 pub type JobKey = [u8; 32];

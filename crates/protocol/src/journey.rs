@@ -8,6 +8,8 @@ pub struct Journey {
     pub protocol: Protocol,
     /// The bytes that ride with a rendezvous header.
     pub prefix: usize,
+    /// The bytes that the sender writes while the receiver reads the others.
+    pub senders_share: usize,
     /// How the remaining bytes move.
     pub method: Method,
     pub pieces: usize,
@@ -46,7 +48,9 @@ impl Journey {
                 Rendezvous::Copy | Rendezvous::Auto => (Method::Copy, limits.copy_piece, rails),
             },
         };
-        let pieces = rest.div_ceil(most).max(1);
-        Self { protocol, prefix, method, pieces, largest_piece: most.min(rest), rails: rails.min(pieces) }
+        let senders_share = if method == Method::Read { limits.senders_share(rest, || direct) } else { 0 };
+        let rest = rest - senders_share;
+        let (pieces, largest_piece) = (rest.div_ceil(most).max(1), most.min(rest));
+        Self { protocol, prefix, senders_share, method, pieces, largest_piece, rails: rails.min(pieces) }
     }
 }

@@ -17,6 +17,14 @@ pub enum Rendezvous {
 pub struct Direct {
     pub read: bool,
     pub write: bool,
+    /// A read is quicker when the sender writes half meanwhile, as where processors do the moving.
+    pub split: bool,
+}
+
+impl Direct {
+    pub const READ: Self = Self { read: true, write: false, split: false };
+    pub const WRITE: Self = Self { read: false, write: true, split: false };
+    pub const EITHER: Self = Self { read: true, write: true, split: false };
 }
 
 /// All sizes count payload bytes. Every limit may be zero.
@@ -76,6 +84,12 @@ impl Limits {
         if rails > 1 { self.stripe } else { self.max_transfer }
     }
 
+    /// How many of the `rest` bytes of a read the sender writes instead.
+    pub fn senders_share(&self, rest: usize, direct: impl FnOnce() -> Direct) -> usize {
+        let splits = self.rendezvous == Rendezvous::Auto && rest / 2 >= self.copy_piece && direct().split;
+        if splits { rest / 2 } else { 0 }
+    }
+
     /// Settles `Auto` for a message of `len` bytes, of which `rest` have yet to move.
     pub fn rendezvous_for(&self, len: usize, rest: usize, direct: impl FnOnce() -> Direct) -> Rendezvous {
         if self.rendezvous != Rendezvous::Auto {
@@ -86,7 +100,7 @@ impl Limits {
             return Rendezvous::Copy;
         }
         match direct() {
-            Direct { read: true, write } if !write || len < self.write_threshold => Rendezvous::Read,
+            Direct { read: true, write, .. } if !write || len < self.write_threshold => Rendezvous::Read,
             Direct { write: true, .. } => Rendezvous::Write,
             _ => Rendezvous::Copy,
         }

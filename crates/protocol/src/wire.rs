@@ -4,7 +4,7 @@ use crate::envelope::{Envelope, Label};
 use crate::link::Ticket;
 
 /// Ranks whose versions differ refuse each other. Raise it with any change to what travels.
-pub const WIRE_VERSION: u32 = 3;
+pub const WIRE_VERSION: u32 = 4;
 
 /// The longest head: an offer with the longest ticket.
 pub const MAX_HEAD: usize = 40 + Ticket::CAPACITY;
@@ -37,6 +37,14 @@ pub enum Head {
     Clear {
         send: u32,
         target: Target,
+        from: usize,
+        to: usize,
+        ticket: Option<Ticket>,
+    },
+    /// Like `Clear`, but the receiver reads the rest meanwhile, so the offer stays open.
+    Split {
+        send: u32,
+        receive: u32,
         from: usize,
         to: usize,
         ticket: Option<Ticket>,
@@ -114,6 +122,7 @@ mod kind {
     pub const CANCEL: u32 = 12;
     pub const CANCELLED: u32 = 13;
     pub const NOTE: u32 = 14;
+    pub const SPLIT: u32 = 15;
 }
 
 const UNEXPECTED_BIT: u32 = 1 << 31;
@@ -163,6 +172,13 @@ impl Head {
                 to: from.size()?,
                 ticket: from.ticket(),
             },
+            kind::SPLIT => Head::Split {
+                send: from.word()?,
+                receive: from.word()?,
+                from: from.size()?,
+                to: from.size()?,
+                ticket: from.ticket(),
+            },
             kind::DATA => Head::Data { target: from.target()?, offset: from.size()? },
             kind::LANDED => Head::Landed { target: from.target()?, len: from.size()? },
             kind::DONE => Head::Done { send: from.word()? },
@@ -192,6 +208,9 @@ impl Head {
             }
             Head::Clear { send, target, from, to, ticket } => {
                 out.word(kind::CLEAR).word(*send).target(*target).size(*from).size(*to).ticket(ticket)
+            }
+            Head::Split { send, receive, from, to, ticket } => {
+                out.word(kind::SPLIT).word(*send).word(*receive).size(*from).size(*to).ticket(ticket)
             }
             Head::Data { target, offset } => out.word(kind::DATA).target(*target).size(*offset),
             Head::Landed { target, len } => out.word(kind::LANDED).target(*target).size(*len),
@@ -333,12 +352,12 @@ mod tests {
             let len = if random.bool() { 4 * random.usize(..14) } else { random.usize(..MAX_HEAD + 9) };
             let mut bytes: Vec<u8> =
                 (0..len).map(|_| if random.u8(..4) == 0 { random.u8(..) } else { 0 }).collect();
-            bytes.iter_mut().take(1).for_each(|kind| *kind = random.u8(..16));
+            bytes.iter_mut().take(1).for_each(|kind| *kind = random.u8(..17));
             if let Some(head) = Head::decode(&bytes) {
                 assert_eq!(head.encode().bytes(), bytes);
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=14).collect());
+        assert_eq!(kinds_seen, (1..=15).collect());
     }
 }

@@ -102,7 +102,7 @@ pub static RENDEZVOUS_PREFIX: Setting = Setting {
 pub static WRITE_THRESHOLD: Setting = Setting {
     name: "write_threshold",
     kind: Kind::Size,
-    scope: Scope::Transport(["4MiB", "4MiB", "1MiB", "1MiB"]),
+    scope: Scope::Transport(["", "4MiB", "1MiB", "1MiB"]),
     help: "The size from which the `auto` rendezvous writes instead of reading.",
 };
 

@@ -48,7 +48,7 @@ impl Default for Conditions {
             copy_piece: 512,
             stripe: 1024,
         };
-        let direct = Direct { read: true, write: true };
+        let direct = Direct::EITHER;
         Self { ranks: 2, limits, budget: 1 << 20, rails: 1, direct, delay: 0, refusals: 0.0, inability: 0.0 }
     }
 }

@@ -9,7 +9,8 @@ const LABEL: Label = Label { envelope: Envelope { context: 2, source: 0, tag: 0 
 
 #[test]
 fn a_message_travels_as_foretold_and_is_counted_once() {
-    let directs = [(false, false), (false, true), (true, true)].map(|(read, write)| Direct { read, write });
+    let directs =
+        [Direct::default(), Direct::WRITE, Direct::EITHER, Direct { split: true, ..Direct::EITHER }];
     for (direct, rails) in directs.into_iter().flat_map(|direct| [(direct, 1), (direct, 3)]) {
         for (seed, len) in [0, 1, 256, 257, 2048, 2049, 8191, 8192, 50_000].into_iter().enumerate() {
             let conditions = Conditions { direct, rails, delay: 3, refusals: 0.3, ..Conditions::default() };
@@ -21,8 +22,8 @@ fn a_message_travels_as_foretold_and_is_counted_once() {
 
             let journey = Journey::new(len, &conditions.limits, rails, direct);
             let carried = simulation.traffic();
-            let mut foretold = [journey.prefix, 0, 0];
-            foretold[journey.method as usize] += len - journey.prefix;
+            let mut foretold = [journey.prefix, 0, journey.senders_share];
+            foretold[journey.method as usize] += len - journey.prefix - journey.senders_share;
             assert_eq!([carried.copied, carried.read, carried.written], foretold, "{len} bytes, {journey:?}");
 
             let counters =

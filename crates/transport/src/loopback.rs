@@ -67,7 +67,7 @@ impl Link for Loopback {
     }
 
     fn direct(&mut self, _: PeerId) -> Direct {
-        Direct { read: true, write: false }
+        Direct::READ
     }
 
     fn expose(&mut self, _: PeerId, buffer: &Memory, _: usize, _: Access) -> Option<Ticket> {

@@ -55,7 +55,8 @@ impl Survey {
         };
         let is_usable = reach.is_ok();
         let devices = vec![Device { name: "cross-memory".into(), is_usable, detail }];
-        Ok(Self { limits, direct: Direct { read: is_usable, write: is_usable }, is_rdma: false, devices })
+        let direct = Direct { read: is_usable, write: is_usable, split: is_usable };
+        Ok(Self { limits, direct, is_rdma: false, devices })
     }
 
     /// The peer that it asks about is this process, which stands for one on a host just like this.

@@ -152,5 +152,9 @@ fn pieces(journey: &Journey) -> String {
         (_, Method::Read) => "the receiver reads",
         (_, Method::Write) => "the sender writes",
     };
-    format!("{} with the header; after the match, {mover} {pieces}", bytes(journey.prefix as u64))
+    let meanwhile = match journey.senders_share {
+        0 => String::new(),
+        share => format!(" while the sender writes {}", bytes(share as u64)),
+    };
+    format!("{} with the header; after the match, {mover} {pieces}{meanwhile}", bytes(journey.prefix as u64))
 }

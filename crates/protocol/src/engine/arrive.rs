@@ -1,7 +1,7 @@
 //! What each packet does when it arrives. Nothing that it says is used unchecked.
 
 use super::message::{Bytes, Message, Rest};
-use super::operation::{ReceiveStage, SendStage};
+use super::operation::{ReceiveStage, Send, SendStage};
 use super::peer::Assembly;
 use super::rendezvous::Accepted;
 use super::{Arrival, Fault, State};
@@ -69,13 +69,16 @@ impl<B: Buffer> State<B> {
             }
             Head::Clear { send, target, from, to, ticket } => {
                 self.answered(peer, send)?;
-                check(from < to && to <= self.sends[send].buffer.size())?;
-                self.start_push(send, target, from..to, ticket);
+                self.start_push(send, target, from..to, ticket)?;
+                self.close_offer(send);
             }
-            Head::Done { send } => {
-                self.answered(peer, send).map(|()| self.finish_send(send, SendStage::Sent))?
+            Head::Split { send, receive, from, to, ticket } => {
+                check(self.open_offer(peer, send)?.pushes == 0)?;
+                self.start_push(send, Target::Receive(receive), from..to, ticket)?;
             }
+            Head::Done { send } => self.answered(peer, send).map(|()| self.close_offer(send))?,
             Head::Cancelled { send } => {
+                check(self.open_offer(peer, send)?.pushes == 0)?;
                 self.answered(peer, send).map(|()| self.finish_send(send, SendStage::Cancelled))?
             }
             Head::Cancel { envelope, send } => self.withdraw(peer, &envelope, send),
@@ -188,29 +191,22 @@ impl<B: Buffer> State<B> {
             Target::Unexpected(id) => return self.fetched(from, id, data?).map(|()| Flow::Continue),
         };
         let receive = self.receives.get_mut(id)?;
-        let ReceiveStage::Cleared { peer, missing } = receive.stage else { return None };
+        let ReceiveStage::Cleared { peer, missing, .. } = receive.stage else { return None };
         check(peer == from && len <= missing)?;
         if let Some((offset, bytes)) = data {
             check(offset + len <= receive.wanted())?;
             receive.buffer.store_bulk(offset, bytes, self.inflow);
         }
-        if len < missing {
-            receive.stage = ReceiveStage::Cleared { peer, missing: missing - len };
-            return Some(Flow::Continue);
-        }
-        self.inflow -= receive.wanted();
-        if let Some(ticket) = receive.ticket.take() {
-            self.spent_tickets.push((peer, ticket));
-            self.unsettled = true;
-        }
-        self.peer(peer).unanswered -= 1;
-        self.finish_receive(id, ReceiveStage::Received);
-        Some(self.flow_after_receive())
+        Some(if self.count_filled(id, len) { self.flow_after_receive() } else { Flow::Continue })
+    }
+
+    fn open_offer(&self, peer: PeerId, send: u32) -> Option<&Send<B>> {
+        self.sends.get(send).filter(|send| send.peer == peer && send.stage == SendStage::Offered)
     }
 
     /// Checks that `send` is an open offer to this peer, which has now had its answer.
     fn answered(&mut self, peer: PeerId, send: u32) -> Checked {
-        self.sends.get(send).filter(|send| send.peer == peer && send.stage == SendStage::Offered)?;
+        self.open_offer(peer, send)?;
         self.peer(peer).unanswered -= 1;
         Some(())
     }

@@ -53,6 +53,8 @@ pub(super) struct Send<B> {
     pub buffer: B,
     pub completion: Completion,
     pub stage: SendStage,
+    /// Transfers under way that move its bytes. A split read that gives out makes a second.
+    pub pushes: u8,
     /// Lets the receiver read the buffer.
     pub ticket: Option<Ticket>,
     pub watch: Watch,
@@ -85,10 +87,11 @@ pub(super) enum ReceiveStage {
     Posted,
     /// The bytes come by segments, by reading, or from a fetch that was already under way.
     Matched,
-    /// `peer` has been asked for the bytes.
+    /// `peer` has been asked for the bytes, or for those that are not being read.
     Cleared {
         peer: PeerId,
         missing: usize,
+        is_reading: bool,
     },
     Received,
     Cancelled,
@@ -103,7 +106,8 @@ impl Arrival {
 
 impl<B> Send<B> {
     pub fn new(peer: PeerId, label: Label, buffer: B, completion: Completion) -> Self {
-        Self { peer, label, buffer, completion, stage: SendStage::Queued, ticket: None, watch: Watch::Polled }
+        let (stage, watch) = (SendStage::Queued, Watch::Polled);
+        Self { peer, label, buffer, completion, stage, pushes: 0, ticket: None, watch }
     }
 
     #[inline]

@@ -1,10 +1,11 @@
-//! Moves the rest of a message once its receiver is ready: by read, by write or by copy.
+//! Moves the rest of a message once its receiver is ready: by read, by write, by both or by copy.
 //!
 //! Pieces are offered to the rails in turn, and a rail that is still busy is passed over, so a slower
 //! rail carries less. Whatever a link cannot move directly is copied.
 
 use std::ops::Range;
 
+use super::arrive::{Checked, check};
 use super::operation::{Op, ReceiveStage, SendStage};
 use super::transmit::Step;
 use super::{Engine, State};
@@ -64,10 +65,40 @@ impl<B: Buffer> State<B> {
         target: Target,
         range: Range<usize>,
         ticket: Option<Ticket>,
-    ) {
+    ) -> Checked {
+        check(!range.is_empty() && range.end <= self.sends[send].buffer.size())?;
+        self.sends[send].pushes += 1;
+        self.start_transfer(self.sends[send].peer, Side::Push { send, target }, range, ticket);
+        Some(())
+    }
+
+    /// The receiver reads no more, so the send ends with its last push.
+    pub(super) fn close_offer(&mut self, send: u32) {
+        if self.sends[send].pushes == 0 {
+            return self.finish_send(send, SendStage::Sent);
+        }
         self.revoke_send_ticket(send);
         self.sends[send].stage = SendStage::Pushing;
-        self.start_transfer(self.sends[send].peer, Side::Push { send, target }, range, ticket);
+    }
+
+    /// Takes `len` bytes off what a cleared receive is missing, and tells whether that ended it.
+    pub(super) fn count_filled(&mut self, id: u32, len: usize) -> bool {
+        let receive = &mut self.receives[id];
+        let ReceiveStage::Cleared { peer, ref mut missing, is_reading } = receive.stage else {
+            unreachable!("only a cleared receive is filled")
+        };
+        *missing -= len;
+        if *missing > 0 || is_reading {
+            return false;
+        }
+        self.inflow -= receive.wanted();
+        if let Some(ticket) = receive.ticket.take() {
+            self.spent_tickets.push((peer, ticket));
+            self.unsettled = true;
+        }
+        self.peer(peer).unanswered -= 1;
+        self.finish_receive(id, ReceiveStage::Received);
+        true
     }
 
     pub(super) fn piece_done(&mut self, id: u32) {
@@ -91,12 +122,22 @@ impl<B: Buffer> State<B> {
         self.enqueue(peer).transfers.push_back(id);
     }
 
-    fn clear(&mut self, peer: PeerId, receive: u32, send: u32, range: Range<usize>) {
+    /// Has a receive wait for `len` more bytes from its sender, and gives the ticket to ask for them with.
+    fn expect(&mut self, peer: PeerId, receive: u32, len: usize, is_reading: bool) -> Option<Ticket> {
         let state = &mut self.receives[receive];
-        state.stage = ReceiveStage::Cleared { peer, missing: range.len() };
-        self.inflow += state.wanted();
-        let (target, ticket) = (Target::Receive(receive), state.ticket.clone());
-        self.peer(peer).unanswered += 1;
+        let (ticket, wanted) = (state.ticket.clone(), state.wanted());
+        if let ReceiveStage::Cleared { missing, .. } = state.stage {
+            state.stage = ReceiveStage::Cleared { peer, missing: missing + len, is_reading };
+        } else {
+            state.stage = ReceiveStage::Cleared { peer, missing: len, is_reading };
+            self.inflow += wanted;
+            self.peer(peer).unanswered += 1;
+        }
+        ticket
+    }
+
+    fn clear(&mut self, peer: PeerId, receive: u32, send: u32, range: Range<usize>) {
+        let (target, ticket) = (Target::Receive(receive), self.expect(peer, receive, range.len(), false));
         self.tell(peer, Head::Clear { send, target, from: range.start, to: range.end, ticket });
     }
 
@@ -106,12 +147,21 @@ impl<B: Buffer> State<B> {
         }
         let Transfer { peer, side, left, .. } = self.transfers.remove(id).expect("a live transfer");
         match side {
-            Side::Push { send, .. } => self.finish_send(send, SendStage::Sent),
+            Side::Push { send, .. } => {
+                self.sends[send].pushes -= 1;
+                if self.sends[send].stage == SendStage::Pushing {
+                    self.close_offer(send);
+                }
+            }
             // Reading gave out. The sender's ticket dies with the clearance, so that waited for the last read.
             Side::Pull { receive, send } if !left.is_empty() => self.clear(peer, receive, send, left),
             Side::Pull { receive, send } => {
                 self.tell(peer, Head::Done { send });
-                self.finish_receive(receive, ReceiveStage::Received);
+                let ReceiveStage::Cleared { is_reading, .. } = &mut self.receives[receive].stage else {
+                    return self.finish_receive(receive, ReceiveStage::Received);
+                };
+                *is_reading = false;
+                self.count_filled(receive, 0);
             }
         }
     }
@@ -126,7 +176,16 @@ impl<L: Link> Engine<L> {
             let rest = from..state.wanted();
             // A sender offers a ticket only where it would have the message read.
             if ticket.is_some() {
-                self.state.start_transfer(peer, Side::Pull { receive, send }, rest, ticket);
+                let share = limits.senders_share(rest.len(), || self.link.direct(peer));
+                if share > 0 {
+                    state.ticket = self.link.expose(peer, &state.buffer, rest.end, Access::Write);
+                }
+                let (to, middle) = (rest.end, rest.end - state.ticket.as_ref().map_or(0, |_| share));
+                if middle < to {
+                    let ticket = self.state.expect(peer, receive, share, true);
+                    self.state.tell(peer, Head::Split { send, receive, from: middle, to, ticket });
+                }
+                self.state.start_transfer(peer, Side::Pull { receive, send }, from..middle, ticket);
                 continue;
             }
             if limits.rendezvous_for(state.arrival.len, rest.len(), || self.link.direct(peer))

@@ -35,7 +35,7 @@ fn random_conditions(random: &mut Rng) -> Conditions {
         limits,
         budget: one_of(random, &[0, 300, 3000, 12_000, 50_000, 1 << 20]),
         rails: random.usize(1..=3),
-        direct: Direct { read: random.bool(), write: random.bool() },
+        direct: Direct { read: random.bool(), write: random.bool(), split: random.bool() },
         delay: one_of(random, &[0, 3, 40]),
         refusals: one_of(random, &[0.0, 0.1, 0.7]),
         inability: one_of(random, &[0.0, 0.0, 0.2]),

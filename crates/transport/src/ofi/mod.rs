@@ -218,7 +218,7 @@ impl Link for Ofi {
 
     /// The read is a tagged transfer, unless the user has asked for RMA.
     fn direct(&mut self, _: PeerId) -> Direct {
-        Direct { read: true, write: false }
+        Direct::READ
     }
 
     fn expose(&mut self, peer: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {

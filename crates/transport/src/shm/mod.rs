@@ -72,15 +72,8 @@ impl Shm {
         let mailboxes = Mailboxes::map(&host)?;
         let incoming = Incoming::new(mailboxes.inbox(host.me()));
         let outgoing = (0..host.size()).map(|_| Outgoing::default()).collect();
-        Ok(Self {
-            host,
-            limits,
-            incoming,
-            outgoing,
-            unclaimed: Vec::new(),
-            trial: Trial::default(),
-            mailboxes,
-        })
+        let trial = Trial::new(host.ranks_a_processor() == 1 && limits.rendezvous == Rendezvous::Auto);
+        Ok(Self { host, limits, incoming, outgoing, unclaimed: Vec::new(), trial, mailboxes })
     }
 
     pub fn limits(&self) -> Limits {
@@ -92,7 +85,8 @@ impl Shm {
         let wins = |rank: Local| {
             self.host.presence(rank).prefers_reading.load(Relaxed) && self.host.can_reach(local)
         };
-        Direct { read: wins(local), write: self.trial.is_settled() && wins(self.host.me()) }
+        let write = self.trial.is_settled() && wins(self.host.me());
+        Direct { read: wins(local), write, split: write && self.trial.splits() }
     }
 
     pub fn expose(&self, local: Local, buffer: &Memory) -> Option<Ticket> {

@@ -11,8 +11,12 @@ const TERM: u64 = 64 * PHASE_BYTES;
 
 /// A read may be this much slower than the receiver's half of a copy and still win: it spares the sender.
 const READ_ALLOWANCE: f64 = 1.15;
+/// A split read takes half the time, and busies both ranks as a copy does.
+const SPLIT_ALLOWANCE: f64 = 2.0;
 
 pub struct Trial {
+    /// Whether senders have processors of their own, with which to write half of what would be read.
+    splits: bool,
     phase: Phase,
     /// Bytes until the phase ends.
     left: u64,
@@ -36,9 +40,10 @@ enum Phase {
     Settled(Method),
 }
 
-impl Default for Trial {
-    fn default() -> Self {
+impl Trial {
+    pub fn new(splits: bool) -> Self {
         Self {
+            splits,
             phase: Phase::Timing(Method::Copy),
             left: PHASE_BYTES,
             standing: 0,
@@ -46,9 +51,11 @@ impl Default for Trial {
             best: [f64::MAX; 2],
         }
     }
-}
 
-impl Trial {
+    pub fn splits(&self) -> bool {
+        self.splits
+    }
+
     #[inline(always)]
     pub fn cares_about(len: usize) -> bool {
         len >= LEAST_SAMPLE
@@ -85,6 +92,7 @@ impl Trial {
             return;
         }
         let [copy, read] = self.best;
+        let allowance = if self.splits { SPLIT_ALLOWANCE } else { READ_ALLOWANCE };
         self.left = PHASE_BYTES;
         self.best[Method::Read as usize] = f64::MAX;
         self.phase = match self.phase {
@@ -92,7 +100,7 @@ impl Trial {
                 self.standing = TERM;
                 Phase::Timing(Method::Read)
             }
-            _ if method == Method::Read && read >= copy * READ_ALLOWANCE => {
+            _ if method == Method::Read && read >= copy * allowance => {
                 self.left = self.term;
                 self.term = self.term.saturating_mul(8);
                 Phase::Settled(Method::Copy)
@@ -125,14 +133,16 @@ mod tests {
 
     #[test]
     fn nearly_all_messages_go_by_the_faster_method() {
-        assert!(share_read(&mut Trial::default(), 30, 90) < 0.01);
-        assert!(share_read(&mut Trial::default(), 120, 90) > 0.98);
+        assert!(share_read(&mut Trial::new(false), 30, 90) < 0.01);
+        assert!(share_read(&mut Trial::new(false), 120, 90) > 0.98);
+        assert!(share_read(&mut Trial::new(true), 30, 90) < 0.01);
+        assert!(share_read(&mut Trial::new(true), 60, 90) > 0.98);
     }
 
     #[test]
     fn reading_is_soon_given_up_when_it_slows_or_copying_quickens() {
         for (copy, read, most) in [(120, 300, 0.01), (30, 90, 0.08)] {
-            let mut trial = Trial::default();
+            let mut trial = Trial::new(false);
             share_read(&mut trial, 120, 90);
             assert!(share_read(&mut trial, copy, read) < most);
         }

@@ -168,7 +168,7 @@ impl Link for Tcp {
     }
 
     fn direct(&mut self, _: PeerId) -> Direct {
-        Direct { read: false, write: true }
+        Direct::WRITE
     }
 
     fn expose(&mut self, peer: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {

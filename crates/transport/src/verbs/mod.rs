@@ -224,7 +224,7 @@ impl Link for Verbs {
     }
 
     fn direct(&mut self, _: PeerId) -> Direct {
-        Direct { read: true, write: true }
+        Direct::EITHER
     }
 
     fn expose(&mut self, _: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {
