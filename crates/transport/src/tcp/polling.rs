@@ -11,10 +11,14 @@ use super::stream::{State, Stream};
 use super::switchboard::News;
 use super::{ALARM, BOUNDS, SWITCHBOARD, Tcp, socket};
 
-/// While one stream brings everything it is read directly, and the others are looked at this often.
-const LOOK_EVERYWHERE: Duration = Duration::from_micros(4);
-/// Beside shared memory, a network that has been quiet this long is looked at no more often than that.
+/// While one stream brings everything it is read directly, and the others are looked at after this many reads.
+/// A count, since one send takes as long as all of them, and its answer may be there when it returns.
+const DIRECT_READS: u32 = 12;
+/// Or after this long, for a program that seldom polls.
+const LONGEST_NEGLECT: Duration = Duration::from_micros(100);
+/// Beside shared memory, a network that has been quiet this long is looked at only once a period.
 const QUIET: Duration = Duration::from_micros(200);
+const QUIET_PERIOD: Duration = Duration::from_micros(4);
 const CHORES: Duration = Duration::from_millis(200);
 const CHORES_WHILE_SEARCHING: Duration = Duration::from_millis(5);
 /// A longer time between chores means that this process was stopped, and does not count towards time-outs.
@@ -30,6 +34,8 @@ pub struct Rhythm {
     hot: Option<(u32, bool)>,
     /// `None` makes the next poll look everywhere.
     looked_everywhere: Option<Instant>,
+    /// Since then.
+    direct_reads: u32,
     has_sent: bool,
     active: Instant,
     did_chores: Instant,
@@ -45,9 +51,20 @@ pub struct Loss {
 
 impl Rhythm {
     pub fn new(beside_shm: bool) -> Self {
-        let (polls, hot, looked_everywhere, has_sent, clock, ready) = Default::default();
+        let (polls, hot, looked_everywhere, direct_reads, has_sent, clock, ready) = Default::default();
         let (active, did_chores) = (Instant::now(), Instant::now());
-        Self { beside_shm, polls, hot, looked_everywhere, has_sent, active, did_chores, clock, ready }
+        Self {
+            beside_shm,
+            polls,
+            hot,
+            looked_everywhere,
+            direct_reads,
+            has_sent,
+            active,
+            did_chores,
+            clock,
+            ready,
+        }
     }
 
     #[inline]
@@ -80,11 +97,16 @@ impl Tcp {
         let mut moved = !self.batch.is_empty() && self.release_batch();
         let (now, rhythm) = (Instant::now(), &mut self.rhythm);
         rhythm.polls += 1;
-        let has_just_looked = rhythm.looked_everywhere.is_some_and(|then| now - then < LOOK_EVERYWHERE);
+        let neglect = rhythm.looked_everywhere.map_or(Duration::MAX, |then| now - then);
         let is_quiet = rhythm.beside_shm && !rhythm.has_sent && now - rhythm.active > QUIET;
         moved |= match rhythm.hot {
-            _ if has_just_looked && is_quiet => false,
-            Some((id, true)) if has_just_looked => self.read(id, sink),
+            _ if is_quiet && neglect < QUIET_PERIOD => false,
+            Some((id, true))
+                if !is_quiet && neglect < LONGEST_NEGLECT && rhythm.direct_reads < DIRECT_READS =>
+            {
+                rhythm.direct_reads += 1;
+                self.read(id, sink)
+            }
             _ => self.look_everywhere(now, sink),
         };
         if std::mem::take(&mut self.rhythm.has_sent) || moved {
@@ -126,7 +148,7 @@ impl Tcp {
     }
 
     fn look_everywhere(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
-        self.rhythm.looked_everywhere = Some(now);
+        (self.rhythm.looked_everywhere, self.rhythm.direct_reads) = (Some(now), 0);
         let (mut moved, mut ready) = (false, std::mem::take(&mut self.rhythm.ready));
         self.poller.ready(&mut ready);
         for &(id, events) in &ready {
