@@ -91,6 +91,7 @@ impl Job {
     }
 
     /// Makes `process_vm_readv` and `process_vm_writev` fail with `error`: `"EPERM"` or `"ENOSYS"`.
+    /// `"WRITES"` refuses only the second.
     pub fn without_cross_memory(self, error: &str) -> Self {
         self.around([program("tools/deny_cross_memory").display()]).around([error])
     }

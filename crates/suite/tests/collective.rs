@@ -93,6 +93,13 @@ fn bad_input() {
 }
 
 #[test]
+fn a_long_broadcast_between_two_ranks() {
+    let job = || Job::new("collective/long_broadcast").ranks(2);
+    job().passes();
+    job().without_cross_memory("WRITES").passes();
+}
+
+#[test]
 fn sizes_that_differ_widely_end_the_job_with_a_reason() {
     for call in ["bcast", "reduce", "allreduce", "allgather", "alltoall"] {
         // The barriers give the communicator its shared area.

@@ -1,6 +1,7 @@
 /* Runs a command with process_vm_readv and process_vm_writev refused, as containers and Yama refuse them.
+ * WRITES refuses only the second.
  *
- *   deny_cross_memory EPERM|ENOSYS COMMAND [ARG...] */
+ *   deny_cross_memory EPERM|ENOSYS|WRITES COMMAND [ARG...] */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -14,9 +15,10 @@
 int main(int argc, char **argv) {
     if (argc < 3) return 2;
     int error = strcmp(argv[1], "ENOSYS") ? EPERM : ENOSYS;
+    int denies_reads = strcmp(argv[1], "WRITES") != 0;
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, denies_reads ? 2 : 1, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),

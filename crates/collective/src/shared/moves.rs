@@ -9,6 +9,9 @@ use crate::memory::{self, Span};
 use crate::team::Team;
 use crate::{Blocks, Network};
 
+/// A longer broadcast to one rank travels as a message, which may need only one copy.
+const LONGEST_FOR_ONE_READER: usize = 8 * SLOT_BYTES;
+
 /// Every rank reads every other's stamp: one cache line's latency, and one turn on a core for each rank.
 #[inline]
 pub async fn barrier<N: Network>(team: &Team<'_, N>) {
@@ -34,8 +37,18 @@ pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: us
     if team.rank != root {
         steps.published(0, Peers::Only(root)).await;
         length = steps.length(root, 0);
-        team.check_fits(root, length, buffer.len());
     }
+    if team.size == 2 && length > LONGEST_FOR_ONE_READER {
+        if team.rank != root {
+            steps.finish(0);
+            return team.receive(root, buffer.clone()).await;
+        }
+        steps.claim(0).await;
+        steps.publish(0, length, Peers::All);
+        steps.finish(0);
+        return team.send(1 - root, buffer.clone()).await;
+    }
+    team.check_fits(root, length, buffer.len());
     for step in 0..count_pieces(length, SLOT_BYTES) {
         let piece = memory::piece(length, step, SLOT_BYTES);
         let data = steps.data(root, step, length).slice(0..piece.len());
