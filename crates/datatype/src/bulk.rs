@@ -2,6 +2,7 @@
 //!
 //! The C library makes them with `rep movsb`. On AMD's Zen 3 and 4 that is ten times slower when the target lies
 //! 1 to 31 bytes further into its page than the source, as a buffer from `malloc` does against one of Ferry's.
+//! On Intel's processors before Ice Lake it is slower than a loop at writing lines that another core holds.
 
 use std::arch::asm;
 use std::ptr;
@@ -12,7 +13,7 @@ pub(crate) const LEAST: usize = 2048;
 /// Whether a copy by the C library or the kernel between these addresses would be that slow.
 pub fn copy_stalls(from: usize, to: usize) -> bool {
     #[cfg(target_arch = "x86_64")]
-    let is_prone = *amd::SUITS;
+    let is_prone = *vectors::IS_AMD;
     #[cfg(not(target_arch = "x86_64"))]
     let is_prone = false;
     is_prone && (1..32).contains(&(to.wrapping_sub(from) % 4096))
@@ -37,16 +38,16 @@ pub fn claim_line(address: *const u8) {
 #[inline(never)]
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, size: usize) {
     #[cfg(target_arch = "x86_64")]
-    if size < amd::MOST && from.addr().abs_diff(to.addr()) >= size && *amd::SUITS {
+    if size < vectors::MOST && from.addr().abs_diff(to.addr()) >= size && *vectors::SUITS {
         // SAFETY: the processor has AVX2, the ranges are apart, and the caller vouches for them.
-        return unsafe { amd::copy(from, to, size) };
+        return unsafe { vectors::copy(from, to, size) };
     }
     // SAFETY: the caller vouches for both ranges.
     unsafe { ptr::copy(from, to, size) }
 }
 
 #[cfg(target_arch = "x86_64")]
-mod amd {
+mod vectors {
     use std::arch::x86_64::{__cpuid, __m256i, _mm256_loadu_si256, _mm256_storeu_si256};
     use std::sync::LazyLock;
 
@@ -55,8 +56,12 @@ mod amd {
     /// Lines that another core holds are claimed this far ahead of the stores.
     const AHEAD: usize = 1024;
 
+    /// In leaf 7's EDX: "fast short `rep movsb`", which came with Ice Lake.
+    const FSRM: u32 = 1 << 4;
+
+    pub static IS_AMD: LazyLock<bool> = LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth");
     pub static SUITS: LazyLock<bool> =
-        LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx2"));
+        LazyLock::new(|| is_x86_feature_detected!("avx2") && (*IS_AMD || __cpuid(7).edx & FSRM == 0));
 
     /// # Safety
     /// The ranges are valid, apart, and at least [`STEP`] long.
