@@ -112,8 +112,11 @@ impl Shm {
         if !moved {
             return Started::Unable;
         }
-        self.trial.finish(Method::Read, len, began.filter(|_| piece.access == Access::Read));
-        self.publish_preference();
+        // The trial is of what this rank receives. A phase spent on its writes would end with no timing.
+        if piece.access == Access::Read {
+            self.trial.finish(Method::Read, len, began);
+            self.publish_preference();
+        }
         Started::Finished
     }
 

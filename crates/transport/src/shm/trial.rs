@@ -13,6 +13,8 @@ const TERM: u64 = 64 * PHASE_BYTES;
 const READ_ALLOWANCE: f64 = 1.15;
 /// A split read takes half the time, and busies both ranks as a copy does.
 const SPLIT_ALLOWANCE: f64 = 2.0;
+/// A read that loses by less than this costs little to try again, and may win with the program's next buffers.
+const NARROW: f64 = 1.5;
 
 pub struct Trial {
     /// Whether senders have processors of their own, with which to write half of what would be read.
@@ -22,7 +24,7 @@ pub struct Trial {
     left: u64,
     /// Bytes until the next trial, after this phase.
     standing: u64,
-    /// How long the next verdict for copying stands. It grows, so that trials cost an ever smaller share.
+    /// How long the next clear verdict for copying stands. It grows, so that trials cost an ever smaller share.
     term: u64,
     /// The best seconds a byte of each method. Page faults and scattered buffers only ever add time.
     best: [f64; 2],
@@ -100,9 +102,13 @@ impl Trial {
                 self.standing = TERM;
                 Phase::Timing(Method::Read)
             }
-            _ if method == Method::Read && read >= copy * allowance => {
+            _ if method == Method::Read && read >= copy * allowance * NARROW => {
                 self.left = self.term;
                 self.term = self.term.saturating_mul(8);
+                Phase::Settled(Method::Copy)
+            }
+            _ if method == Method::Read && read >= copy * allowance => {
+                self.left = TERM.max(64 * len as u64);
                 Phase::Settled(Method::Copy)
             }
             _ if method == Method::Read && self.standing > 0 => {
@@ -137,6 +143,13 @@ mod tests {
         assert!(share_read(&mut Trial::new(false), 120, 90) > 0.98);
         assert!(share_read(&mut Trial::new(true), 30, 90) < 0.01);
         assert!(share_read(&mut Trial::new(true), 60, 90) > 0.98);
+    }
+
+    #[test]
+    fn reading_is_soon_taken_up_after_it_has_long_lost_narrowly() {
+        let mut trial = Trial::new(true);
+        assert!(share_read(&mut trial, 40, 90) < 0.02);
+        assert!(share_read(&mut trial, 40, 60) > 0.9);
     }
 
     #[test]
