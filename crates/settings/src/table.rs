@@ -103,14 +103,14 @@ pub static WRITE_THRESHOLD: Setting = Setting {
     name: "write_threshold",
     kind: Kind::Size,
     scope: Scope::Transport(["", "4MiB", "1MiB", "1MiB"]),
-    help: "The size from which the `auto` rendezvous writes instead of reading.",
+    help: "The size from which the `auto` rendezvous writes instead of reading, where the transport can do both.",
 };
 
 pub static MAX_TRANSFER: Setting = Setting {
     name: "max_transfer",
     kind: Kind::Size,
     scope: Scope::Transport([""; 4]),
-    help: "Lowers the transport's largest single transfer. Longer messages are split. 0 counts as 1.",
+    help: "Lowers the transport's largest single transfer. Longer messages go in pieces. 0 counts as 1.",
 };
 
 pub static UNEXPECTED_BUDGET: Setting = Setting {

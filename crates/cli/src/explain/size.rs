@@ -54,7 +54,7 @@ impl Trip<'_> {
         if journeys.len() > 1 {
             rows.push([
                 "choice".into(),
-                "each receiver times both on its first messages, and keeps the faster".into(),
+                "each receiver chooses by timing both on the job's own messages".into(),
             ]);
         }
         if self.transport != Transport::Shm {

@@ -36,6 +36,8 @@ pub fn values(setting: &Setting, transport: Transport, now: &Limits) -> Vec<Valu
         Vec::new()
     } else if is(&table::RENDEZVOUS) {
         ["auto", "read", "write", "copy"].map(|word| Value::Text(word.into())).into()
+    } else if threshold == usize::MAX {
+        sizes(&[1 << 20, 4 << 20])
     } else {
         sizes(&[threshold / 4, threshold.saturating_mul(4)])
     }
@@ -74,6 +76,13 @@ mod tests {
         assert_eq!(affected(&NOW, &Limits { eager_limit: 64 << 10, ..NOW }), [32 << 10, 64 << 10, 128 << 10]);
         assert_eq!(affected(&NOW, &Limits { segment_limit: 512 << 10, ..NOW }), [256 << 10, 512 << 10]);
         assert_eq!(affected(&NOW, &Limits { write_threshold: 1 << 20, ..NOW }), [1 << 20, 2 << 20]);
+    }
+
+    #[test]
+    fn an_unset_write_threshold_is_tried_too() {
+        let unset = Limits { write_threshold: usize::MAX, ..NOW };
+        let tried = values(&table::WRITE_THRESHOLD, Transport::Shm, &unset);
+        assert_eq!(tried, [Value::Size(1 << 20), Value::Size(4 << 20)]);
     }
 
     #[test]
