@@ -30,6 +30,7 @@ fn too_few_descriptors_end_the_job_with_the_fix() {
 #[test]
 fn a_burst_is_not_stranded_when_its_sender_computes() {
     case("a_burst_before_computing").passes().is_quiet();
+    case("a_burst_of_long_messages").passes().is_quiet();
 }
 
 #[test]

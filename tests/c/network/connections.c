@@ -1,4 +1,5 @@
 /* The sockets of a job on one host. Run one case a job, since each needs ranks that have not talked yet. */
+#include <netinet/tcp.h>
 #include <errno.h>
 #include <sys/resource.h>
 
@@ -90,6 +91,27 @@ static void a_burst_before_computing(void) {
     }
 }
 
+/* The kernel would send a held tail by itself after 200 ms, so the socket is asked whether it still holds one. */
+static void a_burst_of_long_messages(void) {
+    enum { LONGEST = 70000, BURST = 9 };
+    static char bytes[LONGEST];
+    pass_round_the_ring();
+    for (int size = 9000; size < LONGEST; size += 4000) {
+        for (int i = 0; i < BURST; i++) {
+            bytes[size - 1] = rank == 0 ? i : -1;
+            if (rank == 0) MPI_Send(bytes, size, MPI_BYTE, 1, 0, WORLD);
+            if (rank != 1) continue;
+            MPI_Recv(bytes, size, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+            CHECK_EQ(bytes[size - 1], i);
+        }
+        barrier_outside_mpi();
+        for (int fd = 0; fd < 1024; fd++) {
+            int is_corked;
+            while (!getsockopt(fd, IPPROTO_TCP, TCP_CORK, &is_corked, &(socklen_t){sizeof(int)}) && is_corked) usleep(100);
+        }
+    }
+}
+
 /* The launcher sees nothing wrong, so it is for the peer to notice. */
 static void a_connection_closed_under_a_living_rank(void) {
     pass_round_the_ring();
@@ -105,4 +127,4 @@ static void a_connection_closed_under_a_living_rank(void) {
 RUN_CASES(CASE(none), CASE(on_first_use_and_on_loopback), CASE(strangers),
           CASE(a_stranger_while_no_descriptor_is_left), CASE(no_descriptor_to_answer),
           CASE(no_descriptor_to_call), CASE(at_the_soft_limit), CASE(a_burst_before_computing),
-          CASE(a_connection_closed_under_a_living_rank))
+          CASE(a_burst_of_long_messages), CASE(a_connection_closed_under_a_living_rank))

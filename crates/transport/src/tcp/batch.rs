@@ -1,4 +1,4 @@
-//! Lets a stream of small packets share system calls, without delaying a lone one or stranding the last.
+//! Lets a stream of packets share system calls and segments, without delaying a lone one or stranding the last.
 //!
 //! A packet is held back only when several have just gone to the same connection back to back, with no poll
 //! between them. What is held leaves at the next poll. If the application computes instead, an alarm has the

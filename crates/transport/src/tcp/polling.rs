@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ferry_protocol::{PeerId, Sink};
 
 use super::poller::Interest;
-use super::stream::{State, Stream};
+use super::stream::{State, Stream, Tail};
 use super::switchboard::News;
 use super::{ALARM, BOUNDS, SWITCHBOARD, Tcp, socket};
 
@@ -161,7 +161,7 @@ impl Tcp {
                 }
                 _ => {
                     moved |= events != Interest::OUT && self.read(id, sink);
-                    moved |= events.contains(Interest::OUT) && self.flush(id);
+                    moved |= events.contains(Interest::OUT) && self.flush(id, Tail::Sent);
                 }
             }
         }

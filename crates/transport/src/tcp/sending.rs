@@ -7,7 +7,7 @@ use ferry_datatype::Region;
 use ferry_protocol::{Access, Payload, PeerId, Piece, Started};
 
 use super::frame::{self, Kind};
-use super::stream::{State, is_outrun};
+use super::stream::{State, Tail, is_outrun};
 use super::{Tcp, inbox, socket};
 use crate::Memory;
 
@@ -40,12 +40,13 @@ impl Tcp {
             None => stream.outbox.push(pool, head, &Region::EMPTY, 0..0),
         }
         let in_a_run = stream.run.extend(self.rhythm.polls(), Instant::now);
+        let tail = if in_a_run && len > SMALL { Tail::Held } else { Tail::Sent };
         if !(in_a_run && len <= SMALL && stream.outbox.copied() < FULL_BATCH) {
-            self.flush(id);
+            self.flush(id, tail);
         }
         let (stream, now) = (&mut self.streams[id], Instant::now());
         stream.run.finish(now);
-        if !stream.outbox.is_empty() {
+        if !stream.outbox.is_empty() || tail == Tail::Held {
             stream.outbox.keep(&mut self.pool);
             self.batch.hold(id, now);
         }
@@ -70,7 +71,7 @@ impl Tcp {
         let outbox = &mut self.streams[id].outbox;
         let head = frame::join(number, offset as u64);
         outbox.push_borrowing(&mut self.pool, Kind::Write, &head, &buffer.0, offset..offset + len);
-        self.flush(id);
+        self.flush(id, Tail::Sent);
         if self.streams[id].outbox.is_empty() {
             return Started::Finished;
         }
@@ -82,18 +83,18 @@ impl Tcp {
     pub(super) fn release_batch(&mut self) -> bool {
         let mut moved = false;
         while let Some(id) = self.batch.release() {
-            moved |= self.flush(id);
+            moved |= self.flush(id, Tail::Sent);
         }
         moved
     }
 
     #[inline]
-    pub(super) fn flush(&mut self, id: u32) -> bool {
+    pub(super) fn flush(&mut self, id: u32, tail: Tail) -> bool {
         let stream = &mut self.streams[id];
         if stream.state == State::Broken {
             return false;
         }
-        let flushed = stream.flush(id, &self.poller, &mut self.pool);
+        let flushed = stream.flush(id, tail, &self.poller, &mut self.pool);
         self.transferred.extend(stream.piece.take_if(|_| stream.outbox.is_empty()));
         self.rhythm.note_sending(stream.state == State::Full);
         match flushed {

@@ -29,6 +29,8 @@ pub struct Stream {
     pub piece: Option<u32>,
     pub state: State,
     watches_for_room: bool,
+    /// Whether the kernel sends only full segments.
+    is_corked: bool,
     /// Whether something has been sent since the other host was last seen to have everything.
     unconfirmed: bool,
 }
@@ -41,17 +43,43 @@ pub enum State {
     Broken,
 }
 
+/// What becomes of the bytes of a write that do not fill a segment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tail {
+    Sent,
+    /// They wait in the kernel for the next write, since a short segment costs nearly as much as a full one.
+    Held,
+}
+
 impl Stream {
     pub fn new(peer: PeerId, socket: TcpStream, path: String) -> Self {
         let (inbox, state) = (Inbox::new(peer), State::Open);
-        let (outbox, run, piece, watches_for_room, unconfirmed) = Default::default();
-        Self { peer, socket, path, inbox, outbox, run, piece, state, watches_for_room, unconfirmed }
+        let (outbox, run, piece, watches_for_room, is_corked, unconfirmed) = Default::default();
+        Self {
+            peer,
+            socket,
+            path,
+            inbox,
+            outbox,
+            run,
+            piece,
+            state,
+            watches_for_room,
+            is_corked,
+            unconfirmed,
+        }
     }
 
     /// Tells whether anything left. `id` is the stream's name in the poller.
     #[inline]
-    pub fn flush(&mut self, id: u32, poller: &Poller, pool: &mut Pool) -> io::Result<bool> {
+    pub fn flush(&mut self, id: u32, tail: Tail, poller: &Poller, pool: &mut Pool) -> io::Result<bool> {
+        if tail == Tail::Held {
+            self.cork(true)?;
+        }
         let moved = !self.outbox.is_empty() && self.outbox.write(self.socket.as_fd(), pool)?;
+        if tail == Tail::Sent {
+            self.cork(false)?;
+        }
         self.unconfirmed |= moved;
         self.state = if self.outbox.is_empty() { State::Open } else { State::Full };
         // The watch stays after a write that empties the outbox, since the next piece usually fills it again.
@@ -64,6 +92,14 @@ impl Stream {
             )?;
         }
         Ok(moved)
+    }
+
+    #[inline]
+    fn cork(&mut self, is_wanted: bool) -> io::Result<()> {
+        if std::mem::replace(&mut self.is_corked, is_wanted) != is_wanted {
+            rustix::net::sockopt::set_tcp_cork(&self.socket, is_wanted)?;
+        }
+        Ok(())
     }
 
     /// Whether the other host has left sent bytes unanswered for that long. Keep-alive covers an idle connection.
