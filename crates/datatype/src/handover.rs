@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Instant;
 
-use crate::Region;
+use crate::{Region, copy_stalls};
 
 /// Smaller pieces say more about the clock than about the copy.
 const LEAST_BYTES: usize = 4096;
@@ -64,6 +64,18 @@ impl Handover {
 }
 
 impl Region {
+    /// As [`Region::pack`], for data that is in no cache. A string move fetches that faster than a loop does.
+    #[inline(never)]
+    pub fn pack_uncached(&self, offset: usize, out: &mut [u8]) {
+        let from = self.as_contiguous().map(|base| base.wrapping_add(offset));
+        let Some(from) = from.filter(|from| !copy_stalls(from.addr(), out.as_ptr().addr())) else {
+            return self.pack(offset, out);
+        };
+        assert!(offset <= self.len() && out.len() <= self.len() - offset);
+        // SAFETY: the range is within this region, whose maker vouches for it.
+        unsafe { std::ptr::copy(from, out.as_mut_ptr(), out.len()) };
+    }
+
     /// As [`Region::unpack`], for data that would leave the cache before it is read.
     pub fn unpack_past_cache(&self, offset: usize, data: &[u8]) {
         let Some(base) = self.as_contiguous().filter(|_| data.len() >= LEAST_BYTES) else {
@@ -123,6 +135,18 @@ mod tests {
             handover.streams.load(Relaxed)
         };
         assert_eq!([90, 50, 110, 200, 90].map(streams_after), [false, true, true, false, false]);
+    }
+
+    #[test]
+    fn an_uncached_piece_is_the_same_at_any_distance_within_a_page() {
+        let mut source: Vec<u8> = (0..3 * LEAST_BYTES).map(|at| (at % 251) as u8).collect();
+        // SAFETY: the vector outlives the region.
+        let region = unsafe { Region::bytes(source.as_mut_ptr(), source.len()) };
+        let mut out = vec![0; LEAST_BYTES];
+        for offset in (0..4096).step_by(13) {
+            region.pack_uncached(offset, &mut out);
+            assert!(out.iter().zip(offset..).all(|(byte, at)| *byte == (at % 251) as u8), "from {offset}");
+        }
     }
 
     #[test]

@@ -6,11 +6,23 @@ use ferry_datatype::Region;
 use ferry_protocol::Buffer;
 use ferry_settings::parse_size;
 
+/// Only a large message has pieces this long, so the others never ask for the size of the cache.
+const PIECE: usize = 32 << 10;
+
 /// A region, as the engine sees it.
 #[derive(Clone)]
 pub struct Memory(pub Region);
 
 impl Memory {
+    #[inline(always)]
+    pub(crate) fn load(&self, offset: usize, out: &mut [u8]) {
+        if out.len() >= PIECE && outgrows_cache(self.0.len()) {
+            self.0.pack_uncached(offset, out)
+        } else {
+            self.0.pack(offset, out)
+        }
+    }
+
     /// Call it before a peer or an adapter writes these bytes.
     pub(crate) fn mark_filled_elsewhere(&self, offset: usize, len: usize) {
         if let Some(start) = self.0.as_contiguous() {
@@ -31,13 +43,17 @@ impl Buffer for Memory {
     }
 
     fn store_bulk(&mut self, offset: usize, bytes: &[u8], inflow: usize) {
-        // The senders' buffers and other ranks' data need the rest of the cache.
-        if inflow >= *LARGEST_CACHE / 4 {
+        if outgrows_cache(inflow) {
             self.0.unpack_past_cache(offset, bytes)
         } else {
             self.store(offset, bytes)
         }
     }
+}
+
+/// The other end's buffers and other ranks' data need the rest of the cache.
+fn outgrows_cache(bytes: usize) -> bool {
+    bytes >= *LARGEST_CACHE / 4
 }
 
 /// In bytes. Where the kernel does not say, nothing is thought too large for it.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 /// A shared cache answers in 10 to 40 ns, and another die or socket in over 100.
 const FAR: Duration = Duration::from_nanos(70);
 /// A sample costs little beside this many bytes.
-const BYTES_A_SAMPLE: usize = 128 << 10;
+const BYTES_A_SAMPLE: usize = 512 << 10;
 /// Samples in a row that change the verdict. An interrupt spoils only one.
 const AGREEING: u8 = 3;
 

@@ -117,7 +117,7 @@ fn pack(payload: Option<Payload<'_, Memory>>, handover: Option<&Handover>) -> im
     #[inline(always)]
     move |bytes| {
         let Some(Payload { buffer, offset, .. }) = payload else { return };
-        let Some(handover) = handover else { return buffer.0.pack(offset, bytes) };
+        let Some(handover) = handover else { return buffer.load(offset, bytes) };
         // SAFETY: packing writes every byte, so they stay initialised.
         let out = unsafe { &mut *(std::ptr::from_mut(bytes) as *mut [MaybeUninit<u8>]) };
         handover.pack(&buffer.0, offset, out);
