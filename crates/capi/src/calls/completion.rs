@@ -157,6 +157,7 @@ fn have_settled(handles: &[RequestHandle]) -> Result<bool> {
 ///
 /// Of several finished receives it gives the one that ended first. Programs that keep a few posted count on seeing a
 /// sender's last message last.
+#[inline(always)]
 fn first_finished(handles: &[RequestHandle]) -> Result<Option<Option<usize>>> {
     let (mut earliest, mut pending) = (None, false);
     for (index, &handle) in handles.iter().enumerate() {

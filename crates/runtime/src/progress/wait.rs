@@ -22,7 +22,7 @@ const NUDGE_AFTER: Duration = Duration::from_micros(100);
 const SLEEP_AFTER: Duration = Duration::from_millis(2);
 
 /// A polling loop yields, and nudges its peers, once in so many empty calls.
-const TESTS_A_YIELD: u32 = 256;
+const TESTS_A_YIELD: u32 = 1024;
 const CONTENDED_TESTS_A_YIELD: u32 = 4;
 
 /// One wait's way from spinning to sleeping. Anything that moves starts it again.
@@ -108,11 +108,15 @@ impl Runtime {
     #[inline(always)]
     pub fn test<T>(&self, mut done: impl FnMut() -> Option<T>) -> Option<T> {
         done().or_else(|| {
-            if self.progress() {
+            self.shared.attention.beat();
+            let moved = self.advance(&mut self.lock());
+            if moved {
                 self.shared.pace.empty_tests.store(0, Relaxed);
-                return done();
+            } else if !self.has_ready_tasks() {
+                return self.note_empty_test();
             }
-            done().or_else(|| self.note_empty_test())
+            self.run_ready_tasks(Runner::Application);
+            done().or_else(|| if moved { None } else { self.note_empty_test() })
         })
     }
 
@@ -145,20 +149,29 @@ impl Runtime {
         }
     }
 
+    #[inline(always)]
     fn note_empty_test<T>(&self) -> Option<T> {
         let pace = &self.shared.pace;
         let count = pace.empty_tests.load(Relaxed).wrapping_add(1);
         pace.empty_tests.store(count, Relaxed);
-        if count.is_multiple_of(if pace.is_contended() { CONTENDED_TESTS_A_YIELD } else { TESTS_A_YIELD }) {
+        if count.is_multiple_of(CONTENDED_TESTS_A_YIELD) {
+            self.give_way(count);
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn give_way(&self, count: u32) {
+        let pace = &self.shared.pace;
+        if pace.is_contended() || count.is_multiple_of(TESTS_A_YIELD) {
             let now = Instant::now();
             if pace.company(now) != Company::Hogs {
                 pace.yield_now(now);
             }
         }
-        if count.is_multiple_of(16 * TESTS_A_YIELD) {
+        if count.is_multiple_of(4 * TESTS_A_YIELD) {
             self.lock().nudge_stalled();
         }
-        None
     }
 }
 

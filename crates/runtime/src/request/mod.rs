@@ -101,7 +101,7 @@ impl From<Op> for Request {
 /// Each of these fails only for a request that does not exist. An operation's own error is in [`Finished`].
 impl Runtime {
     /// Makes no progress. Use it within [`test`](Self::test) or [`wait_until`](Self::wait_until).
-    #[inline]
+    #[inline(always)]
     pub fn standing(&self, request: Request) -> Result<Standing> {
         if request == Request::SENT { Ok(Standing::Finished) } else { self.lock().standing(request) }
     }
@@ -189,7 +189,18 @@ impl State {
         }
     }
 
+    #[inline(always)]
     fn standing(&self, request: Request) -> Result<Standing> {
+        match request.kind() {
+            Kind::Op(op) if self.engine.context(op).is_some() => {
+                Ok(if self.engine.outcome(op).is_some() { Standing::Finished } else { Standing::Pending })
+            }
+            _ => self.standing_of_other(request),
+        }
+    }
+
+    #[inline(never)]
+    fn standing_of_other(&self, request: Request) -> Result<Standing> {
         let Some(active) = self.active(request)? else { return Ok(Standing::Inactive) };
         let has_ended = match active.kind() {
             Kind::Op(op) => self.engine.outcome(op).is_some(),
