@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use ferry_report::text::{bytes, columns};
-use ferry_settings::{Origin, Setting, Settings, Transport};
+use ferry_settings::{Origin, Setting, Settings, Transport, Value};
 
 use self::bench::{Bench, Changes};
 use self::candidates::TUNED;
@@ -142,7 +142,10 @@ fn improve(
 fn values(transport: Transport, before: &Settings, after: &Settings) -> String {
     let mut rows = vec![["setting", "before", "after"].map(String::from)];
     rows.extend(TUNED.map(|setting| {
-        let [before, after] = [before, after].map(|it| it.in_force(setting, Some(transport)).to_string());
+        let [before, after] = [before, after].map(|it| match it.in_force(setting, Some(transport)) {
+            Value::Unset => "unset".into(),
+            value => value.to_string(),
+        });
         [setting.name.into(), before, after]
     }));
     columns(&rows, 1)
