@@ -18,6 +18,7 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/$(RUST_TARGET:%=%/)$(PROFILE)
 CARGO_FLAGS := --profile $(PROFILE) $(RUST_TARGET:%=--target %)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 GENERATE := $(CARGO) run -q -p ferry-generator --
+LOOM_TEST := RUSTFLAGS="--cfg loom" $(CARGO) test -p ferry-transport --lib loom --target-dir target/loom
 LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx mpifort mpif90 mpif77
 
 # After fat LTO the commands are one object, which `make dist` links again instead of compiling them again.
@@ -43,7 +44,7 @@ fortran = $(call generate,functions $(1),$(BUILT)/fortran/$(1)/functions.h) && \
 	MAKEFLAGS= $(MAKE) -s -j2 -f fortran/library.mk CC='$(CC)' LDFLAGS='$(LDFLAGS)' ABI=$(1) OUT=$(BUILT)/fortran/$(1) \
 		LIBRARY=$(STAGE)/lib/$(2) C_LIBRARY=$(STAGE)/lib/$(3)
 
-.PHONY: stage libraries standard-abi mpich-abi commands install run test bench clean
+.PHONY: stage libraries standard-abi mpich-abi commands install run test test-programs bench clean
 .PHONY: standard-fortran mpich-fortran dist relinked
 .NOTPARALLEL:
 
@@ -107,7 +108,11 @@ run: standard-abi commands
 
 test: stage
 	$(CARGO) test --workspace --no-fail-fast
-	RUSTFLAGS="--cfg loom" $(CARGO) test -p ferry-transport --lib loom --target-dir target/loom
+	$(LOOM_TEST)
+
+test-programs:
+	$(CARGO) test -q --workspace --no-run
+	$(LOOM_TEST) -q --no-run
 
 bench: stage
 	bench/all $(STAGE)
