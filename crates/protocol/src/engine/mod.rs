@@ -58,7 +58,8 @@ struct State<B> {
     budget: Budget,
     /// The sizes of all the receives that are cleared and unfinished.
     inflow: usize,
-    receives_ended: u64,
+    /// A logical clock that orders the ends of operations.
+    turns: u64,
     /// Offers that will be fetched as soon as the budget has room.
     awaiting_room: Queue,
     /// Matched offers whose way of moving is yet to be chosen.
@@ -92,7 +93,7 @@ impl<L: Link> Engine<L> {
             unexpected: Unexpected::default(),
             budget: Budget::new(budget, ranks as usize * opening_credit),
             inflow: 0,
-            receives_ended: 0,
+            turns: 0,
             awaiting_room: Queue::default(),
             accepted: Vec::new(),
             spent_tickets: Vec::new(),
@@ -228,9 +229,20 @@ impl<L: Link> Engine<L> {
         Some(outcome)
     }
 
-    /// Orders receives by when they ended. It is zero for anything else.
+    /// When a finished operation ended, by the clock of [`next_turn`](Self::next_turn).
+    #[inline]
     pub fn turn(&self, op: Op) -> u64 {
-        if let Op::Receive(id) = op { self.state.receives[id].turn } else { 0 }
+        match op {
+            Op::Send(id) => self.state.sends[id].turn,
+            Op::Receive(id) => self.state.receives[id].turn,
+        }
+    }
+
+    /// Advances the logical clock, as each operation does when it ends.
+    #[inline]
+    pub fn next_turn(&mut self) -> u64 {
+        self.state.turns += 1;
+        self.state.turns
     }
 
     /// Gives an operation up. One that has not ended goes on, and keeps its buffer until it does.

@@ -55,6 +55,8 @@ pub(super) struct Send<B> {
     pub stage: SendStage,
     /// Transfers under way that move its bytes. A split read that gives out makes a second.
     pub pushes: u8,
+    /// When it ended, by [`Engine::next_turn`](super::Engine::next_turn).
+    pub turn: u64,
     /// Lets the receiver read the buffer.
     pub ticket: Option<Ticket>,
     pub watch: Watch,
@@ -75,7 +77,7 @@ pub(super) struct Receive<B> {
     pub buffer: B,
     pub stage: ReceiveStage,
     pub arrival: Arrival,
-    /// Its place among all the receives that have ended.
+    /// When it ended, by [`Engine::next_turn`](super::Engine::next_turn).
     pub turn: u64,
     /// Lets the sender write the buffer.
     pub ticket: Option<Ticket>,
@@ -107,7 +109,7 @@ impl Arrival {
 impl<B> Send<B> {
     pub fn new(peer: PeerId, label: Label, buffer: B, completion: Completion) -> Self {
         let (stage, watch) = (SendStage::Queued, Watch::Polled);
-        Self { peer, label, buffer, completion, stage, pushes: 0, ticket: None, watch }
+        Self { peer, label, buffer, completion, stage, pushes: 0, turn: 0, ticket: None, watch }
     }
 
     #[inline]
@@ -173,7 +175,8 @@ impl<B: Buffer> State<B> {
     pub(super) fn finish_send(&mut self, id: u32, stage: SendStage) {
         self.revoke_send_ticket(id);
         let send = &mut self.sends[id];
-        send.stage = stage;
+        self.turns += 1;
+        (send.stage, send.turn) = (stage, self.turns);
         let watch = send.watch;
         self.announce(Op::Send(id), watch);
     }
@@ -181,8 +184,8 @@ impl<B: Buffer> State<B> {
     #[inline(always)]
     pub(super) fn finish_receive(&mut self, id: u32, stage: ReceiveStage) {
         let receive = &mut self.receives[id];
-        self.receives_ended += 1;
-        (receive.stage, receive.turn) = (stage, self.receives_ended);
+        self.turns += 1;
+        (receive.stage, receive.turn) = (stage, self.turns);
         if receive.watch != Watch::Polled {
             let watch = receive.watch;
             self.announce(Op::Receive(id), watch);
