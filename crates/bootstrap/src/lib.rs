@@ -11,6 +11,7 @@ mod foreign;
 pub mod frame;
 pub mod proof;
 pub mod seal;
+pub mod stdio;
 pub mod sys;
 pub mod wire;
 
@@ -142,6 +143,15 @@ pub fn connect() -> Result<Box<dyn Bootstrap>, Error> {
 /// Whether a launcher has invited this process, or one of its ancestors, into a job.
 pub fn is_launched() -> bool {
     foreign::is_invited() || std::env::var_os(wire::KEY_VARIABLE).is_some()
+}
+
+/// The size of the job that [`connect`] would join, as far as the launcher's variables tell.
+pub fn expected_size() -> u32 {
+    let variables: &[&str] = match foreign::is_invited() {
+        true => &["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"],
+        false => &["FERRY_SIZE"],
+    };
+    variables.iter().copied().find_map(number_in).filter(|_| is_launched()).unwrap_or(1)
 }
 
 /// A job of one, whatever the environment says.

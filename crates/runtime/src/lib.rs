@@ -28,6 +28,7 @@ pub use comm::{Bridge, Comm, MessageLimits};
 pub use diagnosis::Survey;
 pub use dynamic::{Command, MOST_RANKS};
 pub use error::{Error, ErrorClass, Result};
+pub use ferry_bootstrap::expected_size;
 pub use ferry_protocol::PeerId;
 pub use group::{Group, Likeness};
 pub use partitioned::{Partitioned, Partitions};

@@ -63,6 +63,7 @@ impl Runtime {
 
     /// Like [`start`](Self::start), with `FERRY_` variables that outrank the environment's.
     pub fn start_with(changes: &BTreeMap<String, String>) -> Result<Self> {
+        let _stdio = ferry_bootstrap::stdio::reserve();
         prepare_bias();
         let bootstrap =
             ferry_bootstrap::connect().map_err(|error| Error::new(ErrorClass::Other, error.to_string()))?;

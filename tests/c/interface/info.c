@@ -97,8 +97,11 @@ static void the_environment_has_no_value_over_the_limit(void) {
 
 int main(void) {
     /* Info objects need no MPI_Init, and outlive MPI_Finalize. */
-    MPI_Info early = new_info();
+    MPI_Info early = new_info(), early_environment;
+    MPI_Info_create_env(0, NULL, &early_environment);
     start();
+    CHECK(atoi(value_of(early_environment, "maxprocs")) == size);
+    MPI_Info_free(&early_environment);
     const struct check_case cases[] = {CASE(set_replace_and_delete),
                                        CASE(a_duplicate_has_the_same_order_and_its_own_life),
                                        CASE(short_buffers), CASE(mistakes), CASE(the_environment),

@@ -12,6 +12,9 @@ pub fn info_create_env(arguments: &[OsString]) -> Result<Hints> {
         hints.remove("argv");
     }
     Hints::environment(arguments.to_vec()).iter().for_each(|(key, value)| hints.set(key, value));
+    if hints.get("maxprocs").is_none() {
+        hints.set("maxprocs", ferry_runtime::expected_size().to_string());
+    }
     Ok(hints)
 }
 
