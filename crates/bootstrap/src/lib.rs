@@ -21,8 +21,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use foreign::is_foreign_variable;
 
-/// Raise this with any change to what ranks or launchers say to each other, on any transport.
-pub const WIRE_VERSION: u16 = 4;
+/// The version that every handshake checks. Raise it with any change to what ranks or launchers say to each other:
+/// packets, frames or shared memory.
+pub const WIRE_VERSION: u16 = 5;
 
 /// The job's secret.
 pub type JobKey = [u8; 32];

@@ -29,4 +29,4 @@ pub use limits::{Direct, Limits, Rendezvous};
 pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};
 pub use remote::{ByAddress, Courier, RAIL_BLOCK, RailChoice, Step};
 pub use slab::Slab;
-pub use wire::{MAX_HEAD, WIRE_VERSION, is_note};
+pub use wire::{MAX_HEAD, is_note};

@@ -1,10 +1,9 @@
 //! The heads of packets, to and from bytes. `docs/wire-protocol.md` has the layouts.
+//!
+//! Raise `ferry_bootstrap::WIRE_VERSION` with any change to them.
 
 use crate::envelope::{Envelope, Label};
 use crate::link::Ticket;
-
-/// Ranks whose versions differ refuse each other. Raise it with any change to what travels.
-pub const WIRE_VERSION: u32 = 4;
 
 /// The longest head: an offer with the longest ticket.
 pub const MAX_HEAD: usize = 40 + Ticket::CAPACITY;

@@ -10,8 +10,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
-use ferry_bootstrap::{Bootstrap, frame};
-use ferry_protocol::{PeerId, WIRE_VERSION};
+use ferry_bootstrap::{Bootstrap, WIRE_VERSION, frame};
+use ferry_protocol::PeerId;
 use ferry_transport::is_same_user;
 use serde::{Deserialize, Serialize};
 

@@ -12,7 +12,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use ferry_protocol::WIRE_VERSION;
+use ferry_bootstrap::WIRE_VERSION;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
@@ -81,7 +81,7 @@ fn knock(address: &SocketAddr, password: Password) -> io::Result<MemoryFile> {
     }
     stream.write_all(&password)?;
 
-    let (mut version, mut space) = ([0; 4], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let (mut version, mut space) = ([0; 2], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let reply = &mut [IoSliceMut::new(&mut version)];
     retry_on_intr(|| rustix::net::recvmsg(&stream, reply, &mut control, RecvFlags::CMSG_CLOEXEC))?;
@@ -89,7 +89,7 @@ fn knock(address: &SocketAddr, password: Password) -> io::Result<MemoryFile> {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
-    match (file, u32::from_le_bytes(version)) {
+    match (file, u16::from_le_bytes(version)) {
         (_, 0) => Err(io::Error::other("the host's first rank ended before it shared its memory")),
         (Some(file), WIRE_VERSION) => Ok(file.into()),
         (None, WIRE_VERSION) => Err(io::Error::other("no file descriptor is left; raise `ulimit -n`")),
