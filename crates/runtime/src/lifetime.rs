@@ -3,7 +3,7 @@
 //! A job can be joined only once, and a session may begin when all others have ended, on some ranks only. So a
 //! runtime that nothing uses is [paused](Runtime::pause), with its links open, and is closed when the process exits.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferry_protocol::{Fault, PeerId, Presence};
 use ferry_transport::Sleeper;
@@ -26,6 +26,8 @@ pub(crate) enum World {
 }
 
 const DRAIN_NAP: Duration = Duration::from_micros(200);
+/// How long to wait for confirmation from a peer that has said that it may exit. On RDMA an exit looks like an outage.
+const LEAVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Runtime {
     /// Ends the world, pauses and closes, for a program with no sessions.
@@ -148,9 +150,16 @@ impl Runtime {
 
     /// Waits until all that the links have taken is on the peers' hosts.
     fn drain(&self) {
+        let began = Instant::now();
+        let is_drained = |state: &mut State| {
+            let unconfirmed = state.engine.link().unconfirmed();
+            let has_left = |peer| state.engine.presence(peer).is_some_and(|it| it != Presence::Here);
+            unconfirmed.is_empty()
+                || (began.elapsed() > LEAVER_TIMEOUT && unconfirmed.into_iter().all(has_left))
+        };
         loop {
             let moved = self.progress();
-            if !moved && self.lock().engine.link().is_drained() {
+            if !moved && is_drained(&mut self.lock()) {
                 return;
             }
             if !moved {

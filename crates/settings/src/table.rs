@@ -215,8 +215,9 @@ pub static SSH: Setting = Setting {
 pub static HOST_TIMEOUT: Setting = Setting {
     name: "host_timeout",
     kind: Kind::Count,
-    scope: Scope::Job("20"),
-    help: "The seconds of silence after which a host counts as dead. 0 waits for ever.",
+    scope: Scope::Job("120"),
+    help: "The seconds of network outage that a job survives, with one warning after 10. \
+           A longer one may end it. 0 waits for ever.",
 };
 
 pub static TERM_GRACE: Setting = Setting {

@@ -119,10 +119,12 @@ impl Links {
             & self.abroad.as_deref_mut().is_none_or(Abroad::arm)
     }
 
-    /// Whether all that was sent has reached its host, so that a fence by another route cannot overtake it.
-    pub fn is_drained(&mut self) -> bool {
-        self.networks.as_deref_mut().is_none_or(Networks::is_drained)
-            && self.networks_abroad().all(AnyNetwork::is_drained)
+    /// The peers whose hosts are not yet known to have all that was sent. Until there are none, a fence by another
+    /// route could overtake a packet.
+    pub fn unconfirmed(&mut self) -> Vec<PeerId> {
+        let mut peers = self.networks.as_deref_mut().map_or(Vec::new(), Networks::unconfirmed);
+        peers.extend(self.abroad.as_deref_mut().map_or(Vec::new(), Abroad::unconfirmed));
+        peers
     }
 
     /// Call it once every rank has finished.

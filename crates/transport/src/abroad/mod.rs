@@ -81,6 +81,10 @@ impl Abroad {
         &self.networks
     }
 
+    pub fn unconfirmed(&mut self) -> Vec<PeerId> {
+        self.networks.iter_mut().flat_map(AnyNetwork::unconfirmed).collect()
+    }
+
     pub fn arm(&mut self) -> bool {
         self.networks.iter_mut().fold(true, |may_sleep, network| network.arm() & may_sleep)
     }

@@ -60,10 +60,6 @@ impl AnyNetwork {
         on_whichever!(self, network => network.reaches(peer, contact))
     }
 
-    pub fn is_drained(&self) -> bool {
-        on_whichever!(self, network => network.is_drained())
-    }
-
     pub fn unconfirmed(&mut self) -> Vec<PeerId> {
         on_whichever!(self, network => network.unconfirmed())
     }

@@ -45,16 +45,9 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
         None
     }
 
-    /// Whether all that it has accepted is known to be on the peers' hosts. No descriptor announces this.
-    fn is_drained(&self) -> bool {
-        true
-    }
-
-    /// For a link that learns of delivery only by asking: asks, and gives the peers that have yet to answer.
-    /// Those that have failed are left out. No descriptor need announce an answer.
-    fn unconfirmed(&mut self) -> Vec<PeerId> {
-        Vec::new()
-    }
+    /// The peers whose hosts are not yet known to have all that it has accepted, leaving out those that have failed.
+    /// A link that learns of delivery only by asking asks now. No descriptor need announce an answer.
+    fn unconfirmed(&mut self) -> Vec<PeerId>;
 
     /// Whether an adapter moves its bytes with no help from the kernel's network stack.
     fn is_rdma(&self) -> bool;
@@ -161,8 +154,8 @@ impl Networks {
         network.reaches(peer, &self.directory.contact(peer, *transport)?).then(|| network.one_sided())?
     }
 
-    pub fn is_drained(&mut self) -> bool {
-        self.open.iter_mut().all(|(_, network)| network.unconfirmed().is_empty() && network.is_drained())
+    pub fn unconfirmed(&mut self) -> Vec<PeerId> {
+        self.open.iter_mut().flat_map(|(_, network)| network.unconfirmed()).collect()
     }
 
     pub fn arm(&mut self) -> bool {

@@ -113,9 +113,11 @@ impl Network for Tcp {
         Some(self.batch.alarm())
     }
 
-    fn is_drained(&self) -> bool {
-        let mut live = self.streams.iter().filter(|(_, it)| it.state != State::Broken);
-        live.all(|(_, it)| it.outbox.is_empty() && socket::health(&it.socket).queued == 0)
+    fn unconfirmed(&mut self) -> Vec<PeerId> {
+        let live = self.streams.iter().map(|(_, stream)| stream).filter(|it| it.state != State::Broken);
+        live.filter(|it| !it.outbox.is_empty() || socket::health(&it.socket).queued > 0)
+            .map(|it| it.peer)
+            .collect()
     }
 
     fn is_rdma(&self) -> bool {
