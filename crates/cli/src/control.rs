@@ -12,6 +12,8 @@ use ferry_bootstrap::wire::{Parent, Puts};
 use ferry_bootstrap::{JobKey, WIRE_VERSION};
 use serde::{Deserialize, Serialize};
 
+use crate::liveness::Endpoint;
+
 pub const AGENT_FLAG: &str = "--ferry-agent";
 /// For a carrier that others can read. Each side's first frame is then its public key, and the plan is sealed.
 pub const SEALED_AGENT_FLAG: &str = "--ferry-sealed-agent";
@@ -19,10 +21,6 @@ pub const GREETING_START: &str = "ferry agent, wire version ";
 
 /// Output that an agent may send before the front end has written any of it.
 pub const OUTPUT_WINDOW: usize = 1 << 20;
-
-/// Each side sends a heartbeat this often, and counts the beats of silence. Counting beats rather
-/// than reading a clock means that a job which a scheduler froze and thawed is not taken for dead.
-pub const BEAT: Duration = Duration::from_secs(1);
 
 /// From the front end to an agent.
 #[derive(Serialize, Deserialize)]
@@ -60,6 +58,8 @@ pub enum Report {
         bytes: Vec<u8>,
     },
     InputTaken,
+    /// The agent's end of the TCP connection that carries the link.
+    Endpoint(Endpoint),
     Bound {
         rank: u32,
         cpus: Option<Vec<usize>>,
@@ -113,7 +113,7 @@ pub struct Plan {
     pub report_bindings: bool,
     pub input_rank: Option<u32>,
     pub debugged_rank: Option<u32>,
-    /// The beats of silence that mean the other side is gone. `None` within one machine.
+    /// The seconds for which the other side may be unreachable. `None` within one machine.
     pub patience: Option<usize>,
     /// `None` unless the job was spawned.
     pub parent: Option<Parent>,

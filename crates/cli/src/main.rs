@@ -4,6 +4,7 @@ mod agent;
 mod compiler;
 mod control;
 mod explain;
+mod liveness;
 mod modules;
 mod ranges;
 mod redirect;

@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Scratch, run, send, start, until};
+use common::{Scratch, run, send, start};
 use ferry_bootstrap::sys::parent_of;
 use nix::sys::signal::Signal;
 
@@ -72,25 +72,40 @@ fn a_host_that_does_not_start_is_named_with_the_cause() {
 }
 
 #[test]
-fn a_silent_host_is_dead_but_a_busy_rank_is_not() {
-    let busy = start("FERRY_HOST_TIMEOUT=2 mpiexec --host me@a sleep 4");
-    let job = start("FERRY_HOST_TIMEOUT=2 mpiexec -l --host me@a,me@b probe wait");
-    let agent = parent_of(job.ready(2)[1]).unwrap();
-    send(agent, Signal::SIGSTOP);
-    until("the verdict", || std::fs::read_to_string(job.scratch.path("stderr")).unwrap().contains("me@b"));
-    send(agent, Signal::SIGCONT);
-    job.wait().status(1).says(&["rank 1 on me@b", "dead"]);
-    busy.wait().prints(&[]);
+fn a_stopped_launcher_or_agent_ends_nothing() {
+    let mut jobs = [(); 2].map(|()| {
+        start("FERRY_HOST_TIMEOUT=2 exec mpiexec --host me@a,localhost -l sh -c 'echo ready $$; read go; probe'")
+    });
+    let stopped = [jobs[0].pid(), parent_of(jobs[1].ready(2)[0]).unwrap()];
+    jobs[0].ready(2);
+    stopped.iter().for_each(|&pid| send(pid, Signal::SIGSTOP));
+    common::until("the warning", || jobs[1].scratch.path("stderr").metadata().unwrap().len() > 0);
+    stopped.iter().for_each(|&pid| send(pid, Signal::SIGCONT));
+    jobs.iter_mut().for_each(|job| job.type_line("go"));
+    let [launcher, agent] = jobs.map(|job| job.wait().status(0));
+    assert_eq!(launcher.stderr, "");
+    agent.says(&["warning", "me@a has not answered for 10 s"]);
 }
 
 #[test]
-fn a_host_that_is_cut_off_ends_its_own_ranks() {
-    let job = start("FERRY_HOST_TIMEOUT=2 exec mpiexec --host me@a probe wait");
-    let rank = job.ready(1)[0];
-    send(job.pid(), Signal::SIGSTOP);
-    until("the rank to be killed", || !job.processes().contains(&rank));
-    send(job.pid(), Signal::SIGCONT);
-    job.wait().status(1).says(&["rank 0 on me@a", "lost"]);
+fn a_stopped_agent_does_not_hold_up_a_job_that_has_failed() {
+    let job = start("FERRY_HOST_TIMEOUT=3 mpiexec -l --host me@a,me@b probe wait");
+    let ranks = job.ready(2);
+    let agent = parent_of(ranks[1]).unwrap();
+    send(agent, Signal::SIGSTOP);
+    send(ranks[0], Signal::SIGKILL);
+    common::until("the verdict", || job.scratch.path("stderr").metadata().unwrap().len() > 0);
+    send(agent, Signal::SIGCONT);
+    job.wait().status(137).says(&["rank 1 on me@b", "stopped"]);
+}
+
+#[test]
+fn ssh_is_told_to_outlast_the_host_timeout() {
+    let ssh = "#!/bin/sh\necho \"$@\" >&2; exit 255";
+    let job = Scratch::new()
+        .with_command("ssh", ssh)
+        .start("FERRY_SSH='ssh -p 7' mpiexec --set host_timeout=30 --host me@a probe");
+    job.wait().status(1).says(&["-p 7 -oServerAliveInterval=30 -oServerAliveCountMax=3 me@a"]);
 }
 
 #[test]

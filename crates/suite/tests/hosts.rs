@@ -152,6 +152,34 @@ fn a_dead_host_ends_the_job() {
     job.fails().complains(&["node2"]);
 }
 
+/// TCP retransmits 6.2 s and 12.6 s into an outage, so after this one the link is silent for longer than the limit.
+#[test]
+fn the_launchers_links_survive_a_short_outage_and_stopped_processes() {
+    let outage = "ip -n switch link set node2-rail0 nomaster; sleep 7.5; ip -n switch link set node2-rail0 master rail0";
+    // The lab has a PID namespace of its own, so these are only the job's processes.
+    let signal = |name| format!("kill -{name} $(grep -lxE 'ssh|mpiexec' /proc/[0-9]*/comm | cut -d/ -f3)");
+    let stop = format!("{}; sleep 14; {}", signal("STOP"), signal("CONT"));
+    for mut job in
+        [(outage, 9), (&stop, 3)].map(|(event, limit)| idle_during(event, "touch go; wait $!", limit).start())
+    {
+        job.wait().passed();
+    }
+}
+
+#[test]
+fn each_side_of_a_lasting_outage_ends_its_part_of_the_job() {
+    let outage = "ip -n switch link set node2-rail0 nomaster";
+    let ending = r#"wait $!; status=$?; while [ -e /proc/$(cat pid.1) ]; do sleep 0.1; done; exit $status"#;
+    idle_during(outage, ending, 3).fails().complains(&["rank 1 on node2", "FERRY_HOST_TIMEOUT"]);
+}
+
+/// A job whose ranks wait outside MPI for the file `go`, while the first host runs `event` and then `ending`.
+fn idle_during(event: &str, ending: &str, limit: u32) -> Job {
+    let script = format!(r#""$@" & until [ -s pid.1 ]; do sleep 0.1; done; sleep 1; {event}; {ending}"#);
+    let wait = r#"echo $$ >pid.$FERRY_RANK; until [ -e go ]; do sleep 0.1; done; exec "$@""#;
+    ring().set("host_timeout", limit).around(["sh", "-c", &script, "sh"]).through(["sh", "-c", wait, "sh"])
+}
+
 #[test]
 fn a_rank_that_computes_or_is_stopped_is_not_dead() {
     let job = in_lab(Job::new("network/alive"), &[], 1).set("host_timeout", 3);

@@ -100,7 +100,7 @@ int main(void) {
     MPI_Info early = new_info(), early_environment;
     MPI_Info_create_env(0, NULL, &early_environment);
     start();
-    CHECK(atoi(value_of(early_environment, "maxprocs")) == size);
+    CHECK_EQ(atoi(value_of(early_environment, "maxprocs")), ranks);
     MPI_Info_free(&early_environment);
     const struct check_case cases[] = {CASE(set_replace_and_delete),
                                        CASE(a_duplicate_has_the_same_order_and_its_own_life),

@@ -116,7 +116,7 @@ impl Agent {
             self.uplink.tend();
         }
         if self.uplink.lost {
-            // For a front end that was only stopped, and would otherwise take the silence for success.
+            // If the link comes back, the front end must not take the ranks' end for success.
             return Err(Failure(
                 1,
                 "killed, because the host lost touch with mpiexec (FERRY_HOST_TIMEOUT)".into(),
@@ -179,7 +179,6 @@ impl Agent {
 
     fn pass_on(&mut self, signal: Signal) {
         self.terminating |= signal == Signal::SIGTERM;
-        self.uplink.suspended = signal == Signal::SIGSTOP;
         for rank in &self.ranks {
             match signal {
                 Signal::SIGTERM | Signal::SIGUSR1 | Signal::SIGUSR2 => rank.signal_program(signal),

@@ -71,7 +71,7 @@ pub fn start_all(
         if plan.report_bindings {
             uplink.send(&Report::Bound { rank: seat.rank, cpus });
         }
-        uplink.keep_alive();
+        uplink.tend();
     }
     Ok(claims)
 }

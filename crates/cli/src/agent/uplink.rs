@@ -11,7 +11,8 @@ use ferry_bootstrap::seal::Seal;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::wire::{Inbox, Outbox};
-use crate::control::{self, BEAT, Order, Plan, Report};
+use crate::control::{self, Order, Plan, Report};
+use crate::liveness::{BEAT, Connection, Monitor, Stalls};
 use crate::sys;
 
 pub struct Uplink {
@@ -21,9 +22,7 @@ pub struct Uplink {
     outbox: Outbox,
     patience: Option<usize>,
     next_beat: Instant,
-    silent_beats: usize,
-    /// While the user has stopped the job with Ctrl-Z, silence means nothing.
-    pub suspended: bool,
+    monitor: Monitor,
     pub lost: bool,
 }
 
@@ -37,17 +36,20 @@ impl Uplink {
         let Order::Start(plan) = order else { bail!("mpiexec sent no plan") };
         sys::set_nonblocking(&input, true)?;
         sys::set_nonblocking(&output, true)?;
-        let uplink = Self {
+        let mut uplink = Self {
             input,
             output,
             inbox: Inbox::default(),
             outbox: Outbox::default(),
             patience: plan.patience,
             next_beat: Instant::now() + BEAT,
-            silent_beats: 0,
-            suspended: false,
+            monitor: Monitor::default(),
             lost: false,
         };
+        if let Some(connection) = plan.patience.and_then(|_| Connection::of_this_agent()) {
+            uplink.monitor.peer = Some(connection.launcher);
+            uplink.send(&Report::Endpoint(connection.agent));
+        }
         Ok((uplink, *plan))
     }
 
@@ -59,30 +61,23 @@ impl Uplink {
         let (orders, open) = self.inbox.receive(&self.input);
         self.lost |= !open;
         if !orders.is_empty() {
-            self.silent_beats = 0;
+            self.monitor.heard();
         }
         orders
     }
 
     /// Sends what it can, and keeps the heartbeat.
     pub fn tend(&mut self) {
-        if self.deadline().is_some_and(|due| due <= Instant::now()) {
+        if let Some(limit) = self.patience.filter(|_| self.next_beat <= Instant::now()) {
             self.next_beat = Instant::now() + BEAT;
-            self.silent_beats += 1;
-            self.lost |= Some(self.silent_beats) > self.patience;
+            self.lost |= self.monitor.beat(limit, &Stalls::default());
             self.send(&Report::Heartbeat);
         }
         self.lost |= self.outbox.flush(&self.output).is_err();
     }
 
-    /// Like `tend`, for long work during which the agent does not listen.
-    pub fn keep_alive(&mut self) {
-        self.silent_beats = 0;
-        self.tend();
-    }
-
     pub fn deadline(&self) -> Option<Instant> {
-        (self.patience.is_some() && !self.suspended).then_some(self.next_beat)
+        self.patience.map(|_| self.next_beat)
     }
 
     pub fn watch(&self) -> impl Iterator<Item = PollFd<'_>> {

@@ -110,7 +110,16 @@ impl Cluster {
                 parent: launch.parent,
             })));
             let (name, state) = (site.name, State::Starting);
-            hosts.push(job::Host { name, job, key: launch.key, ranks, route, link, state, silent_beats: 0 });
+            hosts.push(job::Host {
+                name,
+                job,
+                key: launch.key,
+                ranks,
+                route,
+                link,
+                state,
+                monitor: Default::default(),
+            });
         }
         Ok(())
     }

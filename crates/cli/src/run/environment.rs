@@ -87,7 +87,9 @@ impl Environment {
     pub fn for_route(&self, route: Route) -> Changes {
         let follows = |name: &OsString| match route {
             Route::Local => false,
-            Route::Srun => slurm::TASK_VARIABLES.iter().any(|removed| name == removed),
+            Route::Srun => {
+                name == "SSH_CONNECTION" || slurm::TASK_VARIABLES.iter().any(|removed| name == removed)
+            }
             Route::Ssh => {
                 let assignment = format!("{}=", name.display());
                 !BOUND_TO_HOST.iter().any(|start| assignment.starts_with(start))

@@ -21,7 +21,8 @@ use super::events::Event;
 use super::link::{Link, Route};
 use super::output::Output;
 use super::verdict::{self, Verdict};
-use crate::control::{BEAT, Exit, Order, Phase, Report, Stream};
+use crate::control::{Exit, Order, Phase, Report, Stream};
+use crate::liveness::{BEAT, Monitor, Stalls};
 use crate::ranges;
 
 /// After a failure, the time for other ranks to print, or to fail alike.
@@ -32,6 +33,8 @@ const LINGER_BEFORE_INIT: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(1);
 /// For ssh or `srun` to exit once the agent has.
 const CARRIER_DELAY: Duration = Duration::from_secs(2);
+/// The seconds of a host's silence that bring a warning. A job that is ending waits no longer for it.
+const LONG_SILENCE: usize = 10;
 const TIMED_OUT: u8 = 124;
 
 /// One agent. A machine has one for each job with ranks there.
@@ -44,7 +47,7 @@ pub struct Host {
     pub route: Route,
     pub link: Link,
     pub state: State,
-    pub silent_beats: usize,
+    pub monitor: Monitor,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +62,7 @@ pub struct Limits {
     /// Ctrl-C is then for the debugger, and does not end the job.
     pub debugging: bool,
     pub term_grace: Duration,
-    /// Beats of silence after which a host is dead.
+    /// The seconds for which a host may be unreachable.
     pub patience: usize,
 }
 
@@ -80,7 +83,10 @@ pub struct Job {
     terminated: Option<Instant>,
     /// From this time, failures are only the effects of ending the job.
     ending: Option<Instant>,
-    interrupted: bool,
+    /// How often the user has pressed Ctrl-C.
+    interrupts: usize,
+    /// The present outage has had its warning.
+    warned_of_silence: bool,
 }
 
 #[derive(Default)]
@@ -119,7 +125,8 @@ impl Job {
             next_beat: now + BEAT,
             terminated: None,
             ending: None,
-            interrupted: false,
+            interrupts: 0,
+            warned_of_silence: false,
         }
     }
 
@@ -154,7 +161,7 @@ impl Job {
             match events.recv_timeout(GRACE / 2) {
                 Ok(Event::Written) => return,
                 Ok(event) => self.handle(event),
-                Err(_) if self.interrupted || self.terminated.is_some() => return,
+                Err(_) if self.interrupts > 0 || self.terminated.is_some() => return,
                 Err(_) => {}
             }
         }
@@ -163,10 +170,11 @@ impl Job {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Greeted { host } if self.hosts[host].state == State::Starting => {
-                (self.hosts[host].state, self.hosts[host].silent_beats) = (State::Running, 0);
+                self.hosts[host].state = State::Running;
+                self.hosts[host].monitor.heard();
             }
             Event::Report { host, report } => {
-                self.hosts[host].silent_beats = 0;
+                self.hosts[host].monitor.heard();
                 self.hear(host, report);
             }
             Event::Closed { host, complaint } if self.hosts[host].state != State::Finished => {
@@ -199,6 +207,7 @@ impl Job {
                 self.output.write((job, rank, stream), &bytes, &self.hosts[host].link.orders)
             }
             Report::InputTaken => drop(self.input_taken.as_ref().map(|taken| taken.send(()))),
+            Report::Endpoint(endpoint) => self.hosts[host].monitor.peer = Some(endpoint),
             Report::Bound { rank, cpus } => {
                 let cpus = cpus
                     .map_or("not bound".into(), |cpus| format!("bound to CPUs {}", ranges::describe(cpus)));
@@ -291,8 +300,8 @@ impl Job {
                 self.tell_all(&Order::Signal(Signal::SIGCONT as i32));
             }
             _ => {
-                let kill_after =
-                    if mem::replace(&mut self.interrupted, true) { Duration::ZERO } else { GRACE };
+                self.interrupts += 1;
+                let kill_after = if self.interrupts > 1 { Duration::ZERO } else { GRACE };
                 self.verdict.add(
                     128 + signal as u8,
                     None,
@@ -302,12 +311,6 @@ impl Job {
                 self.tell_all(&Order::Signal(signal as i32));
                 self.tell_all(&Order::End { ask_after: None, kill_after });
                 self.drop_starting_hosts(1);
-                // Pressed twice, it waits for no host.
-                for host in
-                    self.hosts.iter_mut().filter(|host| kill_after.is_zero() && host.route != Route::Local)
-                {
-                    host.silent_beats = self.limits.patience;
-                }
             }
         }
     }
@@ -329,28 +332,63 @@ impl Job {
             self.ending = Some(Instant::now());
             self.tell_all(&Order::End { ask_after: None, kill_after: Duration::ZERO });
         }
+        self.check_hosts();
+        self.warn_of_silence();
+    }
+
+    /// Sends each remote host a heartbeat, and gives up those that have been gone for too long.
+    fn check_hosts(&mut self) {
+        let (stalls, limit) = (Stalls::default(), self.limits.patience);
+        let while_ending = self.ending.map(|_| if self.interrupts > 1 { 1 } else { LONG_SILENCE.min(limit) });
         for index in 0..self.hosts.len() {
             let host = &mut self.hosts[index];
-            let silence = match (host.route, host.state) {
-                // A busy Slurm may take long to start a step, and reports its own failures.
-                (Route::Local, _) | (_, State::Finished) | (Route::Srun, State::Starting) => continue,
-                (_, State::Starting) => {
-                    format!("{} did not start Ferry there within", host.link.carrier_name)
-                }
-                (_, State::Running) => "the host is dead or cut off: no answer for".into(),
-            };
-            host.link.orders.send(&Order::Heartbeat);
-            host.silent_beats += 1;
-            if host.silent_beats > self.limits.patience {
-                host.state = State::Finished;
-                host.link.end(Instant::now());
-                self.blame_host(
-                    index,
-                    1,
-                    &format!("{silence} {} s (FERRY_HOST_TIMEOUT)", self.limits.patience),
-                );
+            // A busy Slurm may take long to start a step, and reports its own failures.
+            if let (Route::Local, _) | (_, State::Finished) | (Route::Srun, State::Starting) =
+                (host.route, host.state)
+            {
+                continue;
             }
+            host.link.orders.send(&Order::Heartbeat);
+            let is_unreachable = host.monitor.beat(limit, &stalls);
+            let silence = host.monitor.silent_beats();
+            let cause = if host.state == State::Starting && silence > limit {
+                format!(
+                    "{} did not start Ferry there within {limit} s (FERRY_HOST_TIMEOUT)",
+                    host.link.carrier_name
+                )
+            } else if is_unreachable {
+                format!("the host is dead or cut off: no answer for {limit} s (FERRY_HOST_TIMEOUT)")
+            } else if while_ending.is_some_and(|limit| silence > limit) {
+                "the host is dead, cut off or stopped: it did not confirm the job's end".into()
+            } else {
+                continue;
+            };
+            host.state = State::Finished;
+            host.link.end(Instant::now());
+            self.blame_host(index, 1, &cause);
         }
+    }
+
+    fn warn_of_silence(&mut self) {
+        let silent_for = |beats| {
+            self.hosts
+                .iter()
+                .filter(move |host| host.state == State::Running && host.monitor.silent_beats() > beats)
+        };
+        self.warned_of_silence &= silent_for(LONG_SILENCE / 2).next().is_some();
+        let Some(host) = silent_for(LONG_SILENCE).next().filter(|_| !self.warned_of_silence) else { return };
+        let who = match silent_for(LONG_SILENCE / 2).filter(|other| other.name != host.name).count() {
+            0 => format!("{} has", host.name),
+            others => format!("{} and {others} more have", host.name),
+        };
+        let outlook = match self.limits.patience {
+            usize::MAX => "waits for ever".into(),
+            limit => format!("ends if a host cannot be reached for {limit} s"),
+        };
+        self.output.say(&format!(
+            "warning: {who} not answered for {LONG_SILENCE} s. The job {outlook} (FERRY_HOST_TIMEOUT)"
+        ));
+        self.warned_of_silence = true;
     }
 
     fn closed(&mut self, index: usize, complaint: Option<String>) {

@@ -131,6 +131,10 @@ fn command(name: &str, route: Route, settings: &Settings) -> Result<Command> {
         }
         Route::Ssh => ferry_by_ssh(name, settings)?,
     };
+    // The agent reads this to learn its own connection, which is not that of the user's login.
+    if route != Route::Local {
+        command.env_remove("SSH_CONNECTION");
+    }
     command.arg(if route == Route::Srun { SEALED_AGENT_FLAG } else { AGENT_FLAG });
     Ok(command)
 }
@@ -140,14 +144,23 @@ pub fn ferry_by_ssh(name: &str, settings: &Settings) -> Result<Command> {
     let words = shlex::split(&settings.value(&table::SSH).to_string()).unwrap_or_default();
     let (ssh, flags) = words.split_first().context("FERRY_SSH is not a command")?;
     let mut command = Command::new(ssh);
+    command.args(flags);
+    if ssh == "ssh" {
+        command.args(keep_alive_options(settings));
+    }
     // This path is all that the remote shell reads. The job's own words travel as data.
     let path = tree::command()?;
-    command
-        .args(flags)
-        .arg(name)
-        .arg(OsStr::from_bytes(&shlex::bytes::try_quote(path.as_os_str().as_bytes())?));
+    command.arg(name).arg(OsStr::from_bytes(&shlex::bytes::try_quote(path.as_os_str().as_bytes())?));
     sys::die_with_parent(&mut command);
     Ok(command)
+}
+
+/// Has ssh give up on a silent server only well after Ferry would, whatever `ssh_config` says. That ends the job where
+/// Ferry cannot see the connection, as through a jump host. The user's own flags come first, and so win.
+fn keep_alive_options(settings: &Settings) -> [String; 2] {
+    let seconds = settings.value(&table::HOST_TIMEOUT).number().unwrap_or_default();
+    let interval = if seconds == 0 { 0 } else { seconds.clamp(5, 1 << 20) };
+    [format!("-oServerAliveInterval={interval}"), "-oServerAliveCountMax=3".into()]
 }
 
 /// Passes on reports until the stream ends. Says what was wrong with it, if anything.

@@ -98,7 +98,7 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
             route,
             link,
             state: State::Starting,
-            silent_beats: 0,
+            monitor: Default::default(),
         });
     }
     let output = Output::start(options.prefix, events.clone())?;

@@ -15,6 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Stands in for ssh: a login that chatters, and starts elsewhere with another environment.
 const SSH: &str = r#"#!/bin/sh
+while [ "${1#-o}" != "$1" ]; do shift; done
 echo "Welcome to $1"; host=$1; shift; cd bin 2>/dev/null || cd ..
 exec env -i PATH="$PATH" LOGIN="$host" sh -c "exec $*"
 "#;
