@@ -1,4 +1,5 @@
 /* Times a collective write and read of a block-distributed cube of doubles, from the open to the close.
+ * A write includes MPI_File_sync, since only some libraries sync at the close.
  *
  *   cube write|read EDGE slow|fast FILE...
  *
@@ -32,6 +33,7 @@ static double access_file(const char *name, int writes, MPI_Datatype block, doub
     MPI_File_set_view(file, 0, MPI_DOUBLE, block, "native", MPI_INFO_NULL);
     if (writes) MPI_File_write_all(file, cells, count, MPI_DOUBLE, MPI_STATUS_IGNORE);
     else MPI_File_read_all(file, cells, count, MPI_DOUBLE, MPI_STATUS_IGNORE);
+    if (writes) MPI_File_sync(file);
     MPI_File_close(&file);
     time += MPI_Wtime();
     MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);

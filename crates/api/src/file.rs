@@ -19,7 +19,8 @@ use crate::{Buffer, BufferMut, Comm, Element, Error, ErrorKind, Request, Result,
 /// It holds elements in their packed form, with no padding and no record of their type. What is read is checked to
 /// be valid. One rank's writes are visible to another after a [`sync`](Self::sync).
 ///
-/// Dropping it waits for no one. [`close`](Self::close) also reports writes that a file server refused late.
+/// Call [`close`](Self::close) to have the writes on the device, and to learn of any that failed late. Dropping it
+/// waits for neither the device nor other ranks.
 ///
 /// ```
 /// ferry::run_on(3, |world| {
@@ -127,7 +128,8 @@ impl File {
         attempt(|| self.0.sync())
     }
 
-    /// Waits for the accesses that are under way, and closes the file. Collective.
+    /// Waits for the accesses that are under way, [syncs](Self::sync) and closes the file. If it fails on one rank,
+    /// it fails on all. Collective.
     pub fn close(self) -> Result<()> {
         attempt(|| self.0.close())
     }

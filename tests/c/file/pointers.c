@@ -193,7 +193,9 @@ static void hints_are_taken_or_ignored(void) {
     CHECK_TEXT(hint_of(file, "cb_nodes"), "1");
     CHECK_TEXT(hint_of(file, "romio_cb_read"), "disable");
     CHECK_TEXT(hint_of(file, "cb_config_list"), "absent");
-    CHECK(stat(hint_of(file, "filename"), &facts) == 0);
+    CHECK_TEXT(hint_of(file, "filename"), NAME);
+    CHECK_TEXT(hint_of(file, "ferry_sync_on_close"), "true");
+    CHECK(stat(NAME, &facts) == 0);
     CHECK_EQ(facts.st_mode & 0777, 0600);
     MPI_File_close(&file);
     MPI_Info_free(&nonsense);

@@ -4,7 +4,7 @@
 
 #include <sys/syscall.h>
 
-static atomic_int reads, writes, syncs;
+static atomic_int reads, writes, syncs, folder_syncs, write_backs;
 /* The errno of the next such calls. */
 static int read_fault, write_fault, sync_fault, close_fault;
 /* Whether calls are interrupted and cut short by turns, and whether they only pretend to move the bytes. */
@@ -30,6 +30,19 @@ ssize_t pwrite64(int descriptor, const void *bytes, size_t count, off_t offset) 
 int fdatasync(int descriptor) {
     syncs++;
     return sync_fault ? errno = sync_fault, -1 : 0;
+}
+
+int fsync(int descriptor) {
+    struct stat facts;
+    folder_syncs += fstat(descriptor, &facts) == 0 && S_ISDIR(facts.st_mode);
+    return 0;
+}
+
+int sync_file_range(int descriptor, off_t offset, off_t count, unsigned flags) {
+    (void)descriptor, (void)offset;
+    CHECK(count >= MIB && flags == SYNC_FILE_RANGE_WRITE);
+    write_backs++;
+    return 0;
 }
 
 int close(int descriptor) {
@@ -122,6 +135,39 @@ static void sync_and_close_report_late_failures(void) {
     MPI_File_close(&file);
 }
 
+/* Rank 1 alone writes 2 MiB twice over, in short pieces, and then all close. */
+static int write_and_close(MPI_File file) {
+    syncs = folder_syncs = write_backs = 0;
+    for (int piece = 0; rank == 1 && piece < 1024; piece++)
+        MPI_File_write_at(file, piece % 512 * 4 * KIB, data, 4 * KIB, MPI_BYTE, MPI_STATUS_IGNORE);
+    int code = MPI_File_close(&file);
+    if (code != MPI_SUCCESS) MPI_File_close(&file);
+    return code;
+}
+
+static void close_syncs_what_was_written(void) {
+    const int kept = MPI_MODE_CREATE | MPI_MODE_RDWR;
+    CHECK_CLASS(write_and_close(open_with(NAME, kept, MPI_INFO_NULL)), MPI_SUCCESS);
+    CHECK_EQ(syncs, rank == 1);
+    CHECK_EQ(folder_syncs, rank == 0);
+    CHECK_EQ(write_backs, rank == 1 ? 2 : 0);
+
+    sync_fault = ENOSPC;
+    CHECK_CLASS(write_and_close(returning(open_with(NAME, kept, MPI_INFO_NULL))), MPI_ERR_NO_SPACE);
+    sync_fault = 0;
+
+    for (int way = 0; way < 3; way++) {
+        CONTEXT("way %d to skip the sync", way);
+        MPI_Info skip = hints("ferry_sync_on_close", "false", NULL);
+        MPI_File file = open_with(NAME, way < 2 ? kept : kept | MPI_MODE_DELETE_ON_CLOSE,
+                                  way == 0 ? hints("ferry_sync_on_close", "false", NULL) : MPI_INFO_NULL);
+        if (way == 1) MPI_File_set_info(file, skip);
+        CHECK_CLASS(write_and_close(file), MPI_SUCCESS);
+        CHECK_EQ(syncs + folder_syncs + write_backs, 0);
+        MPI_Info_free(&skip);
+    }
+}
+
 /* Another process holds a lock on the whole file throughout. */
 static void no_lock_is_needed(void) {
     MPI_File file = fresh(NAME);
@@ -155,4 +201,5 @@ static void counts_past_32_bits(void) {
 }
 
 RUN_CASES(CASE(short_runs_are_batched), CASE(interrupted_and_partial_calls_go_on), CASE(every_rank_hears_of_a_failure),
-          CASE(sync_and_close_report_late_failures), CASE(no_lock_is_needed), CASE(counts_past_32_bits))
+          CASE(sync_and_close_report_late_failures), CASE(close_syncs_what_was_written), CASE(no_lock_is_needed),
+          CASE(counts_past_32_bits))

@@ -1,4 +1,4 @@
-//! The hints that tune a file. They have ROMIO's names. One that makes no sense is ignored, as a hint may be.
+//! The hints that tune a file. Most have ROMIO's names. One that makes no sense is ignored, as a hint may be.
 
 use super::Direction;
 
@@ -21,6 +21,7 @@ pub(super) struct Tuning {
     pub read_buffer: usize,
     pub write_buffer: usize,
     pub permissions: u32,
+    pub syncs_on_close: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +44,7 @@ impl Tuning {
             read_buffer: if spans_hosts { 4 << 20 } else { 256 << 10 },
             write_buffer: if spans_hosts { 4 << 20 } else { 512 << 10 },
             permissions: 0o666,
+            syncs_on_close: true,
         }
     }
 
@@ -74,6 +76,7 @@ impl Tuning {
             ("romio_ds_write", Switch::Disable.name().into()),
             ("ind_rd_buffer_size", self.read_buffer.to_string()),
             ("ind_wr_buffer_size", self.write_buffer.to_string()),
+            ("ferry_sync_on_close", self.syncs_on_close.to_string()),
         ];
         hints.extend((self.stripe > 1).then(|| ("striping_unit", self.stripe.to_string())));
         hints
@@ -99,6 +102,7 @@ impl Tuning {
             "romio_ds_read" => self.sieve = switch()?,
             "ind_rd_buffer_size" => self.read_buffer = size()?,
             "ind_wr_buffer_size" => self.write_buffer = size()?,
+            "ferry_sync_on_close" => self.syncs_on_close = value.parse().ok()?,
             "file_perm" => {
                 self.permissions = u32::from_str_radix(value, 8).ok().filter(|bits| *bits <= 0o777)?
             }

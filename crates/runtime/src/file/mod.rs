@@ -28,6 +28,7 @@ mod system;
 mod two_phase;
 mod view;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
@@ -54,6 +55,8 @@ struct Inner {
     /// The file's own, so nothing else matches its messages.
     comm: Comm,
     mode: Mode,
+    /// As the program gave it.
+    name: OsString,
     /// Absolute, since the program may change directory before it closes.
     path: PathBuf,
     keeper: Keeper,
@@ -99,15 +102,18 @@ impl File {
     }
 
     /// The hints in use.
-    pub fn hints(&self) -> Vec<(&'static str, String)> {
-        let mut hints = self.state().tuning.describe();
-        hints.push(("filename", self.0.path.to_string_lossy().into_owned()));
-        hints
+    pub fn hints(&self) -> Vec<(&'static str, OsString)> {
+        let tuning = self.state().tuning.describe().into_iter().map(|(key, value)| (key, value.into()));
+        tuning.chain([("filename", self.0.name.clone())]).collect()
     }
 
-    /// Where a hint affects other ranks, rank 0's counts.
+    /// Applies hints. Where a hint affects other ranks, rank 0's counts.
     pub fn set_hints(&self, hints: Hints) {
-        self.state().tuning.apply(hints, self.comm().size());
+        let mut state = self.state();
+        state.tuning.apply(hints, self.comm().size());
+        if let Some(descriptor) = &state.descriptor {
+            descriptor.set_syncs_on_close(state.tuning.syncs_on_close && !self.mode().delete_on_close);
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -41,16 +41,20 @@ impl File {
         let keeper = Keeper::new(parent)?;
         let placed = if comm.rank() == 0 { keeper.set(end) } else { Ok(()) };
         crew.block_on(crew.agree(placed))?;
+        descriptor.set_syncs_on_close(tuning.syncs_on_close && !mode.delete_on_close);
         let (descriptor, view) = (Some(Arc::new(descriptor)), Arc::new(View::of_bytes()));
         let state = State { descriptor, view, position: end, is_atomic: false, tuning, split: None }.into();
-        Ok(Self(Arc::new(Inner { comm, mode, path, keeper, candidates, state, pending: 0.into() })))
+        let name = name.into();
+        Ok(Self(Arc::new(Inner { comm, mode, name, path, keeper, candidates, state, pending: 0.into() })))
     }
 
     pub fn delete(name: &Path) -> Result<()> {
         system::delete(&system::resolve(name)?)
     }
 
-    /// Collective. The file is closed even if this reports a failed write, and closing it again does nothing.
+    /// Collective. Syncs and closes the file, and fails on every rank if any rank's writes failed.
+    ///
+    /// The file is closed even then, and closing it again does nothing.
     pub fn close(&self) -> Result<()> {
         let (Some(descriptor), split) = ({ self.state().descriptor.take() }, { self.state().split.take() })
         else {
@@ -58,8 +62,9 @@ impl File {
         };
         split.map(|(_, request)| self.comm().runtime().free(request)).transpose()?;
         self.settle();
+        let synced = descriptor.finish_writes();
         let closed = Arc::into_inner(descriptor).map_or(Ok(()), Descriptor::close);
-        let mut closed = self.agree(closed);
+        let mut closed = self.agree(synced.and(closed));
         if self.mode().delete_on_close {
             closed = closed.and(self.on_first_rank(|| system::delete(&self.0.path)));
         }

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -25,6 +26,8 @@ const RESERVED_WRITE: usize = 1 << 20;
 /// The pieces of a read that goes by way of another buffer, which stays in the cache.
 const DETOUR: usize = 128 << 10;
 const PAGE: usize = 4096;
+/// Write-back starts once this many bytes have been written in a row.
+const WRITE_BACK_RUN: u64 = 1 << 20;
 
 pub(super) struct Descriptor {
     file: fs::File,
@@ -34,9 +37,23 @@ pub(super) struct Descriptor {
     is_dirty: AtomicBool,
     /// The first write that has failed since then.
     failure: Mutex<Option<Error>>,
+    /// Whether this rank may have created the file, and has yet to sync its entry in the folder.
+    is_new: AtomicBool,
+    syncs_on_close: AtomicBool,
+    write_back: Mutex<WriteBack>,
 }
 
-/// Of file system.
+/// Finds the writes to start on their way to the device, so that the sync at the close has less to wait for.
+///
+/// It takes only long runs, and each part of the file once: other pages are likely to be written again.
+#[derive(Default)]
+struct WriteBack {
+    /// The latest bytes written in a row, whose write-back has not started.
+    run: Range<u64>,
+    started_up_to: u64,
+}
+
+/// The kind of file system.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Ext4,
@@ -80,7 +97,16 @@ impl Descriptor {
             if kind == Kind::Nfs && mode.write && is_shared() {
                 rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
             }
-            Ok(Self { file, path: path.into(), kind, is_dirty: false.into(), failure: None.into() })
+            Ok(Self {
+                file,
+                path: path.into(),
+                kind,
+                is_dirty: false.into(),
+                failure: None.into(),
+                is_new: mode.create.into(),
+                syncs_on_close: true.into(),
+                write_back: Mutex::default(),
+            })
         };
         open().map_err(|error| failure("open", path, error))
     }
@@ -113,6 +139,9 @@ impl Descriptor {
         }
         let written = self.file.write_all_at(data, offset);
         self.is_dirty.store(true, Relaxed);
+        if written.is_ok() && self.syncs_on_close.load(Relaxed) {
+            self.start_write_back(offset..offset + data.len() as u64);
+        }
         written.map_err(|error| {
             let error = failure("write", &self.path, error);
             guard(&self.failure).get_or_insert_with(|| {
@@ -157,7 +186,7 @@ impl Descriptor {
 
     /// Waits until the device has this rank's writes. Later reads see those that others have synced.
     pub fn sync(&self) -> Result<()> {
-        let synced = if self.is_dirty.swap(false, Relaxed) { self.file.sync_data() } else { Ok(()) };
+        let synced = self.sync_data();
         self.take_failure()?;
         if self.kind == Kind::Nfs {
             self.size()?;
@@ -171,13 +200,39 @@ impl Descriptor {
         }
     }
 
-    /// A network file system reports here the writes that its server refused.
+    pub fn set_syncs_on_close(&self, syncs: bool) {
+        self.syncs_on_close.store(syncs, Relaxed);
+    }
+
+    /// Syncs before a close, unless that was turned off, and reports any write that has failed.
+    pub fn finish_writes(&self) -> Result<()> {
+        if self.syncs_on_close.load(Relaxed) { self.sync() } else { self.take_failure() }
+    }
+
+    /// Closes the file. A network file system reports here the writes that its server refused.
     pub fn close(self) -> Result<()> {
-        let earlier = self.take_failure();
         // SAFETY: the descriptor is open and ours. Linux closes it whatever the result.
         let error = (unsafe { libc::close(self.file.into_raw_fd()) } != 0).then(io::Error::last_os_error);
         let error = error.filter(|error| error.kind() != io::ErrorKind::Interrupted);
-        earlier.and(error.map_or(Ok(()), |error| Err(failure("close", &self.path, error))))
+        error.map_or(Ok(()), |error| Err(failure("close", &self.path, error)))
+    }
+
+    fn sync_data(&self) -> io::Result<()> {
+        if self.is_dirty.swap(false, Relaxed) {
+            self.file.sync_data()?;
+        }
+        // Syncing a new file does not sync its name. A folder that this user may not read cannot be synced.
+        match self.path.parent().filter(|_| self.is_new.swap(false, Relaxed)).map(fs::File::open) {
+            Some(Ok(folder)) => folder.sync_all(),
+            _ => Ok(()),
+        }
+    }
+
+    fn start_write_back(&self, written: Range<u64>) {
+        let Some(run) = guard(&self.write_back).note(written) else { return };
+        let (start, len) = (run.start as i64, (run.end - run.start) as i64);
+        // SAFETY: the descriptor is open, and the call touches no memory of ours. The sync reports any failure.
+        unsafe { libc::sync_file_range(self.file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
     fn read_straight(&self, offset: u64, space: &mut [u8]) -> Result<usize> {
@@ -195,6 +250,19 @@ impl Descriptor {
 
     fn take_failure(&self) -> Result<()> {
         guard(&self.failure).take().map_or(Ok(()), Err)
+    }
+}
+
+impl WriteBack {
+    /// Records a write, and gives the bytes whose write-back should start now.
+    fn note(&mut self, written: Range<u64>) -> Option<Range<u64>> {
+        let start = if written.start == self.run.end { self.run.start } else { written.start };
+        self.run = start.max(self.started_up_to)..written.end;
+        if self.run.end < self.run.start + WRITE_BACK_RUN {
+            return None;
+        }
+        self.started_up_to = written.end;
+        Some(std::mem::replace(&mut self.run, written.end..written.end))
     }
 }
 
