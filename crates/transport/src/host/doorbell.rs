@@ -45,6 +45,8 @@ struct Attention {
     /// Application threads that are in a long wait, and so will see whatever arrives.
     waiters: AtomicU32,
     nudged: AtomicBool,
+    /// Whether a peer has asked this rank to start the active-message handler of some window.
+    handler_wanted: AtomicBool,
 }
 
 // SAFETY: only atomics and a cell, whose zeroes mean awake and free.
@@ -132,6 +134,18 @@ impl Host {
     /// Tells whether this rank was nudged, and lets it be nudged again.
     pub fn take_nudge(&self) -> bool {
         self.presence(self.me).attention.nudged.swap(false, SeqCst)
+    }
+
+    /// Asks a rank's helper thread to start the window handlers that are wanted, whatever the rank is doing.
+    pub fn request_handler(&self, local: Local) {
+        self.presence(local).attention.handler_wanted.store(true, SeqCst);
+        self.bells.ring(self.peer(local), Sleeper::Helper);
+    }
+
+    /// Tells whether a peer has called [`request_handler`](Self::request_handler) since the last call.
+    pub fn take_handler_request(&self) -> bool {
+        let wanted = &self.presence(self.me).attention.handler_wanted;
+        wanted.load(Relaxed) && wanted.swap(false, SeqCst)
     }
 
     /// Counts this thread as one that keeps looking for work, until [`leave_wait`](Self::leave_wait).
