@@ -1,10 +1,11 @@
 //! The memory that a rank spends on messages whose receives are not yet posted.
 //!
 //! Part of the budget is *held* by such messages, and part is *promised* to peers as credit, which lets
-//! them send without asking. The two together never exceed it.
+//! them send without asking. The two together never exceed it. The runtime may let the budget grow, up to a
+//! *ceiling*.
 
 /// What a message is charged beyond its payload: its table entry, and its place in the indexes.
-pub const MESSAGE_OVERHEAD: usize = 256;
+pub const MESSAGE_OVERHEAD: usize = 96;
 
 /// More credit than this does not make a sender faster: it is several times what a link has in flight.
 const WIDEST_WINDOW: usize = 2 << 20;
@@ -18,6 +19,7 @@ pub fn opening_credit(budget: usize, ranks: usize) -> usize {
 
 pub struct Budget {
     total: usize,
+    ceiling: usize,
     held: usize,
     peak: usize,
     promised: usize,
@@ -38,7 +40,16 @@ pub struct Account {
 impl Budget {
     /// `dormant` is the sum of all peers' opening credit.
     pub fn new(total: usize, dormant: usize) -> Self {
-        Self { total, held: 0, peak: 0, promised: dormant, dormant, accounts: 0, recalls_out: 0 }
+        Self {
+            total,
+            ceiling: total,
+            held: 0,
+            peak: 0,
+            promised: dormant,
+            dormant,
+            accounts: 0,
+            recalls_out: 0,
+        }
     }
 
     pub fn open_account(&mut self, opening: usize) -> Account {
@@ -55,6 +66,24 @@ impl Budget {
         *account = Account { credit: 0, window: 0, recalled: false };
     }
 
+    pub fn total(&self) -> usize {
+        self.total
+    }
+
+    pub fn set_ceiling(&mut self, ceiling: usize) {
+        self.ceiling = ceiling.max(self.total);
+    }
+
+    pub fn can_grow(&self) -> bool {
+        self.total < self.ceiling
+    }
+
+    /// Doubles the budget, or adds more if `cost` needs it, within the ceiling.
+    pub fn grow(&mut self, cost: usize) {
+        let needed = (self.held + self.promised).saturating_add(cost);
+        self.total = self.total.saturating_mul(2).max(needed).min(self.ceiling);
+    }
+
     pub fn held(&self) -> usize {
         self.held
     }
@@ -67,14 +96,14 @@ impl Budget {
         self.total.saturating_sub(self.held + self.promised)
     }
 
-    /// The room that there would be if all credit were recalled.
+    /// The room that there would be at the ceiling, if all credit were recalled.
     pub fn spare(&self) -> usize {
-        self.total.saturating_sub(self.held + self.dormant)
+        self.ceiling.saturating_sub(self.held + self.dormant)
     }
 
-    /// Whether `cost` would fit if nothing else were held and all credit were recalled.
+    /// Whether `cost` would fit at the ceiling, if nothing else were held and all credit were recalled.
     pub fn could_ever_hold(&self, cost: usize) -> bool {
-        cost <= self.total.saturating_sub(self.dormant)
+        cost <= self.ceiling.saturating_sub(self.dormant)
     }
 
     /// Takes `cost` from a peer's credit; `false` if it has not that much.
@@ -119,7 +148,7 @@ impl Budget {
         self.recallable() > self.total / 2
     }
 
-    /// Tells whether the peer has anything to give back.
+    /// Marks a peer as recalled, if it has anything to give back, and tells whether it has.
     pub fn recall(&mut self, account: &mut Account) -> bool {
         account.recalled = account.credit > 0;
         self.recalls_out += usize::from(account.recalled);

@@ -1,58 +1,12 @@
 //! What the engine has sent and moved. A message is counted once, by its sender, when its head leaves.
 
-use crate::{Envelope, MAX_RAILS};
+use crate::{Envelope, MAX_RAILS, Method, Protocol, Purpose};
 
 /// Windows set this bit in their tags, which no program's tag has.
 pub const ONE_SIDED_TAGS: u32 = 1 << 31;
 
-/// Zero, and one for each length in bits.
+/// The number of size classes: one for empty messages, and one for each power of two.
 pub const SIZE_CLASSES: usize = usize::BITS as usize + 1;
-
-/// Declares what counters are sorted by. The names are public: reports and MPI_T use them.
-macro_rules! named {
-    ($(#[$doc:meta])* $type:ident { $($(#[$own:meta])* $variant:ident = $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $type { $($(#[$own])* $variant,)* }
-
-        impl $type {
-            pub const COUNT: usize = [$($name),*].len();
-            pub const ALL: [Self; Self::COUNT] = [$(Self::$variant),*];
-
-            pub fn name(self) -> &'static str {
-                [$($name),*][self as usize]
-            }
-        }
-    };
-}
-
-named! {
-    /// What a message was sent for.
-    Purpose {
-        PointToPoint = "point_to_point",
-        /// Also the making of communicators, windows and files.
-        Collective = "collective",
-        OneSided = "one_sided",
-    }
-}
-
-named! {
-    Protocol {
-        Eager = "eager",
-        Segmented = "segmented",
-        Rendezvous = "rendezvous",
-    }
-}
-
-named! {
-    /// How payload crosses a rail.
-    Method {
-        /// In packets.
-        Copy = "copy",
-        Read = "read",
-        Write = "write",
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
@@ -68,7 +22,7 @@ pub struct PeerCounters {
     pieces: [[u64; MAX_RAILS]; Method::COUNT],
 }
 
-/// What is not kept for each peer.
+/// The rank's counters that are not kept by peer.
 #[derive(Clone, Debug)]
 pub struct Counters {
     /// Messages are counted only once someone asks, so that the others pay one branch.

@@ -17,7 +17,7 @@ pub struct Label {
 }
 
 /// The envelopes that a receive or a probe accepts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
     context: u64,
     source: u32,
@@ -54,6 +54,15 @@ impl Pattern {
         self.context == envelope.context
             && (self.source == envelope.source || self.source == ANY)
             && (self.tag == envelope.tag || self.tag == ANY)
+    }
+
+    /// Two multiplications. Keys come from the job's own ranks, so they need no keyed hash.
+    pub(crate) fn hash(&self) -> u64 {
+        let fold = |value: u64| {
+            let product = u128::from(value ^ 0x2545_f491_4f6c_dd1d) * 0x9e37_79b9_7f4a_7c15;
+            product as u64 ^ (product >> 64) as u64
+        };
+        fold(fold(u64::from(self.source) << 32 | u64::from(self.tag)) ^ self.context)
     }
 
     pub(crate) fn shape(&self) -> Shape {

@@ -1,4 +1,4 @@
-//! Foretells how one message will travel, by the rules that the engine itself follows.
+//! Predicts how one message will travel, for `ferry explain`, by the rules that the engine itself follows.
 
 use crate::{Direct, Limits, Method, Protocol, Rendezvous};
 

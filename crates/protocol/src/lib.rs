@@ -10,23 +10,26 @@ mod counters;
 mod engine;
 mod envelope;
 mod journey;
+mod kinds;
 mod limits;
 mod link;
+mod list;
 mod matching;
 mod remote;
 mod slab;
 mod wire;
 
 pub use budget::{MESSAGE_OVERHEAD, opening_credit};
-pub use counters::{Counters, Method, ONE_SIDED_TAGS, PeerCounters, Protocol, Purpose, Tally};
+pub use counters::{Counters, ONE_SIDED_TAGS, PeerCounters, Tally};
 pub use engine::{
-    Aim, Arrival, Completion, Engine, Fault, MessageId, Offer, Op, Operation, Outcome, Presence, Question,
-    Unreceived,
+    Aim, Arrival, Completion, Engine, Failure, Fault, MessageId, Offer, Op, Operation, Outcome, Presence,
+    Question, Stall, Unreceived,
 };
 pub use envelope::{Envelope, Label, Pattern};
 pub use journey::Journey;
+pub use kinds::{Method, Protocol, Purpose};
 pub use limits::{Direct, Limits, Rendezvous};
 pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};
 pub use remote::{ByAddress, Courier, RAIL_BLOCK, RailChoice, Step};
 pub use slab::Slab;
-pub use wire::{MAX_HEAD, is_note};
+pub use wire::{MAX_HEAD, PLAIN_HEAD, is_note};

@@ -1,6 +1,6 @@
 //! The sizes at which one protocol gives way to the next, for one peer.
 
-use crate::Protocol;
+use crate::kinds::Protocol;
 
 /// How the rest of a large message moves once its receive is posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

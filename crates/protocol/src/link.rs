@@ -18,11 +18,14 @@ pub const MAX_RAILS: usize = 8;
 pub trait Link {
     type Buffer: Buffer;
 
-    /// Called once a peer, before the first packet to it.
+    /// Gives the protocol limits for a peer. It is called once, before the first packet to it.
     fn limits(&mut self, peer: PeerId) -> Limits;
 
-    /// Sends one packet: a head of at most [`MAX_HEAD`](crate::MAX_HEAD) bytes and a payload within the
-    /// peer's limits. Both are copied by the time it returns `true`; `false` means "try again".
+    /// Sends one packet: a head, and a payload within the peer's limits. Both are copied by the time it returns
+    /// `true`; `false` means "try again".
+    ///
+    /// A head has at most [`PLAIN_HEAD`](crate::PLAIN_HEAD) bytes, plus one ticket that this link has
+    /// [issued](Link::expose). So a link with tickets of 8 bytes, such as shared memory, need take only 48.
     fn send(
         &mut self,
         peer: PeerId,
@@ -44,6 +47,7 @@ pub trait Link {
     /// `None` makes the engine copy instead.
     fn expose(&mut self, peer: PeerId, buffer: &Self::Buffer, len: usize, access: Access) -> Option<Ticket>;
 
+    /// Ends the access that a ticket gave.
     fn revoke(&mut self, peer: PeerId, ticket: &Ticket);
 
     /// Starts one piece of a direct read or write.
@@ -54,7 +58,7 @@ pub trait Link {
 pub trait Buffer {
     fn size(&self) -> usize;
 
-    /// The engine keeps `offset + bytes.len()` within [`size`](Buffer::size).
+    /// Copies bytes in. The engine keeps `offset + bytes.len()` within [`size`](Buffer::size).
     fn store(&mut self, offset: usize, bytes: &[u8]);
 
     /// Stores a piece of a large message, while messages of `_inflow` bytes in all are arriving.
@@ -70,12 +74,13 @@ pub struct Payload<'a, B> {
     pub len: usize,
 }
 
-/// Where a link reports.
+/// Receives the packets, completions and losses that a poll finds.
 pub trait Sink {
     /// A whole packet has arrived. It is consumed whatever the answer.
     fn packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Flow;
 
     /// A piece that was [`Started::Pending`] no longer needs its local buffer; a read's bytes are in it.
+    /// An operation with a failed peer ends only once its pieces are reported, which must follow [`failed`](Sink::failed).
     fn transferred(&mut self, token: u32);
 
     /// The peer is lost. `cause` is a sentence for the user, naming the host or device where it can.
@@ -120,7 +125,8 @@ pub enum Started {
     Unable,
 }
 
-/// A link's own description of an exposed buffer, carried to the peer as it is.
+/// A link's own description of an exposed buffer, carried to the peer as it is: an address for cross-memory
+/// attach (CMA), or an address and remote keys for RDMA.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ticket(Box<[u8]>);
 

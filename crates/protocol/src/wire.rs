@@ -5,11 +5,14 @@
 use crate::envelope::{Envelope, Label};
 use crate::link::Ticket;
 
-/// The longest head: an offer with the longest ticket.
-pub const MAX_HEAD: usize = 40 + Ticket::CAPACITY;
+/// The longest head with no ticket, which every link takes.
+pub const PLAIN_HEAD: usize = 40;
 
-/// The most of a note that one head carries. A link with short tickets takes no head much longer than an offer's.
-pub const NOTE_PIECE: usize = 32;
+/// The longest head on any link: an RTS with the longest ticket.
+pub const MAX_HEAD: usize = PLAIN_HEAD + Ticket::CAPACITY;
+
+/// The most of a note that one head carries.
+pub const NOTE_PIECE: usize = PLAIN_HEAD - 8;
 
 const EAGER_HEAD: usize = 24;
 
@@ -18,74 +21,39 @@ pub enum Head {
     /// A whole message.
     Eager(Label),
     /// The first segment of a message of `len` bytes.
-    First {
-        label: Label,
-        len: usize,
-    },
+    First { label: Label, len: usize },
     /// The next segment of the message that this peer last began.
     Segment,
-    /// Announces a rendezvous. The payload is its prefix.
-    Offer {
-        label: Label,
-        len: usize,
-        send: u32,
-        terms: Terms,
-        ticket: Option<Ticket>,
-    },
-    /// Asks for bytes `from..to` of an offer: written where the ticket says, or else as `Data`.
-    Clear {
-        send: u32,
-        target: Target,
-        from: usize,
-        to: usize,
-        ticket: Option<Ticket>,
-    },
-    /// Like `Clear`, but the receiver reads the rest meanwhile, so the offer stays open.
-    Split {
-        send: u32,
-        receive: u32,
-        from: usize,
-        to: usize,
-        ticket: Option<Ticket>,
-    },
-    Data {
-        target: Target,
-        offset: usize,
-    },
-    /// So many bytes were written on the rail that carries this.
-    Landed {
-        target: Target,
-        len: usize,
-    },
-    /// The receiver needs nothing more of an offer.
-    Done {
-        send: u32,
-    },
-    Credit {
-        amount: usize,
-    },
+    /// Request to send: announces a rendezvous. The payload is its prefix.
+    Rts { label: Label, len: usize, send: u32, flags: RtsFlags, ticket: Option<Ticket> },
+    /// Clear to send: asks for bytes `from..to`, written where the ticket says, or else as `Data`.
+    Cts { send: u32, target: Target, from: usize, to: usize, ticket: Option<Ticket> },
+    /// Like `Cts`, but the receiver reads the rest meanwhile, so a `Fin` or a `Cts` follows.
+    SplitCts { send: u32, receive: u32, from: usize, to: usize, ticket: Option<Ticket> },
+    /// A piece of a copied rendezvous.
+    Data { target: Target, offset: usize },
+    /// The sender's FIN: it has written so many bytes on the rail that carries this.
+    WriteFin { target: Target, len: usize },
+    /// The receiver's FIN: it needs nothing more of the send.
+    Fin { send: u32 },
+    /// Grants credit.
+    Credit { amount: usize },
     /// Asks for all unspent credit back.
     Recall,
-    Refund {
-        amount: usize,
-    },
-    /// Withdraws an offer, unless it has been taken up.
-    Cancel {
-        envelope: Envelope,
-        send: u32,
-    },
-    Cancelled {
-        send: u32,
-    },
-    /// Part of a note about deadlocks.
-    Note {
-        last: bool,
-        piece: Box<[u8]>,
-    },
+    /// Answers a `Recall`.
+    Refund { amount: usize },
+    /// Withdraws an RTS, unless it has been matched or fetched.
+    Cancel { send: u32 },
+    /// The receiver has dropped an RTS.
+    Cancelled { send: u32 },
+    /// The context has failed, so its receiver fails it too.
+    Revoke { context: u64 },
+    /// Part of a note, which is a message between engines.
+    Note { last: bool, piece: Box<[u8]> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terms {
+pub struct RtsFlags {
     /// The sender spent credit on the header and the prefix.
     pub paid: bool,
     /// The receiver may fetch the message before it is matched.
@@ -101,7 +69,7 @@ pub enum Target {
     Unexpected(u32),
 }
 
-/// Notes are not counted as packets.
+/// Whether a head is part of a note. Notes are not counted as packets.
 pub fn is_note(head: &[u8]) -> bool {
     head.starts_with(&kind::NOTE.to_le_bytes())
 }
@@ -110,18 +78,19 @@ mod kind {
     pub const EAGER: u32 = 1;
     pub const FIRST: u32 = 2;
     pub const SEGMENT: u32 = 3;
-    pub const OFFER: u32 = 4;
-    pub const CLEAR: u32 = 5;
+    pub const RTS: u32 = 4;
+    pub const CTS: u32 = 5;
     pub const DATA: u32 = 6;
-    pub const LANDED: u32 = 7;
-    pub const DONE: u32 = 8;
+    pub const WRITE_FIN: u32 = 7;
+    pub const FIN: u32 = 8;
     pub const CREDIT: u32 = 9;
     pub const RECALL: u32 = 10;
     pub const REFUND: u32 = 11;
     pub const CANCEL: u32 = 12;
     pub const CANCELLED: u32 = 13;
     pub const NOTE: u32 = 14;
-    pub const SPLIT: u32 = 15;
+    pub const SPLIT_CTS: u32 = 15;
+    pub const REVOKE: u32 = 16;
 }
 
 const UNEXPECTED_BIT: u32 = 1 << 31;
@@ -141,7 +110,7 @@ pub fn decode_eager(head: &[u8]) -> Option<Label> {
 }
 
 impl Head {
-    /// Inlined so that the bytes are written in place. Moving them would wait for every earlier store, and the
+    /// Gives the bytes. Inlined so that the bytes are written in place. Moving them would wait for every earlier store, and the
     /// last packet's has just missed the cache.
     #[inline(always)]
     pub fn encode(&self) -> Writer<MAX_HEAD> {
@@ -157,21 +126,21 @@ impl Head {
             kind::EAGER => Head::Eager(from.label()?),
             kind::FIRST => Head::First { label: from.label()?, len: from.size()? },
             kind::SEGMENT => Head::Segment,
-            kind::OFFER => Head::Offer {
+            kind::RTS => Head::Rts {
                 label: from.label()?,
                 len: from.size()?,
                 send: from.word()?,
-                terms: from.terms()?,
+                flags: from.flags()?,
                 ticket: from.ticket(),
             },
-            kind::CLEAR => Head::Clear {
+            kind::CTS => Head::Cts {
                 send: from.word()?,
                 target: from.target()?,
                 from: from.size()?,
                 to: from.size()?,
                 ticket: from.ticket(),
             },
-            kind::SPLIT => Head::Split {
+            kind::SPLIT_CTS => Head::SplitCts {
                 send: from.word()?,
                 receive: from.word()?,
                 from: from.size()?,
@@ -179,12 +148,13 @@ impl Head {
                 ticket: from.ticket(),
             },
             kind::DATA => Head::Data { target: from.target()?, offset: from.size()? },
-            kind::LANDED => Head::Landed { target: from.target()?, len: from.size()? },
-            kind::DONE => Head::Done { send: from.word()? },
+            kind::WRITE_FIN => Head::WriteFin { target: from.target()?, len: from.size()? },
+            kind::FIN => Head::Fin { send: from.word()? },
             kind::CREDIT => Head::Credit { amount: from.size()? },
             kind::RECALL => Head::Recall,
             kind::REFUND => Head::Refund { amount: from.size()? },
-            kind::CANCEL => Head::Cancel { send: from.word()?, envelope: from.envelope()? },
+            kind::CANCEL => Head::Cancel { send: from.word()? },
+            kind::REVOKE => Head::Revoke { context: u64::from_le_bytes(from.take()?) },
             kind::CANCELLED => Head::Cancelled { send: from.word()? },
             kind::NOTE if from.0.len() <= 4 + NOTE_PIECE => Head::Note {
                 last: from.word().filter(|last| *last < 2)? == 1,
@@ -200,24 +170,25 @@ impl Head {
             Head::Eager(label) => out.word(kind::EAGER).label(label),
             Head::First { label, len } => out.word(kind::FIRST).label(label).size(*len),
             Head::Segment => out.word(kind::SEGMENT),
-            Head::Offer { label, len, send, terms, ticket } => {
-                let terms =
-                    u32::from(terms.paid) | u32::from(terms.fetchable) << 1 | u32::from(terms.standard) << 2;
-                out.word(kind::OFFER).label(label).size(*len).word(*send).word(terms).ticket(ticket)
+            Head::Rts { label, len, send, flags, ticket } => {
+                let flags =
+                    u32::from(flags.paid) | u32::from(flags.fetchable) << 1 | u32::from(flags.standard) << 2;
+                out.word(kind::RTS).label(label).size(*len).word(*send).word(flags).ticket(ticket)
             }
-            Head::Clear { send, target, from, to, ticket } => {
-                out.word(kind::CLEAR).word(*send).target(*target).size(*from).size(*to).ticket(ticket)
+            Head::Cts { send, target, from, to, ticket } => {
+                out.word(kind::CTS).word(*send).target(*target).size(*from).size(*to).ticket(ticket)
             }
-            Head::Split { send, receive, from, to, ticket } => {
-                out.word(kind::SPLIT).word(*send).word(*receive).size(*from).size(*to).ticket(ticket)
+            Head::SplitCts { send, receive, from, to, ticket } => {
+                out.word(kind::SPLIT_CTS).word(*send).word(*receive).size(*from).size(*to).ticket(ticket)
             }
             Head::Data { target, offset } => out.word(kind::DATA).target(*target).size(*offset),
-            Head::Landed { target, len } => out.word(kind::LANDED).target(*target).size(*len),
-            Head::Done { send } => out.word(kind::DONE).word(*send),
+            Head::WriteFin { target, len } => out.word(kind::WRITE_FIN).target(*target).size(*len),
+            Head::Fin { send } => out.word(kind::FIN).word(*send),
             Head::Credit { amount } => out.word(kind::CREDIT).size(*amount),
             Head::Recall => out.word(kind::RECALL),
             Head::Refund { amount } => out.word(kind::REFUND).size(*amount),
-            Head::Cancel { envelope, send } => out.word(kind::CANCEL).word(*send).envelope(envelope),
+            Head::Cancel { send } => out.word(kind::CANCEL).word(*send),
+            Head::Revoke { context } => out.word(kind::REVOKE).put(&context.to_le_bytes()),
             Head::Cancelled { send } => out.word(kind::CANCELLED).word(*send),
             Head::Note { last, piece } => out.word(kind::NOTE).word(u32::from(*last)).put(piece),
         };
@@ -292,7 +263,7 @@ impl Reader<'_> {
         self.take().map(u32::from_le_bytes)
     }
 
-    /// No buffer is larger than `isize::MAX`, so two sizes can always be added.
+    /// Reads a size. No buffer is larger than `isize::MAX`, so two sizes can always be added.
     fn size(&mut self) -> Option<usize> {
         usize::try_from(i64::from_le_bytes(self.take()?)).ok()
     }
@@ -307,9 +278,9 @@ impl Reader<'_> {
         Some(Label { fingerprint: self.word()?, envelope: self.envelope()? })
     }
 
-    fn terms(&mut self) -> Option<Terms> {
+    fn flags(&mut self) -> Option<RtsFlags> {
         let bits = self.word().filter(|bits| *bits < 8)?;
-        Some(Terms { paid: bits & 1 != 0, fetchable: bits & 2 != 0, standard: bits & 4 != 0 })
+        Some(RtsFlags { paid: bits & 1 != 0, fetchable: bits & 2 != 0, standard: bits & 4 != 0 })
     }
 
     fn target(&mut self) -> Option<Target> {
@@ -351,12 +322,19 @@ mod tests {
             let len = if random.bool() { 4 * random.usize(..14) } else { random.usize(..MAX_HEAD + 9) };
             let mut bytes: Vec<u8> =
                 (0..len).map(|_| if random.u8(..4) == 0 { random.u8(..) } else { 0 }).collect();
-            bytes.iter_mut().take(1).for_each(|kind| *kind = random.u8(..17));
+            bytes.iter_mut().take(1).for_each(|kind| *kind = random.u8(..18));
             if let Some(head) = Head::decode(&bytes) {
                 assert_eq!(head.encode().bytes(), bytes);
+                let ticket = match &head {
+                    Head::Rts { ticket, .. } | Head::Cts { ticket, .. } | Head::SplitCts { ticket, .. } => {
+                        ticket.as_ref()
+                    }
+                    _ => None,
+                };
+                assert!(bytes.len() <= PLAIN_HEAD + ticket.map_or(0, |ticket| ticket.bytes().len()));
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=15).collect());
+        assert_eq!(kinds_seen, (1..=16).collect());
     }
 }

@@ -68,9 +68,27 @@ impl Simulation {
         Self { engines: (0..conditions.ranks).map(engine).collect(), network }
     }
 
+    /// Stops a rank for good. What it has sent still arrives.
+    pub fn kill(&mut self, rank: PeerId) {
+        self.network.borrow_mut().dead.insert(rank);
+    }
+
+    pub fn is_alive(&self, rank: PeerId) -> bool {
+        !self.network.borrow().dead.contains(&rank)
+    }
+
+    /// Tells a rank that a peer is dead. No write of that peer's lands afterwards, but its packets do.
+    pub fn fail_peer(&mut self, rank: PeerId, peer: PeerId) {
+        self.network.borrow_mut().cut_off(peer, rank);
+        self.engines[rank as usize].fail_peer(peer);
+    }
+
     /// Lets a tick pass and one rank make progress. Tells whether anything moved.
     pub fn step(&mut self, rank: PeerId) -> bool {
         self.network.borrow_mut().now += 1;
+        if !self.is_alive(rank) {
+            return false;
+        }
         let engine = &mut self.engines[rank as usize];
         let moved = engine.progress();
         assert_eq!(engine.take_fault(), None);
@@ -81,7 +99,9 @@ impl Simulation {
     pub fn settle(&mut self) {
         loop {
             let moved = (0..self.engines.len() as PeerId).fold(false, |moved, rank| self.step(rank) | moved);
-            if !moved && self.network.borrow().is_quiet() && !self.engines.iter().any(Engine::has_output) {
+            let has_output =
+                (0..).zip(&self.engines).any(|(rank, it)| it.has_output() && self.is_alive(rank));
+            if !moved && self.network.borrow().is_quiet() && !has_output {
                 return;
             }
         }
@@ -96,8 +116,8 @@ impl Simulation {
         self.network.borrow().traffic
     }
 
-    /// How many buffers some peer could read or write now.
+    /// How many buffers of living ranks some peer could read or write now.
     pub fn exposed(&self) -> usize {
-        self.network.borrow().exposed.len()
+        self.network.borrow().exposed.values().filter(|exposure| self.is_alive(exposure.owner)).count()
     }
 }

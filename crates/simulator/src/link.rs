@@ -1,12 +1,12 @@
 //! The simulated link, and the network that all of them share.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 
 use ferry_protocol::{
-    Access, Buffer, Direct, Flow, Limits, Link, MAX_HEAD, MAX_RAILS, Payload, PeerId, Piece, Sink, Started,
+    Access, Buffer, Direct, Flow, Limits, Link, MAX_RAILS, PLAIN_HEAD, Payload, PeerId, Piece, Sink, Started,
     Ticket,
 };
 
@@ -41,6 +41,7 @@ pub(crate) struct Network {
     pub exposed: BTreeMap<u64, Exposure>,
     pub deliveries: Vec<Delivery>,
     pub traffic: Traffic,
+    pub dead: BTreeSet<PeerId>,
     conditions: Conditions,
     random: fastrand::Rng,
     tickets: u64,
@@ -49,6 +50,7 @@ pub(crate) struct Network {
 }
 
 pub(crate) struct Exposure {
+    pub owner: PeerId,
     buffer: Bytes,
     len: usize,
     to: PeerId,
@@ -115,6 +117,7 @@ impl Network {
             exposed,
             deliveries,
             traffic,
+            dead: BTreeSet::new(),
             conditions,
             random: fastrand::Rng::with_seed(seed),
             tickets: 0,
@@ -123,7 +126,17 @@ impl Network {
     }
 
     pub fn is_quiet(&self) -> bool {
-        self.coming.iter().all(BTreeMap::is_empty)
+        (0..).zip(&self.coming).all(|(rank, queues)| queues.is_empty() || self.dead.contains(&rank))
+    }
+
+    /// Drops the direct writes that are on their way from one rank to another. Packets still arrive.
+    pub fn cut_off(&mut self, from: PeerId, to: PeerId) {
+        self.coming[to as usize].retain(|queue, events| {
+            if matches!(queue, Queue::From { peer, .. } if *peer == from) {
+                events.retain(|(_, event)| !matches!(event, Event::Write { .. }));
+            }
+            !events.is_empty()
+        });
     }
 
     fn happens(&mut self, chance: f32) -> bool {
@@ -173,7 +186,10 @@ impl Link for SimulatedLink {
         let network = &mut *self.network.borrow_mut();
         let (payload, limits) =
             (payload.as_ref().map(contents).unwrap_or_default(), network.conditions.limits.consistent());
-        assert!(head.len() <= MAX_HEAD && payload.len() <= limits.eager.max(limits.copy_piece));
+        assert!(
+            head.len() <= PLAIN_HEAD + size_of::<u64>()
+                && payload.len() <= limits.eager.max(limits.copy_piece)
+        );
         assert!(rail < network.conditions.rails);
         if network.happens(network.conditions.refusals) {
             return false;
@@ -236,7 +252,10 @@ impl Link for SimulatedLink {
             return None;
         }
         network.tickets += 1;
-        network.exposed.insert(network.tickets, Exposure { buffer: buffer.clone(), len, to: peer, access });
+        network.exposed.insert(
+            network.tickets,
+            Exposure { owner: self.rank, buffer: buffer.clone(), len, to: peer, access },
+        );
         Ticket::new(&network.tickets.to_le_bytes())
     }
 

@@ -26,14 +26,15 @@ struct Rank {
     calls_ended: u64,
 }
 
-struct Job {
+/// Ranks that each make a list of blocking calls.
+struct Script {
     simulation: Simulation,
     ranks: Vec<Rank>,
     random: Rng,
     answers: usize,
 }
 
-impl Job {
+impl Script {
     fn new(ranks: u32, budget: usize, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let conditions = Conditions {
@@ -54,16 +55,16 @@ impl Job {
     fn correct(seed: u64) -> Self {
         let random = &mut Rng::with_seed(!seed);
         let ranks = random.u32(2..=7);
-        let mut job = Self::new(ranks, [0, 3000, 1 << 20][random.usize(..3)], seed);
+        let mut script = Self::new(ranks, [0, 3000, 1 << 20][random.usize(..3)], seed);
         for _ in 0..30 {
             let from = random.u32(..ranks);
             let (to, len) = ((from + random.u32(1..ranks)) % ranks, [8, 1000, 3000, 9000][random.usize(..4)]);
             let completion = if random.u8(..4) == 0 { Completion::Synchronous } else { Completion::Standard };
-            job.add(from, Call::Compute { turns: [0, 0, 0, 50][random.usize(..4)] });
-            job.add(from, Call::Send { to, len, completion });
-            job.add(to, Call::Receive { from, len });
+            script.add(from, Call::Compute { turns: [0, 0, 0, 50][random.usize(..4)] });
+            script.add(from, Call::Send { to, len, completion });
+            script.add(to, Call::Receive { from, len });
         }
-        job
+        script
     }
 
     fn add(&mut self, rank: PeerId, call: Call) {
@@ -147,9 +148,9 @@ impl Job {
 fn correct_programs_raise_no_alarm() {
     let mut answers = 0;
     for seed in 0..200 {
-        let mut job = Job::correct(seed);
-        assert_eq!(job.run(), None, "seed {seed}");
-        answers += job.answers;
+        let mut script = Script::correct(seed);
+        assert_eq!(script.run(), None, "seed {seed}");
+        answers += script.answers;
     }
     assert!(answers > 10_000, "only {answers} answers put the waves to the test");
 }
@@ -157,13 +158,13 @@ fn correct_programs_raise_no_alarm() {
 #[test]
 fn a_receive_too_many_is_always_found_and_every_rank_heard() {
     for seed in 0..100 {
-        let mut job = Job::correct(seed);
-        let calls = &mut job.ranks[1].calls;
-        calls.insert(job.random.usize(..=calls.len()), Call::Receive { from: 1, len: 1 });
-        let mut accounts = job.run().unwrap_or_else(|| panic!("seed {seed}: the job ended"));
+        let mut script = Script::correct(seed);
+        let calls = &mut script.ranks[1].calls;
+        calls.insert(script.random.usize(..=calls.len()), Call::Receive { from: 1, len: 1 });
+        let mut accounts = script.run().unwrap_or_else(|| panic!("seed {seed}: the job ended"));
         accounts.sort_unstable();
         assert!(
-            accounts.into_iter().eq((0..job.ranks.len() as u8).flat_map(|rank| [rank; ACCOUNT])),
+            accounts.into_iter().eq((0..script.ranks.len() as u8).flat_map(|rank| [rank; ACCOUNT])),
             "seed {seed}"
         );
     }
@@ -173,14 +174,14 @@ fn a_receive_too_many_is_always_found_and_every_rank_heard() {
 fn one_rescue_serves_every_later_step_if_the_budget_can_hold_a_send() {
     for seed in 0..60 {
         let (ranks, len, budget) = (2 + seed as u32 % 6, 9000, [8000, 30_000][seed as usize / 6 % 2]);
-        let mut job = Job::new(ranks, budget, seed);
+        let mut script = Script::new(ranks, budget, seed);
         for rank in (0..ranks).cycle().take(5 * ranks as usize) {
-            job.add(rank, Call::Send { to: (rank + 1) % ranks, len, completion: Completion::Standard });
-            job.add(rank, Call::Receive { from: (rank + ranks - 1) % ranks, len });
+            script.add(rank, Call::Send { to: (rank + 1) % ranks, len, completion: Completion::Standard });
+            script.add(rank, Call::Receive { from: (rank + ranks - 1) % ranks, len });
         }
-        assert!(job.run().is_some(), "seed {seed}");
-        job.simulation.engines[0].rescue(Vec::new());
-        assert_eq!(job.run().is_none(), len < budget, "seed {seed}");
-        assert!(job.simulation.engines.iter().all(|engine| engine.peak_unexpected_bytes() <= budget));
+        assert!(script.run().is_some(), "seed {seed}");
+        script.simulation.engines[0].rescue(Vec::new());
+        assert_eq!(script.run().is_none(), len < budget, "seed {seed}");
+        assert!(script.simulation.engines.iter().all(|engine| engine.peak_unexpected_bytes() <= budget));
     }
 }

@@ -1,19 +1,12 @@
 //! What each packet does when it arrives. Nothing that it says is used unchecked.
 
-use super::message::{Bytes, Message, Rest};
-use super::operation::{ReceiveStage, Send, SendStage};
+use super::message::{Bytes, Rest};
+use super::operation::{Arrival, ReceiveStage, Send, SendStage};
 use super::peer::Assembly;
-use super::rendezvous::Accepted;
-use super::{Arrival, Fault, State};
-use crate::wire::{self, Head, Target, Terms};
+use super::state::{Checked, Fault, State, check};
+use super::transfer::MatchedRts;
+use crate::wire::{self, Head, RtsFlags, Target};
 use crate::{Buffer, Flow, Label, MESSAGE_OVERHEAD, PeerId, Sink, Ticket};
-
-/// `None` where a packet makes no sense.
-pub(super) type Checked = Option<()>;
-
-pub(super) fn check(holds: bool) -> Checked {
-    holds.then_some(())
-}
 
 impl<B: Buffer> Sink for State<B> {
     #[inline(always)]
@@ -31,7 +24,7 @@ impl<B: Buffer> Sink for State<B> {
     }
 
     fn failed(&mut self, peer: PeerId, cause: String) {
-        if self.faults.iter().all(|fault| fault.peer != peer) {
+        if !self.failures.has_peer(peer) && self.faults.iter().all(|fault| fault.peer != peer) {
             self.faults.insert(0, Fault { peer, cause });
         }
     }
@@ -40,13 +33,20 @@ impl<B: Buffer> Sink for State<B> {
 impl<B: Buffer> State<B> {
     #[inline(always)]
     fn eager(&mut self, peer: PeerId, label: &Label, payload: &[u8]) -> Option<Flow> {
-        let Some(id) = self.posted.take(&label.envelope) else {
-            self.keep(peer, label, payload.len(), payload, Rest::Nothing, payload.len() + MESSAGE_OVERHEAD);
-            return self.pay(peer, payload.len()).map(|()| Flow::Continue);
+        // A failed peer has no credit, so its late packets stop here.
+        let wants_credit = self.take_payment(peer, payload.len())?;
+        let flow = match self.posted.take(&label.envelope) {
+            Some(id) => {
+                self.receives[id].begin(Arrival::new(label, payload.len()), payload);
+                self.finish_receive(id, ReceiveStage::Received);
+                self.flow_after_receive()
+            }
+            None => self.keep_whole(peer, label, payload),
         };
-        self.receives[id].begin(Arrival::new(label, payload.len()), payload);
-        self.finish_receive(id, ReceiveStage::Received);
-        self.pay(peer, payload.len()).map(|()| self.flow_after_receive())
+        if wants_credit {
+            self.grant_credit(peer, 0);
+        }
+        Some(flow)
     }
 
     #[inline(always)]
@@ -56,32 +56,34 @@ impl<B: Buffer> State<B> {
 
     #[inline(never)]
     fn any_packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Option<Flow> {
+        check(!self.failures.has_peer(peer))?;
         match Head::decode(head)? {
             Head::Eager(label) => return self.eager(peer, &label, payload),
             Head::Segment => return self.segment(peer, payload),
             Head::Data { target, offset } => {
                 return self.filled(peer, target, payload.len(), Some((offset, payload)));
             }
-            Head::Landed { target, len } => return self.filled(peer, target, len, None),
+            Head::WriteFin { target, len } => return self.filled(peer, target, len, None),
             Head::First { label, len } => self.first_segment(peer, &label, len, payload)?,
-            Head::Offer { label, len, send, terms, ticket } => {
-                self.offer(peer, &label, len, payload, (send, terms, ticket))?
+            Head::Rts { label, len, send, flags, ticket } => {
+                self.rts(peer, &label, len, payload, (send, flags, ticket))?
             }
-            Head::Clear { send, target, from, to, ticket } => {
+            Head::Cts { send, target, from, to, ticket } => {
                 self.answered(peer, send)?;
                 self.start_push(send, target, from..to, ticket)?;
-                self.close_offer(send);
+                self.close_rts(send);
             }
-            Head::Split { send, receive, from, to, ticket } => {
-                check(self.open_offer(peer, send)?.pushes == 0)?;
+            Head::SplitCts { send, receive, from, to, ticket } => {
+                check(self.open_rts(peer, send)?.pushes == 0)?;
                 self.start_push(send, Target::Receive(receive), from..to, ticket)?;
             }
-            Head::Done { send } => self.answered(peer, send).map(|()| self.close_offer(send))?,
+            Head::Fin { send } => self.answered(peer, send).map(|()| self.close_rts(send))?,
             Head::Cancelled { send } => {
-                check(self.open_offer(peer, send)?.pushes == 0)?;
+                check(self.open_rts(peer, send)?.pushes == 0)?;
                 self.answered(peer, send).map(|()| self.finish_send(send, SendStage::Cancelled))?
             }
-            Head::Cancel { envelope, send } => self.withdraw(peer, &envelope, send),
+            Head::Cancel { send } => self.cancel_rts(peer, send),
+            Head::Revoke { context } => self.fail_context(context),
             Head::Credit { amount } => self.peer(peer).credit = self.peer(peer).credit.checked_add(amount)?,
             Head::Recall => self.give_back_credit(peer),
             Head::Refund { amount } => self.take_refund(peer, amount)?,
@@ -96,20 +98,19 @@ impl<B: Buffer> State<B> {
         self.take_payment(peer, len)?;
         let target = match self.posted.take(&label.envelope) {
             Some(id) => {
+                self.receives[id].peer = Some(peer);
                 self.receives[id].begin(Arrival::new(label, len), payload);
-                Target::Receive(id)
+                Some(Target::Receive(id))
             }
-            None => Target::Unexpected(self.keep(
-                peer,
-                label,
-                len,
-                payload,
-                Rest::Segments,
-                len + MESSAGE_OVERHEAD,
-            )),
+            None if self.failures.has_context(label.envelope.context) => None,
+            None => {
+                self.budget.hold(len + MESSAGE_OVERHEAD);
+                let contents = (Bytes::new(payload, len), len + MESSAGE_OVERHEAD, Rest::Segments);
+                Some(Target::Unexpected(self.messages.add_partial(peer, label, len, contents)))
+            }
         };
         self.peer(peer).assembling = Some(Assembly { target, filled: payload.len(), len });
-        self.offer_credit(peer, 0);
+        self.grant_credit(peer, 0);
         Some(())
     }
 
@@ -120,65 +121,72 @@ impl<B: Buffer> State<B> {
         check(filled <= len)?;
         *assembling = (filled < len).then_some(Assembly { target, filled, len });
         match target {
-            Target::Receive(id) => self.receives[id].store(offset, payload),
-            Target::Unexpected(id) => self.messages[id].bytes.store(offset, payload),
-        }
-        match target {
-            _ if filled < len => {}
-            Target::Unexpected(id) => self.messages[id].rest = Rest::Nothing,
-            Target::Receive(id) => {
-                self.finish_receive(id, ReceiveStage::Received);
-                return Some(self.flow_after_receive());
+            Some(Target::Receive(id)) => {
+                self.receives[id].store(offset, payload);
+                if filled == len {
+                    self.complete_receive(id);
+                    return Some(self.flow_after_receive());
+                }
             }
+            Some(Target::Unexpected(id)) => {
+                self.messages.partial_mut(id)?.bytes.store(offset, payload);
+                if filled == len {
+                    self.messages.complete(id);
+                }
+            }
+            None => {}
         }
         Some(Flow::Continue)
     }
 
-    fn offer(
+    fn rts(
         &mut self,
         peer: PeerId,
         label: &Label,
         len: usize,
         prefix: &[u8],
-        (send, terms, ticket): (u32, Terms, Option<Ticket>),
+        (send, flags, ticket): (u32, RtsFlags, Option<Ticket>),
     ) -> Checked {
-        check(prefix.len() <= len && (terms.paid || prefix.is_empty()))?;
-        if terms.paid {
+        check(prefix.len() <= len && (flags.paid || prefix.is_empty()))?;
+        if flags.paid {
             self.take_payment(peer, prefix.len())?;
         }
         if let Some(receive) = self.posted.take(&label.envelope) {
             self.receives[receive].begin(Arrival::new(label, len), prefix);
-            self.accept(Accepted { peer, receive, send, from: prefix.len(), ticket });
+            self.accept(MatchedRts { peer, receive, send, from: prefix.len(), ticket });
+        } else if self.failures.has_context(label.envelope.context) {
+            self.tell(peer, Head::Revoke { context: label.envelope.context });
+            self.tell(peer, Head::Cancelled { send });
         } else {
-            let fetchable = terms.fetchable || terms.standard && self.waves.rescuing;
-            let awaiting_room = fetchable && self.budget.could_ever_hold(len + MESSAGE_OVERHEAD);
-            let charged = if terms.paid { prefix.len() + MESSAGE_OVERHEAD } else { 0 };
-            let id = self.keep(
+            let charged = if flags.paid { prefix.len() + MESSAGE_OVERHEAD } else { 0 };
+            let rest = Rest::WithSender { send, ticket, standard: flags.standard };
+            let id = self.messages.add_partial(
                 peer,
                 label,
                 len,
-                prefix,
-                Rest::WithSender { send, ticket, awaiting_room, standard: terms.standard },
-                charged,
+                (Bytes::new(prefix, prefix.len()), charged, rest),
             );
-            if awaiting_room {
-                self.awaiting_room.push(id);
+            self.budget.hold(charged);
+            if flags.fetchable || flags.standard && self.waves.rescuing {
+                self.messages.queue_for_fetch(id, |cost| self.budget.could_ever_hold(cost));
                 self.fetch_what_fits();
+                if self.messages.partial(id).is_some_and(|it| matches!(it.rest, Rest::WithSender { .. })) {
+                    self.counters.budget_stalls += u64::from(flags.fetchable);
+                    self.raise_stall_flag();
+                }
             }
-            let is_left_with_sender = matches!(self.messages[id].rest, Rest::WithSender { .. });
-            self.counters.budget_stalls += u64::from(terms.fetchable && is_left_with_sender);
         }
-        // Only a sender that is short of credit offers what it could have sent, or leaves an offer unpaid.
-        let wanted = if terms.fetchable {
+        // A fetchable or an unpaid RTS shows that its sender is short of credit.
+        let wanted = if flags.fetchable {
             len + MESSAGE_OVERHEAD
         } else {
-            usize::from(!terms.paid) * MESSAGE_OVERHEAD
+            usize::from(!flags.paid) * MESSAGE_OVERHEAD
         };
-        self.offer_credit(peer, wanted.saturating_mul(4));
+        self.grant_credit(peer, wanted.saturating_mul(4));
         Some(())
     }
 
-    /// Counts `len` more bytes of a cleared rendezvous, and stores them unless the sender wrote them itself.
+    /// Counts `len` more bytes that a CTS asked for, and stores them unless the sender wrote them itself.
     fn filled(
         &mut self,
         from: PeerId,
@@ -191,46 +199,41 @@ impl<B: Buffer> State<B> {
             Target::Unexpected(id) => return self.fetched(from, id, data?).map(|()| Flow::Continue),
         };
         let receive = self.receives.get_mut(id)?;
-        let ReceiveStage::Cleared { peer, missing, .. } = receive.stage else { return None };
-        check(peer == from && len <= missing)?;
+        let ReceiveStage::CtsSent { missing, .. } = receive.stage else { return None };
+        check(receive.peer == Some(from) && len <= missing)?;
         if let Some((offset, bytes)) = data {
             check(offset + len <= receive.wanted())?;
             receive.buffer.store_bulk(offset, bytes, self.inflow);
         }
-        Some(if self.count_filled(id, len) { self.flow_after_receive() } else { Flow::Continue })
+        Some(if self.count_filled(from, id, len) { self.flow_after_receive() } else { Flow::Continue })
     }
 
-    fn open_offer(&self, peer: PeerId, send: u32) -> Option<&Send<B>> {
-        self.sends.get(send).filter(|send| send.peer == peer && send.stage == SendStage::Offered)
+    fn open_rts(&self, peer: PeerId, send: u32) -> Option<&Send<B>> {
+        self.sends.get(send).filter(|send| send.peer == peer && send.stage == SendStage::RtsSent)
     }
 
-    /// Checks that `send` is an open offer to this peer, which has now had its answer.
+    /// Checks that `send` has an open RTS to this peer, and counts it as answered.
     fn answered(&mut self, peer: PeerId, send: u32) -> Checked {
-        self.open_offer(peer, send)?;
+        self.open_rts(peer, send)?;
         self.peer(peer).unanswered -= 1;
         Some(())
     }
 
     #[inline(never)]
-    fn keep(
-        &mut self,
-        peer: PeerId,
-        label: &Label,
-        len: usize,
-        first: &[u8],
-        rest: Rest,
-        charged: usize,
-    ) -> u32 {
-        let bytes = Bytes::new(first, if matches!(rest, Rest::Segments) { len } else { first.len() });
-        let id =
-            self.messages.insert(Message { peer, label: *label, len, charged, bytes, rest, claimed: false });
-        self.unexpected.push(id, label.envelope);
-        self.budget.hold(charged);
-        id
+    fn keep_whole(&mut self, peer: PeerId, label: &Label, payload: &[u8]) -> Flow {
+        if !self.failures.has_context(label.envelope.context) {
+            self.messages.add_whole(peer, label, payload);
+            self.budget.hold(payload.len() + MESSAGE_OVERHEAD);
+        }
+        Flow::Continue
     }
 
+    /// Reports a packet that makes no sense as a fault, unless it is a late one from a failed peer.
     #[cold]
     fn reject(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Flow {
+        if self.failures.has_peer(peer) {
+            return Flow::Continue;
+        }
         let cause = format!(
             "it broke the wire protocol with head {head:02x?} and {} bytes of payload",
             payload.len()

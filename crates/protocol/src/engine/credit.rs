@@ -1,33 +1,24 @@
 //! Moves credit between a rank's budget and its peers.
 
-use super::State;
-use super::arrive::{Checked, check};
+use super::state::{Checked, State, check};
 use crate::wire::Head;
 use crate::{Buffer, MESSAGE_OVERHEAD, PeerId};
 
 impl<B: Buffer> State<B> {
-    /// Takes the price of a message from its sender, and tops the sender up if that leaves it low.
+    /// Takes the price of a message from its sender's credit. Tells whether to call
+    /// [`grant_credit`](Self::grant_credit) once the message is stored.
     #[inline(always)]
-    pub(super) fn pay(&mut self, peer: PeerId, len: usize) -> Checked {
+    pub(super) fn take_payment(&mut self, peer: PeerId, len: usize) -> Option<bool> {
         let account = &mut self.peers.get_or_meet(peer, &mut self.budget).account;
         check(self.budget.spend(account, len + MESSAGE_OVERHEAD))?;
-        if account.is_low() || !self.awaiting_room.is_empty() {
-            self.offer_credit(peer, 0);
-        }
-        Some(())
-    }
-
-    /// Like [`pay`](Self::pay), for a caller that has yet to hold what was paid for.
-    pub(super) fn take_payment(&mut self, peer: PeerId, len: usize) -> Checked {
-        let account = &mut self.peers.get_or_meet(peer, &mut self.budget).account;
-        check(self.budget.spend(account, len + MESSAGE_OVERHEAD))
+        Some(account.is_low() || self.messages.is_any_awaiting_room())
     }
 
     /// Tops up a peer that is low, or that has shown a need for `wanted`.
     #[inline(never)]
-    pub(super) fn offer_credit(&mut self, peer: PeerId, wanted: usize) {
-        if !self.awaiting_room.is_empty() {
-            // Senders that already wait have first call on any room.
+    pub(super) fn grant_credit(&mut self, peer: PeerId, wanted: usize) {
+        if self.messages.is_any_awaiting_room() {
+            // Senders that already wait get any room first.
             self.unsettled = true;
             return;
         }

@@ -1,111 +1,123 @@
-//! What becomes of an unexpected message: it is fetched, withdrawn, or handed to its receive.
+//! What becomes of an unexpected message: it is fetched, cancelled, dropped, or handed to its receive.
 
-use super::State;
-use super::arrive::{Checked, check};
-use super::message::{Bytes, Message, Rest};
+use super::message::{Bytes, Contents, Partial, Rest};
 use super::operation::ReceiveStage;
-use super::rendezvous::Accepted;
-use crate::matching::{Queue, Unexpected};
+use super::state::{Checked, State, check};
+use super::transfer::MatchedRts;
 use crate::wire::{Head, Target};
-use crate::{Buffer, Envelope, MESSAGE_OVERHEAD, PeerId, Slab};
-
-/// Tables that a flood has stretched past this many entries are given back once it is over.
-const KEPT_ENTRIES: usize = 16 << 10;
+use crate::{Buffer, PeerId};
 
 impl<B: Buffer> State<B> {
+    /// Hands an unlisted message to its receive.
     pub(super) fn deliver_unexpected(&mut self, id: u32, receive: u32) {
-        if let Rest::Fetching { receive: waiting, .. } = &mut self.messages[id].rest {
+        let peer = self.messages.get(id).peer;
+        self.receives[receive].peer = Some(peer);
+        if let Some(Partial { rest: Rest::Fetching { receive: waiting, .. }, .. }) =
+            self.messages.partial_mut(id)
+        {
             *waiting = Some(receive);
             self.receives[receive].stage = ReceiveStage::Matched;
             return;
         }
-        let message = self.forget(id);
-        let (peer, from) = (message.peer, message.bytes.as_slice().len());
-        self.receives[receive].begin(message.arrival(), message.bytes.as_slice());
-        match message.rest {
-            Rest::WithSender { send, ticket, .. } => {
-                self.accept(Accepted { peer, receive, send, from, ticket })
+        let (arrival, Contents { bytes, rest, .. }) = (self.messages.arrival(id), self.take_contents(id));
+        self.messages.remove(id);
+        self.receives[receive].begin(arrival, bytes.as_slice());
+        match rest {
+            Some(Rest::WithSender { send, ticket, .. }) => {
+                self.accept(MatchedRts { peer, receive, send, from: bytes.as_slice().len(), ticket })
             }
-            Rest::Segments => {
-                self.peer(peer).assembling.as_mut().expect("its segments are arriving").target =
-                    Target::Receive(receive)
-            }
-            _ => self.finish_receive(receive, ReceiveStage::Received),
+            Some(Rest::Segments) => self.redirect_segments(peer, Some(Target::Receive(receive))),
+            _ => self.complete_receive(receive),
         }
     }
 
-    /// Asks for offers that need no match, oldest first, while the budget has room.
+    /// Asks for the sends that need no match, oldest first, while the budget has room.
     pub(super) fn fetch_what_fits(&mut self) {
-        while let Some(id) = self.awaiting_room.first() {
-            let message = &self.messages[id];
-            let cost = message.len + MESSAGE_OVERHEAD - message.charged;
+        while let Some((id, cost)) = self.messages.first_awaiting_room() {
             if cost > self.budget.room() {
                 return self.recall_credit();
             }
-            self.awaiting_room.remove(id);
             self.fetch(id, cost);
         }
     }
 
+    /// Stores a piece of a fetch.
     pub(super) fn fetched(&mut self, peer: PeerId, id: u32, (offset, bytes): (usize, &[u8])) -> Checked {
-        let message = self.messages.get_mut(id)?;
-        let Rest::Fetching { missing, receive } = &mut message.rest else { return None };
-        check(message.peer == peer && bytes.len() <= *missing && offset + bytes.len() <= message.len)?;
-        message.bytes.store(offset, bytes);
+        check(self.messages.partial(id).is_some() && self.messages.get(id).peer == peer)?;
+        let partial = self.messages.partial_mut(id)?;
+        let Rest::Fetching { missing, receive } = &mut partial.rest else { return None };
+        check(bytes.len() <= *missing && offset + bytes.len() <= partial.len)?;
+        partial.bytes.store(offset, bytes);
         *missing -= bytes.len();
         if *missing > 0 {
             return Some(());
         }
         let receive = *receive;
-        message.rest = Rest::Nothing;
+        self.messages.complete(id);
         self.peer(peer).unanswered -= 1;
-        if let Some(receive) = receive {
-            self.deliver_unexpected(id, receive);
+        match receive {
+            Some(receive) => self.deliver_unexpected(id, receive),
+            None if self.failures.has_context(self.messages.label(id).envelope.context) => {
+                self.drop_message(id)
+            }
+            None => {}
         }
         Some(())
     }
 
-    /// Drops an offer that nothing has taken up. Any other goes on, and its sender hears of it that way.
-    pub(super) fn withdraw(&mut self, peer: PeerId, envelope: &Envelope, send: u32) {
-        let is_the_offer = |id: &u32| {
-            let message = &self.messages[*id];
-            message.peer == peer
-                && matches!(message.rest, Rest::WithSender { send: offered, .. } if offered == send)
-        };
-        let Some(id) = self.unexpected.with_envelope(envelope).find(is_the_offer) else { return };
-        self.unexpected.remove(id);
-        self.forget(id);
-        self.tell(peer, Head::Cancelled { send });
+    /// Drops an RTS that nothing has matched or fetched. Any other send goes on, and its sender hears of it that way.
+    pub(super) fn cancel_rts(&mut self, peer: PeerId, send: u32) {
+        if let Some(id) = self.messages.find_rts(peer, send).filter(|id| !self.messages.is_probed(*id)) {
+            self.messages.unlist(id);
+            self.drop_message(id);
+        }
+    }
+
+    /// Drops an unlisted message, and tells a sender that waits. A matched probe's handle stays valid.
+    pub(super) fn drop_message(&mut self, id: u32) {
+        let peer = self.messages.get(id).peer;
+        match self.take_contents(id).rest {
+            Some(Rest::WithSender { send, .. }) => self.tell(peer, Head::Cancelled { send }),
+            Some(Rest::Segments) => self.redirect_segments(peer, None),
+            _ => {}
+        }
+        if !self.messages.is_probed(id) {
+            self.messages.remove(id);
+        }
+    }
+
+    fn redirect_segments(&mut self, peer: PeerId, target: Option<Target>) {
+        if let Some(assembly) = &mut self.peer(peer).assembling {
+            assembly.target = target;
+        }
     }
 
     fn fetch(&mut self, id: u32, cost: usize) {
         self.budget.hold(cost);
-        let message = &mut self.messages[id];
-        let Rest::WithSender { send, .. } = message.rest else { unreachable!("only offers are fetched") };
-        let (peer, from, to) = (message.peer, message.bytes.as_slice().len(), message.len);
-        message.charged += cost;
+        self.messages.close_rts(id);
+        let peer = self.messages.get(id).peer;
+        let Some(partial @ &mut Partial { rest: Rest::WithSender { send, .. }, .. }) =
+            self.messages.partial_mut(id)
+        else {
+            unreachable!("only an RTS is fetched")
+        };
+        let (from, to) = (partial.bytes.as_slice().len(), partial.len);
+        partial.charged += cost;
         if from == to {
-            message.rest = Rest::Nothing;
-            return self.tell(peer, Head::Done { send });
+            self.messages.complete(id);
+            return self.tell(peer, Head::Fin { send });
         }
-        message.bytes = Bytes::new(message.bytes.as_slice(), to);
-        message.rest = Rest::Fetching { missing: to - from, receive: None };
+        partial.bytes = Bytes::new(partial.bytes.as_slice(), to);
+        partial.rest = Rest::Fetching { missing: to - from, receive: None };
         self.peer(peer).unanswered += 1;
-        self.tell(peer, Head::Clear { send, target: Target::Unexpected(id), from, to, ticket: None });
+        self.tell(peer, Head::Cts { send, target: Target::Unexpected(id), from, to, ticket: None });
     }
 
-    /// Takes an unlisted message out of the table and off the budget.
-    fn forget(&mut self, id: u32) -> Message {
-        let message = self.messages.remove(id).expect("a live message");
-        if let Rest::WithSender { awaiting_room: true, .. } = message.rest {
-            self.awaiting_room.remove(id);
-        }
-        self.budget.release(message.charged);
-        self.unsettled |= !self.awaiting_room.is_empty();
-        if self.messages.is_empty() && self.messages.high_water() > KEPT_ENTRIES {
-            (self.messages, self.unexpected, self.awaiting_room) =
-                (Slab::default(), Unexpected::default(), Queue::default());
-        }
-        message
+    /// Takes a message's bytes out of the tables and off the budget.
+    fn take_contents(&mut self, id: u32) -> Contents {
+        let contents = self.messages.take_contents(id);
+        self.budget.release(contents.charged);
+        self.unsettled |= self.messages.is_any_awaiting_room();
+        contents
     }
 }

@@ -1,8 +1,9 @@
 //! What is under way in the engine, for telling a user why a rank waits.
 
+use super::message::Rest;
 use super::operation::{Completion, Op, SendStage, Watch};
-use super::{Engine, message::Rest};
-use crate::{Buffer, Envelope, Link, MESSAGE_OVERHEAD, Pattern, PeerId};
+use super::state::Engine;
+use crate::{Buffer, Envelope, Link, Pattern, PeerId};
 
 /// A send or a receive that has not been both finished and released.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +54,7 @@ impl<L: Link> Engine<L> {
             aim: Aim::Send {
                 peer: send.peer,
                 envelope: send.label.envelope,
-                bufferable: send.completion == Completion::Standard && send.stage == SendStage::Offered,
+                bufferable: send.completion == Completion::Standard && send.stage == SendStage::RtsSent,
             },
             len: send.buffer.size(),
             ended: send.outcome().is_some(),
@@ -69,27 +70,21 @@ impl<L: Link> Engine<L> {
     }
 
     pub fn unreceived(&self) -> impl Iterator<Item = Unreceived> {
-        self.state.messages.iter().map(|(_, message)| Unreceived {
-            peer: message.peer,
-            envelope: message.label.envelope,
-            len: message.len,
-            offer: match message.rest {
-                Rest::WithSender { send, .. } => {
-                    Some((send, message.len + MESSAGE_OVERHEAD - message.charged))
-                }
+        let messages = &self.state.messages;
+        messages.all().map(|id| Unreceived {
+            peer: messages.get(id).peer,
+            envelope: messages.label(id).envelope,
+            len: messages.arrival(id).len,
+            offer: messages.partial(id).and_then(|partial| match partial.rest {
+                Rest::WithSender { send, .. } => Some((send, partial.cost_of_fetch())),
                 _ => None,
-            },
+            }),
         })
     }
 
     /// The context of each message that a matched probe has set aside.
     pub fn claimed_contexts(&self) -> impl Iterator<Item = u64> {
-        let claimed = self.state.messages.iter().filter(|(_, message)| message.claimed);
-        claimed.map(|(_, message)| message.label.envelope.context)
-    }
-
-    /// The room that the budget would have if all credit were recalled.
-    pub fn spare_budget(&self) -> usize {
-        self.state.budget.spare()
+        let messages = &self.state.messages;
+        messages.all().filter(|id| messages.is_probed(*id)).map(|id| messages.label(id).envelope.context)
     }
 }

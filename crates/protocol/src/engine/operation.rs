@@ -1,6 +1,5 @@
 //! A send or a receive, from its start until it is released.
 
-use super::State;
 use crate::{Buffer, Label, Pattern, PeerId, Ticket};
 
 /// Names an operation until it is released. Ids are reused after that.
@@ -28,6 +27,15 @@ pub enum Outcome {
         stored: usize,
     },
     Cancelled,
+    /// The buffer is no longer in use. A receive's may hold part of the message.
+    Failed(Failure),
+}
+
+/// Why an operation failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Peer(PeerId),
+    Context,
 }
 
 /// What a receiver learns of a message.
@@ -55,7 +63,7 @@ pub(super) struct Send<B> {
     pub stage: SendStage,
     /// Transfers under way that move its bytes. A split read that gives out makes a second.
     pub pushes: u8,
-    /// When it ended, by [`Engine::next_turn`](super::Engine::next_turn).
+    /// When it ended, by [`Engine::next_turn`](crate::Engine::next_turn).
     pub turn: u64,
     /// Lets the receiver read the buffer.
     pub ticket: Option<Ticket>,
@@ -65,19 +73,26 @@ pub(super) struct Send<B> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum SendStage {
     Queued,
-    Segmenting { sent: usize },
-    Offered,
+    Segmenting {
+        sent: usize,
+    },
+    /// The receiver has yet to answer with a CTS or a FIN.
+    RtsSent,
+    /// Only its own writes or copies are left.
     Pushing,
     Sent,
     Cancelled,
+    Failed(Failure),
 }
 
 pub(super) struct Receive<B> {
     pub pattern: Pattern,
+    /// The process that the pattern names, or else the one whose message is on its way in.
+    pub peer: Option<PeerId>,
     pub buffer: B,
     pub stage: ReceiveStage,
     pub arrival: Arrival,
-    /// When it ended, by [`Engine::next_turn`](super::Engine::next_turn).
+    /// When it ended, by [`Engine::next_turn`](crate::Engine::next_turn).
     pub turn: u64,
     /// Lets the sender write the buffer.
     pub ticket: Option<Ticket>,
@@ -89,14 +104,14 @@ pub(super) enum ReceiveStage {
     Posted,
     /// The bytes come by segments, by reading, or from a fetch that was already under way.
     Matched,
-    /// `peer` has been asked for the bytes, or for those that are not being read.
-    Cleared {
-        peer: PeerId,
+    /// The sender has been asked for the bytes, or for those that are not being read.
+    CtsSent {
         missing: usize,
         is_reading: bool,
     },
     Received,
     Cancelled,
+    Failed(Failure),
 }
 
 impl Arrival {
@@ -117,6 +132,7 @@ impl<B> Send<B> {
         match self.stage {
             SendStage::Sent => Some(Outcome::Sent),
             SendStage::Cancelled => Some(Outcome::Cancelled),
+            SendStage::Failed(failure) => Some(Outcome::Failed(failure)),
             _ => None,
         }
     }
@@ -124,10 +140,11 @@ impl<B> Send<B> {
 
 impl<B: Buffer> Receive<B> {
     #[inline]
-    pub fn new(pattern: Pattern, buffer: B) -> Self {
+    pub fn new(pattern: Pattern, peer: Option<PeerId>, buffer: B) -> Self {
         let stage = ReceiveStage::Posted;
         Self {
             pattern,
+            peer,
             buffer,
             stage,
             arrival: Arrival::default(),
@@ -144,6 +161,7 @@ impl<B: Buffer> Receive<B> {
                 Some(Outcome::Received { arrival: self.arrival, stored: self.wanted() })
             }
             ReceiveStage::Cancelled => Some(Outcome::Cancelled),
+            ReceiveStage::Failed(failure) => Some(Outcome::Failed(failure)),
             _ => None,
         }
     }
@@ -162,75 +180,11 @@ impl<B: Buffer> Receive<B> {
         self.store(0, first_bytes);
     }
 
-    /// Drops whatever lies past the buffer's end.
+    /// Stores bytes, and drops whatever lies past the buffer's end.
     #[inline(always)]
     pub fn store(&mut self, offset: usize, bytes: &[u8]) {
         if let Some(room) = self.buffer.size().checked_sub(offset) {
             self.buffer.store(offset, &bytes[..bytes.len().min(room)]);
-        }
-    }
-}
-
-impl<B: Buffer> State<B> {
-    pub(super) fn finish_send(&mut self, id: u32, stage: SendStage) {
-        self.revoke_send_ticket(id);
-        let send = &mut self.sends[id];
-        self.turns += 1;
-        (send.stage, send.turn) = (stage, self.turns);
-        let watch = send.watch;
-        self.announce(Op::Send(id), watch);
-    }
-
-    #[inline(always)]
-    pub(super) fn finish_receive(&mut self, id: u32, stage: ReceiveStage) {
-        let receive = &mut self.receives[id];
-        self.turns += 1;
-        (receive.stage, receive.turn) = (stage, self.turns);
-        if receive.watch != Watch::Polled {
-            let watch = receive.watch;
-            self.announce(Op::Receive(id), watch);
-        }
-    }
-
-    pub(super) fn cancel_queued(&mut self, id: u32) {
-        let peer = self.sends[id].peer;
-        let backlog = &mut self.peer(peer).backlog;
-        // Programs cancel their sends in order, or in reverse.
-        let mut from_both_ends = (0..backlog.len()).flat_map(|at| [at, backlog.len() - 1 - at]);
-        let place = from_both_ends.find(|at| backlog[*at] == id);
-        backlog.remove(place.expect("a queued send is in the backlog"));
-        self.finish_send(id, SendStage::Cancelled);
-    }
-
-    pub(super) fn revoke_send_ticket(&mut self, id: u32) {
-        let send = &mut self.sends[id];
-        if let Some(ticket) = send.ticket.take() {
-            self.spent_tickets.push((send.peer, ticket));
-            self.unsettled = true;
-        }
-    }
-
-    pub(super) fn watch(&mut self, op: Op) -> &mut Watch {
-        match op {
-            Op::Send(id) => &mut self.sends[id].watch,
-            Op::Receive(id) => &mut self.receives[id].watch,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn discard(&mut self, op: Op) {
-        match op {
-            Op::Send(id) => self.sends.discard(id),
-            Op::Receive(id) => self.receives.discard(id),
-        }
-    }
-
-    #[inline(never)]
-    fn announce(&mut self, op: Op, watch: Watch) {
-        match watch {
-            Watch::Polled => {}
-            Watch::Notify => self.finished.push(op),
-            Watch::Detached => self.discard(op),
         }
     }
 }

@@ -2,10 +2,20 @@
 
 use std::collections::VecDeque;
 
-use super::{Presence, State};
 use crate::budget::{Account, Budget};
+use crate::list::Ends;
 use crate::wire::{Head, Target};
 use crate::{Limits, PeerCounters, PeerId};
+
+/// Whether a peer may exit, or has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Here,
+    /// It has finished for now, and may exit.
+    Leaving,
+    /// The link has lost it.
+    Gone,
+}
 
 pub(super) struct Peer {
     /// Unknown until something is sent.
@@ -17,14 +27,14 @@ pub(super) struct Peer {
     /// Heads with no payload. They go first: the peer may be waiting for one.
     pub replies: VecDeque<Head>,
     /// Sends whose envelope or segments have yet to leave, in the order that matching needs.
-    pub backlog: VecDeque<u32>,
+    pub backlog: Ends,
     /// Rendezvous with pieces left to start.
     pub transfers: VecDeque<u32>,
-    /// Whether the peer is in [`State::busy`].
+    /// Whether the peer is in the engine's list of those with output.
     pub busy: bool,
     /// The segmented message that is arriving. A peer sends one at a time.
     pub assembling: Option<Assembly>,
-    /// Offers and clearances that the peer has yet to answer in full.
+    /// RTS and CTS packets that the peer has yet to answer in full.
     pub unanswered: usize,
     pub presence: Presence,
     pub counters: PeerCounters,
@@ -32,7 +42,8 @@ pub(super) struct Peer {
 
 #[derive(Clone, Copy)]
 pub(super) struct Assembly {
-    pub target: Target,
+    /// `None` if the message is being discarded.
+    pub target: Option<Target>,
     pub filled: usize,
     pub len: usize,
 }
@@ -49,6 +60,24 @@ impl Peer {
         !(self.replies.is_empty() && self.backlog.is_empty() && self.transfers.is_empty())
     }
 
+    /// Whether some message to or from the peer is under way.
+    pub fn is_engaged(&self) -> bool {
+        let is_housekeeping = |head: &Head| {
+            matches!(
+                head,
+                Head::Note { .. }
+                    | Head::Credit { .. }
+                    | Head::Recall
+                    | Head::Revoke { .. }
+                    | Head::Refund { .. }
+            )
+        };
+        !(self.backlog.is_empty() && self.transfers.is_empty() && self.replies.iter().all(is_housekeeping))
+            || self.unanswered > 0
+            || self.assembling.is_some()
+    }
+
+    /// Whether the peer must act before something here can go on.
     pub fn is_awaited(&self) -> bool {
         self.has_output() || self.unanswered > 0 || self.assembling.is_some() || self.account.is_recalled()
     }
@@ -92,7 +121,7 @@ impl Peers {
             credit,
             account: budget.open_account(credit),
             replies: VecDeque::new(),
-            backlog: VecDeque::new(),
+            backlog: Ends::default(),
             transfers: VecDeque::new(),
             busy: false,
             assembling: None,
@@ -100,25 +129,5 @@ impl Peers {
             presence: Presence::Here,
             counters: PeerCounters::default(),
         }));
-    }
-}
-
-impl<B> State<B> {
-    pub(super) fn peer(&mut self, id: PeerId) -> &mut Peer {
-        self.peers.get_or_meet(id, &mut self.budget)
-    }
-
-    /// A peer to queue something for.
-    pub(super) fn enqueue(&mut self, id: PeerId) -> &mut Peer {
-        let peer = self.peers.get_or_meet(id, &mut self.budget);
-        if !std::mem::replace(&mut peer.busy, true) {
-            self.busy.push(id);
-        }
-        self.unsettled = true;
-        peer
-    }
-
-    pub(super) fn tell(&mut self, id: PeerId, head: Head) {
-        self.enqueue(id).replies.push_back(head);
     }
 }

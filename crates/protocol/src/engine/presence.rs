@@ -2,20 +2,10 @@
 //!
 //! No fence covers such a peer's end, so it says when it may go. Its loss is a fault only if it has not.
 
-use super::Engine;
-use super::notes::Note;
-use super::peer::Peer;
-use crate::wire::Head;
-use crate::{Link, PeerId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
-    Here,
-    /// It has finished for now, and may exit.
-    Leaving,
-    /// The link has lost it.
-    Gone,
-}
+use super::note::Note;
+use super::peer::Presence;
+use super::state::{Engine, State};
+use crate::{Buffer, Link, PeerId};
 
 impl<L: Link> Engine<L> {
     /// The peers that this rank has talked to, and has not lost.
@@ -23,7 +13,7 @@ impl<L: Link> Engine<L> {
         self.state.peers.iter().filter(|(_, peer)| peer.presence != Presence::Gone).map(|it| it.0).collect()
     }
 
-    /// `None` for a peer that this rank has never talked to.
+    /// Whether a peer may exit, or has. `None` if this rank has never talked to it.
     pub fn presence(&mut self, peer: PeerId) -> Option<Presence> {
         self.state.peers.get(peer).map(|peer| peer.presence)
     }
@@ -46,11 +36,7 @@ impl<L: Link> Engine<L> {
 
     /// Drops what was queued for a lost peer that is not engaged, and takes its credit back.
     pub fn write_off(&mut self, peer: PeerId) {
-        let state = self.state.peers.get_or_meet(peer, &mut self.state.budget);
-        let was_counted = std::mem::replace(&mut state.presence, Presence::Gone) != Presence::Gone;
-        state.replies.clear();
-        state.credit = 0;
-        self.state.budget.close_account(&mut state.account, was_counted);
+        self.state.write_off(peer);
         self.settle();
     }
 
@@ -61,13 +47,12 @@ impl<L: Link> Engine<L> {
     }
 }
 
-impl Peer {
-    fn is_engaged(&self) -> bool {
-        let is_housekeeping = |head: &Head| {
-            matches!(head, Head::Note { .. } | Head::Credit { .. } | Head::Recall | Head::Refund { .. })
-        };
-        !(self.backlog.is_empty() && self.transfers.is_empty() && self.replies.iter().all(is_housekeeping))
-            || self.unanswered > 0
-            || self.assembling.is_some()
+impl<B: Buffer> State<B> {
+    pub(super) fn write_off(&mut self, peer: PeerId) {
+        let state = self.peers.get_or_meet(peer, &mut self.budget);
+        let was_counted = std::mem::replace(&mut state.presence, Presence::Gone) != Presence::Gone;
+        state.replies.clear();
+        state.credit = 0;
+        self.budget.close_account(&mut state.account, was_counted);
     }
 }

@@ -5,60 +5,29 @@
 
 use std::ops::Range;
 
-use super::arrive::{Checked, check};
 use super::operation::{Op, ReceiveStage, SendStage};
+use super::state::{Checked, Engine, State, check};
+use super::transfer::{MatchedRts, Side, Transfer};
 use super::transmit::Step;
-use super::{Engine, State};
 use crate::wire::{Head, Target};
-use crate::{
-    Access, Buffer, Limits, Link, MAX_RAILS, Method, Payload, PeerId, Piece, Rendezvous, Started, Ticket,
-};
+use crate::{Access, Buffer, Limits, Link, Method, Payload, PeerId, Piece, Rendezvous, Started, Ticket};
 
-/// A whole burst of pieces above this size, each copied before the link returns, would keep other peers waiting.
+/// A piece above this size that the link copies at once, as CMA does, ends the burst, or other peers would wait.
 const LONG_PIECE: usize = 1 << 20;
 
-/// An offer that has met its receive. The first `from` bytes came with it.
-pub(super) struct Accepted {
-    pub peer: PeerId,
-    pub receive: u32,
-    pub send: u32,
-    pub from: usize,
-    pub ticket: Option<Ticket>,
-}
-
-/// The side of a rendezvous that does the moving.
-pub(super) struct Transfer {
-    peer: PeerId,
-    side: Side,
-    /// The bytes that have not been started.
-    left: Range<usize>,
-    /// The peer's buffer, while direct access works.
-    ticket: Option<Ticket>,
-    next_rail: usize,
-    /// Pieces that the link has yet to report.
-    in_flight: usize,
-    /// Bytes written on each rail that the receiver has not been told of.
-    unannounced: [usize; MAX_RAILS],
-    /// Whether it has left its peer's queue.
-    all_started: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Side {
-    Pull { receive: u32, send: u32 },
-    Push { send: u32, target: Target },
-}
-
 impl<B: Buffer> State<B> {
-    pub(super) fn accept(&mut self, offer: Accepted) {
-        if offer.from >= self.receives[offer.receive].wanted() {
-            self.tell(offer.peer, Head::Done { send: offer.send });
-            return self.finish_receive(offer.receive, ReceiveStage::Received);
+    /// Goes on with a rendezvous that has met its receive.
+    pub(super) fn accept(&mut self, rts: MatchedRts) {
+        self.receives[rts.receive].peer = Some(rts.peer);
+        if rts.from >= self.receives[rts.receive].wanted() {
+            self.tell(rts.peer, Head::Fin { send: rts.send });
+            return self.complete_receive(rts.receive);
         }
-        self.accepted.push(offer);
+        self.matched_rts.push(rts);
         self.unsettled = true;
     }
 
+    /// Queues the writes or copies that a CTS asks for.
     pub(super) fn start_push(
         &mut self,
         send: u32,
@@ -72,8 +41,8 @@ impl<B: Buffer> State<B> {
         Some(())
     }
 
-    /// The receiver reads no more, so the send ends with its last push.
-    pub(super) fn close_offer(&mut self, send: u32) {
+    /// Ends a send whose receiver reads no more of it, now or with its last push.
+    pub(super) fn close_rts(&mut self, send: u32) {
         if self.sends[send].pushes == 0 {
             return self.finish_send(send, SendStage::Sent);
         }
@@ -81,24 +50,30 @@ impl<B: Buffer> State<B> {
         self.sends[send].stage = SendStage::Pushing;
     }
 
-    /// Takes `len` bytes off what a cleared receive is missing, and tells whether that ended it.
-    pub(super) fn count_filled(&mut self, id: u32, len: usize) -> bool {
+    /// Takes `len` bytes off what a receive is missing after its CTS, and tells whether that ended it.
+    pub(super) fn count_filled(&mut self, peer: PeerId, id: u32, len: usize) -> bool {
         let receive = &mut self.receives[id];
-        let ReceiveStage::Cleared { peer, ref mut missing, is_reading } = receive.stage else {
-            unreachable!("only a cleared receive is filled")
+        let ReceiveStage::CtsSent { ref mut missing, is_reading } = receive.stage else {
+            unreachable!("only a receive that has sent a CTS is filled")
         };
         *missing -= len;
         if *missing > 0 || is_reading {
             return false;
         }
+        self.close_cts(peer, id);
+        self.peer(peer).unanswered -= 1;
+        self.complete_receive(id);
+        true
+    }
+
+    /// Undoes what a receive's CTS set up.
+    pub(super) fn close_cts(&mut self, peer: PeerId, id: u32) {
+        let receive = &mut self.receives[id];
         self.inflow -= receive.wanted();
         if let Some(ticket) = receive.ticket.take() {
             self.spent_tickets.push((peer, ticket));
             self.unsettled = true;
         }
-        self.peer(peer).unanswered -= 1;
-        self.finish_receive(id, ReceiveStage::Received);
-        true
     }
 
     pub(super) fn piece_done(&mut self, id: u32) {
@@ -107,18 +82,7 @@ impl<B: Buffer> State<B> {
     }
 
     fn start_transfer(&mut self, peer: PeerId, side: Side, left: Range<usize>, ticket: Option<Ticket>) {
-        let unannounced = [0; MAX_RAILS];
-        let transfer = Transfer {
-            peer,
-            side,
-            left,
-            ticket,
-            next_rail: 0,
-            in_flight: 0,
-            unannounced,
-            all_started: false,
-        };
-        let id = self.transfers.insert(transfer);
+        let id = self.transfers.insert(Transfer::new(peer, side, left, ticket));
         self.enqueue(peer).transfers.push_back(id);
     }
 
@@ -126,55 +90,57 @@ impl<B: Buffer> State<B> {
     fn expect(&mut self, peer: PeerId, receive: u32, len: usize, is_reading: bool) -> Option<Ticket> {
         let state = &mut self.receives[receive];
         let (ticket, wanted) = (state.ticket.clone(), state.wanted());
-        if let ReceiveStage::Cleared { missing, .. } = state.stage {
-            state.stage = ReceiveStage::Cleared { peer, missing: missing + len, is_reading };
+        if let ReceiveStage::CtsSent { missing, .. } = state.stage {
+            state.stage = ReceiveStage::CtsSent { missing: missing + len, is_reading };
         } else {
-            state.stage = ReceiveStage::Cleared { peer, missing: len, is_reading };
+            state.stage = ReceiveStage::CtsSent { missing: len, is_reading };
             self.inflow += wanted;
             self.peer(peer).unanswered += 1;
         }
         ticket
     }
 
-    fn clear(&mut self, peer: PeerId, receive: u32, send: u32, range: Range<usize>) {
+    fn send_cts(&mut self, peer: PeerId, receive: u32, send: u32, range: Range<usize>) {
         let (target, ticket) = (Target::Receive(receive), self.expect(peer, receive, range.len(), false));
-        self.tell(peer, Head::Clear { send, target, from: range.start, to: range.end, ticket });
+        self.tell(peer, Head::Cts { send, target, from: range.start, to: range.end, ticket });
     }
 
-    fn end_transfer_if_idle(&mut self, id: u32) {
+    pub(super) fn end_transfer_if_idle(&mut self, id: u32) {
         if !self.transfers[id].all_started || self.transfers[id].in_flight > 0 {
             return;
         }
         let Transfer { peer, side, left, .. } = self.transfers.remove(id).expect("a live transfer");
         match side {
+            _ if self.failures.has_peer(peer) => self.end_failed_transfer(peer, side),
             Side::Push { send, .. } => {
                 self.sends[send].pushes -= 1;
                 if self.sends[send].stage == SendStage::Pushing {
-                    self.close_offer(send);
+                    self.close_rts(send);
                 }
             }
-            // Reading gave out. The sender's ticket dies with the clearance, so that waited for the last read.
-            Side::Pull { receive, send } if !left.is_empty() => self.clear(peer, receive, send, left),
+            // Reading gave out. A CTS makes the sender revoke its ticket, so it had to wait for the last read.
+            Side::Pull { receive, send } if !left.is_empty() => self.send_cts(peer, receive, send, left),
             Side::Pull { receive, send } => {
-                self.tell(peer, Head::Done { send });
-                let ReceiveStage::Cleared { is_reading, .. } = &mut self.receives[receive].stage else {
-                    return self.finish_receive(receive, ReceiveStage::Received);
+                self.tell(peer, Head::Fin { send });
+                let ReceiveStage::CtsSent { is_reading, .. } = &mut self.receives[receive].stage else {
+                    return self.complete_receive(receive);
                 };
                 *is_reading = false;
-                self.count_filled(receive, 0);
+                self.count_filled(peer, receive, 0);
             }
         }
     }
 }
 
 impl<L: Link> Engine<L> {
-    pub(super) fn start_accepted(&mut self) {
-        let mut accepted = std::mem::take(&mut self.state.accepted);
-        for Accepted { peer, receive, send, from, ticket } in accepted.drain(..) {
+    /// Chooses how each matched rendezvous moves, and starts it.
+    pub(super) fn start_matched_rts(&mut self) {
+        let mut matched = std::mem::take(&mut self.state.matched_rts);
+        for MatchedRts { peer, receive, send, from, ticket } in matched.drain(..) {
             let limits = self.limits(peer);
             let state = &mut self.state.receives[receive];
             let rest = from..state.wanted();
-            // A sender offers a ticket only where it would have the message read.
+            // An RTS has a ticket only where its sender would have the message read.
             if ticket.is_some() {
                 let share = limits.senders_share(rest.len(), || self.link.direct(peer));
                 if share > 0 {
@@ -183,7 +149,7 @@ impl<L: Link> Engine<L> {
                 let (to, middle) = (rest.end, rest.end - state.ticket.as_ref().map_or(0, |_| share));
                 if middle < to {
                     let ticket = self.state.expect(peer, receive, share, true);
-                    self.state.tell(peer, Head::Split { send, receive, from: middle, to, ticket });
+                    self.state.tell(peer, Head::SplitCts { send, receive, from: middle, to, ticket });
                 }
                 self.state.start_transfer(peer, Side::Pull { receive, send }, from..middle, ticket);
                 continue;
@@ -193,9 +159,9 @@ impl<L: Link> Engine<L> {
             {
                 state.ticket = self.link.expose(peer, &state.buffer, rest.end, Access::Write);
             }
-            self.state.clear(peer, receive, send, rest);
+            self.state.send_cts(peer, receive, send, rest);
         }
-        self.state.accepted = accepted;
+        self.state.matched_rts = matched;
     }
 
     pub(super) fn advance_transfer(&mut self, id: u32, limits: &Limits) -> Step {
@@ -205,7 +171,7 @@ impl<L: Link> Engine<L> {
             Side::Push { send, target } if !transfer.left.is_empty() => {
                 self.copy_piece(id, send, target, limits)
             }
-            Side::Push { target, .. } => self.announce_writes(id, target),
+            Side::Push { target, .. } => self.send_write_fins(id, target),
             Side::Pull { .. } => Step::Finished,
         };
         if step == Step::Finished {
@@ -237,7 +203,7 @@ impl<L: Link> Engine<L> {
                     let method = if access == Access::Read { Method::Read } else { Method::Write };
                     self.state.peer(peer).counters.count_piece(method, rail, len);
                     if started == Started::Finished && len > LONG_PIECE {
-                        return Step::Laboured;
+                        return Step::BurstUsed;
                     }
                 }
             }
@@ -262,13 +228,17 @@ impl<L: Link> Engine<L> {
         Step::Refused
     }
 
-    /// Each rail's count follows its own writes, so the receiver never believes bytes that are still on their way.
-    fn announce_writes(&mut self, id: u32, target: Target) -> Step {
+    /// Sends a FIN on each rail that was written. It follows that rail's writes, so it cannot arrive before them.
+    fn send_write_fins(&mut self, id: u32, target: Target) -> Step {
         let transfer = &mut self.state.transfers[id];
         let mut step = Step::Finished;
         for (rail, len) in transfer.unannounced.iter_mut().enumerate().filter(|(_, len)| **len > 0) {
-            if self.link.send(transfer.peer, rail, Head::Landed { target, len: *len }.encode().bytes(), None)
-            {
+            if self.link.send(
+                transfer.peer,
+                rail,
+                Head::WriteFin { target, len: *len }.encode().bytes(),
+                None,
+            ) {
                 *len = 0;
                 self.state.packets_sent += 1;
             } else {
@@ -276,26 +246,5 @@ impl<L: Link> Engine<L> {
             }
         }
         step
-    }
-}
-
-impl Transfer {
-    fn rails_in_turn(&self, rails: usize) -> impl Iterator<Item = usize> + use<> {
-        let first = self.next_rail.min(rails);
-        (first..rails).chain(0..first)
-    }
-
-    fn took(&mut self, rail: usize, len: usize) {
-        self.left.start += len;
-        self.next_rail = rail + 1;
-    }
-}
-
-impl Side {
-    fn op(self) -> Op {
-        match self {
-            Side::Pull { receive, .. } => Op::Receive(receive),
-            Side::Push { send, .. } => Op::Send(send),
-        }
     }
 }

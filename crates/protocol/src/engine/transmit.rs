@@ -1,8 +1,8 @@
 //! Chooses each send's protocol, and feeds the link from the queues.
 
-use super::Engine;
 use super::operation::{Completion, SendStage};
-use crate::wire::{self, Head, Terms};
+use super::state::Engine;
+use crate::wire::{self, Head, RtsFlags};
 use crate::{
     Access, Buffer, Label, Limits, Link, MESSAGE_OVERHEAD, Method, Payload, PeerId, Protocol, Rendezvous,
 };
@@ -14,7 +14,7 @@ pub(super) enum Step {
     /// One packet or piece left, and there are more.
     Advanced,
     /// The link moved a piece then and there, and that was long enough for one burst.
-    Laboured,
+    BurstUsed,
     /// The entry has no more to send.
     Finished,
 }
@@ -32,6 +32,7 @@ impl<L: Link> Engine<L> {
         let Some(credit) = state.credit.checked_sub(len + MESSAGE_OVERHEAD) else { return false };
         let sent = state.limits.as_ref().is_some_and(|limits| len <= limits.eager)
             && state.backlog.is_empty()
+            && !self.state.failures.has_context(label.envelope.context)
             && self.link.send(peer, 0, &wire::encode_eager(label), Some(Payload { buffer, offset: 0, len }));
         if sent {
             state.credit = credit;
@@ -47,7 +48,7 @@ impl<L: Link> Engine<L> {
         self.state.peer(peer).credit < len + MESSAGE_OVERHEAD
     }
 
-    /// Tells whether anything left.
+    /// Hands the link a burst from each busy peer's queues. Tells whether anything left.
     pub(super) fn transmit(&mut self) -> bool {
         let (mut moved, mut at) = (false, 0);
         while let Some(&peer) = self.state.busy.get(at) {
@@ -55,7 +56,7 @@ impl<L: Link> Engine<L> {
             for _ in 0..BURST {
                 let step = self.transmit_one(peer, &limits);
                 moved |= step != Step::Refused;
-                if let Step::Refused | Step::Laboured = step {
+                if let Step::Refused | Step::BurstUsed = step {
                     break;
                 }
             }
@@ -80,10 +81,10 @@ impl<L: Link> Engine<L> {
             self.state.packets_sent += u64::from(!is_note);
             return Step::Finished;
         }
-        if let Some(&send) = state.backlog.front() {
+        if let Some(send) = state.backlog.first() {
             let step = self.advance_send(send, limits);
             if step == Step::Finished {
-                self.state.peer(peer).backlog.pop_front();
+                self.state.leave_backlog(peer, send);
             }
             if step != Step::Refused {
                 return step;
@@ -97,7 +98,7 @@ impl<L: Link> Engine<L> {
         step
     }
 
-    /// The protocol is chosen only now, with the credit that there is when the send's turn comes.
+    /// Sends the next packet of a queued send. Its protocol is chosen only now, with the credit that there is when the send's turn comes.
     fn advance_send(&mut self, id: u32, limits: &Limits) -> Step {
         let send = &self.state.sends[id];
         let (peer, label, len) = (send.peer, send.label, send.buffer.size());
@@ -110,7 +111,7 @@ impl<L: Link> Engine<L> {
         let Some(credit) =
             self.state.peer(peer).credit.checked_sub(len + MESSAGE_OVERHEAD).filter(|_| buffered)
         else {
-            return self.send_offer(id, buffered, limits);
+            return self.send_rts(id, buffered, limits);
         };
         let step = if protocol == Protocol::Eager {
             self.send_segment(id, &Head::Eager(label), 0, len)
@@ -145,7 +146,7 @@ impl<L: Link> Engine<L> {
         Step::Finished
     }
 
-    fn send_offer(&mut self, id: u32, fetchable: bool, limits: &Limits) -> Step {
+    fn send_rts(&mut self, id: u32, fetchable: bool, limits: &Limits) -> Step {
         let send = &mut self.state.sends[id];
         let (peer, len) = (send.peer, send.buffer.size());
         let state = self.state.peers.get_or_meet(peer, &mut self.state.budget);
@@ -157,9 +158,9 @@ impl<L: Link> Engine<L> {
         {
             send.ticket = self.link.expose(peer, &send.buffer, len, Access::Read);
         }
-        let terms =
-            Terms { paid: credit.is_some(), fetchable, standard: send.completion == Completion::Standard };
-        let head = Head::Offer { label: send.label, len, send: id, terms, ticket: send.ticket.clone() };
+        let flags =
+            RtsFlags { paid: credit.is_some(), fetchable, standard: send.completion == Completion::Standard };
+        let head = Head::Rts { label: send.label, len, send: id, flags, ticket: send.ticket.clone() };
         let payload = Payload { buffer: &send.buffer, offset: 0, len: prefix };
         if !self.link.send(peer, 0, head.encode().bytes(), Some(payload)) {
             return Step::Refused;
@@ -169,7 +170,7 @@ impl<L: Link> Engine<L> {
         self.state.packets_sent += 1;
         self.state.counters.count(&mut state.counters, &send.label.envelope, Protocol::Rendezvous, len);
         state.counters.count_piece(Method::Copy, 0, prefix);
-        send.stage = SendStage::Offered;
+        send.stage = SendStage::RtsSent;
         Step::Finished
     }
 }

@@ -4,16 +4,12 @@
 //! does not builds a hash index, which then serves every search until the list is empty again, so no
 //! search costs more as the list grows.
 
-mod list;
+mod index;
 mod posted;
 mod unexpected;
 
-pub use list::Queue;
 pub use posted::Posted;
 pub use unexpected::Unexpected;
-
-/// How many of the oldest entries a search looks at before it turns to an index.
-const SCAN: usize = 8;
 
 #[cfg(test)]
 mod tests {

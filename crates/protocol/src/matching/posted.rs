@@ -1,8 +1,8 @@
 //! Receives that wait for a message.
 
-use super::SCAN;
-use super::list::{self, Index, Queue};
+use super::index::{Index, SCAN};
 use crate::envelope::{Envelope, Pattern, SHAPES};
+use crate::list::{self, Queue};
 
 #[derive(Default)]
 pub struct Posted {
@@ -33,7 +33,7 @@ impl Posted {
         list::set(&mut self.patterns, id, pattern);
         self.by_age.push(id);
         if self.indexed {
-            self.deep.push(id, pattern);
+            self.deep.push(id, &self.patterns);
         }
     }
 
@@ -51,7 +51,7 @@ impl Posted {
     pub fn remove(&mut self, id: u32) {
         self.by_age.remove(id);
         if self.indexed {
-            self.deep.remove(id, self.patterns[id as usize]);
+            self.deep.remove(id, &self.patterns);
             self.indexed = !self.by_age.is_empty();
         }
     }
@@ -65,32 +65,32 @@ impl Posted {
                 return Some(id);
             }
             ids.next()?;
-            self.by_age.iter().for_each(|id| self.deep.push(id, self.patterns[id as usize]));
+            self.by_age.iter().for_each(|id| self.deep.push(id, &self.patterns));
             self.indexed = true;
         }
-        self.deep.oldest(envelope)
+        self.deep.oldest(envelope, &self.patterns)
     }
 }
 
 impl Deep {
     #[inline(never)]
-    fn push(&mut self, id: u32, pattern: Pattern) {
+    fn push(&mut self, id: u32, patterns: &[Pattern]) {
         list::set(&mut self.ages, id, self.next_age);
         self.next_age += 1;
-        self.in_shape[pattern.shape()] += 1;
-        self.index.push(pattern, id);
+        self.in_shape[patterns[id as usize].shape()] += 1;
+        self.index.push(id, |id| patterns[id as usize]);
     }
 
     #[inline(never)]
-    fn remove(&mut self, id: u32, pattern: Pattern) {
-        self.in_shape[pattern.shape()] -= 1;
-        self.index.remove(pattern, id);
+    fn remove(&mut self, id: u32, patterns: &[Pattern]) {
+        self.in_shape[patterns[id as usize].shape()] -= 1;
+        self.index.remove(id, |id| patterns[id as usize]);
     }
 
-    fn oldest(&self, envelope: &Envelope) -> Option<u32> {
+    fn oldest(&self, envelope: &Envelope, patterns: &[Pattern]) -> Option<u32> {
         (0..SHAPES)
             .filter(|shape| self.in_shape[*shape] > 0)
-            .filter_map(|shape| self.index.first(&envelope.pattern(shape)))
+            .filter_map(|shape| self.index.first(&envelope.pattern(shape), |id| patterns[id as usize]))
             .min_by_key(|id| self.ages[*id as usize])
     }
 }

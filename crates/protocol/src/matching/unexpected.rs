@@ -1,8 +1,8 @@
 //! Messages that wait for a receive.
 
-use super::SCAN;
-use super::list::{self, Index, Queue};
+use super::index::{Index, SCAN};
 use crate::envelope::{Envelope, Pattern, SHAPES, Shape};
+use crate::list::{self, Queue};
 
 #[derive(Default)]
 pub struct Unexpected {
@@ -16,7 +16,12 @@ impl Unexpected {
     pub fn push(&mut self, id: u32, envelope: Envelope) {
         list::set(&mut self.envelopes, id, envelope);
         self.by_age.push(id);
-        self.built().for_each(|(shape, index)| index.push(envelope.pattern(shape), id));
+        built(&mut self.indexes).for_each(|(shape, index)| index.push(id, key_of(&self.envelopes, shape)));
+    }
+
+    /// The envelope that was last pushed with this id, even if it has been removed since.
+    pub fn envelope(&self, id: u32) -> Envelope {
+        self.envelopes[id as usize]
     }
 
     /// The oldest message that the pattern accepts.
@@ -25,23 +30,26 @@ impl Unexpected {
         if self.by_age.is_empty() { None } else { self.search(pattern) }
     }
 
-    /// Every message with this very envelope, from both ends of their queue.
-    pub fn with_envelope(&mut self, envelope: &Envelope) -> impl Iterator<Item = u32> + use<'_> {
-        self.index(0).inwards(&envelope.pattern(0))
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        self.by_age.iter()
     }
 
     pub fn remove(&mut self, id: u32) {
-        let envelope = self.envelopes[id as usize];
         self.by_age.remove(id);
-        self.built().for_each(|(shape, index)| index.remove(envelope.pattern(shape), id));
+        built(&mut self.indexes).for_each(|(shape, index)| index.remove(id, key_of(&self.envelopes, shape)));
         if self.by_age.is_empty() {
-            self.indexes.iter_mut().for_each(|index| *index = None);
+            self.drop_indexes();
         }
+    }
+
+    pub fn drop_indexes(&mut self) {
+        self.indexes.iter_mut().for_each(|index| *index = None);
     }
 
     #[inline(never)]
     fn search(&mut self, pattern: &Pattern) -> Option<u32> {
-        if self.indexes[pattern.shape()].is_none() {
+        let (index, key_of) = (&mut self.indexes[pattern.shape()], key_of(&self.envelopes, pattern.shape()));
+        if index.is_none() {
             let mut ids = self.by_age.iter();
             if let Some(id) =
                 ids.by_ref().take(SCAN).find(|id| pattern.accepts(&self.envelopes[*id as usize]))
@@ -49,19 +57,17 @@ impl Unexpected {
                 return Some(id);
             }
             ids.next()?;
+            let index = index.insert(Index::default());
+            self.by_age.iter().for_each(|id| index.push(id, &key_of));
         }
-        self.index(pattern.shape()).first(pattern)
+        index.as_ref()?.first(pattern, key_of)
     }
+}
 
-    fn index(&mut self, shape: Shape) -> &Index {
-        self.indexes[shape].get_or_insert_with(|| {
-            let mut index = Index::default();
-            self.by_age.iter().for_each(|id| index.push(self.envelopes[id as usize].pattern(shape), id));
-            index
-        })
-    }
+fn key_of(envelopes: &[Envelope], shape: Shape) -> impl Fn(u32) -> Pattern {
+    move |id| envelopes[id as usize].pattern(shape)
+}
 
-    fn built(&mut self) -> impl Iterator<Item = (Shape, &mut Index)> {
-        self.indexes.iter_mut().enumerate().filter_map(|(shape, index)| Some((shape, index.as_mut()?)))
-    }
+fn built(indexes: &mut [Option<Index>]) -> impl Iterator<Item = (Shape, &mut Index)> {
+    indexes.iter_mut().enumerate().filter_map(|(shape, index)| Some((shape, index.as_mut()?)))
 }

@@ -1,6 +1,6 @@
 //! What is known of an operation once it has ended.
 
-use ferry_protocol::{Arrival, Outcome};
+use ferry_protocol::{Arrival, Failure, Outcome};
 
 use crate::{Error, ErrorClass, Result};
 
@@ -61,6 +61,9 @@ impl Finished {
         match outcome {
             Outcome::Sent => Self::plain(Status::EMPTY, context),
             Outcome::Cancelled => Self::plain(Status { cancelled: true, ..Status::EMPTY }, context),
+            Outcome::Failed(failure) => {
+                Self { error: Some(Error::failed(failure)), ..Self::plain(Status::EMPTY, context) }
+            }
             Outcome::Received { arrival, stored } => Self {
                 status: Status { len: stored, ..arrival.into() },
                 error: (stored < arrival.len).then(|| truncated(arrival, stored)),
@@ -81,6 +84,18 @@ impl From<Result<Status>> for Finished {
             Ok(status) => Self::plain(status, 0),
             Err(error) => Self { error: Some(error), ..Self::EMPTY },
         }
+    }
+}
+
+impl Error {
+    /// The error of an operation whose peer or context has failed.
+    #[cold]
+    pub fn failed(failure: Failure) -> Self {
+        let message = match failure {
+            Failure::Peer(peer) => format!("process {peer} has failed, so no message can pass to or from it"),
+            Failure::Context => "the communicator has been revoked, so no message can pass on it".into(),
+        };
+        Self::new(ErrorClass::ProcAborted, message)
     }
 }
 

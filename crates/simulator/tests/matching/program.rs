@@ -62,11 +62,11 @@ impl Program {
         number
     }
 
-    pub fn receive(&mut self, rank: PeerId, pattern: Pattern, room: usize, claiming: bool) {
+    pub fn receive(&mut self, rank: PeerId, pattern: Pattern, room: usize, by_matched_probe: bool) {
         let (engine, model) = (&mut self.simulation.engines[rank as usize], &mut self.models[rank as usize]);
         let (buffer, probed) = (Bytes::from(vec![UNTOUCHED; room]), engine.probe(pattern));
         assert_eq!(probed.map(|arrival| arrival.fingerprint as usize), model.probe(&pattern));
-        let op = match claiming.then(|| engine.claim(pattern)).flatten() {
+        let op = match by_matched_probe.then(|| engine.claim(pattern)).flatten() {
             Some((message, _)) => engine.receive_claimed(message, buffer.clone()),
             None => Some(engine.receive(pattern, buffer.clone())),
         };

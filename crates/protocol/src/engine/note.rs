@@ -1,14 +1,36 @@
-//! Notes: what engines tell each other about deadlocks and their own ends, outside the budget and the count of packets.
+//! Notes: control messages about deadlocks, warnings and exits. They cost no credit and are not counted as packets.
 //!
 //! A note travels in the heads of as many packets as it needs, in order on the first rail.
 
-use std::collections::BTreeMap;
+use crate::PeerId;
 
-use super::State;
-use super::arrive::Checked;
-use super::waves::{Offer, Question, Tally};
-use crate::wire::{Head, NOTE_PIECE};
-use crate::{Buffer, PeerId};
+/// What a wave asks of each rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Question {
+    /// Answer with [`count`](crate::Engine::count).
+    Count,
+    /// The job is deadlocked. Answer with [`give_account`](crate::Engine::give_account).
+    Account,
+}
+
+/// A send that its receiver has heard of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Offer {
+    pub sender: PeerId,
+    pub receiver: PeerId,
+    pub send: u32,
+}
+
+/// A subtree's answer to [`Question::Count`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Tally {
+    pub sent: u64,
+    pub received: u64,
+    /// No rank has changed since its last answer.
+    pub all_still: bool,
+    /// Ranks that only wait for each other to finish are waiting for the launcher.
+    pub all_leaving: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Note {
@@ -18,35 +40,12 @@ pub(super) enum Note {
     Rescue(Vec<Offer>),
     /// Whether the sender may now exit at any moment.
     Leaving(bool),
-}
-
-/// The notes of which only a part has come.
-#[derive(Default)]
-pub(super) struct Unfinished(BTreeMap<PeerId, Vec<u8>>);
-
-impl<B: Buffer> State<B> {
-    pub(super) fn send_note(&mut self, peer: PeerId, note: &Note) {
-        let bytes = note.encode();
-        let mut pieces = bytes.chunks(NOTE_PIECE).peekable();
-        while let Some(piece) = pieces.next() {
-            self.tell(peer, Head::Note { last: pieces.peek().is_none(), piece: piece.into() });
-        }
-    }
-
-    #[cold]
-    pub(super) fn note_piece(&mut self, peer: PeerId, last: bool, piece: &[u8]) -> Checked {
-        self.packets_received -= 1;
-        self.unfinished_notes.0.entry(peer).or_default().extend_from_slice(piece);
-        if !last {
-            return Some(());
-        }
-        let bytes = self.unfinished_notes.0.remove(&peer)?;
-        self.hear(peer, Note::decode(&bytes)?)
-    }
+    /// A text on its way up the tree, for rank 0 to print.
+    Warning(Vec<u8>),
 }
 
 impl Note {
-    fn encode(&self) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         match self {
             Note::Ask(Question::Count) => vec![1],
             Note::Ask(Question::Account) => vec![2],
@@ -56,6 +55,7 @@ impl Note {
             }
             Note::Leaving(is_leaving) => vec![6, u8::from(*is_leaving)],
             Note::Accounts(bytes) => [&[4], &bytes[..]].concat(),
+            Note::Warning(text) => [&[7], &text[..]].concat(),
             Note::Rescue(offers) => {
                 let words = offers.iter().flat_map(|offer| [offer.sender, offer.receiver, offer.send]);
                 [5].into_iter().chain(words.flat_map(u32::to_le_bytes)).collect()
@@ -63,7 +63,7 @@ impl Note {
         }
     }
 
-    fn decode(bytes: &[u8]) -> Option<Note> {
+    pub fn decode(bytes: &[u8]) -> Option<Note> {
         Some(match bytes {
             [1] => Note::Ask(Question::Count),
             [2] => Note::Ask(Question::Account),
@@ -81,6 +81,7 @@ impl Note {
                 )
             }
             [6, is_leaving @ (0 | 1)] => Note::Leaving(*is_leaving == 1),
+            [7, text @ ..] => Note::Warning(text.into()),
             _ => return None,
         })
     }
@@ -95,12 +96,12 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut kinds_seen = std::collections::BTreeSet::new();
         for _ in 0..20_000 {
-            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..7)).collect();
+            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..8)).collect();
             if let Some(note) = Note::decode(&bytes) {
                 assert_eq!(note.encode(), bytes);
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=6).collect());
+        assert_eq!(kinds_seen, (1..=7).collect());
     }
 }

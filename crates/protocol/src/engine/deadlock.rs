@@ -7,66 +7,17 @@
 //! That is a deadlock, and a last wave collects each rank's account of it.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
-use super::arrive::{Checked, check};
-use super::message::Rest;
-use super::notes::Note;
-use super::{Engine, Presence, State};
-use crate::{Buffer, Link, MESSAGE_OVERHEAD, PeerId};
-
-const CHILDREN: u32 = 4;
-
-/// What a wave asks of each rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Question {
-    /// Answer with [`Engine::count`].
-    Count,
-    /// The job is deadlocked. Answer with [`Engine::give_account`].
-    Account,
-}
-
-/// A send that its receiver has heard of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Offer {
-    pub sender: PeerId,
-    pub receiver: PeerId,
-    pub send: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Tally {
-    pub sent: u64,
-    pub received: u64,
-    /// No rank has changed since its last answer.
-    pub all_still: bool,
-    /// Ranks that only wait for each other to finish are waiting for the launcher.
-    pub all_leaving: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Waves {
-    /// This rank, and the job's size.
-    place: Option<(PeerId, u32)>,
-    wave: Option<Wave>,
-    /// The packets and the activity at this rank's last answer.
-    last: Option<(u64, u64)>,
-    notes_heard: u64,
-    /// Standard sends of any size are fetched as soon as there is room.
-    pub rescuing: bool,
-}
-
-struct Wave {
-    question: Question,
-    /// The children that have yet to answer, once they have been asked.
-    awaited: Option<BTreeSet<PeerId>>,
-    tally: Tally,
-    accounts: Vec<u8>,
-}
+use super::note::{Note, Offer, Question, Tally};
+use super::peer::Presence;
+use super::state::{Checked, Engine, State, check};
+use super::wave::Wave;
+use crate::wire::{Head, NOTE_PIECE};
+use crate::{Buffer, Link, PeerId};
 
 /// A rank is *blocked* if only a packet, or what another rank does, can end its wait.
 impl<L: Link> Engine<L> {
-    /// Call it before anything arrives.
+    /// Sets this rank's place in the tree. Call it before anything arrives.
     pub fn join_waves(&mut self, rank: PeerId, ranks: u32) {
         self.state.waves.place = Some((rank, ranks));
     }
@@ -80,12 +31,13 @@ impl<L: Link> Engine<L> {
         self.state.waves.notes_heard
     }
 
-    /// Whether nothing more will happen here until a packet arrives.
+    /// Whether nothing more will happen here until a packet arrives. A budget that is about to grow is not at rest.
     pub fn is_at_rest(&self) -> bool {
-        !self.state.unsettled && self.state.transfers.is_empty() && !self.has_news()
+        let will_grow = self.state.messages.first_awaiting_room().is_some() && self.state.budget.can_grow();
+        !self.state.unsettled && !will_grow && self.state.transfers.is_empty() && !self.has_news()
     }
 
-    /// For rank 0. It does nothing while a wave is under way.
+    /// Starts a wave on rank 0, unless one is under way.
     pub fn start_wave(&mut self) {
         self.state.waves.wave.get_or_insert_with(|| Wave::new(Question::Count));
     }
@@ -115,7 +67,8 @@ impl<L: Link> Engine<L> {
         None
     }
 
-    /// `activity` must change with anything that the rank does besides moving packets, such as ending a wait.
+    /// Answers [`Question::Count`]. `activity` must change with anything that the rank does besides moving
+    /// packets, such as ending a wait.
     pub fn count(&mut self, activity: u64, leaving: bool) {
         let mark = Some((self.packets(), activity));
         let Some(Wave { mut tally, .. }) = self.state.waves.wave.take() else { return };
@@ -143,7 +96,7 @@ impl<L: Link> Engine<L> {
         None
     }
 
-    /// For rank 0. From now on every rank buffers any standard send that fits its budget, starting with these.
+    /// Starts a rescue on rank 0. From now on every rank buffers any standard send that fits its budget, starting with these.
     pub fn rescue(&mut self, first: Vec<Offer>) {
         self.state.rescue(first);
         self.settle();
@@ -151,7 +104,26 @@ impl<L: Link> Engine<L> {
 }
 
 impl<B: Buffer> State<B> {
-    pub(super) fn hear(&mut self, peer: PeerId, note: Note) -> Checked {
+    pub(super) fn send_note(&mut self, peer: PeerId, note: &Note) {
+        let bytes = note.encode();
+        let mut pieces = bytes.chunks(NOTE_PIECE).peekable();
+        while let Some(piece) = pieces.next() {
+            self.tell(peer, Head::Note { last: pieces.peek().is_none(), piece: piece.into() });
+        }
+    }
+
+    #[cold]
+    pub(super) fn note_piece(&mut self, peer: PeerId, last: bool, piece: &[u8]) -> Checked {
+        self.packets_received -= 1;
+        self.partial_notes.entry(peer).or_default().extend_from_slice(piece);
+        if !last {
+            return Some(());
+        }
+        let bytes = self.partial_notes.remove(&peer)?;
+        self.hear(peer, Note::decode(&bytes)?)
+    }
+
+    fn hear(&mut self, peer: PeerId, note: Note) -> Checked {
         self.waves.notes_heard += 1;
         let from_parent = self.waves.parent() == Some(peer);
         match note {
@@ -162,6 +134,7 @@ impl<B: Buffer> State<B> {
             Note::Accounts(bytes) => self.waves.answered(peer, Question::Account)?.accounts.extend(bytes),
             // It is obeyed at once: another rank's rescue may already have ended this one's wait.
             Note::Rescue(first) => check(from_parent).map(|()| self.rescue(first))?,
+            Note::Warning(text) => self.pass_warning_up(text),
             Note::Leaving(true) => self.peer(peer).presence = Presence::Leaving,
             Note::Leaving(false) => self.peer(peer).presence = Presence::Here,
         }
@@ -175,58 +148,8 @@ impl<B: Buffer> State<B> {
         let note = Note::Rescue(first);
         self.waves.children().for_each(|child| self.send_note(child, &note));
         (self.waves.rescuing, self.unsettled) = (true, true);
-
-        let earlier: Vec<_> = self.awaiting_room.iter().collect();
-        earlier.iter().for_each(|id| self.awaiting_room.remove(*id));
-        let is_new = |id: &u32| {
-            let message = &self.messages[*id];
-            matches!(message.rest, Rest::WithSender { standard: true, awaiting_room: false, .. })
-                && self.budget.could_ever_hold(message.len + MESSAGE_OVERHEAD)
-        };
-        let new = self.messages.iter().map(|(id, _)| id).filter(is_new);
-        let mut queue = Vec::new();
-        for id in earlier.into_iter().chain(new).collect::<Vec<_>>() {
-            let message = &mut self.messages[id];
-            if let Rest::WithSender { send, awaiting_room, .. } = &mut message.rest {
-                *awaiting_room = true;
-                queue.push((!urgent.contains(&(message.peer, *send)), id));
-            }
-        }
-        queue.sort_by_key(|(can_wait, _)| *can_wait);
-        queue.into_iter().for_each(|(_, id)| self.awaiting_room.push(id));
-    }
-}
-
-impl Waves {
-    fn parent(&self) -> Option<PeerId> {
-        Some(self.place?.0.checked_sub(1)? / CHILDREN)
-    }
-
-    fn children(&self) -> Range<PeerId> {
-        let (rank, ranks) = self.place.unwrap_or_default();
-        let first = rank.saturating_mul(CHILDREN).saturating_add(1);
-        first..first.saturating_add(CHILDREN).min(ranks)
-    }
-
-    /// The wave, if it was waiting for this child's answer to this question.
-    fn answered(&mut self, child: PeerId, question: Question) -> Option<&mut Wave> {
-        let wave = self.wave.as_mut().filter(|wave| wave.question == question)?;
-        wave.awaited.as_mut()?.remove(&child).then_some(wave)
-    }
-}
-
-impl Wave {
-    fn new(question: Question) -> Self {
-        let tally = Tally { sent: 0, received: 0, all_still: true, all_leaving: true };
-        Self { question, awaited: None, tally, accounts: Vec::new() }
-    }
-}
-
-impl Tally {
-    fn add(&mut self, other: Tally) {
-        self.sent = self.sent.wrapping_add(other.sent);
-        self.received = self.received.wrapping_add(other.received);
-        self.all_still &= other.all_still;
-        self.all_leaving &= other.all_leaving;
+        let is_urgent = |peer, send| urgent.contains(&(peer, send));
+        self.messages.queue_standard_sends(is_urgent, |cost| self.budget.could_ever_hold(cost));
+        self.raise_stall_flag();
     }
 }

@@ -1,0 +1,152 @@
+//! Fails everything that concerns one peer or one context.
+//!
+//! An operation ends only once nothing can touch its buffer. With a failed peer, that is as soon as the link has
+//! reported the pieces that it holds. In a failed context the peer lives, and may be reading or writing the buffer.
+//! So a message that is already matched or fetched moves to its end, which needs no call on either side, and its
+//! operations then fail.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::message::{Partial, Rest};
+use super::operation::{Failure, Op, ReceiveStage, SendStage};
+use super::state::{Engine, State};
+use super::transfer::Side;
+use crate::list::Ends;
+use crate::wire::Head;
+use crate::{Buffer, Link, PeerId};
+
+impl<L: Link> Engine<L> {
+    /// Fails every operation with a peer, now and later, and drops its messages. Receives from any source stay
+    /// posted. The peer must have ended or be cut off, since nothing else stops its own reads and writes.
+    pub fn fail_peer(&mut self, peer: PeerId) {
+        self.state.fail_peer(peer);
+        self.settle();
+    }
+
+    /// Fails every operation in a context and in its collective twin, now and later, and drops their messages.
+    /// A peer with an open RTS in it, in either direction, is told and does the same.
+    pub fn fail_context(&mut self, context: u64) {
+        self.state.fail_context(context);
+        self.settle();
+    }
+
+    /// How an operation in this context, with this peer or any, would fail.
+    #[inline(always)]
+    pub fn failure(&self, context: u64, peer: Option<PeerId>) -> Option<Failure> {
+        self.state.failures.of(context, peer)
+    }
+
+    /// How many peers and contexts have failed.
+    #[inline(always)]
+    pub fn failures(&self) -> usize {
+        self.state.failures.count()
+    }
+}
+
+impl<B: Buffer> State<B> {
+    #[cold]
+    pub(super) fn fail_context(&mut self, context: u64) {
+        if !self.failures.add_context(context) {
+            return;
+        }
+        let is_in_it = |other: u64| other & !1 == context & !1;
+        let mut to_tell = BTreeSet::new();
+        let sends = self.sends.iter().filter(|(_, send)| is_in_it(send.label.envelope.context));
+        for (id, peer, stage) in sends.map(|(id, send)| (id, send.peer, send.stage)).collect::<Vec<_>>() {
+            match stage {
+                SendStage::Queued => {
+                    self.leave_backlog(peer, id);
+                    self.finish_send(id, SendStage::Failed(Failure::Context));
+                }
+                SendStage::RtsSent => drop(to_tell.insert(peer)),
+                _ => {}
+            }
+        }
+        let posted = self
+            .receives
+            .iter()
+            .filter(|(_, it)| it.stage == ReceiveStage::Posted && is_in_it(it.pattern.context()));
+        for id in posted.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.fail_receive(id, Failure::Context);
+        }
+
+        let messages = self.unlist_messages(|state, id| is_in_it(state.messages.label(id).envelope.context));
+        let has_open_rts = |id: &&u32| {
+            matches!(self.messages.partial(**id), Some(Partial { rest: Rest::WithSender { .. }, .. }))
+        };
+        to_tell.extend(messages.iter().filter(has_open_rts).map(|id| self.messages.get(*id).peer));
+        // This goes first, so that a sender takes the `Cancelled` that follows for a failure.
+        to_tell.into_iter().for_each(|peer| self.tell(peer, Head::Revoke { context }));
+        messages.into_iter().for_each(|id| self.drop_unless_fetching(id));
+    }
+
+    /// Drops an unlisted message of a failed context. One that is being fetched is dropped when that ends.
+    pub(super) fn drop_unless_fetching(&mut self, id: u32) {
+        if !matches!(self.messages.partial(id), Some(Partial { rest: Rest::Fetching { .. }, .. })) {
+            self.drop_message(id);
+        }
+    }
+
+    /// Fails the operation of a transfer with a failed peer, now that the link holds none of its pieces.
+    #[cold]
+    pub(super) fn end_failed_transfer(&mut self, peer: PeerId, side: Side) {
+        match side {
+            Side::Pull { receive, .. } => self.fail_receive(receive, Failure::Peer(peer)),
+            Side::Push { send, .. } => {
+                self.sends[send].pushes -= 1;
+                if self.sends[send].pushes == 0 {
+                    self.finish_send(send, SendStage::Failed(Failure::Peer(peer)));
+                }
+            }
+        }
+    }
+
+    fn fail_peer(&mut self, peer: PeerId) {
+        if !self.failures.add_peer(peer) {
+            return;
+        }
+        self.write_off(peer);
+        let state = self.peer(peer);
+        (state.backlog, state.assembling, state.unanswered) = (Ends::default(), None, 0);
+        state.transfers.clear();
+        self.matched_rts.retain(|rts| rts.peer != peer);
+        self.faults.retain(|fault| fault.peer != peer);
+        self.partial_notes.remove(&peer);
+        for id in self.unlist_messages(|state, id| state.messages.get(id).peer == peer) {
+            self.drop_message(id);
+        }
+
+        let transfers: Vec<_> =
+            self.transfers.iter().filter(|(_, it)| it.peer == peer).map(|(id, _)| id).collect();
+        let moving: HashSet<_> = transfers.iter().map(|id| self.transfers[*id].side.op()).collect();
+        let sends = self.sends.iter().filter(|(_, it)| it.peer == peer && it.outcome().is_none());
+        let receives = self.receives.iter().filter(|(_, it)| it.peer == Some(peer) && it.outcome().is_none());
+        let ops = sends.map(|(id, _)| Op::Send(id)).chain(receives.map(|(id, _)| Op::Receive(id)));
+        for op in ops.filter(|op| !moving.contains(op)).collect::<Vec<_>>() {
+            match op {
+                Op::Send(id) => self.finish_send(id, SendStage::Failed(Failure::Peer(peer))),
+                Op::Receive(id) => self.fail_receive(id, Failure::Peer(peer)),
+            }
+        }
+        for id in transfers {
+            self.transfers[id].all_started = true;
+            self.end_transfer_if_idle(id);
+        }
+    }
+
+    fn fail_receive(&mut self, id: u32, failure: Failure) {
+        match (self.receives[id].stage, self.receives[id].peer) {
+            (ReceiveStage::Posted, _) => self.posted.remove(id),
+            (ReceiveStage::CtsSent { .. }, Some(peer)) => self.close_cts(peer, id),
+            _ => {}
+        }
+        self.finish_receive(id, ReceiveStage::Failed(failure));
+    }
+
+    /// Hides the chosen messages from receives and probes. Gives them all, with those that were hidden already.
+    fn unlist_messages(&mut self, is_chosen: impl Fn(&Self, u32) -> bool) -> Vec<u32> {
+        let listed: Vec<_> = self.messages.listed().filter(|id| is_chosen(self, *id)).collect();
+        listed.into_iter().for_each(|id| self.messages.unlist(id));
+        self.messages.all().filter(|id| is_chosen(self, *id)).collect()
+    }
+}
