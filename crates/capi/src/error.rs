@@ -102,6 +102,8 @@ impl From<ferry_datatype::Error> for Error {
             ferry_datatype::Error::Overflow => abi::ERR_COUNT,
             ferry_datatype::Error::Argument(_) => abi::ERR_ARG,
             ferry_datatype::Error::Unsuited(..) | ferry_datatype::Error::Mixed(_) => abi::ERR_OP,
+            ferry_datatype::Error::Conversion(_) => abi::ERR_CONVERSION,
+            ferry_datatype::Error::NoMemory(_) => abi::ERR_NO_MEM,
             _ => abi::ERR_TYPE,
         };
         Error::new(class, error.to_string())

@@ -1,7 +1,7 @@
 use ferry_datatype::{Datatype, Region};
 
 use crate::cuts::Cuts;
-use crate::memory::{self, Scratch, Span};
+use crate::memory::{self, NoMemory, Scratch, Span};
 
 /// A buffer with one block for each rank.
 #[derive(Clone, Debug)]
@@ -38,7 +38,11 @@ impl Blocks {
             Region::new(base.wrapping_offset(first as isize * datatype.extent()), count, datatype)
         };
         if datatype.is_contiguous() {
-            return Self(Layout::Dense { all: region(0, blocks * count), bytes: count * datatype.size() });
+            // Items with no data may have any count.
+            return Self(Layout::Dense {
+                all: region(0, blocks.saturating_mul(count)),
+                bytes: count * datatype.size(),
+            });
         }
         Self(Layout::Equal((0..blocks).map(|block| region(block * count, count)).collect()))
     }
@@ -91,7 +95,10 @@ impl Blocks {
         let mut spans = blocks.iter().filter(|block| !block.is_empty()).map(Span::of);
         let first = spans.next()??;
         let len = spans.try_fold(first.len(), |len, span| {
-            span.filter(|span| span.start() == first.start().wrapping_add(len)).map(|span| len + span.len())
+            span.filter(|span| span.start() == first.start().wrapping_add(len))?
+                .len()
+                .checked_add(len)
+                .filter(|&len| len <= isize::MAX as usize)
         })?;
         // SAFETY: the blocks cover these bytes, and their regions vouch for them.
         Some(unsafe { Span::new(first.start(), len) })
@@ -108,10 +115,10 @@ pub(crate) struct Packed<'a> {
 }
 
 impl<'a> Packed<'a> {
-    pub fn new(blocks: &'a Blocks, count: usize) -> Self {
+    pub fn new(blocks: &'a Blocks, count: usize) -> Result<Self, NoMemory> {
         let (cuts, direct) = (blocks.cuts(), blocks.span());
-        let scratch = Scratch::new(if direct.is_some() { 0 } else { cuts.start(count) });
-        Self { blocks, count, cuts, direct, scratch }
+        let scratch = Scratch::new(if direct.is_some() { 0 } else { cuts.start(count) })?;
+        Ok(Self { blocks, count, cuts, direct, scratch })
     }
 
     pub fn span(&self) -> Span<'_> {

@@ -19,10 +19,11 @@ impl Cuts {
         Self::Even { bytes: count / shares * element, longer: count % shares, extra: element }
     }
 
+    /// A total that overflows becomes `usize::MAX`, for which no scratch can be had.
     pub fn listed(lengths: impl IntoIterator<Item = usize>) -> Self {
         let mut starts = vec![0];
         for length in lengths {
-            starts.push(starts[starts.len() - 1] + length);
+            starts.push(length.saturating_add(starts[starts.len() - 1]));
         }
         Self::Listed(starts)
     }

@@ -33,6 +33,7 @@ mod two_level;
 
 pub use blocks::Blocks;
 pub use call::{Call, Kind, Root};
+pub use memory::NoMemory;
 pub use network::{Mismatch, Network};
 pub use outline::Outline;
 pub use placement::Placement;

@@ -7,7 +7,6 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::ptr::NonNull;
 
 use ferry_datatype::{Handover, Region};
 
@@ -88,10 +87,18 @@ impl From<Span<'_>> for Region {
     }
 }
 
-/// Uninitialised bytes, aligned for any predefined type.
+/// A call needs more scratch than the process can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "no memory for the {0} bytes of scratch that this call needs; use a smaller count, or a more compact datatype"
+)]
+pub struct NoMemory(pub usize);
+
+/// Uninitialised bytes, aligned for any predefined type. They are the vector's spare capacity.
 pub(crate) struct Scratch {
-    words: NonNull<[MaybeUninit<u128>]>,
+    start: *mut u8,
     len: usize,
+    _words: Vec<u128>,
 }
 
 // SAFETY: it owns its allocation.
@@ -100,26 +107,29 @@ unsafe impl Send for Scratch {}
 unsafe impl Sync for Scratch {}
 
 impl Scratch {
-    pub fn new(len: usize) -> Self {
-        let words = Box::new_uninit_slice(len.div_ceil(size_of::<u128>()));
-        Self { words: NonNull::from(Box::leak(words)), len }
+    pub fn new(len: usize) -> Result<Self, NoMemory> {
+        let mut words = Vec::new();
+        words.try_reserve_exact(len.div_ceil(size_of::<u128>())).map_err(|_| NoMemory(len))?;
+        Ok(Self::within(words, len))
     }
 
-    pub fn zeroed(len: usize) -> Self {
-        let words = Box::new_zeroed_slice(len.div_ceil(size_of::<u128>()));
-        Self { words: NonNull::from(Box::leak(words)), len }
+    /// As [`Scratch::new`], for a length that a constant of this crate bounds.
+    pub fn bounded(len: usize) -> Self {
+        Self::within(Vec::with_capacity(len.div_ceil(size_of::<u128>())), len)
+    }
+
+    pub fn zeroed(len: usize) -> Result<Self, NoMemory> {
+        // SAFETY: the bytes were just allocated.
+        Self::new(len).inspect(|scratch| unsafe { scratch.start.write_bytes(0, len) })
     }
 
     #[inline]
     pub fn span(&self) -> Span<'_> {
-        Span { start: self.words.as_ptr().cast(), len: self.len, owner: PhantomData }
+        Span { start: self.start, len: self.len, owner: PhantomData }
     }
-}
 
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // SAFETY: the pointer came from a leaked box, and no span of it is left.
-        drop(unsafe { Box::from_raw(self.words.as_ptr()) });
+    fn within(mut words: Vec<u128>, len: usize) -> Self {
+        Self { start: words.as_mut_ptr().cast(), len, _words: words }
     }
 }
 
@@ -132,15 +142,15 @@ pub(crate) enum Staged<'a> {
 impl<'a> Staged<'a> {
     /// Holds the region's bytes if `filled`, and otherwise only has room for them.
     #[inline]
-    pub fn new(region: &'a Region, filled: bool) -> Self {
+    pub fn new(region: &'a Region, filled: bool) -> Result<Self, NoMemory> {
         if let Some(span) = Span::of(region) {
-            return Self::Direct(span);
+            return Ok(Self::Direct(span));
         }
-        let scratch = Scratch::new(region.len());
+        let scratch = Scratch::new(region.len())?;
         if filled {
             pack(region, 0, scratch.span());
         }
-        Self::Copied(region, scratch)
+        Ok(Self::Copied(region, scratch))
     }
 
     #[inline]

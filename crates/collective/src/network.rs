@@ -1,6 +1,6 @@
 use ferry_datatype::Region;
 
-use crate::{Area, Choices, Placement};
+use crate::{Area, Choices, NoMemory, Placement};
 
 /// One rank's view of a communicator for the length of one collective call.
 ///
@@ -42,6 +42,9 @@ pub trait Network {
 
     /// Records an error that no transfer saw.
     fn fail(&self, mismatch: Mismatch);
+
+    /// Records that this rank left the call early, with no transfer under way.
+    fn fail_for_memory(&self, error: NoMemory);
 
     /// Stands for the type of this rank's elements, or is zero. A call that has one takes only exact sizes, and
     /// gives no uninitialised byte even when it fails.

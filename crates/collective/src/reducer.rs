@@ -1,11 +1,11 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use ferry_datatype::{Datatype, Kernel, Operation, Region};
 
 use crate::cuts::{count_pieces, whole_elements};
-use crate::memory::{self, Scratch, Span, Staged};
+use crate::memory::{self, NoMemory, Scratch, Span, Staged};
 use crate::order::Order;
 
 /// An operation, bound to a datatype, that works on packed elements.
@@ -24,6 +24,8 @@ type UserFunction = dyn Fn(*mut u8, *mut u8, usize) + Send + Sync;
 struct User<F: ?Sized> {
     datatype: Datatype,
     commutative: bool,
+    /// Room for the function's two operands, where an item spans too much to allocate in mid-algorithm.
+    reserved: Mutex<Option<[Scratch; 2]>>,
     function: F,
 }
 
@@ -48,7 +50,7 @@ impl Reducer {
         commutative: bool,
         function: impl Fn(*mut u8, *mut u8, usize) + Send + Sync + 'static,
     ) -> Self {
-        Self(Method::User(Arc::new(User { datatype, commutative, function })))
+        Self(Method::User(Arc::new(User { datatype, commutative, reserved: None.into(), function })))
     }
 
     /// Whether it calls the application, which only the application's own threads may do.
@@ -57,10 +59,23 @@ impl Reducer {
     }
 
     /// `inout = input op inout`. Panics if the lengths differ.
-    pub fn reduce_local(&self, input: &Region, inout: &Region) {
-        let (left, right) = (Staged::new(input, true), Staged::new(inout, true));
+    pub fn reduce_local(&self, input: &Region, inout: &Region) -> Result<(), NoMemory> {
+        let (left, right) = (Staged::new(input, true)?, Staged::new(inout, true)?);
+        if matches!(&self.0, Method::User(user) if !user.datatype.is_contiguous()) {
+            self.reserve(input.len())?;
+        }
         self.combine(left.span(), right.span(), right.span());
         right.store();
+        Ok(())
+    }
+
+    /// Allocates what a user's function needs to combine up to `bytes`, if that is much, so that combining
+    /// cannot fail later.
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<(), NoMemory> {
+        match &self.0 {
+            Method::User(user) if bytes > 0 => user.reserve(),
+            _ => Ok(()),
+        }
     }
 
     /// `None` for a user's.
@@ -100,23 +115,57 @@ impl Reducer {
         self.combine(left, right, out);
     }
 
-    /// Combines every rank's operand, in the usual [`Order`]. `out` may be one of them.
+    /// Combines every rank's operand, in the usual [`Order`]. `out` may be one of them, and is at most a slot.
     #[inline]
     pub(crate) fn combine_all<'a>(&self, ranks: usize, operand: impl Fn(usize) -> Span<'a>, out: Span<'_>) {
+        self.combine_all_with(Span::EMPTY, ranks, operand, out);
+    }
+
+    /// As [`Reducer::combine_all`], for any length. `spare` has [`Reducer::spare_bytes`].
+    #[inline]
+    pub(crate) fn combine_all_with<'a>(
+        &self,
+        spare: Span<'_>,
+        ranks: usize,
+        operand: impl Fn(usize) -> Span<'a>,
+        out: Span<'_>,
+    ) {
         match ranks {
             1 => out.copy_from(operand(0)),
             2 => self.combine(operand(0), operand(1), out),
-            _ => self.combine_many(ranks, &operand, out),
+            _ => self.combine_many(spare, ranks, &operand, out),
         }
     }
 
-    #[inline(never)]
-    fn combine_many<'a>(&self, ranks: usize, operand: &dyn Fn(usize) -> Span<'a>, out: Span<'_>) {
+    /// The memory for partial results when `ranks` operands of `bytes` are combined, or zero if the stack will do.
+    pub(crate) fn spare_bytes(&self, ranks: usize, bytes: usize) -> usize {
+        let (spares, block) = self.partials(ranks, bytes);
+        Some(spares.saturating_mul(block))
+            .filter(|&all| ranks > 2 && all > size_of::<Partials>())
+            .unwrap_or(0)
+    }
+
+    /// How many partial results are held at once, and the bytes of each.
+    fn partials(&self, ranks: usize, bytes: usize) -> (usize, usize) {
         let spares = ranks.next_power_of_two().ilog2() as usize + 1;
-        let block = whole_elements((size_of::<Partials>() / spares) & !63, self.element());
-        let mut stack = MaybeUninit::<Partials>::uninit();
-        let heap = (spares * block > size_of::<Partials>()).then(|| Scratch::new(spares * block));
-        let spare = heap.as_ref().map_or(Span::over(&mut stack), Scratch::span);
+        (spares, whole_elements((size_of::<Partials>() / spares) & !63, self.element()).min(bytes))
+    }
+
+    #[inline(never)]
+    fn combine_many<'a>(
+        &self,
+        spare: Span<'_>,
+        ranks: usize,
+        operand: &dyn Fn(usize) -> Span<'a>,
+        out: Span<'_>,
+    ) {
+        let (spares, block) = self.partials(ranks, out.len());
+        let (mut stack, heap) = (MaybeUninit::<Partials>::uninit(), std::cell::OnceCell::new());
+        let spare = match spares * block {
+            needed if needed <= size_of::<Partials>() => Span::over(&mut stack),
+            needed if needed <= spare.len() => spare,
+            needed => heap.get_or_init(|| Scratch::bounded(needed)).span(),
+        };
         for index in 0..count_pieces(out.len(), block) {
             let operand = |rank| operand(rank).piece(index, block);
             let out = out.piece(index, block);
@@ -159,49 +208,65 @@ impl User<UserFunction> {
         if out.len() == 0 {
             return;
         }
-        let size = self.datatype.size();
-        let piece = (USER_BYTES / size.max(self.datatype.extent().unsigned_abs())).max(1) * size;
+        let (size, reserved) =
+            (self.datatype.size(), self.reserved.lock().unwrap_or_else(PoisonError::into_inner));
+        let piece = self.items_at_once() * size;
         for index in 0..out.len().div_ceil(piece) {
             let [left, right, out] = [left, right, out].map(|span| span.piece(index, piece));
             let count = out.len() / size;
             if self.datatype.is_contiguous() && !out.is(left) {
-                let base = |span: Span<'_>| span.start().wrapping_offset(-self.datatype.true_lower_bound());
+                let below = self.datatype.true_lower_bound().wrapping_neg();
                 out.copy_from(right);
-                (self.function)(base(left), base(out), count);
-            } else {
-                let (input, inout) = (self.lay_out(left, count), self.lay_out(right, count));
-                (self.function)(input.base, inout.base, count);
-                memory::pack(&inout.region, 0, out);
+                (self.function)(
+                    left.start().wrapping_offset(below),
+                    out.start().wrapping_offset(below),
+                    count,
+                );
+                continue;
             }
+            let (lowest, bytes) = self.reach(count);
+            let fresh;
+            let memory = match &*reserved {
+                Some(memory) => memory,
+                None => {
+                    fresh = [(); 2].map(|()| Scratch::bounded(bytes));
+                    &fresh
+                }
+            };
+            let bases = memory.each_ref().map(|it| it.span().start().wrapping_offset(lowest.wrapping_neg()));
+            // SAFETY: each scratch covers the items' reach, and outlives the region.
+            let [input, inout] = bases.map(|base| unsafe { Region::new(base, count, &self.datatype) });
+            memory::unpack(left, &input, 0);
+            memory::unpack(right, &inout, 0);
+            (self.function)(bases[0], bases[1], count);
+            memory::pack(&inout, 0, out);
         }
     }
 
-    fn lay_out(&self, packed: Span<'_>, count: usize) -> LaidOut {
-        let span = self.reach(count);
-        // Rounding down keeps the base, and so each member, as aligned as in the caller's buffer.
-        let lowest = span.start & !15;
-        let memory = Scratch::new(span.end.abs_diff(lowest));
-        let base = memory.span().start().wrapping_offset(lowest.wrapping_neg());
-        // SAFETY: the scratch covers the items' span, and lives as long as the region.
-        let region = unsafe { Region::new(base, count, &self.datatype) };
-        memory::unpack(packed, &region, 0);
-        LaidOut { base, region, _memory: memory }
+    fn reserve(&self) -> Result<(), NoMemory> {
+        // Fewer items reach no further.
+        let bytes = self.reach(self.items_at_once()).1;
+        let mut reserved = self.reserved.lock().unwrap_or_else(PoisonError::into_inner);
+        if bytes > 2 * USER_BYTES && reserved.is_none() {
+            *reserved = Some([Scratch::new(bytes)?, Scratch::new(bytes)?]);
+        }
+        Ok(())
     }
 
-    /// The items' data, and the gaps at both ends too, since a function may assign whole structs. Bounds that leave
-    /// data out describe no struct.
-    fn reach(&self, count: usize) -> Range<isize> {
-        let data = self.datatype.span(count).expect("the caller's buffer holds at least these items");
+    fn items_at_once(&self) -> usize {
+        (USER_BYTES / self.datatype.size().max(self.datatype.extent().unsigned_abs()).max(1)).max(1)
+    }
+
+    /// The lowest displacement and the bytes of a copy of `count` items as the function expects them. It has the
+    /// gaps at both ends too, since a function may assign whole structs. Bounds that leave data out describe no struct.
+    fn reach(&self, count: usize) -> (isize, usize) {
+        let Ok(data) = self.datatype.span(count) else { return (0, usize::MAX) };
         let start = self.datatype.lower_bound();
         let end = start.saturating_add(self.datatype.extent().saturating_mul(count as isize));
         let is_struct = start <= data.start && data.end <= end && end.abs_diff(start) <= LARGEST_STRUCT;
-        if is_struct { start..end } else { data }
+        let span = if is_struct { start..end } else { data };
+        // Rounding down keeps the base, and so each member, as aligned as in the caller's buffer.
+        let lowest = span.start & !15;
+        (lowest, span.end.abs_diff(lowest))
     }
-}
-
-/// A copy of packed items, as a user's function expects to find them.
-struct LaidOut {
-    base: *mut u8,
-    region: Region,
-    _memory: Scratch,
 }

@@ -9,7 +9,7 @@ use crate::memory::{Span, Staged};
 use crate::messages::{binomial, bruck, dissemination, doubling, halving, linear, pairwise, pipeline, ring};
 use crate::shared::{SLOT_BYTES, moves, reductions};
 use crate::team::Team;
-use crate::{Blocks, Family, Network, Reducer};
+use crate::{Blocks, Family, Network, NoMemory, Reducer};
 
 #[inline]
 pub async fn barrier<N: Network>(team: &Team<'_, N>) {
@@ -24,19 +24,20 @@ pub async fn barrier<N: Network>(team: &Team<'_, N>) {
 }
 
 /// Returns on `root` once every rank has called it.
-pub async fn arrive<N: Network>(team: &Team<'_, N>, root: usize) {
+pub async fn arrive<N: Network>(team: &Team<'_, N>, root: usize) -> Result<(), NoMemory> {
     match team.area {
         Some(_) => moves::arrive(team, root).await,
-        None => binomial::gather(team, Some(&Region::EMPTY), &Blocks::empty(), root).await,
+        None => binomial::gather(team, Some(&Region::EMPTY), &Blocks::empty(), root).await?,
     }
+    Ok(())
 }
 
 #[inline]
-pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: usize) {
+pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: usize) -> Result<(), NoMemory> {
     match choose(team, Family::Bcast, buffer.len(), |_| true) {
         Shared => moves::broadcast(team, buffer, root).await,
         algorithm @ (Chain | Pipeline) => {
-            let staged = Staged::new(buffer, team.rank == root);
+            let staged = Staged::new(buffer, team.rank == root)?;
             pipeline::broadcast(team, staged.span(), root, if algorithm == Chain { 1 } else { 2 }).await;
             if team.rank != root {
                 staged.store();
@@ -44,23 +45,36 @@ pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: us
         }
         _ => binomial::broadcast(team, buffer, root).await,
     }
+    Ok(())
 }
 
-pub async fn gather<N: Network>(team: &Team<'_, N>, own: Option<&Region>, blocks: &Blocks, root: usize) {
+pub async fn gather<N: Network>(
+    team: &Team<'_, N>,
+    own: Option<&Region>,
+    blocks: &Blocks,
+    root: usize,
+) -> Result<(), NoMemory> {
     let bytes = known_bytes(team, own, blocks, root);
     match choose(team, Family::Gather, bytes, |algorithm| algorithm != Binomial || !blocks.is_varying()) {
         Shared => moves::gather(team, own, blocks, root).await,
-        Binomial => binomial::gather(team, own, blocks, root).await,
+        Binomial => binomial::gather(team, own, blocks, root).await?,
         _ => linear::gather(team, own, blocks, root).await,
     }
+    Ok(())
 }
 
-pub async fn scatter<N: Network>(team: &Team<'_, N>, blocks: &Blocks, own: Option<&Region>, root: usize) {
+pub async fn scatter<N: Network>(
+    team: &Team<'_, N>,
+    blocks: &Blocks,
+    own: Option<&Region>,
+    root: usize,
+) -> Result<(), NoMemory> {
     let bytes = known_bytes(team, own, blocks, root);
     match choose(team, Family::Scatter, bytes, |algorithm| algorithm != Binomial || !blocks.is_varying()) {
-        Binomial => binomial::scatter(team, blocks, own, root).await,
+        Binomial => binomial::scatter(team, blocks, own, root).await?,
         _ => linear::scatter(team, blocks, own, root).await,
     }
+    Ok(())
 }
 
 /// Fills in the other ranks' shares of `all`.
@@ -72,7 +86,11 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
     }
 }
 
-pub async fn alltoall<N: Network>(team: &Team<'_, N>, send: Option<&Blocks>, receive: &Blocks) {
+pub async fn alltoall<N: Network>(
+    team: &Team<'_, N>,
+    send: Option<&Blocks>,
+    receive: &Blocks,
+) -> Result<(), NoMemory> {
     let usable = |algorithm| match algorithm {
         Pairwise => true,
         Shared if team.size > moves::ALLTOALL_RANKS => false,
@@ -80,10 +98,11 @@ pub async fn alltoall<N: Network>(team: &Team<'_, N>, send: Option<&Blocks>, rec
     };
     match (choose(team, Family::Alltoall, receive.bytes(0), usable), send) {
         (Shared, _) => moves::alltoall(team, send, receive).await,
-        (Bruck, _) => bruck::alltoall(team, send.unwrap_or(receive), receive).await,
+        (Bruck, _) => bruck::alltoall(team, send.unwrap_or(receive), receive).await?,
         (_, Some(send)) => pairwise::alltoall(team, send, receive).await,
-        (_, None) => pairwise::alltoall_in_place(team, receive).await,
+        (_, None) => pairwise::alltoall_in_place(team, receive).await?,
     }
+    Ok(())
 }
 
 /// `output` is the root's alone.
@@ -94,22 +113,30 @@ pub async fn reduce<N: Network>(
     input: Span<'_>,
     output: Span<'_>,
     root: usize,
-) {
+) -> Result<(), NoMemory> {
     if team.size == 1 {
-        return output.copy_from(input);
+        output.copy_from(input);
+        return Ok(());
     }
     match choose(team, Family::Reduce, input.len(), |algorithm| fits(algorithm, reducer)) {
         Shared => reductions::reduce(team, reducer, input, output, root).await,
         SharedSlices => reductions::reduce_slices(team, reducer, input, output, Some(root)).await,
-        Pairwise => pairwise::reduce(team, reducer, input, output, root).await,
-        _ => binomial::reduce(team, reducer, input, output, root).await,
+        Pairwise => pairwise::reduce(team, reducer, input, output, root).await?,
+        _ => binomial::reduce(team, reducer, input, output, root).await?,
     }
+    Ok(())
 }
 
 #[inline]
-pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input: Span<'_>, output: Span<'_>) {
+pub async fn allreduce<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+) -> Result<(), NoMemory> {
     if team.size == 1 {
-        return output.copy_from(input);
+        output.copy_from(input);
+        return Ok(());
     }
     match choose(team, Family::Allreduce, input.len(), |algorithm| fits(algorithm, reducer)) {
         Shared => reductions::allreduce(team, reducer, input, output).await,
@@ -118,10 +145,11 @@ pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input:
             moves::broadcast(team, &output.into(), 0).await;
         }
         SharedSlices => reductions::reduce_slices(team, reducer, input, output, None).await,
-        Halving => halving::allreduce(team, reducer, input, output).await,
-        Pairwise => pairwise::allreduce(team, reducer, input, output).await,
-        _ => doubling::allreduce(team, reducer, input, output).await,
+        Halving => halving::allreduce(team, reducer, input, output).await?,
+        Pairwise => pairwise::allreduce(team, reducer, input, output).await?,
+        _ => doubling::allreduce(team, reducer, input, output).await?,
     }
+    Ok(())
 }
 
 /// `output` is apart from `input`.
@@ -131,13 +159,14 @@ pub async fn reduce_scatter<N: Network>(
     input: Span<'_>,
     cuts: &Cuts,
     output: Span<'_>,
-) {
+) -> Result<(), NoMemory> {
     if choose(team, Family::ReduceScatter, input.len(), |_| true) == Pairwise {
         return pairwise::reduce_scatter(team, reducer, input, cuts, output).await;
     }
-    let whole = team.scratch_for_result(if team.rank == 0 { input.len() } else { 0 });
-    reduce(team, reducer, input, whole.span(), 0).await;
-    binomial::scatter_shares(team, whole.span(), cuts, output).await;
+    let whole = team.scratch_for_result(if team.rank == 0 { input.len() } else { 0 })?;
+    reduce(team, reducer, input, whole.span(), 0).await?;
+    binomial::scatter_shares(team, whole.span(), cuts, output).await?;
+    Ok(())
 }
 
 /// The table's choice among the algorithms of one level.

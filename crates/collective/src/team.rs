@@ -1,6 +1,6 @@
 use ferry_datatype::Region;
 
-use crate::memory::{self, Scratch};
+use crate::memory::{self, NoMemory, Scratch};
 use crate::{Area, Kind, Mismatch, Network};
 
 /// The ranks that run one algorithm together, numbered from zero: a whole group, one host's ranks, or one
@@ -115,7 +115,7 @@ impl<'a, N: Network> Team<'a, N> {
     }
 
     /// Room for the result of a step that writes none if the ranks disagree.
-    pub fn scratch_for_result(&self, len: usize) -> Scratch {
+    pub fn scratch_for_result(&self, len: usize) -> Result<Scratch, NoMemory> {
         if self.network.fingerprint() == 0 { Scratch::new(len) } else { Scratch::zeroed(len) }
     }
 

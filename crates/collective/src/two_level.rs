@@ -6,36 +6,40 @@ use ferry_datatype::Region;
 use crate::cuts::Cuts;
 use crate::memory::{Scratch, Span};
 use crate::team::{Levels, Team};
-use crate::{Algorithm, Blocks, Family, Network, Reducer, select};
+use crate::{Algorithm, Blocks, Family, Network, NoMemory, Reducer, select};
 
 #[inline]
-pub async fn barrier<N: Network>(team: &Team<'_, N>) {
+pub async fn barrier<N: Network>(team: &Team<'_, N>) -> Result<(), NoMemory> {
     if !chosen(team, Family::Barrier, 0) {
-        return select::barrier(team).await;
+        select::barrier(team).await;
+        return Ok(());
     }
     let Levels { local, leader, leaders, .. } = team.levels(0);
-    select::arrive(&local, leader).await;
+    select::arrive(&local, leader).await?;
     if let Some(leaders) = leaders {
         select::barrier(&leaders).await;
     }
-    select::broadcast(&local, &Region::EMPTY, leader).await;
+    select::broadcast(&local, &Region::EMPTY, leader).await?;
+    Ok(())
 }
 
 #[inline]
-pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: usize) {
+pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: usize) -> Result<(), NoMemory> {
     if !chosen(team, Family::Bcast, buffer.len()) {
         return select::broadcast(team, buffer, root).await;
     }
     let Levels { local, leader, leaders, root_host } = team.levels(root);
     if let Some(leaders) = leaders {
-        select::broadcast(&leaders, buffer, root_host).await;
+        select::broadcast(&leaders, buffer, root_host).await?;
     }
-    select::broadcast(&local, buffer, leader).await;
+    select::broadcast(&local, buffer, leader).await?;
+    Ok(())
 }
 
-pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cuts) {
+pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cuts) -> Result<(), NoMemory> {
     if !chosen(team, Family::Allgather, all.len()) {
-        return select::allgather(team, all, cuts).await;
+        select::allgather(team, all, cuts).await;
+        return Ok(());
     }
     let placement = team.network.placement();
     let Levels { local, leader, leaders, .. } = team.levels(0);
@@ -43,7 +47,7 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
     let length = |rank: &usize| cuts.share(*rank).len();
 
     // The shares travel sorted by host.
-    let scratch = (!placement.is_consecutive()).then(|| team.scratch_for_result(all.len()));
+    let scratch = (!placement.is_consecutive()).then(|| team.scratch_for_result(all.len())).transpose()?;
     let sorted = scratch.as_ref().map_or(all, Scratch::span);
     let by_host = Cuts::listed(hosts.iter().map(|ranks| ranks.iter().map(length).sum()));
     let by_mate = Cuts::listed(hosts[host].iter().map(length));
@@ -52,17 +56,18 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
     let own = all.slice(cuts.share(team.rank)).into();
     let in_place = scratch.is_none() && leaders.is_some();
     let blocks = Blocks::varying((0..local.size).map(of_mate).collect());
-    select::gather(&local, (!in_place).then_some(&own), &blocks, leader).await;
+    select::gather(&local, (!in_place).then_some(&own), &blocks, leader).await?;
     if let Some(leaders) = leaders {
         select::allgather(&leaders, sorted, &by_host).await;
     }
-    select::broadcast(&local, &sorted.into(), leader).await;
+    select::broadcast(&local, &sorted.into(), leader).await?;
 
     let mut start = 0;
     for rank in hosts.iter().flatten() {
         all.slice(cuts.share(*rank)).copy_from(sorted.slice(start..start + length(rank)));
         start += length(rank);
     }
+    Ok(())
 }
 
 #[inline]
@@ -72,30 +77,38 @@ pub async fn reduce<N: Network>(
     input: Span<'_>,
     output: Span<'_>,
     root: usize,
-) {
+) -> Result<(), NoMemory> {
     if !(chosen(team, Family::Reduce, input.len()) && may_regroup(team, reducer)) {
         return select::reduce(team, reducer, input, output, root).await;
     }
     let Levels { local, leader, leaders, root_host } = team.levels(root);
-    let scratch = (leaders.is_some() && team.rank != root).then(|| team.scratch_for_result(input.len()));
+    let scratch =
+        (leaders.is_some() && team.rank != root).then(|| team.scratch_for_result(input.len())).transpose()?;
     let partial = scratch.as_ref().map_or(output, Scratch::span);
-    select::reduce(&local, reducer, input, partial, leader).await;
+    select::reduce(&local, reducer, input, partial, leader).await?;
     if let Some(leaders) = leaders {
-        select::reduce(&leaders, reducer, partial, output, root_host).await;
+        select::reduce(&leaders, reducer, partial, output, root_host).await?;
     }
+    Ok(())
 }
 
 #[inline]
-pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input: Span<'_>, output: Span<'_>) {
+pub async fn allreduce<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+) -> Result<(), NoMemory> {
     if !(chosen(team, Family::Allreduce, input.len()) && may_regroup(team, reducer)) {
         return select::allreduce(team, reducer, input, output).await;
     }
     let Levels { local, leader, leaders, .. } = team.levels(0);
-    select::reduce(&local, reducer, input, output, leader).await;
+    select::reduce(&local, reducer, input, output, leader).await?;
     if let Some(leaders) = leaders {
-        select::allreduce(&leaders, reducer, output, output).await;
+        select::allreduce(&leaders, reducer, output, output).await?;
     }
-    select::broadcast(&local, &output.into(), leader).await;
+    select::broadcast(&local, &output.into(), leader).await?;
+    Ok(())
 }
 
 /// Whether the table says two levels. The area has no part in this, because hosts may differ in having one.

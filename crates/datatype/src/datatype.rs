@@ -119,7 +119,7 @@ impl Datatype {
         origin: Origin,
     ) -> Result<Datatype, Error> {
         let (lower_bound, extent) = shape.bounds()?;
-        let shape = shape.padded_to(lower_bound + extent);
+        let shape = shape.padded_to(lower_bound + extent)?;
         let contiguous = shape.plan.size == 0 || shape.plan.is_run() && extent == shape.plan.size as isize;
         let owner = Arc::new(Node { shape, lower_bound, extent, contiguous, signature, depth, origin });
         Ok(Datatype { node: NonNull::from_ref(&*owner), _owner: Some(owner) })

@@ -38,7 +38,7 @@ pub use region::Region;
 /// How many constructors may be stacked on one another. It bounds every recursion in this crate.
 pub const MAX_DEPTH: usize = 2048;
 
-/// Why a datatype or a kernel cannot be had.
+/// Why a datatype, a kernel or a conversion is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("the size or the extent does not fit in 63 bits; check the counts and displacements")]
@@ -53,4 +53,8 @@ pub enum Error {
     Mixed(Operation),
     #[error("the encoded datatype is malformed")]
     Malformed,
+    #[error("{0}")]
+    Conversion(String),
+    #[error("no memory for {0} bytes; use a smaller count or datatype")]
+    NoMemory(usize),
 }

@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use crate::Error;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
     /// Added to every displacement in `form`.
@@ -91,7 +93,9 @@ const INLINED_RUNS: usize = 4;
 const SCATTERED_RUNS: usize = 12;
 
 impl Joiner {
-    pub fn push(&mut self, plan: Plan) {
+    pub fn push(&mut self, plan: Plan) -> Result<(), Error> {
+        let wanted = 2 * self.parts.len() * size_of::<Part<Plan>>();
+        self.parts.try_reserve(INLINED_RUNS).map_err(|_| Error::NoMemory(wanted))?;
         match &plan.form {
             _ if plan.size == 0 => {}
             Form::Run => self.push_run(plan.offset, plan.size),
@@ -106,6 +110,7 @@ impl Joiner {
             }
             _ => self.append(plan),
         }
+        Ok(())
     }
 
     pub fn finish(mut self) -> Plan {

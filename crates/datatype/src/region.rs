@@ -6,9 +6,9 @@
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow::{self, Continue};
 
-use crate::Datatype;
 use crate::copy::{self, Mover};
 use crate::walk::{self, Visitor};
+use crate::{Datatype, Error};
 
 /// The buffer of a transfer. It keeps its datatype alive, but does not own its memory.
 #[derive(Clone, Debug)]
@@ -88,9 +88,20 @@ impl Region {
         unsafe { self.transfer::<true>(offset, out.as_mut_ptr().cast(), out.len()) }
     }
 
-    /// All the packed bytes.
+    /// All the packed bytes. Where the program chooses the length, use [`Region::try_to_vec`].
     pub fn to_vec(&self) -> Vec<u8> {
-        let mut packed = Vec::with_capacity(self.len);
+        self.fill(Vec::with_capacity(self.len))
+    }
+
+    /// All the packed bytes, if there is memory for them.
+    pub fn try_to_vec(&self) -> Result<Vec<u8>, Error> {
+        let mut packed = Vec::new();
+        packed.try_reserve_exact(self.len).map_err(|_| Error::NoMemory(self.len))?;
+        Ok(self.fill(packed))
+    }
+
+    /// Packs everything into an empty vector that has the capacity.
+    fn fill(&self, mut packed: Vec<u8>) -> Vec<u8> {
         self.pack_uninit(0, &mut packed.spare_capacity_mut()[..self.len]);
         // SAFETY: those bytes were just written.
         unsafe { packed.set_len(self.len) };

@@ -61,9 +61,9 @@ impl Shape {
     }
 
     /// As the item of a type with this upper bound.
-    pub fn padded_to(self, upper: isize) -> Shape {
+    pub fn padded_to(self, upper: isize) -> Result<Shape, Error> {
         let is_padded = self.upper.is_none() && self.plan.size > 0;
-        Shape { padding: if is_padded { upper - self.data.end } else { 0 }, ..self }
+        Ok(Shape { padding: if is_padded { subtract(upper, self.data.end)? } else { 0 }, ..self })
     }
 
     pub fn resized(self, lower: isize, extent: isize) -> Result<Shape, Error> {
@@ -120,7 +120,7 @@ impl Shape {
             whole.lower = merge(whole.lower, part.lower, isize::min);
             whole.upper = merge(whole.upper, part.upper, isize::max);
             whole.alignment = whole.alignment.max(part.alignment);
-            plan.push(part.plan);
+            plan.push(part.plan)?;
         }
         Ok(Shape { plan: plan.finish(), ..whole })
     }

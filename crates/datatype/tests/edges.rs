@@ -1,7 +1,8 @@
 //! Known values, limits and bad input.
 
 use ferry_datatype::{
-    Basic, Combiner, Constructor, Counts, Datatype, Error, F90, Integer, MAX_DEPTH, Region, TypeClass,
+    Basic, Combiner, Constructor, Counts, Darray, Datatype, Distribution, Error, F90, Integer, MAX_DEPTH,
+    Order, Region, Subarray, TypeClass,
 };
 
 const BYTE: &Datatype = Basic::Byte.datatype();
@@ -73,7 +74,7 @@ fn the_deepest_type_works_and_a_deeper_one_is_refused() {
     assert_eq!(deepen(&deepest), Err(Error::TooDeep));
     let decoded = Datatype::decode(&encoded(&deepest)).unwrap();
     assert_eq!(runs(&decoded, MAX_DEPTH, 1), [(2 * MAX_DEPTH, 1)]);
-    assert_eq!(deepest.to_external32(&[0; MAX_DEPTH + 1], &mut [0; MAX_DEPTH + 1]).1, MAX_DEPTH + 1);
+    assert_eq!(deepest.to_external32(&[0; MAX_DEPTH + 1], &mut [0; MAX_DEPTH + 1]).unwrap().1, MAX_DEPTH + 1);
     assert_eq!(deepest.external_layout().unwrap().extent(), deepest.extent());
 }
 
@@ -97,12 +98,81 @@ fn overflow_is_an_error() {
         Datatype::vector(2, 1, 0, &huge),
         Datatype::resized(1, isize::MAX, BYTE),
         Datatype::structure([(1, isize::MAX, BYTE.clone())]),
+        Datatype::structure([(1, isize::MAX, Basic::Lb.into()), (1, -9, BYTE.clone())]),
         Datatype::structure([(1, isize::MIN, BYTE.clone()), (1, 1, BYTE.clone())]),
         Datatype::structure([(1, 0, huge.clone()), (1, 0, huge.clone())]),
     ] {
         assert_eq!(result, Err(Error::Overflow));
     }
     assert_eq!((huge.packed_size(1), huge.packed_size(2)), (Ok(1 << 62), Err(Error::Overflow)));
+}
+
+#[test]
+fn extreme_arguments_give_a_usable_type_or_an_error() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut types =
+        [Basic::Byte, Basic::Double, Basic::ShortInt, Basic::Lb, Basic::Ub].map(Datatype::from).to_vec();
+    for _ in 0..30_000 {
+        let Ok(datatype) = Datatype::new(extreme_constructor(&mut random, &types), Counts::Large) else {
+            continue;
+        };
+        assert_eq!(datatype.upper_bound() - datatype.lower_bound(), datatype.extent());
+        assert_eq!(
+            datatype.elements_in(datatype.size()).and_then(|it| datatype.bytes_of_elements(it)),
+            Some(datatype.size())
+        );
+        assert_eq!(
+            datatype.external_layout().map_or(datatype.external_size(), |it| it.size()),
+            datatype.external_size()
+        );
+        assert_eq!(
+            Datatype::decode(&encoded(&datatype)).map_or(datatype.size(), |it| it.size()),
+            datatype.size()
+        );
+        let tail = datatype.size().min(9);
+        assert_eq!(
+            runs(&datatype, datatype.size() - tail, tail).iter().map(|run| run.1).sum::<usize>(),
+            tail
+        );
+        types.truncate(5 + random.usize(..40));
+        types.push(datatype);
+    }
+}
+
+fn extreme_constructor(random: &mut fastrand::Rng, types: &[Datatype]) -> Constructor {
+    let [a, b, c, d] = [(); 4].map(|()| match random.u8(..5) {
+        0 => isize::MAX as usize - random.usize(..20),
+        1 => 1 << random.u8(..63),
+        _ => random.usize(..4),
+    });
+    let [x, y] = [c, d].map(|n| if random.bool() { n as isize } else { !n as isize });
+    let [old, other] = [(); 2].map(|()| types[random.usize(..types.len())].clone());
+    let (lengths, displacements, order) = (vec![a, b], vec![x, y], Order::C);
+    match random.u8(..7) {
+        0 => Constructor::Vector { count: a, length: b, stride: x, old },
+        1 => Constructor::Hvector { count: a, length: b, stride: x, old },
+        2 => Constructor::Indexed { lengths, displacements, old },
+        3 => Constructor::Struct { lengths, displacements, types: vec![old, other] },
+        4 => Constructor::Resized { lower_bound: x, extent: y, old },
+        5 => {
+            let array = Subarray { sizes: lengths, subsizes: vec![c, b / 2], starts: vec![d, b / 2], order };
+            Constructor::Subarray { array, old }
+        }
+        _ => {
+            let distributions = vec![Distribution::Cyclic, Distribution::Block];
+            let (size, dargs, psizes) = (d.wrapping_mul(2), vec![Some(c), None], vec![d, 2]);
+            let array = Darray { size, rank: d / 2, gsizes: lengths, distributions, dargs, psizes, order };
+            Constructor::Darray { array, old }
+        }
+    }
+}
+
+#[test]
+fn a_copy_that_memory_cannot_hold_is_an_error() {
+    let (mut byte, repeated) = (0, Datatype::vector(1 << 60, 1, 0, BYTE).unwrap());
+    // SAFETY: every element is that one byte.
+    let region = unsafe { Region::new(&raw mut byte, 1, &repeated) };
+    assert_eq!(region.try_to_vec(), Err(Error::NoMemory(1 << 60)));
 }
 
 #[test]
@@ -130,8 +200,8 @@ fn a_region_checks_its_bounds() {
 fn external32_has_the_standard_bytes() {
     let convert = |basic: Basic, native: &[u8], external: &[u8]| {
         let (mut out, mut back) = (vec![0; external.len()], vec![0xee; native.len()]);
-        basic.datatype().to_external32(native, &mut out);
-        basic.datatype().from_external32(external, &mut back);
+        basic.datatype().to_external32(native, &mut out).unwrap();
+        basic.datatype().from_external32(external, &mut back).unwrap();
         assert_eq!((&out[..], &back[..]), (external, native), "{basic:?}");
     };
     convert(Basic::Long, &(-2i64).to_le_bytes(), &[0xff, 0xff, 0xff, 0xfe]);

@@ -54,7 +54,7 @@ fn bytes(class: Class, size: usize, (n, second): Element) -> Vec<u8> {
         Class::LongDoubleComplex => both((Class::LongDouble, 16), (Class::LongDouble, 16)),
         Class::LongDouble => {
             let mut native = vec![0; 16];
-            Basic::LongDouble.datatype().from_external32(&ieee(n, 16).to_be_bytes(), &mut native);
+            Basic::LongDouble.datatype().from_external32(&ieee(n, 16).to_be_bytes(), &mut native).unwrap();
             native
         }
         Class::Real => ieee(n, size).to_le_bytes()[..size].to_vec(),

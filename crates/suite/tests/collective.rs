@@ -93,6 +93,11 @@ fn bad_input() {
 }
 
 #[test]
+fn scratch_that_memory_cannot_hold_is_an_error() {
+    Job::new("collective/huge").ranks(3).passes();
+}
+
+#[test]
 fn a_long_broadcast_between_two_ranks() {
     let job = || Job::new("collective/long_broadcast").ranks(2);
     job().passes();

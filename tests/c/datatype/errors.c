@@ -1,7 +1,9 @@
 /* Bad input to the datatype, packing and operation functions. */
 #include "types.h"
 
+#include <float.h>
 #include <limits.h>
+#include <stddef.h>
 
 /* The message must also name what was wrong. */
 #define REFUSED(call, class, words)                                              \
@@ -85,6 +87,38 @@ static void packing(void) {
     free(packed);
 }
 
+static int pack_one(const void *value, MPI_Datatype type) {
+    char packed[8];
+    MPI_Aint at = 0;
+    int code = MPI_Pack_external("external32", value, 1, type, packed, sizeof packed, &at);
+    CHECK((at == 0) == (code != MPI_SUCCESS));
+    return code;
+}
+
+static void narrowing(void) {
+    struct { long value; int index; } pair = {INT_MAX + 1L, 0};
+    errors_return();
+    CHECK_EQ(pack_one(&(long){INT_MAX}, MPI_LONG), MPI_SUCCESS);
+    CHECK_EQ(pack_one(&(long){INT_MIN}, MPI_LONG), MPI_SUCCESS);
+    CHECK_EQ(pack_one(&(unsigned long){UINT_MAX}, MPI_UNSIGNED_LONG), MPI_SUCCESS);
+    CHECK_EQ(pack_one(&(wchar_t){0xffff}, MPI_WCHAR), MPI_SUCCESS);
+    REFUSED(pack_one(&(long){INT_MAX + 1L}, MPI_LONG), MPI_ERR_CONVERSION, "2147483648");
+    REFUSED(pack_one(&(long){INT_MIN - 1L}, MPI_LONG), MPI_ERR_CONVERSION, "MPI_INT64_T");
+    REFUSED(pack_one(&(unsigned long){UINT_MAX + 1UL}, MPI_UNSIGNED_LONG), MPI_ERR_CONVERSION, "MPI_UINT64_T");
+    REFUSED(pack_one(&(wchar_t){0x10000}, MPI_WCHAR), MPI_ERR_CONVERSION, "MPI_WCHAR");
+    REFUSED(pack_one(&(wchar_t){-1}, MPI_WCHAR), MPI_ERR_CONVERSION, "MPI_WCHAR");
+    REFUSED(pack_one(&pair, MPI_LONG_INT), MPI_ERR_CONVERSION, "MPI_LONG");
+
+    unsigned char infinity[16] = {0x7f, 0xff}, largest[16];
+    long double value;
+    MPI_Aint at = 0;
+    CHECK_EQ(MPI_Unpack_external("external32", infinity, 16, &at, &value, 1, MPI_LONG_DOUBLE), MPI_SUCCESS);
+    memset(largest, 0xff, 16);
+    largest[1] = 0xfe, at = 0;
+    CHECK_CLASS(MPI_Unpack_external("external32", largest, 16, &at, &value, 1, MPI_LONG_DOUBLE),
+                LDBL_MANT_DIG < 113 ? MPI_ERR_CONVERSION : MPI_SUCCESS);
+}
+
 static void operations(void) {
     MPI_Datatype particle = particle_type();
     struct particle a = {0}, b = {0};
@@ -101,4 +135,4 @@ static void operations(void) {
     MPI_Type_free(&particle);
 }
 
-RUN_CASES(CASE(constructors), CASE(handles), CASE(packing), CASE(operations))
+RUN_CASES(CASE(constructors), CASE(handles), CASE(packing), CASE(narrowing), CASE(operations))

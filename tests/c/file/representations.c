@@ -67,6 +67,19 @@ static void external32_records(void) {
     MPI_Type_free(&type);
 }
 
+/* A collective write fails too, and strands no rank. */
+static void external32_refuses_a_wide_long(void) {
+    long value = rank == 0 ? 1L << 32 : 7;
+    MPI_File file = fresh(NAME);
+    MPI_File_set_view(file, 0, MPI_LONG, MPI_LONG, "external32", MPI_INFO_NULL);
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    CHECK_CLASS(MPI_File_write_at(file, rank, &value, 1, MPI_LONG, MPI_STATUS_IGNORE),
+                rank == 0 ? MPI_ERR_CONVERSION : MPI_SUCCESS);
+    int code = MPI_File_write_at_all(file, rank, &value, 1, MPI_LONG, MPI_STATUS_IGNORE);
+    if (rank == 0) CHECK_CLASS(code, MPI_ERR_CONVERSION);
+    MPI_File_close(&file);
+}
+
 /* In "digits", an int is six decimal digits. In memory, every other int is skipped. */
 
 static int calls;
@@ -138,5 +151,6 @@ static void no_conversion_functions(void) {
     MPI_File_close(&file);
 }
 
-RUN_CASES(CASE(external32_views_scale), CASE(external32_records), CASE(a_registered_representation),
+RUN_CASES(CASE(external32_views_scale), CASE(external32_records), CASE(external32_refuses_a_wide_long),
+          CASE(a_registered_representation),
           CASE(no_conversion_functions))

@@ -29,6 +29,8 @@ pub fn reduce_local(
     if input.address() == inout.address() && input.size() > 0 {
         fail!(ERR_BUFFER, "inbuf and inoutbuf are both {:p}, but must be separate buffers", input.address());
     }
-    op.reducer(datatype)?.reduce_local(&input.region(), &inout.region());
+    if let Err(error) = op.reducer(datatype)?.reduce_local(&input.region(), &inout.region()) {
+        fail!(ERR_NO_MEM, "{error}");
+    }
     Ok(())
 }

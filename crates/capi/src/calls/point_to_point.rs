@@ -92,7 +92,7 @@ pub fn sendrecv_replace(
     comm: &Object<Communicator>,
     status: Option<&mut Status>,
 ) -> Result<()> {
-    let (copy, _storage) = snapshot(data);
+    let (copy, _storage) = snapshot(data)?;
     report(exchange(comm, (copy, dest, tag), (data.region(), source, wanted))?, status)
 }
 
@@ -122,7 +122,7 @@ pub fn isendrecv_replace(
     wanted: Option<u32>,
     comm: &Object<Communicator>,
 ) -> Result<Request> {
-    let (copy, storage) = snapshot(data);
+    let (copy, storage) = snapshot(data)?;
     let receive = start_receive(comm, data.region(), source, wanted);
     Ok(comm.runtime().join(
         comm.channel().context(),
@@ -228,10 +228,10 @@ fn exchange(
 }
 
 /// A copy of the data, and its memory, which must outlive the send.
-fn snapshot(data: Data) -> (Region, Vec<u8>) {
-    let mut storage = data.region().to_vec();
+fn snapshot(data: Data) -> Result<(Region, Vec<u8>)> {
+    let mut storage = data.region().try_to_vec()?;
     // SAFETY: moving a vector does not move its bytes, and both callers keep it until their send has ended.
-    (unsafe { Region::bytes(storage.as_mut_ptr(), storage.len()) }, storage)
+    Ok((unsafe { Region::bytes(storage.as_mut_ptr(), storage.len()) }, storage))
 }
 
 fn describe(found: ferry_runtime::Status, status: Option<&mut Status>) {

@@ -9,7 +9,7 @@ use crate::cuts::{Cuts, count_pieces, whole_elements};
 use crate::memory::{self, Scratch, Span};
 use crate::order::Order;
 use crate::team::Team;
-use crate::{Blocks, Network, Reducer};
+use crate::{Blocks, Network, NoMemory, Reducer};
 
 /// A reduction goes up in pieces of this size, which keeps every level busy and bounds the scratch.
 const REDUCE_PIECE: usize = 256 * 1024;
@@ -24,10 +24,15 @@ pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: us
 }
 
 /// `blocks`, which are all of one size, are the root's alone. It gives no `own` when its block is in place.
-pub async fn gather<N: Network>(team: &Team<'_, N>, own: Option<&Region>, blocks: &Blocks, root: usize) {
+pub async fn gather<N: Network>(
+    team: &Team<'_, N>,
+    own: Option<&Region>,
+    blocks: &Blocks,
+    root: usize,
+) -> Result<(), NoMemory> {
     let node = Node::new(team, root);
     let bytes = block_bytes(&node, own, blocks);
-    let scratch = Scratch::new(node.ranks * bytes);
+    let scratch = Scratch::new(node.ranks.saturating_mul(bytes))?;
     let held = |places: Range<usize>| scratch.span().slice(places.start * bytes..places.end * bytes);
     let mut arrivals = node.children().map(|(child, places)| team.receive(child, held(places))).collect();
     if let Some(own) = own {
@@ -35,18 +40,25 @@ pub async fn gather<N: Network>(team: &Team<'_, N>, own: Option<&Region>, blocks
     }
     finish(&mut arrivals).await;
     if let Some(parent) = node.parent {
-        return team.send(parent, scratch.span()).await;
+        team.send(parent, scratch.span()).await;
+        return Ok(());
     }
     for place in 1..team.size {
         memory::unpack(held(place..place + 1), &blocks.get(team.after(place)), 0);
     }
+    Ok(())
 }
 
 /// The reverse of [`gather`].
-pub async fn scatter<N: Network>(team: &Team<'_, N>, blocks: &Blocks, own: Option<&Region>, root: usize) {
+pub async fn scatter<N: Network>(
+    team: &Team<'_, N>,
+    blocks: &Blocks,
+    own: Option<&Region>,
+    root: usize,
+) -> Result<(), NoMemory> {
     let node = Node::new(team, root);
     let bytes = block_bytes(&node, own, blocks);
-    let scratch = Scratch::new(node.ranks * bytes);
+    let scratch = Scratch::new(node.ranks.saturating_mul(bytes))?;
     let held = |places: Range<usize>| scratch.span().slice(places.start * bytes..places.end * bytes);
     match node.parent {
         Some(parent) => team.receive(parent, scratch.span()).await,
@@ -57,16 +69,22 @@ pub async fn scatter<N: Network>(team: &Team<'_, N>, blocks: &Blocks, own: Optio
         team.copy(&held(0..1).into(), own);
     }
     finish(&mut sends).await;
+    Ok(())
 }
 
 /// Gives each rank its share of `whole`, which is rank 0's alone.
-pub async fn scatter_shares<N: Network>(team: &Team<'_, N>, whole: Span<'_>, cuts: &Cuts, own: Span<'_>) {
+pub async fn scatter_shares<N: Network>(
+    team: &Team<'_, N>,
+    whole: Span<'_>,
+    cuts: &Cuts,
+    own: Span<'_>,
+) -> Result<(), NoMemory> {
     let node = Node::new(team, 0);
     let first = cuts.start(team.rank);
     let within = |places: Range<usize>| {
         cuts.start(team.rank + places.start) - first..cuts.start(team.rank + places.end) - first
     };
-    let scratch = node.parent.map(|_| Scratch::new(within(0..node.ranks).len()));
+    let scratch = node.parent.map(|_| Scratch::new(within(0..node.ranks).len())).transpose()?;
     let held = scratch.as_ref().map_or(whole, Scratch::span);
     if let Some(parent) = node.parent {
         team.receive(parent, held).await;
@@ -75,6 +93,7 @@ pub async fn scatter_shares<N: Network>(team: &Team<'_, N>, whole: Span<'_>, cut
         node.children().map(|(child, places)| team.send(child, held.slice(within(places)))).collect();
     own.copy_from(held.slice(within(0..1)));
     finish(&mut sends).await;
+    Ok(())
 }
 
 /// Each subtree's result goes to the root if it is in that subtree, and otherwise to its lowest rank.
@@ -84,11 +103,11 @@ pub async fn reduce<N: Network>(
     input: Span<'_>,
     output: Span<'_>,
     root: usize,
-) {
+) -> Result<(), NoMemory> {
     let order = Order::new(team.size);
     let holder = |ranks: &Range<usize>| if ranks.contains(&root) { root } else { ranks.start };
     let piece = whole_elements(REDUCE_PIECE, reducer.element()).min(input.len());
-    let (arriving, kept) = (Scratch::new(piece), Scratch::new(piece));
+    let (arriving, kept) = (Scratch::new(piece)?, Scratch::new(piece)?);
     for index in 0..count_pieces(input.len(), piece) {
         let mut partial = input.piece(index, piece);
         let incoming = arriving.span().slice(0..partial.len());
@@ -106,6 +125,7 @@ pub async fn reduce<N: Network>(
             partial = result;
         }
     }
+    Ok(())
 }
 
 fn block_bytes(node: &Node, own: Option<&Region>, blocks: &Blocks) -> usize {

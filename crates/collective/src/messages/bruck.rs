@@ -4,7 +4,7 @@ use super::finish;
 use crate::cuts::Cuts;
 use crate::memory::{self, Scratch, Span};
 use crate::team::Team;
-use crate::{Blocks, Network};
+use crate::{Blocks, Network, NoMemory};
 
 /// Each round doubles the run of shares that a rank holds, from its own upwards.
 pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cuts) {
@@ -26,10 +26,14 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
 }
 
 /// A block that must go d ranks up makes one hop for each bit of d. All blocks are of one size.
-pub async fn alltoall<N: Network>(team: &Team<'_, N>, send: &Blocks, receive: &Blocks) {
+pub async fn alltoall<N: Network>(
+    team: &Team<'_, N>,
+    send: &Blocks,
+    receive: &Blocks,
+) -> Result<(), NoMemory> {
     let bytes = send.bytes(0);
-    let [held, leaving, arriving] =
-        [team.size, team.size / 2, team.size / 2].map(|n| Scratch::new(n * bytes));
+    let held = Scratch::new(team.size * bytes)?;
+    let (leaving, arriving) = (Scratch::new(team.size / 2 * bytes)?, Scratch::new(team.size / 2 * bytes)?);
     let (held, leaving, arriving) = (held.span(), leaving.span(), arriving.span());
     for distance in 0..team.size {
         memory::pack(&send.get(team.after(distance)), 0, held.piece(distance, bytes));
@@ -51,4 +55,5 @@ pub async fn alltoall<N: Network>(team: &Team<'_, N>, send: &Blocks, receive: &B
     for distance in 0..team.size {
         team.copy(&held.piece(distance, bytes).into(), &receive.get(team.before(distance)));
     }
+    Ok(())
 }

@@ -3,12 +3,17 @@
 use crate::memory::{Scratch, Span};
 use crate::order::Order;
 use crate::team::Team;
-use crate::{Network, Reducer};
+use crate::{Network, NoMemory, Reducer};
 
-pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input: Span<'_>, output: Span<'_>) {
-    let Some(mut partial) = pair_up(team, reducer, input, output).await else { return };
+pub async fn allreduce<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+) -> Result<(), NoMemory> {
+    let Some(mut partial) = pair_up(team, reducer, input, output).await? else { return Ok(()) };
     let order = Order::new(team.size);
-    let scratch = Scratch::new(input.len());
+    let scratch = Scratch::new(input.len())?;
     for width in order.widths() {
         let peer = order.rank(order.leaf(team.rank) ^ width);
         team.exchange(peer, partial, peer, scratch.span()).await;
@@ -16,6 +21,7 @@ pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input:
         partial = output;
     }
     tell_partner(team, output).await;
+    Ok(())
 }
 
 /// Leaves a power of two of ranks at work, and gives each its leaf's operand. The others wait here for
@@ -25,18 +31,18 @@ pub async fn pair_up<'a, N: Network>(
     reducer: &Reducer,
     input: Span<'a>,
     output: Span<'a>,
-) -> Option<Span<'a>> {
-    let Some(partner) = Order::new(team.size).partner(team.rank) else { return Some(input) };
+) -> Result<Option<Span<'a>>, NoMemory> {
+    let Some(partner) = Order::new(team.size).partner(team.rank) else { return Ok(Some(input)) };
     if partner < team.rank {
         team.send(partner, input).await;
         team.receive(partner, output).await;
-        return None;
+        return Ok(None);
     }
-    let scratch = Scratch::new(if input.is(output) { input.len() } else { 0 });
+    let scratch = Scratch::new(if input.is(output) { input.len() } else { 0 })?;
     let incoming = if input.is(output) { scratch.span() } else { output };
     team.receive(partner, incoming).await;
     reducer.combine(input, incoming, output);
-    Some(output)
+    Ok(Some(output))
 }
 
 /// Ends the wait in [`pair_up`].
@@ -54,8 +60,9 @@ pub async fn scan<N: Network>(
     input: Span<'_>,
     output: Span<'_>,
     inclusive: bool,
-) {
-    let (arriving, kept) = (Scratch::new(input.len()), Scratch::new(if inclusive { 0 } else { input.len() }));
+) -> Result<(), NoMemory> {
+    let (arriving, kept) =
+        (Scratch::new(input.len())?, Scratch::new(if inclusive { 0 } else { input.len() })?);
     let (incoming, partial) = (arriving.span(), if inclusive { output } else { kept.span() });
     partial.copy_from(input);
     let mut distance = 1;
@@ -75,4 +82,5 @@ pub async fn scan<N: Network>(
         }
         distance *= 2;
     }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use super::{WINDOW, finish, linear, ring};
 use crate::cuts::{Cuts, count_pieces, whole_elements};
 use crate::memory::{Scratch, Span};
 use crate::team::Team;
-use crate::{Blocks, Network, Reducer};
+use crate::{Blocks, Network, NoMemory, Reducer};
 
 /// What a rank holds of the others' operands at once, unless that makes a message less than `LEAST_PIECE`.
 const OPERAND_BYTES: usize = 2 << 20;
@@ -18,8 +18,8 @@ pub async fn alltoall<N: Network>(team: &Team<'_, N>, send: &Blocks, receive: &B
 }
 
 /// Ranks meet in pairs and swap blocks, so one block of scratch is enough.
-pub async fn alltoall_in_place<N: Network>(team: &Team<'_, N>, blocks: &Blocks) {
-    let scratch = Scratch::new((0..team.size).map(|peer| blocks.bytes(peer)).max().unwrap_or(0));
+pub async fn alltoall_in_place<N: Network>(team: &Team<'_, N>, blocks: &Blocks) -> Result<(), NoMemory> {
+    let scratch = Scratch::new((0..team.size).map(|peer| blocks.bytes(peer)).max().unwrap_or(0))?;
     for round in 0..team.size {
         let peer = (round + team.size - team.rank) % team.size;
         if peer != team.rank {
@@ -28,6 +28,7 @@ pub async fn alltoall_in_place<N: Network>(team: &Team<'_, N>, blocks: &Blocks) 
             team.exchange(peer, saved, peer, block).await;
         }
     }
+    Ok(())
 }
 
 /// Leaves this rank's share of the result in `output`, which is that share of `input` or apart from it.
@@ -37,27 +38,36 @@ pub async fn reduce_scatter<N: Network>(
     input: Span<'_>,
     cuts: &Cuts,
     output: Span<'_>,
-) {
+) -> Result<(), NoMemory> {
     let piece = whole_elements(LEAST_PIECE.max(OPERAND_BYTES / team.size), reducer.element());
     let stride = piece.min(output.len());
-    let scratch = Scratch::new(team.size * stride);
+    let scratch = Scratch::new(team.size.saturating_mul(stride))?;
+    let spare = Scratch::new(reducer.spare_bytes(team.size, stride))?;
     for index in 0..count_pieces(cuts.longest(), piece) {
         let result = output.piece(index, piece);
         let part = |rank: usize| input.slice(cuts.share(rank)).piece(index, piece);
         let landed = |rank: usize| scratch.span().piece(rank, stride).slice(0..result.len());
         exchange(team, 1, team.size, |to| part(to).into(), |from| landed(from).into()).await;
-        reducer.combine_all(
+        reducer.combine_all_with(
+            spare.span(),
             team.size,
             |rank| if rank == team.rank { part(rank) } else { landed(rank) },
             result,
         );
     }
+    Ok(())
 }
 
-pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input: Span<'_>, output: Span<'_>) {
+pub async fn allreduce<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+) -> Result<(), NoMemory> {
     let cuts = Cuts::spread(input.len(), reducer.element(), team.size);
-    reduce_scatter(team, reducer, input, &cuts, output.slice(cuts.share(team.rank))).await;
+    reduce_scatter(team, reducer, input, &cuts, output.slice(cuts.share(team.rank))).await?;
     ring::allgather(team, output, &cuts).await;
+    Ok(())
 }
 
 pub async fn reduce<N: Network>(
@@ -66,16 +76,17 @@ pub async fn reduce<N: Network>(
     input: Span<'_>,
     output: Span<'_>,
     root: usize,
-) {
+) -> Result<(), NoMemory> {
     let cuts = Cuts::spread(input.len(), reducer.element(), team.size);
     if team.rank == root {
-        reduce_scatter(team, reducer, input, &cuts, output.slice(cuts.share(root))).await;
-        return linear::each(team.others(), |peer| team.receive(peer, output.slice(cuts.share(peer))), || ())
-            .await;
+        reduce_scatter(team, reducer, input, &cuts, output.slice(cuts.share(root))).await?;
+        linear::each(team.others(), |peer| team.receive(peer, output.slice(cuts.share(peer))), || ()).await;
+        return Ok(());
     }
-    let share = Scratch::new(cuts.share(team.rank).len());
-    reduce_scatter(team, reducer, input, &cuts, share.span()).await;
+    let share = Scratch::new(cuts.share(team.rank).len())?;
+    reduce_scatter(team, reducer, input, &cuts, share.span()).await?;
     team.send(root, share.span()).await;
+    Ok(())
 }
 
 /// In each round from `first` to `rounds`, sends that many places up a circle of `rounds` places, and

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use ferry_collective::{Area, Brief, Call, Choices, Mismatch, Network, Placement};
+use ferry_collective::{Area, Brief, Call, Choices, Mismatch, Network, NoMemory, Placement};
 use ferry_datatype::Region;
 
 #[derive(Clone, Default)]
@@ -275,5 +275,9 @@ impl<'a> Network for Rank<'a> {
 
     fn fail(&self, mismatch: Mismatch) {
         self.world.records.borrow_mut()[self.id].mismatches.push(mismatch);
+    }
+
+    fn fail_for_memory(&self, error: NoMemory) {
+        panic!("{error}");
     }
 }

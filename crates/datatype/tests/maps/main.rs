@@ -160,15 +160,15 @@ fn external32_converts_element_by_element() {
                 external[9..].fill(0);
             }
             let mut native = vec![0; basic.size()];
-            basic.datatype().from_external32(&external, &mut native);
+            basic.datatype().from_external32(&external, &mut native).unwrap();
             packed.extend(native);
             expected.extend(external);
         }
         assert_eq!(count * datatype.external_size(), expected.len());
         assert_eq!(datatype.external_layout().unwrap().size(), datatype.external_size());
         let (mut external, mut back) = (vec![0; expected.len()], vec![0; packed.len()]);
-        assert_eq!(datatype.to_external32(&packed, &mut external), (packed.len(), expected.len()));
-        assert_eq!(datatype.from_external32(&external, &mut back), (expected.len(), packed.len()));
+        assert_eq!(datatype.to_external32(&packed, &mut external), Ok((packed.len(), expected.len())));
+        assert_eq!(datatype.from_external32(&external, &mut back), Ok((expected.len(), packed.len())));
         assert!(external == expected && back == packed);
     });
 }

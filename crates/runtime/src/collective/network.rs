@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
 
-use ferry_collective::{Area, Call, Choices, Kind, Mismatch, Network, Placement};
+use ferry_collective::{Area, Call, Choices, Kind, Mismatch, Network, NoMemory, Placement};
 use ferry_datatype::Region;
 
 use super::Typing;
@@ -149,6 +149,10 @@ impl<'a> Network for Run<'a> {
 
     fn fail(&self, mismatch: Mismatch) {
         self.error.get_or_init(|| disagreement(mismatch));
+    }
+
+    fn fail_for_memory(&self, error: NoMemory) {
+        self.error.get_or_init(|| Error::new(ErrorClass::NoMem, error.to_string()));
     }
 
     #[inline]

@@ -87,7 +87,9 @@ impl Representation {
                 if direction == Direction::Write {
                     let mut stage = Vec::new();
                     for (places, piece) in pieces(items).zip(bytes.chunks_mut(external_piece(datatype))) {
-                        datatype.to_external32(native.data(places, &mut stage), piece);
+                        datatype
+                            .to_external32(native.data(places, &mut stage), piece)
+                            .map_err(unconvertible)?;
                     }
                 }
                 Ok(Stream::Converted(bytes))
@@ -129,7 +131,9 @@ impl Representation {
             _ => {
                 let (mut stage, mut total) = (Vec::new(), 0);
                 for (places, piece) in pieces(items).zip(bytes[..moved].chunks(external_piece(datatype))) {
-                    let (_, len) = datatype.from_external32(piece, native.space(places, &mut stage));
+                    let (_, len) = datatype
+                        .from_external32(piece, native.space(places, &mut stage))
+                        .map_err(unconvertible)?;
                     native.store(total..total + len, &stage);
                     total += len;
                 }
@@ -184,6 +188,10 @@ fn convert(
         done = next;
     }
     Ok(done.native)
+}
+
+fn unconvertible(error: ferry_datatype::Error) -> Error {
+    Error::new(ErrorClass::Conversion, error.to_string())
 }
 
 fn unfit(error: ferry_datatype::Error) -> Error {

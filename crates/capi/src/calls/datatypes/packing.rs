@@ -44,7 +44,8 @@ pub fn pack_external(
     let (region, external) = (inbuf.region(), &mut outbuf.bytes_mut(end)?[position..]);
     in_batches(inbuf, |offset, stage, range| {
         region.pack(offset, stage);
-        inbuf.datatype().layout.to_external32(stage, &mut external[range]);
+        inbuf.datatype().layout.to_external32(stage, &mut external[range])?;
+        Ok(())
     })?;
     Ok(end)
 }
@@ -60,8 +61,9 @@ pub fn unpack_external(
     let end = end_within("insize", insize, position, size)?;
     let (region, external) = (outbuf.region(), &inbuf.bytes(end)?[position..]);
     in_batches(outbuf, |offset, stage, range| {
-        outbuf.datatype().layout.from_external32(&external[range], stage);
+        outbuf.datatype().layout.from_external32(&external[range], stage)?;
         region.unpack(offset, stage);
+        Ok(())
     })?;
     Ok(end)
 }
@@ -86,7 +88,10 @@ fn end_within(name: &str, size: usize, position: usize, needed: usize) -> Result
 }
 
 /// Calls `convert(packed offset, room for the packed bytes, their range in external32)` on batches of whole items.
-fn in_batches(data: Data, mut convert: impl FnMut(usize, &mut [u8], Range<usize>)) -> Result<()> {
+fn in_batches(
+    data: Data,
+    mut convert: impl FnMut(usize, &mut [u8], Range<usize>) -> Result<()>,
+) -> Result<()> {
     const BATCH_BYTES: usize = 32 * 1024;
     if data.size() == 0 {
         return Ok(());
@@ -104,7 +109,7 @@ fn in_batches(data: Data, mut convert: impl FnMut(usize, &mut [u8], Range<usize>
     stage.resize(batch * size, 0);
     for first in (0..data.count()).step_by(batch) {
         let count = batch.min(data.count() - first);
-        convert(first * size, &mut stage[..count * size], first * external..(first + count) * external);
+        convert(first * size, &mut stage[..count * size], first * external..(first + count) * external)?;
     }
     Ok(())
 }
