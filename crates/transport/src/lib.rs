@@ -17,6 +17,7 @@ mod shm;
 mod survey;
 mod tcp;
 mod thread;
+mod topology;
 mod verbs;
 
 pub use abroad::{Passport, Register, machine};
@@ -29,3 +30,4 @@ pub use rdma::{Published, Reach, Rma, RmaKind};
 pub use survey::{Device, Survey};
 pub use tcp::{Hotline, Port, nap};
 pub use thread::{application_threads, discount_thread, spawn_without_signals};
+pub use topology::{Cpu, Level, Topology};

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use ferry_datatype::Region;
 use ferry_protocol::Buffer;
-use ferry_settings::parse_size;
+
+use crate::topology::{Level, Topology, allowed_cpus};
 
 /// Only a large message has pieces this long, so the others never ask for the size of the cache.
 const PIECE: usize = 32 << 10;
@@ -58,7 +59,6 @@ fn outgrows_cache(bytes: usize) -> bool {
 
 /// In bytes. Where the kernel does not say, nothing is thought too large for it.
 static LARGEST_CACHE: LazyLock<usize> = LazyLock::new(|| {
-    let size =
-        |index| std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok();
-    (0..).map_while(size).filter_map(|text| parse_size(text.trim())).max().unwrap_or(usize::MAX)
+    let topology = Topology::of(allowed_cpus().take(1));
+    topology.cache_bytes(Level::L3).or(topology.cache_bytes(Level::L2)).unwrap_or(usize::MAX)
 });

@@ -196,10 +196,9 @@ fn block_size(len: usize) -> usize {
     whole_pages(len.max(1))
 }
 
-/// The count allows for a cgroup's quota.
+/// The first processor that this rank may run on, and how many it may keep busy under its cgroup's quota.
 fn processors() -> io::Result<(u64, u64)> {
-    let allowed = rustix::thread::sched_getaffinity(None).unwrap_or_default();
-    let first = (0..rustix::thread::CpuSet::MAX_CPU).find(|cpu| allowed.is_set(*cpu)).unwrap_or(0);
+    let first = crate::topology::allowed_cpus().next().unwrap_or(0);
     Ok((first as u64, std::thread::available_parallelism()?.get() as u64))
 }
 
