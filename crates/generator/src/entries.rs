@@ -48,7 +48,8 @@ fn entry(function: &Function, signature: &Signature, body: Option<&str>) -> Stri
                 Form::Persistent => "Launch::persistent(info as _, request)",
             };
             let call = format!("check_{}({large}, {values}{launch})", function.name.to_lowercase());
-            format!("match {call} {{ Ok(()) => 0, Err(error) => raise(error, \"MPI_{name}\", {scope}) }}")
+            let failure = format!("{}raise(error, \"MPI_{name}\", {scope})", null_handles(function));
+            format!("match {call} {{ Ok(()) => 0, Err(error) => {{ {failure} }} }}")
         }
     };
     let list: Vec<_> = signature.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p))).collect();
@@ -56,6 +57,16 @@ fn entry(function: &Function, signature: &Signature, body: Option<&str>) -> Stri
     format!(
         "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn PMPI_{name}({list}) -> {returns} {{\n    {action}\n}}\n"
     )
+}
+
+/// Statements that set the output handles of a failed call to null. Programs test those in place of the code.
+fn null_handles(function: &Function) -> String {
+    let outputs = function.parameters.iter().filter(|p| p.direction == Direction::Out && !p.is_array());
+    let statement = |parameter: &Parameter| match parameter.kind.shape {
+        Shape::Object(object) => format!("output::null::<{object}>({}); ", parts(parameter)),
+        _ => String::new(),
+    };
+    outputs.map(statement).collect()
 }
 
 /// An expression for the object whose error handler is called.

@@ -16,6 +16,11 @@ fn constructors() {
 }
 
 #[test]
+fn constructors_wait_for_every_rank_and_fail_with_null() {
+    Job::new("communicator/waiting").ranks(3).passes();
+}
+
+#[test]
 fn many_at_once() {
     Job::new("communicator/many").ranks(3).passes();
 }

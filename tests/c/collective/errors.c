@@ -31,8 +31,8 @@ static void arguments(void) {
     check_error(MPI_Allreduce(out, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, "recvbuf");
     check_error(MPI_Gather(MPI_IN_PLACE, 1, MPI_INT, in, 1, MPI_INT, (rank + 1) % ranks, WORLD), MPI_ERR_BUFFER, "sendbuf");
     check_error(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, "MPI_IN_PLACE");
-    check_error(MPI_Allgather(in + rank, 1, MPI_INT, in, 1, MPI_INT, WORLD), MPI_ERR_BUFFER, "sendbuf and recvbuf");
-    check_error(MPI_Scatter(in, 1, MPI_INT, in, 1, MPI_INT, rank, WORLD), MPI_ERR_BUFFER, "sendbuf and recvbuf");
+    check_error(MPI_Allgather(in + 2 * rank, 1, MPI_INT, in, 2, MPI_INT, WORLD), MPI_ERR_BUFFER, "sendbuf and recvbuf");
+    check_error(MPI_Scatter(in, 1, MPI_INT, in, 2, MPI_INT, rank, WORLD), MPI_ERR_BUFFER, "sendbuf and recvbuf");
     check_error(MPI_Alltoallv(in, ones, places, MPI_INT, in, ones, places, MPI_INT, WORLD), MPI_ERR_BUFFER, "sendbuf and recvbuf");
     MPI_Type_free(&loose);
 }

@@ -55,6 +55,13 @@ pub fn object_array<K: Kind>(to: Pointer, objects: Vec<impl Output<K>>, room: us
     Ok(())
 }
 
+/// Stores the null handle for a call that has failed, perhaps because this very pointer is null.
+pub fn null<K: Kind>(to: Pointer) {
+    if to.require().is_ok() {
+        to.write(0, K::NULL);
+    }
+}
+
 pub fn free<K: Kind>(handle: Pointer, object: Held<K>) {
     Object::free(object);
     handle.write(0, K::NULL);

@@ -12,25 +12,25 @@ type Made = Result<Held<Communicator>>;
 type MaybeMade = Result<Option<Held<Communicator>>>;
 
 pub fn comm_dup(comm: &Object<Communicator>) -> Made {
-    let duplicate = comm.child(comm.duplicate()?)?;
-    comm.copy_attributes_to(&duplicate)?;
-    Ok(duplicate)
+    comm_dup_with_info(comm, &Hints::default())
 }
 
 pub fn comm_dup_with_info(comm: &Object<Communicator>, hints: &Hints) -> Made {
-    let duplicate = comm_dup(comm)?;
-    comm_set_info(&duplicate, hints).map(|()| duplicate)
+    copy_of(comm, comm.duplicate()?, hints)
 }
 
 pub fn comm_idup(comm: &Object<Communicator>) -> Result<(Held<Communicator>, Request)> {
-    Ok((comm_dup(comm)?, Request::SENT))
+    comm_idup_with_info(comm, &Hints::default())
 }
 
 pub fn comm_idup_with_info(
     comm: &Object<Communicator>,
     hints: &Hints,
 ) -> Result<(Held<Communicator>, Request)> {
-    Ok((comm_dup_with_info(comm, hints)?, Request::SENT))
+    let (duplicate, request) = comm.start_duplicate()?;
+    // The other ranks wait for this one's part of the request, even if an attribute's callback fails here.
+    let duplicate = copy_of(comm, duplicate, hints).inspect_err(|_| drop(comm.runtime().free(request)))?;
+    Ok((duplicate, request))
 }
 
 pub fn comm_create(comm: &Object<Communicator>, group: &Object<ProcessGroup>) -> MaybeMade {
@@ -130,6 +130,13 @@ pub fn intercomm_create_from_groups(
 
 pub fn intercomm_merge(comm: &Object<Communicator>, high: bool) -> Made {
     comm.child(comm.merge(high)?)
+}
+
+/// An object for a duplicate of `comm`, with copies of its attributes.
+fn copy_of(comm: &Object<Communicator>, duplicate: Comm, hints: &Hints) -> Made {
+    let duplicate = comm.child(duplicate)?;
+    comm.copy_attributes_to(&duplicate)?;
+    comm_set_info(&duplicate, hints).map(|()| duplicate)
 }
 
 /// An object for a communicator with no parent to inherit from.

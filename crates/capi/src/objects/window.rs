@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use ferry_runtime::window::{self, Flavor};
 
-use super::Hints;
 use super::object::kind;
+use super::{Hints, SessionBuffer};
 use crate::abi;
 use crate::args::{Address, Ranks};
 
@@ -15,6 +15,7 @@ pub struct Window {
     window: Arc<window::Window>,
     /// The hints that the program gave and that Ferry knows.
     pub hints: Mutex<Hints>,
+    pub session_buffer: SessionBuffer,
     /// The predefined attributes, most of which the program is given a pointer to.
     base: usize,
     size: isize,
@@ -29,7 +30,7 @@ kind!(Window, "window", 8, WIN_NULL, ERR_WIN, {
 });
 
 impl Window {
-    pub fn new(window: Arc<window::Window>) -> Window {
+    pub fn new(window: Arc<window::Window>, session_buffer: SessionBuffer) -> Window {
         let own = window.part(window.comm().rank());
         let flavor = match window.flavor() {
             Flavor::Created => abi::WIN_FLAVOR_CREATE,
@@ -38,7 +39,15 @@ impl Window {
             Flavor::Dynamic => abi::WIN_FLAVOR_DYNAMIC,
         };
         let (size, unit) = (own.size as isize, own.unit.try_into().unwrap_or(abi::UNDEFINED));
-        Window { window, hints: Mutex::default(), base: own.base as usize, size, unit, flavor }
+        Window {
+            window,
+            hints: Mutex::default(),
+            session_buffer,
+            base: own.base as usize,
+            size,
+            unit,
+            flavor,
+        }
     }
 
     pub fn base(&self) -> Address {

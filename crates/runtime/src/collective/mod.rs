@@ -60,7 +60,7 @@ impl Comm {
 
     #[inline(always)]
     pub fn typed_collective(&self, call: &Call, typing: Option<&'static Typing>) -> Result<()> {
-        if self.runtime().shared.diagnosis.strict {
+        if self.is_strict() {
             return self.collective_strictly(call, typing);
         }
         let error = OnceLock::new();
@@ -75,6 +75,12 @@ impl Comm {
             None => self.drive(call, &run),
         }
         error.into_inner().map_or(Ok(()), Err)
+    }
+
+    /// Whether the job runs under `--strict`, which holds programs to the standard's letter.
+    #[inline(always)]
+    pub fn is_strict(&self) -> bool {
+        self.runtime().shared.diagnosis.strict
     }
 
     pub fn start_collective(&self, call: Call) -> Request {

@@ -1,10 +1,14 @@
 //! Every way of making a communicator. `None` is the result on a rank that is left out.
+//!
+//! A blocking constructor returns on no rank before all have entered it, though most contexts need no traffic. Every
+//! other library waits there, and programs rely on it to keep rounds of wildcard receives apart.
 
+use ferry_datatype::Operation;
 use ferry_protocol::PeerId;
 
 use super::context::{Purpose, derive};
 use crate::dynamic::Line;
-use crate::{Channel, Comm, Error, ErrorClass, Group, Result, Runtime};
+use crate::{Call, Channel, Comm, Error, ErrorClass, Group, Request, Result, Runtime};
 
 /// How an intercommunicator's two leaders reach each other.
 pub struct Bridge {
@@ -22,8 +26,19 @@ struct Ballot {
 const NO_COLOUR: u64 = u64::MAX;
 
 impl Comm {
-    /// It needs no traffic, so it serves the non-blocking form too.
+    /// The same groups and topology, in a new context.
     pub fn duplicate(&self) -> Result<Self> {
+        self.barrier()?;
+        self.duplicate_locally()
+    }
+
+    /// A duplicate, and a request that completes once every rank has started to make it.
+    pub fn start_duplicate(&self) -> Result<(Self, Request)> {
+        Ok((self.duplicate_locally()?, self.start_collective(Call::Barrier)))
+    }
+
+    /// A duplicate with no traffic, for a collective call that waits for all ranks anyway.
+    pub(crate) fn duplicate_locally(&self) -> Result<Self> {
         let (group, remote) = (self.group().clone(), self.remote_group().cloned());
         let duplicate = Self::between(self.runtime(), self.next_context(0), group, self.rank(), remote)?;
         self.share_placement_with(&duplicate);
@@ -60,6 +75,7 @@ impl Comm {
             let rank = group.rank_of(self.runtime().rank());
             return self.split(rank.map(|_| 0), rank.unwrap_or(0) as i32);
         }
+        self.barrier()?;
         let context = self.runtime().bind(self.next_context(0), group);
         self.runtime().join_if_member(context, group.clone(), None)
     }
@@ -79,6 +95,8 @@ impl Comm {
     /// Makes an intercommunicator with another group that does the same. Only `leader` has the bridge.
     pub fn join_across(&self, leader: u32, bridge: Option<Bridge>) -> Result<Self> {
         self.require_intra()?;
+        // Each leader speaks only once its whole group has entered.
+        self.barrier()?;
         let line = bridge.map(|Bridge { context, other_leader }| -> Result<Line<'_>> {
             let other = Group::from_iter([other_leader]);
             Ok(Box::new(move |own| {
@@ -91,6 +109,7 @@ impl Comm {
     /// One group of both sides of an intercommunicator, with the `high` side last.
     pub fn merge(&self, high: bool) -> Result<Self> {
         let remote = self.require_inter()?;
+        self.barrier()?;
         let remote_high = self.allgather_bytes(&[high.into()])?[0] != 0;
         let last = if high == remote_high { self.rank_zero_is_later()? } else { high };
         let (first, second) = if last { (remote, self.group()) } else { (self.group(), remote) };
@@ -163,9 +182,9 @@ impl Runtime {
         let scaffold =
             derive(Purpose::Scaffold, call.into_iter().chain(group.peers().map(|peer| self.name_of(peer))));
         let Some(scaffold) = self.join_if_member(scaffold, group.clone(), None)? else { return Ok(None) };
-        let mut context = self.contexts().mint().to_le_bytes();
-        scaffold.broadcast_bytes(&mut context, 0)?;
-        self.join_if_member(u64::from_le_bytes(context), group.clone(), None)
+        let proposal = if scaffold.rank() == 0 { self.contexts().mint() } else { 0 };
+        let [context] = scaffold.allreduce_words([proposal as i64], Operation::Sum)?;
+        self.join_if_member(context as u64, group.clone(), None)
     }
 
     fn join_if_member(&self, context: u64, group: Group, remote: Option<Group>) -> Result<Option<Comm>> {

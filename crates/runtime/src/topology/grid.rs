@@ -52,6 +52,7 @@ impl Comm {
         }
         let group: Group = members.iter().map(|member| self.group().peer(*member as u32)).collect();
         let axes = grid.axes.iter().zip(keep).filter(|(_, keep)| **keep).map(|(axis, _)| *axis).collect();
+        self.barrier()?;
         let context = self.runtime().bind(self.next_context(0), &group);
         let comm = Comm::new(self.runtime(), context, group, rank as u32)?;
         Ok(comm.with_topology(Some(Topology::Grid(Grid { axes }).into())))

@@ -52,6 +52,7 @@ impl Comm {
         } else {
             Group::from_iter(self.group().peers().take(size as usize))
         };
+        self.barrier()?;
         let context = self.next_context(0);
         let comm = (self.rank() < size)
             .then(|| Comm::new(self.runtime(), context, group, self.rank()))

@@ -55,7 +55,7 @@ impl Window {
         if offer.flavor == Flavor::Created {
             ferry_transport::mark_filled_elsewhere(offer.base, offer.size);
         }
-        let (comm, runtime) = (parent.duplicate()?, parent.runtime());
+        let (comm, runtime) = (parent.duplicate_locally()?, parent.runtime());
         let offers: Vec<_> = gather(parent, offer.to_words())?.into_iter().map(Offer::from_words).collect();
         if let Some(other) = offers.iter().position(|other| other.flavor != offer.flavor) {
             return Err(Error::new(

@@ -55,10 +55,15 @@ fn refuse_in_place_between_groups(in_place: bool, comm: &Object<Communicator>) -
     Ok(())
 }
 
+/// The address of the first item's lowest byte.
+#[inline]
+fn start(data: &Data) -> *mut u8 {
+    data.address().wrapping_offset(data.datatype().layout.true_lower_bound())
+}
+
 /// Looks only at where the data starts, since datatypes may interleave two buffers in one array.
 #[inline]
 fn refuse_alias(one: &Data, other: &Data) -> Result<()> {
-    let start = |data: &Data| data.address().wrapping_offset(data.datatype().layout.true_lower_bound());
     if start(one) == start(other) && one.size() > 0 && other.size() > 0 {
         fail!(
             ERR_BUFFER,

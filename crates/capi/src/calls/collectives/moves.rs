@@ -1,9 +1,11 @@
 //! Collectives that only move data.
 
+use std::ops::Range;
+
 use ferry_datatype::Region;
 use ferry_runtime::{Blocks, Call, Request};
 
-use super::{Role, launch, refuse_alias, refuse_in_place_between_groups, varying};
+use super::{Role, launch, refuse_alias, refuse_in_place_between_groups, start, varying};
 use crate::args::Ranks;
 use crate::prelude::*;
 
@@ -31,8 +33,8 @@ pub fn gather(
     form: Form,
 ) -> Result<Option<Request>> {
     let role = Role::new(root, comm);
-    let own = own_block(sendbuf, "sendbuf", role)?;
-    let receive = if role.is_root { equal_blocks(recvbuf()?, own, comm)? } else { Blocks::empty() };
+    let mut own = own_block(sendbuf, "sendbuf", role)?;
+    let receive = if role.is_root { equal_blocks(recvbuf()?, &mut own, comm)? } else { Blocks::empty() };
     launch(comm, form, Call::Gather { send: own.map(|own| own.region()), receive, root: role.root })
 }
 
@@ -44,8 +46,8 @@ pub fn gatherv(
     form: Form,
 ) -> Result<Option<Request>> {
     let role = Role::new(root, comm);
-    let own = own_block(sendbuf, "sendbuf", role)?;
-    let receive = if role.is_root { varying_blocks(recvbuf, own, comm)? } else { varying(&[]) };
+    let mut own = own_block(sendbuf, "sendbuf", role)?;
+    let receive = if role.is_root { varying_blocks(recvbuf, &mut own, comm)? } else { varying(&[]) };
     launch(comm, form, Call::Gather { send: own.map(|own| own.region()), receive, root: role.root })
 }
 
@@ -57,8 +59,8 @@ pub fn scatter(
     form: Form,
 ) -> Result<Option<Request>> {
     let role = Role::new(root, comm);
-    let own = own_block(recvbuf, "recvbuf", role)?;
-    let send = if role.is_root { equal_blocks(sendbuf()?, own, comm)? } else { Blocks::empty() };
+    let mut own = own_block(recvbuf, "recvbuf", role)?;
+    let send = if role.is_root { equal_blocks(sendbuf()?, &mut own, comm)? } else { Blocks::empty() };
     launch(comm, form, Call::Scatter { send, receive: own.map(|own| own.region()), root: role.root })
 }
 
@@ -70,30 +72,30 @@ pub fn scatterv(
     form: Form,
 ) -> Result<Option<Request>> {
     let role = Role::new(root, comm);
-    let own = own_block(recvbuf, "recvbuf", role)?;
-    let send = if role.is_root { varying_blocks(sendbuf, own, comm)? } else { varying(&[]) };
+    let mut own = own_block(recvbuf, "recvbuf", role)?;
+    let send = if role.is_root { varying_blocks(sendbuf, &mut own, comm)? } else { varying(&[]) };
     launch(comm, form, Call::Scatter { send, receive: own.map(|own| own.region()), root: role.root })
 }
 
 pub fn allgather(
-    sendbuf: Option<Data>,
+    mut sendbuf: Option<Data>,
     recvbuf: Data,
     comm: &Object<Communicator>,
     form: Form,
 ) -> Result<Option<Request>> {
     refuse_in_place_between_groups(sendbuf.is_none(), comm)?;
-    let receive = equal_blocks(recvbuf, sendbuf, comm)?;
+    let receive = equal_blocks(recvbuf, &mut sendbuf, comm)?;
     launch(comm, form, Call::Allgather { send: sendbuf.map(|own| own.region()), receive })
 }
 
 pub fn allgatherv(
-    sendbuf: Option<Data>,
+    mut sendbuf: Option<Data>,
     recvbuf: WithLength<Vec<Data>>,
     comm: &Object<Communicator>,
     form: Form,
 ) -> Result<Option<Request>> {
     refuse_in_place_between_groups(sendbuf.is_none(), comm)?;
-    let receive = varying_blocks(recvbuf, sendbuf, comm)?;
+    let receive = varying_blocks(recvbuf, &mut sendbuf, comm)?;
     launch(comm, form, Call::Allgather { send: sendbuf.map(|own| own.region()), receive })
 }
 
@@ -105,7 +107,9 @@ pub fn alltoall(
 ) -> Result<Option<Request>> {
     refuse_in_place_between_groups(sendbuf.is_none(), comm)?;
     let send = sendbuf.map(|send| send.blocks(comm.peers() as usize)).transpose()?;
-    launch(comm, form, Call::Alltoall { send, receive: equal_blocks(recvbuf, sendbuf, comm)? })
+    let receive = recvbuf.blocks(comm.peers() as usize)?;
+    sendbuf.map_or(Ok(()), |send| refuse_alias_of_blocks(&send, &recvbuf, comm))?;
+    launch(comm, form, Call::Alltoall { send, receive })
 }
 
 pub fn alltoallv(
@@ -139,25 +143,47 @@ fn own_block(buffer: Later<Option<Data>>, name: &str, role: Role) -> Result<Opti
     Ok(own)
 }
 
-/// A block for each peer, none of which is the rank's `own` buffer.
+/// A block for each peer. If `own` is this rank's block among them, it becomes `None`: in place.
 #[inline]
-fn equal_blocks(first: Data, own: Option<Data>, comm: &Object<Communicator>) -> Result<Blocks> {
+fn equal_blocks(first: Data, own: &mut Option<Data>, comm: &Object<Communicator>) -> Result<Blocks> {
     let blocks = first.blocks(comm.peers() as usize)?;
-    if let Some(own) = own {
-        refuse_alias(&own, &first)?;
-        if !comm.is_inter() {
-            refuse_alias(&own, &first.block(comm.rank() as usize))?;
-        }
-    }
+    own.take_if(|own| !comm.is_inter() && counts_as_in_place(own, &first.block(comm.rank() as usize), comm));
+    own.map_or(Ok(()), |own| refuse_alias_of_blocks(&own, &first, comm))?;
     Ok(blocks)
 }
 
+/// As [`equal_blocks`], for blocks that each have a count and a displacement.
 fn varying_blocks(
     buffer: WithLength<Vec<Data>>,
-    own: Option<Data>,
+    own: &mut Option<Data>,
     comm: &Object<Communicator>,
 ) -> Result<Blocks> {
     let blocks = buffer(comm.peers() as usize)?;
+    own.take_if(|own| !comm.is_inter() && counts_as_in_place(own, &blocks[comm.rank() as usize], comm));
     own.map_or(Ok(()), |own| blocks.iter().try_for_each(|block| refuse_alias(&own, block)))?;
     Ok(varying(&blocks))
+}
+
+/// Refuses a buffer that starts at the `first` of some equal blocks, or at this rank's.
+#[inline]
+fn refuse_alias_of_blocks(own: &Data, first: &Data, comm: &Object<Communicator>) -> Result<()> {
+    refuse_alias(own, first)?;
+    if comm.is_inter() { Ok(()) } else { refuse_alias(own, &first.block(comm.rank() as usize)) }
+}
+
+/// Whether `own` is the very bytes of this rank's `block`. The standard asks for `MPI_IN_PLACE` there, but older
+/// programs pass the block itself, and only `--strict` refuses them.
+#[inline]
+fn counts_as_in_place(own: &Data, block: &Data, comm: &Object<Communicator>) -> bool {
+    start(own) == start(block) && !comm.is_strict() && runs(own) == runs(block)
+}
+
+/// The data's addresses in packed order, with adjacent ranges joined so that equal layouts compare equal.
+fn runs(data: &Data) -> Vec<Range<usize>> {
+    let mut runs = Vec::<Range<usize>>::new();
+    data.region().for_each_run(0, data.size(), |at, len| match runs.last_mut() {
+        Some(last) if last.end == at.addr() => last.end += len,
+        _ => runs.push(at.addr()..at.addr() + len),
+    });
+    runs
 }

@@ -8,19 +8,11 @@ use ferry_runtime::file::{self, Mode, Whence};
 use crate::prelude::*;
 use crate::process::runtime;
 
-/// An open that fails gives `MPI_FILE_NULL`, which programs test in place of the code.
-pub fn file_open(
-    comm: &Object<Communicator>,
-    name: &OsStr,
-    amode: i32,
-    hints: &Hints,
-) -> Result<(Option<Held<File>>, Result<()>)> {
-    let file = match file::File::open(comm, name.as_ref(), mode(amode), &texts(hints)) {
-        Ok(file) => Object::create(File { file, amode })?,
-        Err(error) => return Ok((None, Err(error.into()))),
-    };
+pub fn file_open(comm: &Object<Communicator>, name: &OsStr, amode: i32, hints: &Hints) -> Result<Held<File>> {
+    let file = file::File::open(comm, name.as_ref(), mode(amode), &texts(hints))?;
+    let file = Object::create(File { file, amode, session_buffer: comm.session_buffer.clone() })?;
     file.set_errhandler(&default_file_handler())?;
-    Ok((Some(file), Ok(())))
+    Ok(file)
 }
 
 pub fn file_delete(name: &OsStr, _hints: &Hints) -> Result<()> {
@@ -45,7 +37,7 @@ pub fn file_get_size(fh: &Object<File>) -> Result<u64> {
 }
 
 pub fn file_get_group(fh: &Object<File>) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(fh.comm().group().clone(), &None)
+    ProcessGroup::object_for(fh.comm().group().clone(), &fh.session_buffer)
 }
 
 pub fn file_get_amode(fh: &Object<File>) -> Result<i32> {

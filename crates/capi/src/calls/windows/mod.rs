@@ -87,7 +87,7 @@ pub fn win_free(win: &Object<Window>) -> Result<()> {
 }
 
 pub fn win_get_group(win: &Object<Window>) -> Result<Held<ProcessGroup>> {
-    ProcessGroup::object_for(win.comm().group().clone(), &None)
+    ProcessGroup::object_for(win.comm().group().clone(), &win.session_buffer)
 }
 
 pub fn win_set_info(win: &Object<Window>, hints: &Hints) -> Result<()> {
@@ -107,7 +107,7 @@ fn allocate(offer: Offer, hints: &Hints, comm: &Object<Communicator>) -> Result<
 fn create(offer: Offer, hints: &Hints, comm: &Object<Communicator>) -> Result<Window> {
     let offer = Offer { updates_only_words: hints.text(ADAPTER_ATOMICS) == Some("true"), ..offer };
     // SAFETY: the program promises its memory until the window is freed.
-    let win = Window::new(unsafe { window::Window::new(comm, offer) }?);
+    let win = Window::new(unsafe { window::Window::new(comm, offer) }?, comm.session_buffer.clone());
     PROMISES.iter().for_each(|(key, default, _)| lock(&win.hints).set(key, default));
     keep_promises(&win, hints);
     lock(&win.hints).set_memory_kinds();
