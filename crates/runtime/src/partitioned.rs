@@ -1,8 +1,8 @@
 //! Partitioned sends and receives.
 //!
-//! The nth send that is made for a peer and a tag pairs with the nth receive. Both sides count, and derive from the
-//! count a context for the pair alone, so pairing needs no traffic. In it, the sender tells once how it cuts its
-//! data, and then each of its partitions is one message, which leaves when it is ready.
+//! The nth send that is made for a peer and a tag pairs with the nth receive. Making the send starts a [`Setup`]
+//! message, and making the receive posts a receive for it, so ordinary matching pairs them and neither side keeps
+//! a count. The setup names a context for the pair alone, in which each partition is one message.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,9 +14,6 @@ use crate::diagnosis::PairKey;
 use crate::{
     Channel, Comm, Error, ErrorClass, Mode, PeerId, Request, Result, Runner, Runtime, Source, Status,
 };
-
-/// The tag of the sender's [`Cut`]. Its partitions have the tags from 1.
-const CUT: u32 = 0;
 
 /// The buffer of one side.
 pub struct Partitions {
@@ -35,7 +32,10 @@ unsafe impl Sync for Partitions {}
 /// One side of a pair. Any thread may call anything.
 pub struct Partitioned {
     comm: Comm,
-    context: u64,
+    /// Tells this request from all others. A send's is the context of its partitions.
+    id: u64,
+    /// The transfer of the setup, until the first run takes it.
+    setup: Mutex<Option<SetupTransfer>>,
     /// `None` is `MPI_PROC_NULL`.
     peer: Option<u32>,
     tag: u32,
@@ -50,7 +50,6 @@ enum Side {
 
 #[derive(Default)]
 struct Sending {
-    has_started: bool,
     /// Which partitions of this run have yet to be marked ready, and how many.
     awaited: Vec<bool>,
     remaining: usize,
@@ -61,13 +60,27 @@ struct Sending {
 #[derive(Default)]
 struct Receiving {
     is_active: bool,
-    cut: Option<Cut>,
+    setup: Option<Setup>,
     /// The receive for each of the sender's partitions, until it has been collected.
     receives: Vec<Option<Request>>,
     /// Where partitions arrive if they end inside this side's items, and those have gaps.
     stage: Vec<u8>,
 }
 
+/// What a sender tells its receiver, once.
+#[derive(Clone, Copy)]
+struct Setup {
+    context: u64,
+    cut: Cut,
+}
+
+/// A send or receive of a [`Setup`], with the bytes that it uses.
+struct SetupTransfer {
+    request: Request,
+    bytes: Vec<u8>,
+}
+
+/// How a buffer is divided.
 #[derive(Clone, Copy)]
 struct Cut {
     partitions: usize,
@@ -108,11 +121,10 @@ impl Comm {
     }
 
     fn partitioned(&self, buffer: Partitions, peer: Option<u32>, tag: u32, side: Side) -> Request {
-        let context = peer.map_or(0, |peer| self.next_pair_context(matches!(side, Side::Send(_)), peer, tag));
-        let own = Arc::new(Partitioned { comm: self.clone(), context, peer, tag, buffer, side });
-        if let Some(key) = own.key() {
-            self.runtime().shared.diagnosis.pairs.enter(key, &own);
-        }
+        let (id, setup) = (self.runtime().contexts().mint(), Mutex::default());
+        let own = Arc::new(Partitioned { comm: self.clone(), id, setup, peer, tag, buffer, side });
+        own.keys().for_each(|key| self.runtime().shared.diagnosis.pairs.enter(key, &own));
+        *guard(&own.setup) = peer.map(|peer| own.start_setup(peer));
         let started = own.clone();
         let request = self.runtime().persistent(move || Ok(started.clone().start()));
         self.runtime().lock().set_partitioned(request, own);
@@ -150,7 +162,7 @@ impl Partitioned {
                 return Err(Error::new(ErrorClass::Request, message));
             }
             let data = self.buffer.items(partition * count..(partition + 1) * count);
-            sending.sends.push(self.channel().isend(data, peer, partition as u32 + 1, Mode::Standard));
+            sending.sends.push(self.channel(self.id).isend(data, peer, partition as u32, Mode::Standard));
             sending.remaining -= 1;
             Ok(())
         });
@@ -184,8 +196,32 @@ impl Partitioned {
         self.peer.filter(|_| guard(sending).remaining > 0).map(|rank| self.comm.peers().peer(rank))
     }
 
-    fn key(&self) -> Option<PairKey> {
-        self.peer.map(|peer| (self.context, matches!(self.side, Side::Send(_)), peer))
+    /// The contexts under which reports find this request: its setup's, and its partitions' once that is known.
+    fn keys(&self) -> impl Iterator<Item = PairKey> {
+        let data = match &self.side {
+            Side::Send(_) => Some(self.id),
+            Side::Receive(receiving) => guard(receiving).setup.map(|setup| setup.context),
+        };
+        data.into_iter().chain([self.comm.setup_context(self.tag)]).map(|context| (context, self.id))
+    }
+
+    fn start_setup(&self, peer: u32) -> SetupTransfer {
+        let channel = self.channel(self.comm.setup_context(self.tag));
+        let mut bytes = Setup { context: self.id, cut: self.buffer.cut() }.to_bytes();
+        // SAFETY: the vector is kept with the request until that has ended, by a run or by `Drop`.
+        let region = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
+        let request = match self.side {
+            Side::Send(_) => channel.isend(region, peer, self.tag, Mode::Standard),
+            Side::Receive(_) => channel.ireceive(region, Some(peer), Some(self.tag)),
+        };
+        SetupTransfer { request, bytes }
+    }
+
+    /// Waits for the setup's transfer. `None` after the first run.
+    async fn finish_setup(&self) -> Option<Setup> {
+        let SetupTransfer { request, bytes } = guard(&self.setup).take()?;
+        self.comm.runtime().completing(request).await;
+        Some(Setup::from_bytes(&bytes))
     }
 
     fn start(self: Arc<Self>) -> Request {
@@ -195,28 +231,19 @@ impl Partitioned {
             (None, Side::Receive(_)) => Request::NO_PEER,
             (Some(peer), _) => runtime.spawn(context, Runner::Any, async move {
                 match &self.side {
-                    Side::Send(sending) => self.send(peer, sending).await,
+                    Side::Send(sending) => self.send(sending).await,
                     Side::Receive(receiving) => self.receive(peer, receiving).await,
                 }
             }),
         }
     }
 
-    async fn send(&self, peer: u32, sending: &Mutex<Sending>) -> Result<Status> {
-        let Cut { partitions, bytes } = self.buffer.cut();
-        let mut words = [partitions, bytes].map(usize::to_le_bytes);
+    async fn send(&self, sending: &Mutex<Sending>) -> Result<Status> {
         {
-            let mut sending = guard(sending);
+            let (mut sending, partitions) = (guard(sending), self.buffer.partitions);
             (sending.awaited, sending.remaining) = (vec![true; partitions], partitions);
-            if !std::mem::replace(&mut sending.has_started, true) {
-                sending.sends.push(self.channel().isend(
-                    lend(words.as_flattened_mut()),
-                    peer,
-                    CUT,
-                    Mode::Standard,
-                ));
-            }
         }
+        self.finish_setup().await;
         let all_ready = std::future::poll_fn(|context| {
             let mut sending = guard(sending);
             sending.waker = (sending.remaining > 0).then(|| context.waker().clone());
@@ -232,14 +259,14 @@ impl Partitioned {
         Ok(Status::EMPTY)
     }
 
-    async fn receive(&self, peer: u32, receiving: &Mutex<Receiving>) -> Result<Status> {
+    async fn receive(self: &Arc<Self>, peer: u32, receiving: &Mutex<Receiving>) -> Result<Status> {
         guard(receiving).is_active = true;
-        let known = guard(receiving).cut;
-        let cut = match known {
-            Some(cut) => cut,
-            None => self.learn_cut(peer).await,
-        };
-        self.post(peer, cut, &mut guard(receiving));
+        if let Some(setup) = self.finish_setup().await {
+            guard(receiving).setup = Some(setup);
+            self.comm.runtime().shared.diagnosis.pairs.enter((setup.context, self.id), self);
+        }
+        let setup @ Setup { cut, .. } = guard(receiving).setup.expect("the first run has stored it");
+        self.post(peer, setup, &mut guard(receiving));
         for index in 0..cut.partitions {
             std::future::poll_fn(|context| self.poll_partition(index, &mut guard(receiving), context)).await;
         }
@@ -256,15 +283,7 @@ impl Partitioned {
         Ok(Status { source: Source::Rank(peer), tag: Some(self.tag), len, ..Status::EMPTY })
     }
 
-    async fn learn_cut(&self, peer: u32) -> Cut {
-        let mut words = [[0; 8]; 2];
-        let request = self.channel().ireceive(lend(words.as_flattened_mut()), Some(peer), Some(CUT));
-        self.comm.runtime().completing(request).await;
-        let [partitions, bytes] = words.map(usize::from_le_bytes);
-        Cut { partitions, bytes }
-    }
-
-    fn post(&self, peer: u32, cut: Cut, receiving: &mut Receiving) {
+    fn post(&self, peer: u32, Setup { context, cut }: Setup, receiving: &mut Receiving) {
         let (whole, item) = (self.buffer.whole(), self.buffer.datatype.size().max(1));
         if whole.as_contiguous().is_none() && !cut.bytes.is_multiple_of(item) {
             receiving.stage.resize(whole.len(), 0);
@@ -277,9 +296,9 @@ impl Partitioned {
                 Some(start) => unsafe { Region::bytes(start.wrapping_add(bytes.start), bytes.len()) },
                 None => self.buffer.items(bytes.start / item..bytes.end / item),
             };
-            Some(self.channel().ireceive(space, Some(peer), Some(index as u32 + 1)))
+            Some(self.channel(context).ireceive(space, Some(peer), Some(index as u32)))
         };
-        (receiving.cut, receiving.receives) = (Some(cut), (0..cut.partitions).map(receive).collect());
+        receiving.receives = (0..cut.partitions).map(receive).collect();
     }
 
     fn poll_partition(&self, index: usize, receiving: &mut Receiving, context: &mut Context<'_>) -> Poll<()> {
@@ -295,14 +314,15 @@ impl Partitioned {
         if !receiving.is_active {
             return Some(());
         }
-        let (theirs, own) = (receiving.cut?, self.buffer.cut());
+        let (theirs, own) = (receiving.setup?.cut, self.buffer.cut());
         let (first, last) = (partition * theirs.partitions, (partition + 1) * theirs.partitions);
         let overlapping = match theirs.len() == own.len() {
             true => first / own.partitions..last.div_ceil(own.partitions),
             false => 0..theirs.partitions,
         };
         for index in overlapping {
-            if let Some(request) = receiving.receives[index] {
+            // The first run may have the setup, and have yet to post its receives.
+            if let Some(request) = *receiving.receives.get(index)? {
                 self.comm.runtime().collect(request).expect("no one else knows the request")?;
                 self.keep(index, receiving);
             }
@@ -313,7 +333,7 @@ impl Partitioned {
     /// Follows the collecting of a receive.
     fn keep(&self, index: usize, receiving: &mut Receiving) {
         receiving.receives[index] = None;
-        let Some(cut) = receiving.cut.filter(|_| !receiving.stage.is_empty()) else { return };
+        let Some(Setup { cut, .. }) = receiving.setup.filter(|_| !receiving.stage.is_empty()) else { return };
         let bytes = cut.bytes_of(index, receiving.stage.len());
         // SAFETY: these bytes of the stage have arrived. Others may still be being written, so are not borrowed.
         let arrived =
@@ -328,16 +348,31 @@ impl Partitioned {
         if partition < partitions { Ok(()) } else { Err(Error::new(ErrorClass::Arg, refusal())) }
     }
 
-    fn channel(&self) -> Channel<'_> {
-        Channel::new(self.comm.runtime(), self.context, self.comm.rank(), self.comm.peers())
+    fn channel(&self, context: u64) -> Channel<'_> {
+        Channel::new(self.comm.runtime(), context, self.comm.rank(), self.comm.peers())
     }
 }
 
 impl Drop for Partitioned {
+    /// The setup of a request that never ran still goes on, so that later requests pair up as they should.
     fn drop(&mut self) {
-        if let Some(key) = self.key() {
-            self.comm.runtime().shared.diagnosis.pairs.leave(key);
+        let runtime = self.comm.runtime();
+        self.keys().for_each(|key| runtime.shared.diagnosis.pairs.leave(key));
+        if let Some(SetupTransfer { request, bytes }) = guard(&self.setup).take() {
+            runtime.free(runtime.join(0, request, Request::SENT, bytes)).expect("the request was just made");
         }
+    }
+}
+
+impl Setup {
+    fn to_bytes(self) -> Vec<u8> {
+        [self.context, self.cut.partitions as u64, self.cut.bytes as u64].map(u64::to_le_bytes).concat()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Self {
+        let [context, partitions, bytes] =
+            std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
+        Self { context, cut: Cut { partitions: partitions as usize, bytes: bytes as usize } }
     }
 }
 
@@ -350,12 +385,6 @@ impl Cut {
     fn bytes_of(self, index: usize, room: usize) -> Range<usize> {
         room.min(index * self.bytes)..room.min((index + 1) * self.bytes)
     }
-}
-
-/// Both uses wait for their transfer while the bytes are alive, and a task is never dropped while it waits.
-fn lend(bytes: &mut [u8]) -> Region {
-    // SAFETY: as above.
-    unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) }
 }
 
 /// A panic ends the process, so no lock is ever poisoned.

@@ -133,6 +133,20 @@ static void session(void) {
     MPI_Group_free(&group), MPI_Comm_free(&comm), MPI_Session_finalize(&session);
 }
 
+/* Each pair has a new tag, and every other one never runs. */
+static void partitioned(void) {
+    static int tag;
+    int out = ++tag, in = 0;
+    MPI_Request pair[2];
+    MPI_Psend_init(&out, 1, 1, MPI_INT, rank, tag, WORLD, MPI_INFO_NULL, &pair[0]);
+    MPI_Precv_init(&in, 1, 1, MPI_INT, rank, tag, WORLD, MPI_INFO_NULL, &pair[1]);
+    if (tag % 2) {
+        MPI_Startall(2, pair), MPI_Pready(0, pair[0]), MPI_Waitall(2, pair, MPI_STATUSES_IGNORE);
+        CHECK_EQ(in, tag);
+    }
+    MPI_Request_free(&pair[0]), MPI_Request_free(&pair[1]);
+}
+
 static long heap_bytes(void) { return mallinfo().uordblks; }
 
 static long mapped_bytes(void) {
@@ -166,7 +180,7 @@ int main(int argc, char **argv) {
     static const struct check_case kinds[] = {
         CASE(communicator), CASE(group),     CASE(datatype), CASE(operation), CASE(info),   CASE(error_handler),
         CASE(error_code),   CASE(attribute), CASE(request),  CASE(message),   CASE(memory), CASE(window),
-        CASE(file),         CASE(session),
+        CASE(file),         CASE(session),   CASE(partitioned),
     };
     /* Otherwise a thread's first allocation maps a new arena. */
     mallopt(M_ARENA_MAX, 1);

@@ -185,6 +185,18 @@ static void mistakes(void) {
     free(buffer);
 }
 
+/* The sender has freed its first request before it makes the second, while the receiver keeps both. */
+static void an_unused_request_keeps_its_place(void) {
+    int values[] = {0, rank == 0 ? 5 : 0};
+    MPI_Request unused = side(&values[0], 1, 1, MPI_INT, WORLD);
+    if (rank == 0) MPI_Request_free(&unused);
+    MPI_Request used = side(&values[1], 1, 1, MPI_INT, WORLD);
+    if (rank == 1) MPI_Request_free(&unused);
+    run(&used, 1, MPI_STATUS_IGNORE);
+    CHECK_EQ(values[1], 5);
+    MPI_Request_free(&used);
+}
+
 RUN_CASES_AT_LEVEL(MPI_THREAD_MULTIPLE, CASE(partitions_leave_as_they_become_ready),
-                   CASE(pairs_match_in_the_order_of_making), CASE(threads),
+                   CASE(pairs_match_in_the_order_of_making), CASE(an_unused_request_keeps_its_place), CASE(threads),
                    CASE(across_an_intercommunicator_and_with_no_partitions), CASE(nobody), CASE(mistakes))

@@ -24,8 +24,8 @@ pub(super) enum Purpose {
     /// Carries the making of a communicator whose members have no parent to themselves.
     Scaffold,
     Leaders,
-    /// A partitioned send and its receive.
-    Pair,
+    /// Pairs partitioned sends with their receives.
+    Partitioned,
 }
 
 pub(crate) struct Contexts {

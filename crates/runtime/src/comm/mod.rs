@@ -3,10 +3,9 @@
 mod context;
 mod create;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use context::Purpose;
 pub(crate) use context::{Contexts, Lockable};
@@ -39,8 +38,6 @@ struct Inner {
     remote: Option<Group>,
     topology: OnceLock<Arc<Topology>>,
     collectives: Collectives,
-    /// How many partitioned sends, or receives, there have been for each peer and tag.
-    pairs: Mutex<BTreeMap<(bool, u32, u32), u64>>,
 }
 
 impl Runtime {
@@ -76,7 +73,6 @@ impl Comm {
             remote,
             topology: OnceLock::new(),
             collectives: Collectives::default(),
-            pairs: Mutex::default(),
         })))
     }
 
@@ -152,12 +148,9 @@ impl Comm {
         context::derive(Purpose::Child, [self.context(), self.0.children.fetch_add(1, Relaxed), salt])
     }
 
-    /// The context that the next partitioned send or receive shares with the peer's.
-    pub(crate) fn next_pair_context(&self, sends: bool, peer: u32, tag: u32) -> u64 {
-        let mut pairs = self.0.pairs.lock().unwrap_or_else(PoisonError::into_inner);
-        let count = pairs.entry((sends, peer, tag)).or_default();
-        *count += 1;
-        context::derive(Purpose::Pair, [self.context(), tag.into(), *count])
+    /// The context in which partitioned requests with this tag find their partners.
+    pub(crate) fn setup_context(&self, tag: u32) -> u64 {
+        context::derive(Purpose::Partitioned, [self.context(), tag.into()])
     }
 
     pub fn limits(&self) -> MessageLimits {

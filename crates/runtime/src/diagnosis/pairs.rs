@@ -7,8 +7,8 @@ use ferry_protocol::PeerId;
 
 use crate::Partitioned;
 
-/// A pair's own context, whether this side sends, and the other side's rank.
-pub(crate) type PairKey = (u64, bool, u32);
+/// A context that a request uses, and the request's id.
+pub(crate) type PairKey = (u64, u64);
 
 #[derive(Default)]
 pub(crate) struct Pairs(Mutex<BTreeMap<PairKey, Weak<Partitioned>>>);
@@ -25,7 +25,7 @@ impl Pairs {
 
     /// The context of a message's communicator, and the program's tag if the message is a pair's.
     pub(super) fn origin(&self, context: u64) -> (u64, Option<u32>) {
-        let keys = (context, false, 0)..=(context, true, u32::MAX);
+        let keys = (context, 0)..=(context, u64::MAX);
         let side = self.all().range(keys).next().map(|(_, side)| side.clone());
         let side = side.as_ref().and_then(Weak::upgrade);
         side.map_or((context, None), |side| (side.comm().context(), Some(side.tag())))
