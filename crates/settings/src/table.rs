@@ -49,6 +49,7 @@ pub static ALL: &[&Setting] = &[
     &HOST_TIMEOUT,
     &TERM_GRACE,
     &REMOTE_PORTS,
+    &CONNECT_TIMEOUT,
     &NAME_DIRECTORY,
     &CC,
     &CXX,
@@ -232,6 +233,13 @@ pub static REMOTE_PORTS: Setting = Setting {
     kind: Kind::Switch,
     scope: Scope::Job("off"),
     help: "`MPI_Open_port` takes calls from other hosts, even in a job that runs on one.",
+};
+
+pub static CONNECT_TIMEOUT: Setting = Setting {
+    name: "connect_timeout",
+    kind: Kind::Count,
+    scope: Scope::Job("180"),
+    help: "The seconds for which `MPI_Comm_connect` waits for the port's owner to accept. 0 waits for ever.",
 };
 
 pub static NAME_DIRECTORY: Setting = Setting {

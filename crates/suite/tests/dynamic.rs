@@ -62,6 +62,11 @@ fn ports_within_a_job() {
 }
 
 #[test]
+fn connecting_gives_up_when_nobody_accepts() {
+    Job::new("dynamic/ports").args(["nobody_accepts"]).set("connect_timeout", 1).passes().is_quiet();
+}
+
+#[test]
 fn a_server_takes_one_client_after_another() {
     let apart = Apart::new();
     let mut server = apart.server(&["server", "server", "server", "server"]);

@@ -42,6 +42,15 @@ static void errors(void) {
     CHECK_CLASS(MPI_Comm_join(-1, &across), MPI_ERR_ARG);
 }
 
+/* For a short FERRY_CONNECT_TIMEOUT. */
+static void nobody_accepts(void) {
+    char port[MPI_MAX_PORT_NAME];
+    errors_return();
+    MPI_Open_port(MPI_INFO_NULL, port);
+    expect_refusal(port, MPI_INFO_NULL, "FERRY_CONNECT_TIMEOUT");
+    MPI_Close_port(port);
+}
+
 /* Rank 1 comes to rank 0's port with silence, nonsense and a wrong secret, and only then as it should. */
 static void strangers(void) {
     char port[MPI_MAX_PORT_NAME];
@@ -144,5 +153,5 @@ static void client_dying_later(void) {
     _exit(3);
 }
 
-RUN_CASES(CASE(halves), CASE(errors), CASE(strangers), CASE(server), CASE(client), CASE(slow_client),
+RUN_CASES(CASE(halves), CASE(errors), CASE(nobody_accepts), CASE(strangers), CASE(server), CASE(client), CASE(slow_client),
           CASE(dying_client), CASE(client_dying_later), CASE(remote_server), CASE(remote_client))

@@ -73,7 +73,15 @@ impl Comm {
         self.require_intra()?;
         let hotline = port.map(|port| {
             let (name, limit) = port?;
-            Port::connect(&name, self.runtime().settings(), &mut self.runtime().idle_for(limit))
+            let (runtime, settings) = (self.runtime(), self.runtime().settings());
+            let seconds = settings.value(&table::CONNECT_TIMEOUT).number().filter(|seconds| *seconds > 0);
+            let default = seconds.map(|seconds| Duration::from_secs(seconds as u64));
+            let (mut idle, key) =
+                (runtime.idle_for(limit.or(default)), limit.map(|_| "the info key timeout"));
+            let advice =
+                format!("call MPI_Comm_accept there, or raise {}", key.unwrap_or("FERRY_CONNECT_TIMEOUT"));
+            let mut idle = || idle().map_err(|error| io::Error::other(format!("{error}; {advice}")));
+            Port::connect(&name, settings, &mut idle)
                 .map_err(failure(ErrorClass::Port, "cannot connect to port_name"))
         });
         self.meet_over(root, hotline, ErrorClass::Port)
