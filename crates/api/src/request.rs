@@ -202,7 +202,7 @@ impl<T> Request<T> {
         async move { _ = runtime().ending(raw.unwrap_or(ferry_runtime::Request::SENT)).await }
     }
 
-    fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         let Stage::Running(running) = &self.0 else { return true };
         job::check_running().is_err() || running.operation.has_ended()
     }

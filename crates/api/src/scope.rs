@@ -11,11 +11,11 @@ use std::ptr::NonNull;
 use crate::job::without_unwinding;
 use crate::request::Kind;
 use crate::transfer::{Incoming, Outgoing};
-use crate::{Buffer, BufferMut, Receiver, Request, Result, Sender, Status};
+use crate::{Buffer, BufferMut, Error, Receiver, Request, Result, Sender, Status};
 
 /// Starts transfers that borrow their buffers until [`scope`] returns.
 pub struct Scope<'scope, 'env: 'scope> {
-    transfers: RefCell<Vec<Option<Request<Status>>>>,
+    transfers: RefCell<Transfers>,
     /// Both are invariant, as in [`std::thread::Scope`].
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -33,9 +33,30 @@ pub struct Receiving<'scope, B: ?Sized> {
     borrow: PhantomData<&'scope mut B>,
 }
 
+/// A scope's transfers. Slots are reused, so a long loop in one scope takes no more memory than a short one.
+#[derive(Debug, Default)]
+struct Transfers {
+    slots: Vec<Option<Transfer>>,
+    vacant: Vec<usize>,
+    /// The slots whose handles were dropped.
+    dropped: Vec<usize>,
+    /// How many of those the last sweep left. Sweeping when they have doubled costs each transfer a constant.
+    swept: usize,
+    started: u64,
+    /// The error of the oldest transfer that has failed with no handle, and that transfer's number.
+    first_error: Option<(u64, Error)>,
+}
+
+#[derive(Debug)]
+struct Transfer {
+    number: u64,
+    request: Request<Status>,
+}
+
+/// A handle's hold on its slot.
 #[derive(Debug)]
 struct Ticket<'scope> {
-    transfers: &'scope RefCell<Vec<Option<Request<Status>>>>,
+    transfers: &'scope RefCell<Transfers>,
     index: usize,
 }
 
@@ -71,11 +92,12 @@ struct Ticket<'scope> {
 /// ```
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>) -> Result<T> {
     /// Also runs if `body` unwinds.
-    struct Closer<'a>(&'a RefCell<Vec<Option<Request<Status>>>>);
+    struct Closer<'a>(&'a RefCell<Transfers>);
     impl Drop for Closer<'_> {
         fn drop(&mut self) {
             without_unwinding(|| {
-                let mut left: Vec<_> = self.0.take().into_iter().flatten().collect();
+                let mut left: Vec<_> =
+                    self.0.take().slots.into_iter().flatten().map(|it| it.request).collect();
                 left.iter_mut().for_each(Request::cancel);
                 left.into_iter().for_each(|transfer| drop(transfer.wait_regardless()));
             });
@@ -84,9 +106,9 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     let scope = Scope { transfers: RefCell::default(), lifetimes: PhantomData };
     let closer = Closer(&scope.transfers);
     let value = body(&scope)?;
-    let transfers = closer.0.take().into_iter().flatten();
-    let outcomes: Vec<_> = without_unwinding(|| transfers.map(Request::wait_regardless).collect());
-    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop)).map(|()| value)
+    let mut transfers = closer.0.take();
+    without_unwinding(|| (0..transfers.slots.len()).for_each(|index| transfers.finish(index)));
+    transfers.first_error.map_or(Ok(value), |(_, error)| Err(error))
 }
 
 impl<'scope> Scope<'scope, '_> {
@@ -128,9 +150,49 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     fn keep(&'scope self, request: Request<Status>) -> Ticket<'scope> {
-        let mut transfers = self.transfers.borrow_mut();
-        transfers.push(Some(request));
-        Ticket { transfers: &self.transfers, index: transfers.len() - 1 }
+        Ticket { transfers: &self.transfers, index: self.transfers.borrow_mut().insert(request) }
+    }
+}
+
+impl Transfers {
+    fn insert(&mut self, request: Request<Status>) -> usize {
+        if self.dropped.len() > 2 * self.swept {
+            self.sweep();
+        }
+        self.started += 1;
+        let index = self.vacant.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() - 1
+        });
+        self.slots[index] = Some(Transfer { number: self.started, request });
+        index
+    }
+
+    fn remove(&mut self, index: usize) -> Option<Transfer> {
+        self.slots[index].take().inspect(|_| self.vacant.push(index))
+    }
+
+    /// Frees the slots of transfers that have ended and have no handle.
+    fn sweep(&mut self) {
+        let mut dropped = std::mem::take(&mut self.dropped);
+        dropped.retain(|&index| {
+            let has_ended = self.slots[index].as_ref().is_none_or(|it| it.request.has_ended());
+            if has_ended {
+                self.finish(index);
+            }
+            !has_ended
+        });
+        (self.swept, self.dropped) = (dropped.len(), dropped);
+    }
+
+    /// Waits for a transfer that has no handle, and keeps its error for the end of the scope.
+    fn finish(&mut self, index: usize) {
+        if let Some(Transfer { number, request }) = self.remove(index)
+            && let Err(error) = request.wait_regardless()
+            && self.first_error.as_ref().is_none_or(|(first, _)| number < *first)
+        {
+            self.first_error = Some((number, error));
+        }
     }
 }
 
@@ -162,17 +224,45 @@ impl<'scope, B: ?Sized> Receiving<'scope, B> {
 
 impl Ticket<'_> {
     fn wait(self) -> Result<Status> {
-        let transfer = self.transfers.borrow_mut()[self.index].take();
-        transfer.expect("a ticket is used once").wait_regardless()
+        let transfer = self.transfers.borrow_mut().remove(self.index);
+        std::mem::forget(self);
+        transfer.expect("a ticket is used once").request.wait_regardless()
     }
 
     fn is_finished(&self) -> bool {
-        self.transfers.borrow()[self.index].as_ref().is_none_or(Request::is_finished)
+        self.transfers.borrow().slots[self.index].as_ref().is_none_or(|it| it.request.is_finished())
+    }
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        self.transfers.borrow_mut().dropped.push(self.index);
     }
 }
 
 impl fmt::Debug for Scope<'_, '_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Scope").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_are_reused_and_the_first_error_is_kept() {
+        let transfers = RefCell::<Transfers>::default();
+        for turn in 0..1000 {
+            let result =
+                if turn < 500 { Ok(Status::NOBODYS) } else { Err(Error::argument(turn.to_string())) };
+            let index = transfers.borrow_mut().insert(Request::ended(result));
+            let ticket = Ticket { transfers: &transfers, index };
+            if turn % 2 == 0 {
+                assert_eq!(ticket.wait().is_ok(), turn < 500);
+            }
+        }
+        let Transfers { slots, first_error, .. } = transfers.take();
+        assert_eq!((slots.len(), first_error.map(|(_, error)| error.to_string())), (1, Some("501".into())));
     }
 }
