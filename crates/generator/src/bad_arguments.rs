@@ -78,6 +78,9 @@ fn good_value(function: &Function, c: &CParameter) -> String {
     match (handle_name(c.base_type()), c.is_pointer()) {
         (Some(name), false) => format!("good_{name}"),
         (Some(name), true) if !is_output => format!("&good_{name}"),
+        (Some(name), true) if parameter.is_some_and(Parameter::is_output_handle) => {
+            format!("OUTPUT(MPI_{name})")
+        }
         (None, true) if c.c_type == "const char *" => "\"text\"".into(),
         (_, true) => "ZEROS".into(),
         // With one item, an array and a buffer may not be null.

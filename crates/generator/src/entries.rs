@@ -61,7 +61,7 @@ fn entry(function: &Function, signature: &Signature, body: Option<&str>) -> Stri
 
 /// Statements that set the output handles of a failed call to null. Programs test those in place of the code.
 fn null_handles(function: &Function) -> String {
-    let outputs = function.parameters.iter().filter(|p| p.direction == Direction::Out && !p.is_array());
+    let outputs = function.parameters.iter().filter(|parameter| parameter.is_output_handle());
     let statement = |parameter: &Parameter| match parameter.kind.shape {
         Shape::Object(object) => format!("output::null::<{object}>({}); ", parts(parameter)),
         _ => String::new(),

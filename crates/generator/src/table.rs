@@ -162,6 +162,11 @@ impl Parameter {
         }
     }
 
+    /// Whether the call stores one object's handle here.
+    pub fn is_output_handle(&self) -> bool {
+        self.direction == Direction::Out && matches!(self.kind.shape, Shape::Object(_)) && !self.is_array()
+    }
+
     pub fn is_array(&self) -> bool {
         matches!(self.extent, Extent::Array(_) | Extent::OpenArray)
     }

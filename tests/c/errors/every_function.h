@@ -21,8 +21,9 @@ static MPI_Win good_Win = MPI_WIN_NULL;
 static const long nothing[1024];
 static long zeros[1024];
 #define ZEROS ((void *)zeros)
+#define OUTPUT(handle_type) (&(handle_type){0})
 
-/* A refused call names itself and the argument, and writes nothing. */
+/* A refused call names itself and the argument, and writes nothing but null handles. */
 static void refused(int code, int class, const char *call, const char *argument) {
     char text[MPI_MAX_ERROR_STRING];
     int length;

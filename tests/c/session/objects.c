@@ -74,7 +74,15 @@ static void buffers(void) {
     MPI_Comm world = world_of(session), stranger = world_of(other), split, derived;
     MPI_Group group, reordered;
     MPI_Comm_split(world, 0, rank, &split);
-    MPI_Comm_group(split, &group);
+    MPI_Win window;
+    MPI_File file;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, split, &window);
+    MPI_Win_get_group(window, &group), MPI_Win_free(&window);
+    MPI_Comm_create_from_group(group, "window", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &derived);
+    MPI_File_open(derived, "file", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    MPI_File_get_group(file, &group), MPI_File_close(&file);
+    MPI_Comm_create_from_group(group, "file", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &derived);
+    MPI_Comm_group(derived, &group);
     MPI_Group_union(MPI_GROUP_EMPTY, group, &reordered);
     MPI_Comm_create_from_group(reordered, "derived", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &derived);
 
