@@ -163,7 +163,7 @@ impl Receiver<'_> {
         let Some(from) = self.check()? else { return Ok(Message::NOBODYS) };
         Ok(match claims::are_waiting() {
             true => Claim::enter(&self.comm.raw, from, self.tag).wait(),
-            false => Message::new(self.comm.raw.channel().claim(from, self.tag)),
+            false => Message::new(self.comm.raw.channel().mprobe(from, self.tag)),
         })
     }
 
@@ -172,7 +172,7 @@ impl Receiver<'_> {
         let Some(from) = self.check()? else { return Ok(Some(Message::NOBODYS)) };
         Ok(match claims::are_waiting() {
             true => Claim::enter(&self.comm.raw, from, self.tag).take_or_leave(),
-            false => self.comm.raw.channel().iclaim(from, self.tag).map(Message::new),
+            false => self.comm.raw.channel().improbe(from, self.tag).map(Message::new),
         })
     }
 

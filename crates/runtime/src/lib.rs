@@ -1,4 +1,4 @@
-//! MPI's semantics, for every language front: progress, requests, communicators and what is built on them.
+//! MPI's semantics, for every language front: communicators and the services that are built on them.
 //!
 //! Internal to Ferry: no stable interface. A [`Runtime`] is a value with no globals, and any thread may call
 //! anything. Ranks and tags are taken to be in range: the fronts check them.
@@ -9,29 +9,29 @@ mod collective;
 mod comm;
 mod diagnosis;
 mod dynamic;
-mod error;
 pub mod file;
 mod group;
 mod lifetime;
 mod partitioned;
-mod progress;
+mod process;
 mod report;
-mod request;
 mod runtime;
 mod topology;
 pub mod window;
 
 pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
-pub use channel::{Channel, MAX_TAG, Message, Mode};
+pub use channel::{Channel, MAX_TAG, Mode};
 pub use collective::{Blocks, Call, Reducer, Root, Series, Typing};
 pub use comm::{Bridge, Comm, MessageLimits};
 pub use diagnosis::Survey;
 pub use dynamic::{Command, MOST_RANKS};
-pub use error::{Error, ErrorClass, Result};
 pub use ferry_bootstrap::expected_size;
+pub use ferry_progress::{
+    AnyOf, Error, ErrorClass, Finished, Message, Request, Result, Runner, Source, Standing, Status,
+};
 pub use ferry_protocol::PeerId;
 pub use group::{Group, Likeness};
 pub use partitioned::{Partitioned, Partitions};
-pub use request::{Completing, Finished, Request, Runner, Source, Standing, Status};
+pub use process::Process;
 pub use runtime::Runtime;
 pub use topology::{Adjacency, Axis, Edge, Graph, Grid, Neighbours, Topology, balanced_dimensions};

@@ -123,11 +123,11 @@ impl Comm {
     fn partitioned(&self, buffer: Partitions, peer: Option<u32>, tag: u32, side: Side) -> Request {
         let (id, setup) = (self.runtime().contexts().mint(), Mutex::default());
         let own = Arc::new(Partitioned { comm: self.clone(), id, setup, peer, tag, buffer, side });
-        own.keys().for_each(|key| self.runtime().shared.diagnosis.pairs.enter(key, &own));
+        own.keys().for_each(|key| self.runtime().platform().diagnosis.pairs.enter(key, &own));
         *guard(&own.setup) = peer.map(|peer| own.start_setup(peer));
         let started = own.clone();
         let request = self.runtime().persistent(move || Ok(started.clone().start()));
-        self.runtime().lock().set_partitioned(request, own);
+        self.runtime().set_owner(request, own);
         request
     }
 }
@@ -135,7 +135,7 @@ impl Comm {
 impl Runtime {
     pub fn partitioned(&self, request: Request) -> Result<Arc<Partitioned>> {
         let message = "request is not one that MPI_Psend_init or MPI_Precv_init gave";
-        self.lock().partitioned(request).ok_or_else(|| Error::new(ErrorClass::Request, message))
+        self.owner(request).ok_or_else(|| Error::new(ErrorClass::Request, message))
     }
 }
 
@@ -263,7 +263,7 @@ impl Partitioned {
         guard(receiving).is_active = true;
         if let Some(setup) = self.finish_setup().await {
             guard(receiving).setup = Some(setup);
-            self.comm.runtime().shared.diagnosis.pairs.enter((setup.context, self.id), self);
+            self.comm.runtime().platform().diagnosis.pairs.enter((setup.context, self.id), self);
         }
         let setup @ Setup { cut, .. } = guard(receiving).setup.expect("the first run has stored it");
         self.post(peer, setup, &mut guard(receiving));
@@ -357,7 +357,7 @@ impl Drop for Partitioned {
     /// The setup of a request that never ran still goes on, so that later requests pair up as they should.
     fn drop(&mut self) {
         let runtime = self.comm.runtime();
-        self.keys().for_each(|key| runtime.shared.diagnosis.pairs.leave(key));
+        self.keys().for_each(|key| runtime.platform().diagnosis.pairs.leave(key));
         if let Some(SetupTransfer { request, bytes }) = guard(&self.setup).take() {
             runtime.free(runtime.join(0, request, Request::SENT, bytes)).expect("the request was just made");
         }

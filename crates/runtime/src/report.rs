@@ -106,7 +106,7 @@ impl Runtime {
             budget_bytes: self.settings().unexpected_budget() as u64,
             budget_stalls: state.engine.counters().budget_stalls,
         };
-        let Reporter { began, waited_nanos, .. } = &self.shared.reporter;
+        let Reporter { began, waited_nanos, .. } = &self.platform().reporter;
         let waiting =
             Waiting::of_rank(self.rank(), Duration::from_nanos(waited_nanos.load(Relaxed)).as_secs_f64());
         Closing { seconds: began.elapsed().as_secs_f64(), unexpected, waiting }
@@ -114,15 +114,15 @@ impl Runtime {
 
     /// Every rank calls it after the last fence of the program, when all that it sent has left.
     pub(crate) fn report_traffic(&self, closing: &Closing) {
-        if !self.shared.reporter.is_wanted {
+        if !self.platform().reporter.is_wanted {
             return;
         }
         let findings = self.gather(Findings {
             report: self.counters_since(closing),
             is_crowded: self.is_crowded(),
-            is_strict: self.shared.diagnosis.strict,
+            is_strict: self.platform().diagnosis.strict,
         });
-        if let Some(destination) = &self.shared.reporter.destination {
+        if let Some(destination) = &self.platform().reporter.destination {
             destination.take(findings);
         }
         // Without it, a rank could close a link that still holds its part.

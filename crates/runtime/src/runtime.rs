@@ -1,55 +1,39 @@
 //! One process's part in a job, from start-up to shut-down.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
-use std::task::Waker;
 
 use ferry_bootstrap::{Bootstrap, proof};
+use ferry_progress::{Progress, prepare_bias};
 use ferry_protocol::{Engine, PeerId, opening_credit};
 use ferry_settings::{Settings, Transport};
-use ferry_transport::{Applicant, Directory, Host, Links, Register};
+use ferry_transport::{Applicant, Host, Links, Register};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
 use crate::diagnosis::Diagnosis;
 use crate::dynamic::Ports;
-use crate::progress::{BiasedLock, Helper, Pace, Pulse, State, Watchlist, polling_waker, prepare_bias};
 use crate::report::Reporter;
-use crate::request::ReadyTasks;
-use crate::{Error, ErrorClass, Result};
+use crate::{Error, ErrorClass, Process, Result};
 
-/// Cheap to clone. It is fastest on the thread that started it.
+/// The progress core on this process's real links, which it dereferences to. Cheap to clone.
 #[derive(Clone)]
-pub struct Runtime {
-    pub(crate) shared: Arc<Shared>,
+pub struct Runtime(Progress<Process>);
+
+impl Deref for Runtime {
+    type Target = Progress<Process>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Progress<Process> {
+        &self.0
+    }
 }
 
-pub(crate) struct Shared {
-    pub state: BiasedLock<State>,
-    pub ready_tasks: Arc<ReadyTasks>,
-    /// Beats whenever an application thread looks for work.
-    pub attention: Pulse,
-    /// Beats whenever a future gets further by something other than a message.
-    pub steps: Pulse,
-    pub pace: Pace,
-    pub helper: Helper,
-    pub collectives: Policy,
-    pub diagnosis: Diagnosis,
-    pub reporter: Reporter,
-    /// Given to futures that are polled in a loop.
-    pub polling_waker: Waker,
-    /// What the networks make readable once they are armed.
-    pub networks: Watchlist,
-    pub alarms: Watchlist,
-    /// The processes of other jobs.
-    pub register: Arc<Register>,
-    pub ports: Ports,
-    directory: Option<Arc<Directory>>,
-    rank: PeerId,
-    host: Arc<Host>,
-    contexts: Contexts,
-    settings: Settings,
-    bootstrap: Box<dyn Bootstrap>,
+impl From<&Progress<Process>> for Runtime {
+    fn from(progress: &Progress<Process>) -> Self {
+        Self(progress.clone())
+    }
 }
 
 impl Runtime {
@@ -83,30 +67,23 @@ impl Runtime {
         }
         let cannot_watch =
             |error| bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"));
-        let shared = Shared {
+        let (rank, ranks_a_processor) = (bootstrap.rank(), host.ranks_a_processor());
+        let process = Process {
             networks: engine.link().descriptors().unwrap_or_else(cannot_watch).into(),
             alarms: engine.link().alarms().unwrap_or_else(cannot_watch).into(),
             register: Register::new(&*bootstrap, host.peer(0)).into(),
             ports: Ports::default(),
             directory: engine.link().directory().cloned(),
-            state: BiasedLock::new(State::new(engine)),
-            ready_tasks: Arc::default(),
-            attention: Pulse::default(),
-            steps: Pulse::default(),
-            pace: Pace::new(host.ranks_a_processor()),
-            helper: Helper::default(),
             collectives,
             diagnosis: Diagnosis::new(&settings, &*bootstrap),
             reporter,
-            polling_waker: polling_waker(),
-            rank: bootstrap.rank(),
             host,
             contexts: Contexts::new(bootstrap.job_name(), bootstrap.rank()),
             settings,
             bootstrap,
         };
-        let runtime = Self { shared: Arc::new(shared) };
-        runtime.start_helper();
+        let runtime = Self(Progress::new(process, engine, rank, ranks_a_processor));
+        runtime.start_helper_or_abort();
         Ok(runtime)
     }
 
@@ -115,28 +92,23 @@ impl Runtime {
         self.bootstrap().abort(code, message)
     }
 
-    /// This process's rank in its job, which is also its peer id.
-    #[inline(always)]
-    pub fn rank(&self) -> PeerId {
-        self.shared.rank
-    }
-
     pub fn size(&self) -> u32 {
         self.bootstrap().size()
     }
 
     pub fn bootstrap(&self) -> &dyn Bootstrap {
-        &*self.shared.bootstrap
+        &*self.platform().bootstrap
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.shared.settings
+        &self.platform().settings
     }
 
     /// Equal for peers that can share memory, and only for those.
     pub fn host_of(&self, peer: PeerId) -> u32 {
-        let in_this_job = || self.shared.directory.as_ref().map_or(0, |directory| directory.host_of(peer));
-        self.shared.register.host_of(peer).unwrap_or_else(in_this_job)
+        let in_this_job =
+            || self.platform().directory.as_ref().map_or(0, |directory| directory.host_of(peer));
+        self.platform().register.host_of(peer).unwrap_or_else(in_this_job)
     }
 
     /// The host's heap and cross-memory calls, unless `FERRY_TRANSPORTS` leaves shared memory out.
@@ -144,30 +116,31 @@ impl Runtime {
         self.settings().transports().is_none_or(|named| named.contains(&Transport::Shm)).then(|| self.host())
     }
 
-    /// Whether this host's ranks outnumber their processors. They all get the same answer.
-    #[inline]
-    pub fn is_crowded(&self) -> bool {
-        self.shared.pace.is_crowded()
-    }
-
-    /// Call it after changing shared memory that a peer on this host may await by [`until`](Self::until).
+    /// Call it after changing shared memory that a peer on this host may await by [`until`](Progress::until).
     #[inline(always)]
     pub fn wake(&self, peer: PeerId) {
         self.host().local(peer).into_iter().for_each(|local| self.host().wake(local));
     }
 
-    /// Has a peer attend to what was sent to it now, even while it computes.
-    pub fn nudge(&self, peer: PeerId) {
-        self.lock().engine.link().nudge(peer);
+    /// Every context in which an operation could still fail, in order and with repeats.
+    pub fn contexts_in_use(&self) -> Vec<u64> {
+        let mut contexts = self.contexts().all();
+        let state = self.lock();
+        contexts.extend(state.unreleased_entries().0);
+        contexts.extend(state.engine.operations().map(|operation| operation.aim.context()));
+        contexts.extend(state.engine.claimed_contexts());
+        drop(state);
+        contexts.sort_unstable();
+        contexts
     }
 
     #[inline(always)]
     pub(crate) fn host(&self) -> &Host {
-        &self.shared.host
+        &self.platform().host
     }
 
     pub(crate) fn contexts(&self) -> &Contexts {
-        &self.shared.contexts
+        &self.platform().contexts
     }
 }
 

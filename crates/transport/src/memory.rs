@@ -32,6 +32,13 @@ impl Memory {
     }
 }
 
+impl From<Region> for Memory {
+    #[inline(always)]
+    fn from(region: Region) -> Self {
+        Self(region)
+    }
+}
+
 impl Buffer for Memory {
     #[inline(always)]
     fn size(&self) -> usize {

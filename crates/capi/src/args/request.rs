@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::objects::{Generalised, Held, Object};
 
 /// Marks a handle whose low bits are the runtime's request. No ABI and no table uses this range.
-const TAG: Handle = 0x7000_0000;
+const TAG: Handle = 0x6000_0000;
 const _: () = assert!(TAG % Request::LIMIT as Handle == 0);
 
 /// A request handle, as it lies in the program's memory.

@@ -164,7 +164,7 @@ pub fn mprobe(
         return report(Finished::NO_PEER, status).map(|()| Object::predefined(abi::MESSAGE_NO_PROC));
     };
     let _alive = comm.hold_if_threaded();
-    let (message, found) = comm.channel().claim(from, tag);
+    let (message, found) = comm.channel().mprobe(from, tag);
     describe(found, status);
     Object::create(Message(Some(message)))
 }
@@ -176,7 +176,7 @@ pub fn improbe(
     status: Option<&mut Status>,
 ) -> Result<(bool, Option<Held<Message>>)> {
     let Source::Rank(from) = source else { return Ok((true, Some(mprobe(source, tag, comm, status)?))) };
-    let Some((message, found)) = comm.channel().iclaim(from, tag) else { return Ok((false, None)) };
+    let Some((message, found)) = comm.channel().improbe(from, tag) else { return Ok((false, None)) };
     describe(found, status);
     Ok((true, Some(Object::create(Message(Some(message)))?)))
 }

@@ -74,7 +74,7 @@ impl Block {
         let mates =
             comm.placement().mates(rank).map_or_else(|| (0..comm.size() as usize).collect(), <[_]>::to_vec);
         let (&leader, others) = mates.split_first().filter(|(_, others)| !others.is_empty())?;
-        let (ranks, live) = (mates.len(), &runtime.shared.collectives.live_areas);
+        let (ranks, live) = (mates.len(), &runtime.platform().collectives.live_areas);
 
         let offset = if rank == leader { host.allocate(Self::bytes(ranks)) } else { hear(comm, leader) };
         let mapping =
@@ -111,7 +111,7 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        self.runtime.shared.collectives.live_areas.fetch_sub(1, Relaxed);
+        self.runtime.platform().collectives.live_areas.fetch_sub(1, Relaxed);
         // SAFETY: the count lies within the mapping, is aligned as the area's end is, and is used only here.
         let left =
             unsafe { AtomicUsize::from_ptr(self.mapping.as_ptr().add(Area::bytes(self.ranks)).cast()) };

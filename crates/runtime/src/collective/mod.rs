@@ -17,7 +17,8 @@ use ferry_collective::{Brief, Choices, Placement};
 use ferry_settings::{Settings, table};
 use network::{Run, Tag};
 
-use crate::diagnosis::{Awaited, Comparison};
+use crate::diagnosis::Comparison;
+use crate::process::Awaited;
 use crate::{Comm, Request, Result, Runner, Status};
 
 /// What a runtime keeps for collectives.
@@ -69,7 +70,10 @@ impl Comm {
         match Brief::start(call, &run) {
             Some(brief) => {
                 let mut ready = brief.watch();
-                self.runtime().wait_for(Awaited::Collective(self, call), move || ready().then_some(()));
+                self.runtime()
+                    .wait_for(Awaited::Collective(&|| (self.context(), call.outline())), move || {
+                        ready().then_some(())
+                    });
                 brief.finish();
             }
             None => self.drive(call, &run),
@@ -80,7 +84,7 @@ impl Comm {
     /// Whether the job runs under `--strict`, which holds programs to the standard's letter.
     #[inline(always)]
     pub fn is_strict(&self) -> bool {
-        self.runtime().shared.diagnosis.strict
+        self.runtime().platform().diagnosis.strict
     }
 
     pub fn start_collective(&self, call: Call) -> Request {
@@ -107,7 +111,7 @@ impl Comm {
 
     #[inline(never)]
     fn drive(&self, call: &Call, run: &Run<'_>) {
-        self.runtime().block_for(Awaited::Collective(self, call), call.run(run));
+        self.runtime().block_for(Awaited::Collective(&|| (self.context(), call.outline())), call.run(run));
     }
 
     /// It uses no shared area, which would buffer a root's data.
@@ -115,7 +119,10 @@ impl Comm {
     #[inline(never)]
     fn collective_strictly(&self, call: &Call, typing: Option<&'static Typing>) -> Result<()> {
         let series = Series { comm: self.clone(), tag: Tag::BLOCKING, typing };
-        self.runtime().block_for(Awaited::Collective(self, call), series.run_checked(call, true))
+        self.runtime().block_for(
+            Awaited::Collective(&|| (self.context(), call.outline())),
+            series.run_checked(call, true),
+        )
     }
 
     /// Spares a duplicate from keeping a list of the same hosts.

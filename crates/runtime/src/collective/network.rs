@@ -110,7 +110,7 @@ impl<'a> Network for Run<'a> {
 
     #[inline]
     fn choices(&self) -> &Choices {
-        &self.comm.runtime().shared.collectives.choices
+        &self.comm.runtime().platform().collectives.choices
     }
 
     #[inline(never)]

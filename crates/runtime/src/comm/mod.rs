@@ -13,8 +13,8 @@ pub use create::Bridge;
 use ferry_protocol::Link;
 
 use crate::collective::Collectives;
-use crate::lifetime::World;
 use crate::{Channel, Group, Result, Runtime, Topology};
+use ferry_progress::World;
 
 /// Cheap to clone. Operations that are under way need no clone to be alive.
 #[derive(Clone)]

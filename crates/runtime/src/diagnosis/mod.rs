@@ -1,6 +1,6 @@
 //! Why a job hangs: deadlock reports, rescue by buffering, `--strict` and `ferry status`.
 //!
-//! A wait that has slept for a while keeps a [`vigil`], and takes part in the engine's waves. When those prove a
+//! A wait that has slept for a while is recorded by the progress core, and takes part in the engine's waves. When those prove a
 //! deadlock, rank 0 gets every rank's [`account`], and either starts a rescue or writes the [`table`] and the
 //! [`advice`]. `docs/deadlocks.md` is the manual.
 
@@ -13,30 +13,23 @@ mod strict;
 mod table;
 mod testify;
 mod verdict;
-mod vigil;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ferry_bootstrap::Bootstrap;
 use ferry_settings::{Settings, table as settings};
 pub(crate) use pairs::PairKey;
+pub(crate) use site::Stack;
 pub use status::Survey;
 pub(crate) use strict::Comparison;
-pub(crate) use vigil::{Awaited, Subject, VIGIL_AFTER, Vigils};
-
-use crate::Runtime;
-use crate::progress::Pulse;
 
 pub(crate) struct Diagnosis {
     pub strict: bool,
-    /// Raised while the helper thread makes progress, when it may hold work that no queue shows.
-    pub helper_at_work: AtomicBool,
     pub desk: status::Desk,
     pub pairs: pairs::Pairs,
-    hopes: Pulse,
     policy: Policy,
-    one_caller: AtomicBool,
+    /// On rank 0, all ranks' packets at the last rescue.
+    rescued_at: Mutex<Option<u64>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,33 +51,20 @@ impl Diagnosis {
             _ => Policy::Buffer,
         };
         let desk = status::Desk::open(bootstrap);
-        Self {
-            strict,
-            helper_at_work: false.into(),
-            hopes: Pulse::default(),
-            desk,
-            pairs: pairs::Pairs::default(),
-            policy,
-            one_caller: false.into(),
-        }
-    }
-}
-
-impl Runtime {
-    /// Call it at each look of a wait that may end with no other rank's help: by the clock, or by an adapter.
-    #[inline]
-    pub(crate) fn not_blocked(&self) {
-        self.shared.diagnosis.hopes.beat();
+        Self { strict, desk, pairs: pairs::Pairs::default(), policy, rescued_at: None.into() }
     }
 
-    /// The program promises that while one thread waits in a call, no other will make one. Until it does, a rank
-    /// counts as blocked only when all of its threads are.
-    pub fn expect_one_caller(&self, promised: bool) {
-        self.shared.diagnosis.one_caller.store(promised, Relaxed);
+    fn rescued_at(&self) -> MutexGuard<'_, Option<u64>> {
+        self.rescued_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    #[inline(always)]
-    pub fn expects_one_caller(&self) -> bool {
-        self.shared.diagnosis.one_caller.load(Relaxed)
+    /// Whether deadlocks are looked for.
+    pub fn is_on(&self) -> bool {
+        self.policy != Policy::Ignore
+    }
+
+    /// Whether a deadlocked job is left waiting.
+    pub fn only_reports(&self) -> bool {
+        self.policy == Policy::Report
     }
 }

@@ -19,7 +19,7 @@ const RTLD_DL_LINKMAP: i32 = 2;
 
 /// Return addresses, the innermost first.
 #[derive(Clone)]
-pub(super) struct Stack(Vec<usize>);
+pub struct Stack(Vec<usize>);
 
 /// An instruction in a program or a library.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl Stack {
     }
 
     /// The MPI function, and its caller beyond any wrappers. `None` where no exported function is on the stack.
-    pub fn call(&self) -> Option<(String, Option<Site>)> {
+    pub(super) fn call(&self) -> Option<(String, Option<Site>)> {
         // A return address may belong to the next line, or even to the next function.
         let mut frames = self.0.iter().filter_map(|address| look_up(address.checked_sub(1)?));
         let call = frames.find_map(|(symbol, _)| mpi_name(&symbol?))?;

@@ -119,7 +119,7 @@ impl Desk {
 impl Runtime {
     #[cold]
     pub(crate) fn answer_status(&self) {
-        match self.shared.diagnosis.desk.0.as_ref().map(UnixListener::accept) {
+        match self.platform().diagnosis.desk.0.as_ref().map(UnixListener::accept) {
             Some(Ok((mut caller, _))) if is_same_user(&caller) => {
                 let answer = frame::encode(&self.glimpse());
                 let _ = caller.set_nonblocking(true).and_then(|()| caller.write_all(&answer));
@@ -131,7 +131,7 @@ impl Runtime {
     }
 
     fn glimpse(&self) -> Glimpse {
-        let directory = self.lock().engine.link().directory().cloned().filter(|_| self.host().me() == 0);
+        let directory = self.platform().directory.clone().filter(|_| self.host().me() == 0);
         let afar = (0..self.size()).filter(|peer| self.host().local(*peer).is_none());
         let hosts =
             directory.map(|directory| afar.map(|peer| directory.host_name(peer).to_string()).collect());
@@ -139,7 +139,7 @@ impl Runtime {
         Glimpse {
             program: program.file_name().unwrap_or_default().to_string_lossy().into(),
             size: self.size(),
-            attention: self.shared.attention.read(),
+            attention: self.looks(),
             hosts: hosts.unwrap_or_default(),
             account: Account { unreceived: Vec::new(), ..self.testify() },
         }

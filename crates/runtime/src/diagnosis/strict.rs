@@ -23,7 +23,7 @@ pub(crate) struct Comparison(Vec<[u64; Outline::WORDS]>);
 impl Comparison {
     /// `None` where there is nothing to compare.
     pub fn new(comm: &Comm, call: &Call) -> Option<Self> {
-        let compares = comm.runtime().shared.diagnosis.strict && comm.remote_group().is_none();
+        let compares = comm.runtime().platform().diagnosis.strict && comm.remote_group().is_none();
         compares.then(|| Self(vec![call.outline().to_words(); comm.size() as usize]))
     }
 
@@ -129,12 +129,9 @@ impl Runtime {
         let label =
             Label { envelope: Envelope { context: NO_CONTEXT, source: self.rank(), tag: 0 }, fingerprint: 0 };
         for peer in peers {
-            let follower =
-                self.lock().engine.send(peer, label, Memory(Region::EMPTY), Completion::Synchronous);
+            let follower = self.isend(peer, label, Memory(Region::EMPTY), Completion::Synchronous);
             self.wait_until(|| (!self.lock().engine.has_output()).then_some(()));
-            self.cancel(follower.into())
-                .and_then(|()| self.wait(follower.into()))
-                .expect("the send was just made");
+            self.cancel(follower).and_then(|()| self.wait(follower)).expect("the send was just made");
         }
     }
 }

@@ -5,19 +5,19 @@ use std::collections::{HashMap, HashSet};
 use ferry_protocol::{Aim, Op, Operation, Pattern, Unreceived};
 
 use super::account::{Account, Need, Place, Stray, Wait, What};
-use super::vigil::Subject;
 use crate::Runtime;
+use crate::process::Subject;
 
 const MOST_NEEDS: usize = 16;
 const MOST_STRAYS_A_SENDER: usize = 4;
 
 impl Runtime {
-    pub(super) fn testify(&self) -> Account {
+    pub(crate) fn testify(&self) -> Account {
         let state = self.lock();
-        let vigils: Vec<_> =
-            state.vigils.kept.iter().map(|(_, it)| (it.subject, it.stack.clone(), it.since)).collect();
+        let blocked: Vec<_> =
+            state.blocked.iter().map(|it| (it.subject, it.site.clone(), it.since)).collect();
         // A rank that does not wait is only being watched, and must not be held up by a walk through its queues.
-        let (pending, unreceived): (Vec<_>, Vec<_>) = match vigils.is_empty() {
+        let (pending, unreceived): (Vec<_>, Vec<_>) = match blocked.is_empty() {
             true => Default::default(),
             false => (
                 state.engine.operations().filter(|it| !it.ended).collect(),
@@ -27,9 +27,9 @@ impl Runtime {
         let (spare, packets) = (state.engine.spare_budget(), state.engine.packets());
         drop(state);
 
-        let unready = match vigils.is_empty() {
+        let unready = match blocked.is_empty() {
             true => Vec::new(),
-            false => self.shared.diagnosis.pairs.unready().take(MOST_NEEDS).collect(),
+            false => self.platform().diagnosis.pairs.unready().take(MOST_NEEDS).collect(),
         };
         let (mut holds, mut wanted) = (Vec::new(), Vec::new());
         for (context, target, held) in self.contexts().locks() {
@@ -38,7 +38,7 @@ impl Runtime {
                 false => wanted.push(self.need(context, What::Lock { target })),
             }
         }
-        let waits = vigils.into_iter().map(|(subject, stack, since)| {
+        let waits = blocked.into_iter().map(|(subject, stack, since)| {
             let (call, site) = stack.call().unwrap_or_else(|| (plain_name(subject).into(), None));
             let mut needs = match subject {
                 Subject::Anything if !wanted.is_empty() => wanted.clone(),
@@ -51,7 +51,7 @@ impl Runtime {
                 _ => self.needs(subject, &pending),
             };
             let unlisted_needs = needs.drain(needs.len().min(MOST_NEEDS)..).count();
-            let (parting, seconds) = (matches!(subject, Subject::Parting), since.elapsed().as_secs());
+            let (parting, seconds) = (matches!(subject, Subject::Finalizing), since.elapsed().as_secs());
             Wait { call, site, needs, unlisted_needs, parting, seconds }
         });
         let unreceived = self.strays(&unreceived);
@@ -68,7 +68,7 @@ impl Runtime {
             Aim::Send { peer, envelope, bufferable } => {
                 let (Op::Send(id) | Op::Receive(id)) = operation.op;
                 let offer = bufferable.then_some(id);
-                let (context, pair_tag) = self.shared.diagnosis.pairs.origin(context);
+                let (context, pair_tag) = self.platform().diagnosis.pairs.origin(context);
                 let tag = pair_tag.unwrap_or(envelope.tag);
                 self.need(context, What::Send { to: peer, tag, bytes: operation.len, offer })
             }
@@ -92,9 +92,9 @@ impl Runtime {
     }
 
     fn needs(&self, subject: Subject, pending: &[Operation]) -> Vec<Need> {
-        let pairs = &self.shared.diagnosis.pairs;
+        let pairs = &self.platform().diagnosis.pairs;
         let is_awaited: &dyn Fn(&Operation) -> bool = match subject {
-            Subject::Parting => return Vec::new(),
+            Subject::Finalizing => return Vec::new(),
             Subject::Probe(pattern) => return vec![self.receive_need(pattern, None)],
             Subject::Collective(context, outline) => {
                 return vec![self.collective_need(context, Some(outline.to_string()))];
@@ -123,7 +123,7 @@ impl Runtime {
     }
 
     fn receive_need(&self, pattern: Pattern, room: Option<usize>) -> Need {
-        let (context, pair_tag) = self.shared.diagnosis.pairs.origin(pattern.context());
+        let (context, pair_tag) = self.platform().diagnosis.pairs.origin(pattern.context());
         let from = pattern.source().map(|rank| self.contexts().peer(context, rank));
         // A pair's receives are cut as the sender's data is, so their sizes are not the program's.
         let room = room.filter(|_| pair_tag.is_none());
@@ -151,7 +151,7 @@ fn plain_name(subject: Subject) -> &'static str {
         Subject::Op(Op::Receive(_)) => "a receive",
         Subject::Probe(_) => "a probe",
         Subject::Collective(_, outline) => outline.kind.name(),
-        Subject::Parting => "MPI_Finalize",
+        Subject::Finalizing => "MPI_Finalize",
         Subject::Anything | Subject::Task(_) => "a wait",
     }
 }

@@ -21,22 +21,22 @@ struct Candidates {
 }
 
 impl Runtime {
-    pub(super) fn judge(&self, mut bytes: &[u8]) {
+    pub(crate) fn judge(&self, mut bytes: &[u8]) {
         let mut accounts: Vec<Account> = std::iter::from_fn(|| frame::decode(&mut bytes).ok()?).collect();
         accounts.sort_by_key(|account| account.rank);
         let (policy, Candidates { fitting, too_large }) =
-            (self.shared.diagnosis.policy, candidates(&accounts));
+            (self.platform().diagnosis.policy, candidates(&accounts));
         let packets = accounts.iter().fold(0, |sum: u64, account| sum.wrapping_add(account.packets));
-        let earlier_rescue = self.lock().vigils.rescued_at;
+        let earlier_rescue = *self.platform().diagnosis.rescued_at();
         // A rescue that moved nothing would move nothing again.
         if policy == Policy::Buffer && !fitting.is_empty() && earlier_rescue != Some(packets) {
             if earlier_rescue.is_none() {
                 say(&self.warning(&accounts));
             }
+            *self.platform().diagnosis.rescued_at() = Some(packets);
             let mut state = self.lock();
-            state.vigils.rescued_at = Some(packets);
             state.engine.rescue(fitting);
-            return self.stir(&mut state);
+            return self.notify_waiters(&mut state);
         }
         let report = self.report(&accounts, too_large, !fitting.is_empty());
         if policy == Policy::Report {
@@ -57,7 +57,7 @@ impl Runtime {
 
     fn report(&self, accounts: &[Account], too_large: Option<(PeerId, usize)>, could_buffer: bool) -> String {
         let ((table, has_lines), mut advice) = (self.table(accounts), advise(accounts));
-        let diagnosis = &self.shared.diagnosis;
+        let diagnosis = &self.platform().diagnosis;
         match too_large {
             _ if diagnosis.strict && advice.blames_sends => {
                 advice.causes.push("With --strict (FERRY_STRICT), Ferry buffers nothing.".into())

@@ -67,7 +67,7 @@ impl Comm {
 
     fn roll(&self) -> Roll {
         let (runtime, members) = (self.runtime(), || self.group().peers());
-        let (register, me) = (&runtime.shared.register, runtime.rank());
+        let (register, me) = (&runtime.platform().register, runtime.rank());
         let is_here =
             |peer| runtime.host_of(peer) == runtime.host_of(me) || register.is_on_this_machine(peer);
         let is_ours = !members().any(|peer| runtime.is_foreign(peer));
@@ -100,7 +100,7 @@ impl Talk<'_> {
         let theirs = self.trade(ours, |ours: Passports, theirs| {
             ours.and(theirs.map_err(|cause| format!("in the other group, {cause}")))
         })?;
-        let remote = theirs.into_iter().map(|passport| runtime.shared.register.admit(passport)).collect();
+        let remote = theirs.into_iter().map(|passport| runtime.platform().register.admit(passport)).collect();
         comm.barrier()?;
         self.trade(|| (), |(), ()| Ok(())).map(|()| remote)
     }
@@ -133,14 +133,14 @@ impl Runtime {
         let mut state = self.lock();
         let link = state.engine.link();
         let mut listen = || {
-            let passport = link.listen_abroad(&self.shared.register, self.settings(), outward);
-            self.shared.networks.replace(link.descriptors()?);
-            self.shared.alarms.replace(link.alarms()?);
+            let passport = link.listen_abroad(&self.platform().register, self.settings(), outward);
+            self.platform().networks.replace(link.descriptors()?);
+            self.platform().alarms.replace(link.alarms()?);
             passport
         };
         let passport = listen().map_err(|error| format!("rank {} cannot be called: {error}", self.rank()));
         // Threads that sleep do so on the old descriptors.
-        self.stir(&mut state);
+        self.notify_waiters(&mut state);
         passport
     }
 }

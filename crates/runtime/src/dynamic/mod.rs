@@ -17,8 +17,7 @@ pub(crate) use ports::Ports;
 use rustix::event::PollFlags;
 pub use spawn::Command;
 
-use crate::diagnosis::{Awaited, Subject};
-use crate::progress::State;
+use crate::process::{Awaited, State, Subject};
 use crate::{Comm, Error, ErrorClass, Result, Runtime};
 
 impl Comm {
@@ -34,32 +33,32 @@ impl Comm {
 impl Runtime {
     /// Unlike a peer id, it means the same to the processes of every job.
     pub fn name_of(&self, peer: PeerId) -> u64 {
-        self.shared.register.name_of(peer)
+        self.platform().register.name_of(peer)
     }
 
     /// Whether some communicator has a member of this foreign peer's job.
     pub(crate) fn is_connected_to_job_of(&self, peer: PeerId) -> bool {
-        let job = |peer| self.shared.register.origin(peer).0;
+        let job = |peer| self.platform().register.origin(peer).0;
         self.contexts().has_member(self.size(), |member| job(member) == job(peer))
     }
 
     pub(crate) fn describe(&self, peer: PeerId) -> String {
         let whose = if self.is_foreign(peer) { " of a connected job" } else { "" };
-        format!("rank {}{whose}", self.shared.register.origin(peer).1)
+        format!("rank {}{whose}", self.platform().register.origin(peer).1)
     }
 
     /// Whether another job could end a wait here. The waves see only this job, so the rank is then not blocked.
     pub(crate) fn may_hear_from_abroad(&self, state: &State) -> bool {
         // Nothing says any longer who was in a communicator that has been freed.
         let is_orphan = |it: Operation| !it.ended && !self.contexts().is_live(it.aim.context() & !1);
-        self.shared.register.knows_any()
+        self.platform().register.knows_any()
             && (self.contexts().has_member(self.size(), |_| true) || state.engine.operations().any(is_orphan))
     }
 
     /// For a long wait. A message from a process that has ended would be awaited for ever, and its end shows only
     /// on a connection to it.
     pub(crate) fn check_on_sender(&self, state: &mut State, subject: Subject) {
-        if !self.shared.register.knows_any() {
+        if !self.platform().register.knows_any() {
             return;
         }
         let pattern = match subject {

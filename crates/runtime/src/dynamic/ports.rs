@@ -24,12 +24,12 @@ impl Runtime {
         let port =
             Port::open(self.settings(), outward).map_err(failure(ErrorClass::Port, "cannot open a port"))?;
         let name = port.name().to_owned();
-        self.shared.ports.open().insert(name.clone(), port.into());
+        self.platform().ports.open().insert(name.clone(), port.into());
         Ok(name)
     }
 
     pub fn close_port(&self, name: &str) -> Result<()> {
-        self.shared.ports.open().remove(name.trim()).map(drop).ok_or_else(not_open)
+        self.platform().ports.open().remove(name.trim()).map(drop).ok_or_else(not_open)
     }
 
     /// An intercommunicator with the process at the other end of a stream socket, which calls this too.
@@ -55,10 +55,10 @@ impl Comm {
         let runtime = self.runtime();
         let hotline = port.map(|port| {
             let (name, limit) = port?;
-            let port = runtime.shared.ports.open().get(name.trim()).cloned().ok_or_else(not_open)?;
+            let port = runtime.platform().ports.open().get(name.trim()).cloned().ok_or_else(not_open)?;
             let mut idle = runtime.idle_for(limit);
             let mut idle = || {
-                match runtime.shared.ports.open().contains_key(port.name()) {
+                match runtime.platform().ports.open().contains_key(port.name()) {
                     true => Ok(()),
                     false => Err(io::Error::other("another thread has closed it")),
                 }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use super::direct::give_way;
 use super::job::{Job, Part};
 use super::{File, Items, refuse};
-use crate::diagnosis::Awaited;
+use crate::process::Awaited;
 use crate::{Call, ErrorClass, Request, Result, Runner, Status};
 
 /// A non-blocking access of no more than this is done within its call.
@@ -42,7 +42,8 @@ impl File {
 
     /// Collective.
     pub fn access_all(&self, access: Access) -> Result<usize> {
-        let awaited = Awaited::Collective(self.comm(), &Call::Barrier);
+        let describe = || (self.comm().context(), Call::Barrier.outline());
+        let awaited = Awaited::Collective(&describe);
         self.comm().runtime().block_for(awaited, Part::new(self, access)?.run())
     }
 

@@ -6,7 +6,7 @@
 use ferry_datatype::{Basic, Kernel, Operation, Region};
 
 use super::refuse;
-use crate::diagnosis::Awaited;
+use crate::process::Awaited;
 use crate::{Blocks, Call, Comm, Error, ErrorClass, Reducer, Result, Root, Series, Typing};
 
 /// The classes that one rank may pass on to the others.
@@ -46,7 +46,9 @@ impl Crew {
 
     /// Runs a blocking call.
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        self.comm.runtime().block_for(Awaited::Collective(&self.comm, &Call::Barrier), future)
+        self.comm
+            .runtime()
+            .block_for(Awaited::Collective(&|| (self.comm.context(), Call::Barrier.outline())), future)
     }
 
     /// Fails on every rank if it fails on any. No rank returns before all have called it.

@@ -100,7 +100,7 @@ impl Job {
 pub(super) async fn give_way(runtime: &Runtime) {
     let mut has_waited = false;
     std::future::poll_fn(|context| {
-        runtime.shared.steps.beat();
+        runtime.note_step();
         if runtime.is_polling(context) || std::mem::replace(&mut has_waited, true) {
             return Poll::Ready(());
         }

@@ -202,7 +202,7 @@ impl Lanes {
         let started = unsafe { state.engine.link().rma(self.owner, rail, rma) };
         if started == Started::Pending {
             // A thread that is asleep may have to wait for something else now.
-            self.runtime.stir(&mut state);
+            self.runtime.notify_waiters(&mut state);
         }
         started
     }

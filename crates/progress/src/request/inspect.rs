@@ -1,26 +1,10 @@
 //! What the requests show of why a rank waits.
 
 use super::{Entry, Kind, Request};
-use crate::Runtime;
-use crate::diagnosis::Subject;
-use crate::progress::State;
+use crate::{Platform, State, Subject};
 
-impl Runtime {
-    /// Every context in which an operation could still fail, in order and with repeats.
-    pub fn contexts_in_use(&self) -> Vec<u64> {
-        let mut contexts = self.contexts().all();
-        let state = self.lock();
-        contexts.extend(state.unreleased_entries().0);
-        contexts.extend(state.engine.operations().map(|operation| operation.aim.context()));
-        contexts.extend(state.engine.claimed_contexts());
-        drop(state);
-        contexts.sort_unstable();
-        contexts
-    }
-}
-
-impl State {
-    pub(crate) fn subject_of(&self, request: Request) -> Subject {
+impl<P: Platform> State<P> {
+    pub(crate) fn subject_of(&self, request: Request) -> Subject<P::Outline> {
         match self.active(request).ok().flatten().map(Request::kind) {
             Some(Kind::Op(op)) => Subject::Op(op),
             Some(Kind::Entry(index)) => Subject::Task(self.task(index).context()),
@@ -34,7 +18,7 @@ impl State {
     }
 
     /// The contexts of the tasks that no one has collected or freed, and how many persistent requests there are.
-    pub(crate) fn unreleased_entries(&self) -> (Vec<u64>, usize) {
+    pub fn unreleased_entries(&self) -> (Vec<u64>, usize) {
         let (mut tasks, mut persistent) = (Vec::new(), 0);
         for (_, entry) in self.entries.iter() {
             match entry {

@@ -4,25 +4,24 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::{Finished, Kind, Request};
-use crate::Runtime;
-use crate::progress::State;
+use crate::{Platform, Progress, State};
 
 /// Collects its request. Dropping it early leaves the request outstanding.
-pub struct Completing<'a> {
-    runtime: &'a Runtime,
+pub struct Completing<'a, P: Platform> {
+    progress: &'a Progress<P>,
     request: Request,
 }
 
-impl Runtime {
+impl<P: Platform> Progress<P> {
     #[inline]
-    pub fn completing(&self, request: Request) -> Completing<'_> {
-        Completing { runtime: self, request }
+    pub fn completing(&self, request: Request) -> Completing<'_, P> {
+        Completing { progress: self, request }
     }
 
     /// [`Completing`]'s one step, for futures that keep the request themselves.
     #[inline]
     pub fn poll_request(&self, request: Request, context: &mut Context<'_>) -> Poll<Finished> {
-        if request == Request::SENT {
+        if request.is_sent() {
             return Poll::Ready(Finished::EMPTY);
         }
         let mut state = self.lock();
@@ -49,7 +48,7 @@ impl Runtime {
     }
 
     #[inline]
-    fn await_later(&self, state: &mut State, request: Request, context: &Context<'_>) {
+    fn await_later(&self, state: &mut State<P>, request: Request, context: &Context<'_>) {
         if !self.is_polling(context)
             && let Ok(Some(active)) = state.active(request)
         {
@@ -61,11 +60,11 @@ impl Runtime {
     }
 }
 
-impl Future for Completing<'_> {
+impl<P: Platform> Future for Completing<'_, P> {
     type Output = Finished;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Finished> {
-        self.runtime.poll_request(self.request, context)
+        self.progress.poll_request(self.request, context)
     }
 }

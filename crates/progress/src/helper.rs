@@ -8,14 +8,12 @@ use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Mutex, PoisonError};
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ferry_transport::{Sleeper, spawn_without_signals};
+use ferry_transport::Sleeper;
 
-use super::sleep::{FIRST_NAP, longer_nap};
-use crate::Runtime;
-use crate::request::Runner;
+use crate::sleep::{FIRST_NAP, longer_nap};
+use crate::{Doorbell, Platform, Progress, Runner, WaitableLink, Watched};
 
 /// The timer while the application comes and goes. Each tick costs it a few microseconds.
 const TICK: Duration = Duration::from_millis(10);
@@ -24,43 +22,49 @@ const SLOW_TICK: Duration = Duration::from_millis(100);
 /// How long it looks for more before it sleeps: several times the gap between two pieces of a copy.
 const LINGER: Duration = Duration::from_micros(50);
 
-#[derive(Default)]
-pub(crate) struct Helper {
-    thread: Mutex<Option<JoinHandle<()>>>,
+pub(crate) struct Helper<P: Platform> {
+    thread: Mutex<Option<P::Thread>>,
     stopping: AtomicBool,
+    /// Raised while it makes progress, when it may hold work that no queue shows.
+    pub is_at_work: AtomicBool,
 }
 
-impl Helper {
-    pub fn start(&self, runtime: Runtime) -> io::Result<()> {
-        self.stopping.store(false, Relaxed);
-        let thread = spawn_without_signals("ferry-helper", move || runtime.help())?;
-        *self.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
+impl<P: Platform> Default for Helper<P> {
+    fn default() -> Self {
+        Self { thread: None.into(), stopping: false.into(), is_at_work: false.into() }
+    }
+}
+
+impl<P: Platform> Progress<P> {
+    pub fn start_helper(&self) -> io::Result<()> {
+        let (helper, progress) = (&self.shared.helper, self.clone());
+        helper.stopping.store(false, Relaxed);
+        let thread = self.platform().spawn_helper(move || progress.help())?;
+        *helper.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
         Ok(())
     }
 
-    pub fn stop(&self, runtime: &Runtime) {
-        self.stopping.store(true, Relaxed);
-        runtime.host().ring_own(Sleeper::Helper);
-        let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
-        thread.map(JoinHandle::join).transpose().expect("the helper does not panic");
+    pub fn stop_helper(&self) {
+        self.shared.helper.stopping.store(true, Relaxed);
+        self.summon_helper();
+        let thread = self.shared.helper.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
+        thread.into_iter().for_each(|thread| self.platform().join(thread));
     }
-}
 
-impl Runtime {
     /// Has the helper stand in now, for an application that is about to sleep somewhere else.
     pub fn summon_helper(&self) {
-        self.host().ring_own(Sleeper::Helper);
+        self.doorbell().ring_own(Sleeper::Helper);
     }
 
     fn help(&self) {
-        let (host, mut tick, mut heeds_alarms) = (self.host(), TICK, true);
+        let (doorbell, mut tick, mut heeds_alarms) = (self.doorbell(), TICK, true);
         while !self.shared.helper.stopping.load(Relaxed) {
-            let attention = self.shared.attention.read();
-            let slowest = if self.shared.networks.get().is_empty() { SLOW_TICK } else { 2 * TICK };
-            let alarms = self.shared.alarms.get();
-            let rung = self.watch(Sleeper::Helper, if heeds_alarms { &alarms } else { &[] }, tick);
-            host.take_nudge();
-            let is_waiting = host.is_waiting();
+            let looks = self.shared.looks.read();
+            let slowest = if self.platform().has_networks() { 2 * TICK } else { SLOW_TICK };
+            let watched = if heeds_alarms { Watched::Alarms } else { Watched::Nothing };
+            let rung = P::watch(self, Sleeper::Helper, watched, tick);
+            doorbell.clear_nudge();
+            let is_waiting = doorbell.is_waiting();
             // An alarm stays readable until the waiting thread has polled.
             heeds_alarms = !(rung && is_waiting);
             if is_waiting {
@@ -68,7 +72,7 @@ impl Runtime {
                 tick = if rung { FIRST_NAP } else { slowest.min(tick * 2) };
                 continue;
             }
-            if rung || attention == self.shared.attention.read() {
+            if rung || looks == self.shared.looks.read() {
                 self.stand_in();
             }
             tick = if rung { FIRST_NAP } else { TICK };
@@ -77,10 +81,10 @@ impl Runtime {
 
     /// Serves until the application looks for work again.
     fn stand_in(&self) {
-        let (host, attention) = (self.host(), self.shared.attention.read());
+        let (doorbell, looks) = (self.doorbell(), self.shared.looks.read());
         let is_needed = || {
-            attention == self.shared.attention.read()
-                && !host.is_waiting()
+            looks == self.shared.looks.read()
+                && !doorbell.is_waiting()
                 && !self.shared.helper.stopping.load(Relaxed)
         };
         let mut nap = FIRST_NAP;
@@ -88,20 +92,16 @@ impl Runtime {
             let (length, longer) = self.prepare_to_nap(nap);
             let length = if self.lock().engine.link().arm() { length } else { Duration::ZERO };
             if self.step() {
-                host.disarm(Sleeper::Helper);
+                doorbell.disarm(Sleeper::Helper);
                 self.work_while(is_needed);
                 nap = FIRST_NAP;
                 continue;
             }
-            self.keep_parting_vigil();
-            nap = if self.watch(Sleeper::Helper, &self.shared.networks.get(), length) {
-                FIRST_NAP
-            } else {
-                longer
-            };
-            host.take_nudge();
+            self.check_finalizing();
+            nap = if P::watch(self, Sleeper::Helper, Watched::Networks, length) { FIRST_NAP } else { longer };
+            doorbell.clear_nudge();
         }
-        host.disarm(Sleeper::Helper);
+        doorbell.disarm(Sleeper::Helper);
     }
 
     /// Asks to be rung for every packet only if something here is under way: otherwise a rank that merely
@@ -109,7 +109,7 @@ impl Runtime {
     fn prepare_to_nap(&self, nap: Duration) -> (Duration, Duration) {
         let mut state = self.lock();
         if state.engine.stalled_on().next().is_none() && state.wakers.is_empty() && !self.has_ready_tasks() {
-            self.host().disarm(Sleeper::Helper);
+            self.doorbell().disarm(Sleeper::Helper);
             return (TICK, FIRST_NAP);
         }
         self.arm_as(Sleeper::Helper, &mut state);
@@ -117,10 +117,10 @@ impl Runtime {
     }
 
     fn work_while(&self, is_needed: impl Fn() -> bool) {
-        let mut last_moved = Instant::now();
-        while is_needed() && last_moved.elapsed() < LINGER {
+        let mut last_moved = self.platform().now();
+        while is_needed() && self.platform().now() - last_moved < LINGER {
             if self.step() {
-                last_moved = Instant::now();
+                last_moved = self.platform().now();
             } else if self.shared.pace.is_contended() {
                 return;
             }
@@ -130,9 +130,9 @@ impl Runtime {
     /// Tells whether a message or a task got any further.
     fn step(&self) -> bool {
         let steps = self.shared.steps.read();
-        self.shared.diagnosis.helper_at_work.store(true, SeqCst);
+        self.shared.helper.is_at_work.store(true, SeqCst);
         let moved = self.progress_as(Runner::Any);
-        self.shared.diagnosis.helper_at_work.store(false, SeqCst);
+        self.shared.helper.is_at_work.store(false, SeqCst);
         moved || steps != self.shared.steps.read()
     }
 }

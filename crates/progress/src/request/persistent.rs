@@ -1,10 +1,10 @@
 //! Requests that are made once and started many times.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use super::{ENTRY, Entry, Kind, Request};
-use crate::progress::State;
-use crate::{Error, ErrorClass, Partitioned, Result, Runtime};
+use super::{Entry, Kind, Request};
+use crate::{Error, ErrorClass, Platform, Progress, Result, State};
 
 type Starter = Box<dyn FnMut() -> Result<Request> + Send>;
 
@@ -12,15 +12,29 @@ pub(crate) struct Persistent {
     /// Out of its place while it runs, which it does with no lock held.
     starter: Option<Starter>,
     pub(super) run: Option<Request>,
-    partitioned: Option<Arc<Partitioned>>,
+    /// What the service that made it wants to find by it.
+    owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
-impl Runtime {
+impl<P: Platform> Progress<P> {
     /// Each [`start`](Self::start_request) calls `starter`, which gives an ordinary request.
     pub fn persistent(&self, starter: impl FnMut() -> Result<Request> + Send + 'static) -> Request {
         let entry =
-            Entry::Persistent(Persistent { starter: Some(Box::new(starter)), run: None, partitioned: None });
-        Request::new(ENTRY, self.lock().entries.insert(entry))
+            Entry::Persistent(Persistent { starter: Some(Box::new(starter)), run: None, owner: None });
+        let mut state = self.lock();
+        let slot = state.entries.insert(entry);
+        state.generations.of_entry(slot)
+    }
+
+    /// Gives a persistent request an owner, which it keeps alive.
+    pub fn set_owner(&self, request: Request, owner: Arc<dyn Any + Send + Sync>) {
+        self.lock().persistent_mut(request).expect("the request was just made").owner = Some(owner);
+    }
+
+    /// The owner of a persistent request, if it has one of this type.
+    pub fn owner<T: Any + Send + Sync>(&self, request: Request) -> Option<Arc<T>> {
+        let owner = self.lock().persistent(request)?.owner.clone();
+        owner?.downcast().ok()
     }
 
     pub fn start_request(&self, request: Request) -> Result<()> {
@@ -30,7 +44,7 @@ impl Runtime {
             Some(_) => return Err(refuse(ACTIVE)),
             None => return Err(refuse("the request is not persistent; make it with one of the _init calls")),
         };
-        let run = starter();
+        let run = starter().map(|run| self.dated(run));
         if let Some(persistent) = self.lock().persistent_mut(request) {
             (persistent.starter, persistent.run) = (Some(starter), run.as_ref().ok().copied());
         }
@@ -40,18 +54,10 @@ impl Runtime {
 
 const ACTIVE: &str = "the request is still active; wait for it before starting it again";
 
-impl State {
+impl<P: Platform> State<P> {
     pub(super) fn persistent(&self, request: Request) -> Option<&Persistent> {
-        let Kind::Entry(index) = request.kind() else { return None };
+        let Kind::Entry(index) = self.generations.resolve(request) else { return None };
         if let Entry::Persistent(persistent) = self.entries.get(index)? { Some(persistent) } else { None }
-    }
-
-    pub(crate) fn partitioned(&self, request: Request) -> Option<Arc<Partitioned>> {
-        self.persistent(request)?.partitioned.clone()
-    }
-
-    pub(crate) fn set_partitioned(&mut self, request: Request, side: Arc<Partitioned>) {
-        self.persistent_mut(request).expect("the request was just made").partitioned = Some(side);
     }
 
     /// Leaves the request inactive, and gives the run that it had.
@@ -60,7 +66,7 @@ impl State {
     }
 
     fn persistent_mut(&mut self, request: Request) -> Option<&mut Persistent> {
-        let Kind::Entry(index) = request.kind() else { return None };
+        let Kind::Entry(index) = self.generations.resolve(request) else { return None };
         if let Entry::Persistent(persistent) = self.entries.get_mut(index)? { Some(persistent) } else { None }
     }
 }

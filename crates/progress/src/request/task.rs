@@ -6,9 +6,8 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 
-use super::{ENTRY, Entry, Finished, Kind, Request, no_such_request};
-use crate::progress::State;
-use crate::{Result, Runtime};
+use super::{Entry, Finished, Kind, Request, no_such_request};
+use crate::{Platform, Progress, Result, State};
 
 /// Which threads may poll a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,21 +29,22 @@ pub(crate) struct Task {
 const NO_PARTS: [Request; 2] = [Request::SENT; 2];
 
 enum Stage {
-    Idle(Job),
-    /// A thread has the job.
+    Idle(Runnable),
+    /// A thread is polling it.
     Running,
-    /// It ends only by [`Runtime::complete`].
+    /// It ends only by [`Progress::complete`].
     Promised,
-    Ended(Finished),
+    /// With the engine's turn at that time.
+    Ended(Finished, u64),
 }
 
-struct Job {
+struct Runnable {
     future: Pin<Box<dyn Future<Output = Finished> + Send>>,
     runner: Runner,
     signal: Arc<Signal>,
 }
 
-/// The tasks that have been woken. It has its own lock, since wakers run under the runtime's.
+/// The tasks that have been woken. It has its own lock, since wakers run under the core's.
 #[derive(Default)]
 pub(crate) struct ReadyTasks {
     any: AtomicBool,
@@ -57,7 +57,7 @@ struct Signal {
     ready: std::sync::Weak<ReadyTasks>,
 }
 
-impl Runtime {
+impl<P: Platform> Progress<P> {
     /// Runs the future as far as it goes now, and the rest in the background. An error belongs to `context`.
     pub fn spawn(
         &self,
@@ -65,26 +65,28 @@ impl Runtime {
         runner: Runner,
         future: impl Future<Output = impl Into<Finished>> + Send + 'static,
     ) -> Request {
-        let index = self.lock().add_task(Stage::Running, context, NO_PARTS);
-        self.launch(index, runner, Box::pin(async { future.await.into() }))
+        let request = self.lock().add_task(Stage::Running, context, NO_PARTS);
+        self.launch(request, runner, Box::pin(async { future.await.into() }))
     }
 
     /// One request for a send and a receive, with the receive's status. It keeps `storage` until the send has ended.
     pub fn join(&self, context: u64, send: Request, receive: Request, storage: Vec<u8>) -> Request {
-        let (runtime, index) = (self.clone(), self.lock().add_task(Stage::Running, context, [send, receive]));
+        let (progress, request) =
+            (self.clone(), self.lock().add_task(Stage::Running, context, [send, receive]));
         let both = async move {
-            runtime.ending(send).await;
+            progress.ending(send).await;
             drop(storage);
-            runtime.ending(receive).await
+            progress.ending(receive).await
         };
-        self.launch(index, Runner::Any, Box::pin(both))
+        self.launch(request, Runner::Any, Box::pin(both))
     }
 
     /// A request that ends when [`complete`](Self::complete) says so.
     pub fn promise(&self, context: u64) -> Request {
-        Request::new(ENTRY, self.lock().add_task(Stage::Promised, context, NO_PARTS))
+        self.lock().add_task(Stage::Promised, context, NO_PARTS).0
     }
 
+    /// Ends a promise, even one that has been freed.
     pub fn complete(&self, request: Request, finished: Finished) -> Result<()> {
         let mut state = self.lock();
         match request.kind() {
@@ -99,8 +101,9 @@ impl Runtime {
         self.shared.ready_tasks.any.load(Relaxed)
     }
 
+    /// Polls the tasks that have been woken, and that `runner` may run.
     #[inline(always)]
-    pub(crate) fn run_ready_tasks(&self, runner: Runner) {
+    pub fn run_ready_tasks(&self, runner: Runner) {
         if self.has_ready_tasks() {
             self.run_each_ready_task(runner);
         }
@@ -108,52 +111,53 @@ impl Runtime {
 
     fn launch(
         &self,
-        index: u32,
+        (request, index): (Request, u32),
         runner: Runner,
         future: Pin<Box<dyn Future<Output = Finished> + Send>>,
     ) -> Request {
         let signal =
             Arc::new(Signal { index, queued: false.into(), ready: Arc::downgrade(&self.shared.ready_tasks) });
-        self.run(Job { future, runner, signal });
-        Request::new(ENTRY, index)
+        self.run(Runnable { future, runner, signal });
+        request
     }
 
     #[inline(never)]
     fn run_each_ready_task(&self, runner: Runner) {
         for signal in self.shared.ready_tasks.take() {
             signal.queued.swap(false, AcqRel);
-            let job = self.lock().take_job(&signal, runner);
-            job.into_iter().for_each(|job| self.run(job));
+            let runnable = self.lock().take_runnable(&signal, runner);
+            runnable.into_iter().for_each(|runnable| self.run(runnable));
         }
     }
 
-    fn run(&self, mut job: Job) {
-        let (index, waker) = (job.signal.index, Waker::from(job.signal.clone()));
-        match job.future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Pending => self.lock().task_mut(index).stage = Stage::Idle(job),
+    fn run(&self, mut runnable: Runnable) {
+        let (index, waker) = (runnable.signal.index, Waker::from(runnable.signal.clone()));
+        match runnable.future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Pending => self.lock().task_mut(index).stage = Stage::Idle(runnable),
             Poll::Ready(finished) => {
-                drop(job);
+                drop(runnable);
                 self.end_task(&mut self.lock(), index, finished);
             }
         }
     }
 
-    fn end_task(&self, state: &mut State, index: u32, finished: Finished) {
+    fn end_task(&self, state: &mut State<P>, index: u32, finished: Finished) {
         for part in std::mem::replace(&mut state.task_mut(index).parts, NO_PARTS) {
             state.free(part).expect("the task owns its parts");
         }
+        let (turn, request) = (state.engine.next_turn(), state.generations.of_entry(index));
         let task = state.task_mut(index);
-        task.stage = Stage::Ended(Finished { context: task.context, ..finished });
+        task.stage = Stage::Ended(Finished { context: task.context, ..finished }, turn);
         if task.freed {
             state.entries.remove(index);
         }
-        state.wake_awaiter(Request::new(ENTRY, index));
-        self.shared.steps.beat();
-        self.stir(state);
+        state.wake_awaiter(request);
+        self.shared.steps.bump();
+        self.notify_waiters(state);
     }
 }
 
-impl State {
+impl<P: Platform> State<P> {
     pub(super) fn task(&self, index: u32) -> &Task {
         let Entry::Task(task) = &self.entries[index] else {
             unreachable!("a run is never itself persistent")
@@ -175,8 +179,9 @@ impl State {
         task
     }
 
-    fn add_task(&mut self, stage: Stage, context: u64, parts: [Request; 2]) -> u32 {
-        self.entries.insert(Entry::Task(Task { stage, context, freed: false, parts }))
+    fn add_task(&mut self, stage: Stage, context: u64, parts: [Request; 2]) -> (Request, u32) {
+        let slot = self.entries.insert(Entry::Task(Task { stage, context, freed: false, parts }));
+        (self.generations.of_entry(slot), slot)
     }
 
     fn is_promised(&self, index: u32) -> bool {
@@ -184,11 +189,11 @@ impl State {
     }
 
     /// A task that this thread cannot run now is left ready for one that can.
-    fn take_job(&mut self, signal: &Arc<Signal>, runner: Runner) -> Option<Job> {
+    fn take_runnable(&mut self, signal: &Arc<Signal>, runner: Runner) -> Option<Runnable> {
         let Entry::Task(task) = self.entries.get_mut(signal.index)? else { return None };
         match std::mem::replace(&mut task.stage, Stage::Running) {
-            Stage::Idle(job) if runner == Runner::Application || job.runner == Runner::Any => {
-                return Some(job);
+            Stage::Idle(runnable) if runner == Runner::Application || runnable.runner == Runner::Any => {
+                return Some(runnable);
             }
             stage @ (Stage::Idle(_) | Stage::Running) => {
                 task.stage = stage;
@@ -215,7 +220,11 @@ impl Task {
     }
 
     pub(super) fn finished(&self) -> Option<&Finished> {
-        if let Stage::Ended(finished) = &self.stage { Some(finished) } else { None }
+        if let Stage::Ended(finished, _) = &self.stage { Some(finished) } else { None }
+    }
+
+    pub(super) fn end_turn(&self) -> Option<u64> {
+        if let Stage::Ended(_, turn) = self.stage { Some(turn) } else { None }
     }
 }
 

@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
+use crate::Platform;
+
 pub(crate) struct Pace {
     /// The ranks alone outnumber their processors.
     crowded: bool,
@@ -46,10 +48,10 @@ const HOG_MEMORY: Duration = Duration::from_millis(100);
 struct Score(AtomicU32);
 
 impl Pace {
-    pub fn new(ranks_a_processor: u32) -> Self {
+    pub fn new(ranks_a_processor: u32, origin: Instant) -> Self {
         let (crowded, whole_slice) = (ranks_a_processor > 1, WHOLE_SLICE * ranks_a_processor.min(MOST_TURNS));
         let (shared, hogged, hogged_until, empty_tests) = Default::default();
-        Self { crowded, whole_slice, shared, hogged, origin: Instant::now(), hogged_until, empty_tests }
+        Self { crowded, whole_slice, shared, hogged, origin, hogged_until, empty_tests }
     }
 
     #[inline]
@@ -74,9 +76,9 @@ impl Pace {
     }
 
     /// Gives the processor up, and learns from how long it was gone.
-    pub fn yield_now(&self, before: Instant) {
-        std::thread::yield_now();
-        self.observe(before, Instant::now());
+    pub fn yield_now(&self, platform: &impl Platform, before: Instant) {
+        platform.yield_now();
+        self.observe(before, platform.now());
     }
 
     fn observe(&self, before: Instant, after: Instant) {
@@ -120,7 +122,7 @@ mod tests {
 
     #[test]
     fn company_follows_what_yields_have_cost() {
-        let pace = Pace::new(1);
+        let pace = Pace::new(1, Instant::now());
         let mut now = pace.origin;
         let mut after = |yields: usize, nanos: u64| {
             for _ in 0..yields {

@@ -5,12 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use super::State;
-use super::pace::Company;
-use super::sleep::FIRST_NAP;
-use crate::Runtime;
-use crate::diagnosis::{Awaited, VIGIL_AFTER};
-use crate::request::Runner;
+use crate::blocked::BLOCKED_WAIT_AFTER;
+use crate::pace::Company;
+use crate::sleep::FIRST_NAP;
+use crate::{Awaited, Doorbell, Platform, Progress, Runner, State};
 
 /// Empty looks between readings of the clock: a microsecond or two.
 const LOOKS: u32 = 64;
@@ -26,14 +24,14 @@ const TESTS_A_YIELD: u32 = 1024;
 const CONTENDED_TESTS_A_YIELD: u32 = 4;
 
 /// One wait's way from spinning to sleeping. Anything that moves starts it again.
-struct Patience<'a> {
-    runtime: &'a Runtime,
+struct Backoff<'a, P: Platform> {
+    progress: &'a Progress<P>,
     looks: u32,
     /// Set once spinning has not been enough.
     long: Option<LongWait>,
-    awaited: Awaited<'a>,
+    awaited: Awaited<'a, P::Outline>,
     /// Begun by a long sleep, and kept until the wait ends.
-    vigil: Option<u32>,
+    blocked: Option<u32>,
 }
 
 struct LongWait {
@@ -53,7 +51,7 @@ enum Stage {
     Napped,
 }
 
-impl Runtime {
+impl<P: Platform> Progress<P> {
     /// Makes progress until `done` gives something. It is called with no lock held.
     #[inline(always)]
     pub fn wait_until<T>(&self, done: impl FnMut() -> Option<T>) -> T {
@@ -62,13 +60,13 @@ impl Runtime {
 
     /// Like [`wait_until`](Self::wait_until), with what a deadlock report should say.
     #[inline(always)]
-    pub(crate) fn wait_for<T>(&self, awaited: Awaited<'_>, mut done: impl FnMut() -> Option<T>) -> T {
-        let (mut patience, mut moved) = (Patience::new(self, awaited), true);
+    pub fn wait_for<T>(&self, awaited: Awaited<'_, P::Outline>, mut done: impl FnMut() -> Option<T>) -> T {
+        let (mut backoff, mut moved) = (Backoff::new(self, awaited), true);
         loop {
             if let Some(result) = done() {
                 return result;
             }
-            patience.pause(moved);
+            backoff.pause(moved);
             moved = self.progress();
         }
     }
@@ -79,8 +77,9 @@ impl Runtime {
         self.block_for(Awaited::Anything, future)
     }
 
+    /// Like [`block_on`](Self::block_on), with what a deadlock report should say.
     #[inline(always)]
-    pub(crate) fn block_for<T>(&self, awaited: Awaited<'_>, future: impl Future<Output = T>) -> T {
+    pub fn block_for<T>(&self, awaited: Awaited<'_, P::Outline>, future: impl Future<Output = T>) -> T {
         let (mut future, mut context) = (pin!(future), Context::from_waker(&self.shared.polling_waker));
         self.wait_for(awaited, || match future.as_mut().poll(&mut context) {
             Poll::Ready(result) => Some(result),
@@ -89,12 +88,12 @@ impl Runtime {
     }
 
     /// Waits for something that no request stands for, such as a word in shared memory. Whoever makes it true
-    /// then calls [`wake`](Self::wake) for this rank. Only this runtime's own drivers may poll the future.
+    /// then wakes this rank. Only the core itself may poll the future.
     #[inline(always)]
     pub fn until(&self, mut holds: impl FnMut() -> bool) -> impl Future<Output = ()> {
         std::future::poll_fn(move |context| {
             if holds() {
-                self.shared.steps.beat();
+                self.shared.steps.bump();
                 return Poll::Ready(());
             }
             if !self.is_polling(context) {
@@ -108,7 +107,7 @@ impl Runtime {
     #[inline(always)]
     pub fn test<T>(&self, mut done: impl FnMut() -> Option<T>) -> Option<T> {
         done().or_else(|| {
-            self.shared.attention.beat();
+            self.shared.looks.bump();
             let moved = self.advance(&mut self.lock());
             if moved {
                 self.shared.pace.empty_tests.store(0, Relaxed);
@@ -122,20 +121,20 @@ impl Runtime {
 
     /// Whether the future is polled over and over anyway, and so needs no waking.
     #[inline(always)]
-    pub(crate) fn is_polling(&self, context: &Context<'_>) -> bool {
+    pub fn is_polling(&self, context: &Context<'_>) -> bool {
         context.waker().will_wake(&self.shared.polling_waker)
     }
 
     /// Like [`wait_until`](Self::wait_until), with one turn of the lock for both progress and the question.
     #[inline(always)]
-    pub(crate) fn wait_locked<T>(
+    pub fn wait_locked<T>(
         &self,
-        awaited: Awaited<'_>,
-        mut done: impl FnMut(&mut State) -> Option<T>,
+        awaited: Awaited<'_, P::Outline>,
+        mut done: impl FnMut(&mut State<P>) -> Option<T>,
     ) -> T {
-        let mut patience = Patience::new(self, awaited);
+        let mut backoff = Backoff::new(self, awaited);
         loop {
-            self.shared.attention.beat();
+            self.shared.looks.bump();
             let mut state = self.lock();
             let moved = self.advance(&mut state);
             let result = done(&mut state);
@@ -145,7 +144,7 @@ impl Runtime {
             if let Some(result) = result {
                 return result;
             }
-            patience.pause(moved);
+            backoff.pause(moved);
         }
     }
 
@@ -164,9 +163,9 @@ impl Runtime {
     fn give_way(&self, count: u32) {
         let pace = &self.shared.pace;
         if pace.is_contended() || count.is_multiple_of(TESTS_A_YIELD) {
-            let now = Instant::now();
+            let now = self.platform().now();
             if pace.company(now) != Company::Hogs {
-                pace.yield_now(now);
+                pace.yield_now(self.platform(), now);
             }
         }
         if count.is_multiple_of(4 * TESTS_A_YIELD) {
@@ -175,21 +174,21 @@ impl Runtime {
     }
 }
 
-impl<'a> Patience<'a> {
+impl<'a, P: Platform> Backoff<'a, P> {
     #[inline(always)]
-    fn new(runtime: &'a Runtime, awaited: Awaited<'a>) -> Self {
-        Self { runtime, looks: 0, long: None, awaited, vigil: None }
+    fn new(progress: &'a Progress<P>, awaited: Awaited<'a, P::Outline>) -> Self {
+        Self { progress, looks: 0, long: None, awaited, blocked: None }
     }
 
     /// Call it after each look that did not end the wait.
     #[inline(always)]
     fn pause(&mut self, moved: bool) {
-        if moved || self.runtime.host().do_favour() {
+        if moved || self.progress.doorbell().assist() {
             self.looks = 0;
             return self.restart();
         }
         self.looks += 1;
-        if self.looks < LOOKS && !self.runtime.shared.pace.is_contended() {
+        if self.looks < LOOKS && !self.progress.shared.pace.is_contended() {
             return std::hint::spin_loop();
         }
         self.pause_long();
@@ -198,14 +197,14 @@ impl<'a> Patience<'a> {
     #[inline(always)]
     fn restart(&mut self) {
         if let Some(long) = self.long.take() {
-            long.end(self.runtime);
+            long.end(self.progress);
         }
     }
 
     #[inline(never)]
     fn pause_long(&mut self) {
-        let (runtime, now) = (self.runtime, Instant::now());
-        let (pace, steps) = (&runtime.shared.pace, runtime.shared.steps.read());
+        let (progress, now) = (self.progress, self.progress.platform().now());
+        let (pace, steps) = (&progress.shared.pace, progress.shared.steps.read());
         if self.long.as_ref().is_some_and(|long| long.steps != steps) {
             self.restart();
         }
@@ -216,30 +215,30 @@ impl<'a> Patience<'a> {
             return;
         }
         if !std::mem::replace(&mut long.announced, true) {
-            runtime.host().enter_wait();
+            progress.doorbell().enter_wait();
         }
         if idle >= SLEEP_AFTER || company == Company::Hogs || long.stage != Stage::Awake {
-            if self.vigil.is_some() || idle >= VIGIL_AFTER {
-                let begin = || runtime.begin_vigil(self.awaited, long.idle_since);
-                runtime.keep_vigil(*self.vigil.get_or_insert_with(begin), now);
+            if self.blocked.is_some() || idle >= BLOCKED_WAIT_AFTER {
+                let begin = || progress.begin_blocked_wait(self.awaited, long.idle_since);
+                progress.check_blocked_wait(*self.blocked.get_or_insert_with(begin), now);
             }
-            return long.sleep(runtime);
+            return long.sleep(progress);
         }
         // Where ranks take turns, a silent peer is more likely waiting for its turn than computing.
         if idle >= NUDGE_AFTER && company == Company::Alone && !std::mem::replace(&mut long.nudged, true) {
-            runtime.lock().nudge_stalled();
+            progress.lock().nudge_stalled();
             return;
         }
-        pace.yield_now(now);
+        pace.yield_now(progress.platform(), now);
     }
 }
 
-impl Drop for Patience<'_> {
+impl<P: Platform> Drop for Backoff<'_, P> {
     #[inline(always)]
     fn drop(&mut self) {
         self.restart();
-        if let Some(vigil) = self.vigil {
-            self.runtime.end_vigil(vigil);
+        if let Some(blocked) = self.blocked {
+            self.progress.end_blocked_wait(blocked);
         }
     }
 }
@@ -250,24 +249,24 @@ impl LongWait {
     }
 
     /// Arms and naps by turns, so that the caller's own look for work always comes in between.
-    fn sleep(&mut self, runtime: &Runtime) {
+    fn sleep<P: Platform>(&mut self, progress: &Progress<P>) {
         self.stage = match self.stage {
             Stage::Armed { epoch } => {
-                self.nap = runtime.nap(epoch, self.nap);
+                self.nap = progress.nap(epoch, self.nap);
                 Stage::Napped
             }
-            stage => Stage::Armed { epoch: runtime.arm(stage == Stage::Napped, &mut self.nap) },
+            stage => Stage::Armed { epoch: progress.arm(stage == Stage::Napped, &mut self.nap) },
         };
     }
 
     #[inline(never)]
-    fn end(self, runtime: &Runtime) {
+    fn end<P: Platform>(self, progress: &Progress<P>) {
         if self.stage != Stage::Awake {
-            runtime.disarm();
+            progress.disarm();
         }
         if self.announced {
-            runtime.host().leave_wait();
-            runtime.shared.reporter.note_wait(self.idle_since.elapsed());
+            progress.doorbell().leave_wait();
+            progress.platform().long_wait_ended(progress.platform().now() - self.idle_since);
         }
     }
 }

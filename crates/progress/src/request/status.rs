@@ -10,7 +10,7 @@ pub struct Status {
     pub tag: Option<u32>,
     /// The bytes that were stored, or that a probed message has.
     pub len: usize,
-    /// What the sender gave [`Channel::with_fingerprint`](crate::Channel::with_fingerprint), or zero.
+    /// What the sender gave as its label's fingerprint, or zero.
     pub fingerprint: u32,
     pub cancelled: bool,
 }

@@ -1,26 +1,26 @@
 //! Requests: one small id for anything that is under way, and the ways of seeing it end.
 
+mod any;
 mod completing;
+mod id;
 mod inspect;
 mod persistent;
 mod status;
 mod task;
 
+pub use any::AnyOf;
 pub use completing::Completing;
 use ferry_protocol::Op;
+pub(crate) use id::Generations;
+use id::Kind;
+pub use id::Request;
 use persistent::Persistent;
 pub use status::{Finished, Source, Status};
 pub(crate) use task::ReadyTasks;
 pub use task::Runner;
 use task::Task;
 
-use crate::diagnosis::Awaited;
-use crate::progress::State;
-use crate::{Error, ErrorClass, Result, Runtime};
-
-/// Checked on every use, so any bits are harmless. An id is reused once its request has been collected or freed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Request(u32);
+use crate::{Awaited, Error, ErrorClass, Platform, Progress, Result, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -35,84 +35,12 @@ pub(crate) enum Entry {
     Persistent(Persistent),
 }
 
-/// A request's low bits, and what the rest index.
-#[derive(Clone, Copy)]
-enum Kind {
-    Sent,
-    NoPeer,
-    Op(Op),
-    Entry(u32),
-    Invalid,
-}
-
-const KIND_BITS: u32 = 2;
-const SEND: u32 = 1;
-const RECEIVE: u32 = 2;
-const ENTRY: u32 = 3;
-
-impl Request {
-    /// A send that was over before its call returned. All such sends share it.
-    pub const SENT: Self = Self(0);
-    /// A send or receive whose peer is `MPI_PROC_NULL`.
-    pub const NO_PEER: Self = Self(1 << KIND_BITS);
-
-    /// Every request's bits are below this, which leaves an ABI room to tag them.
-    pub const LIMIT: u32 = 1 << 28;
-
-    #[inline(always)]
-    pub fn to_bits(self) -> u32 {
-        self.0
-    }
-
-    #[inline(always)]
-    pub fn from_bits(bits: u32) -> Self {
-        Self(bits)
-    }
-
-    #[inline(always)]
-    fn new(kind: u32, index: u32) -> Self {
-        assert!(index < Self::LIMIT >> KIND_BITS, "more than 2^26 requests of one kind are outstanding");
-        Self(index << KIND_BITS | kind)
-    }
-
-    #[inline(always)]
-    fn kind(self) -> Kind {
-        match (self.0 & ENTRY, self.0 >> KIND_BITS) {
-            (SEND, index) => Kind::Op(Op::Send(index)),
-            (RECEIVE, index) => Kind::Op(Op::Receive(index)),
-            (ENTRY, index) => Kind::Entry(index),
-            (_, 0) => Kind::Sent,
-            (_, 1) => Kind::NoPeer,
-            _ => Kind::Invalid,
-        }
-    }
-}
-
-impl From<Op> for Request {
-    #[inline(always)]
-    fn from(op: Op) -> Self {
-        match op {
-            Op::Send(index) => Self::new(SEND, index),
-            Op::Receive(index) => Self::new(RECEIVE, index),
-        }
-    }
-}
-
 /// Each of these fails only for a request that does not exist. An operation's own error is in [`Finished`].
-impl Runtime {
+impl<P: Platform> Progress<P> {
     /// Makes no progress. Use it within [`test`](Self::test) or [`wait_until`](Self::wait_until).
     #[inline(always)]
     pub fn standing(&self, request: Request) -> Result<Standing> {
-        if request == Request::SENT { Ok(Standing::Finished) } else { self.lock().standing(request) }
-    }
-
-    /// Orders finished receives by when they ended. It is zero for any other request.
-    pub fn turn(&self, request: Request) -> u64 {
-        let state = self.lock();
-        match state.active(request).ok().flatten().map(Request::kind) {
-            Some(Kind::Op(op)) => state.engine.turn(op),
-            _ => 0,
-        }
+        if request.is_sent() { Ok(Standing::Finished) } else { self.lock().standing(request) }
     }
 
     /// Waits, and then frees the request, or leaves it inactive if it is persistent.
@@ -132,7 +60,7 @@ impl Runtime {
     /// Like [`wait`](Self::wait) if the request has ended or is inactive. Makes no progress.
     #[inline(always)]
     pub fn collect(&self, request: Request) -> Result<Option<Finished>> {
-        if request == Request::SENT { Ok(Some(Finished::EMPTY)) } else { self.lock().collect(request) }
+        if request.is_sent() { Ok(Some(Finished::EMPTY)) } else { self.lock().collect(request) }
     }
 
     /// Like [`collect`](Self::collect), but leaves the request as it is.
@@ -140,13 +68,15 @@ impl Runtime {
         self.lock().peek(request)
     }
 
-    pub(crate) fn is_pushing(&self, request: Request) -> bool {
-        matches!(request.kind(), Kind::Op(op) if self.lock().engine.is_pushing(op))
+    /// Whether it is a send that will end with no further call by its receiver.
+    pub fn is_pushing(&self, request: Request) -> bool {
+        let state = self.lock();
+        matches!(state.generations.resolve(request), Kind::Op(op) if state.engine.is_pushing(op))
     }
 
     /// Gives a request up. Its operation goes on.
     pub fn free(&self, request: Request) -> Result<()> {
-        // What an entry owns may call back into the runtime as it is dropped, so the lock goes first.
+        // What an entry owns may call back into the core as it is dropped, so the lock goes first.
         let entry = self.lock().free(request)?;
         drop(entry);
         Ok(())
@@ -166,7 +96,7 @@ impl Runtime {
                 state.engine.cancel(op);
             }
         }
-        self.stir(&mut state);
+        self.notify_waiters(&mut state);
         // The question and its answer: programs expect a send to oneself to be withdrawn by the time this returns.
         self.advance(&mut state);
         self.advance(&mut state);
@@ -174,10 +104,11 @@ impl Runtime {
     }
 }
 
-impl State {
+impl<P: Platform> State<P> {
     /// The request that does the work: itself, or a persistent one's current run, if it has one.
+    #[inline]
     fn active(&self, request: Request) -> Result<Option<Request>> {
-        match request.kind() {
+        match self.generations.resolve(request) {
             Kind::Sent | Kind::NoPeer => Ok(Some(request)),
             Kind::Op(op) => self.engine.context(op).map(|_| Some(request)).ok_or_else(no_such_request),
             Kind::Entry(index) => match self.entries.get(index) {
@@ -191,7 +122,7 @@ impl State {
 
     #[inline(always)]
     fn standing(&self, request: Request) -> Result<Standing> {
-        match request.kind() {
+        match self.generations.resolve(request) {
             Kind::Op(op) if self.engine.context(op).is_some() => {
                 Ok(if self.engine.outcome(op).is_some() { Standing::Finished } else { Standing::Pending })
             }
@@ -223,9 +154,10 @@ impl State {
 
     #[inline(always)]
     pub(crate) fn collect(&mut self, request: Request) -> Result<Option<Finished>> {
-        let Kind::Op(op) = request.kind() else { return self.collect_other(request) };
+        let Kind::Op(op) = self.generations.resolve(request) else { return self.collect_other(request) };
         let Some(context) = self.engine.context(op) else { return Err(no_such_request()) };
         let Some(outcome) = self.engine.collect(op) else { return Ok(None) };
+        self.generations.retire(request);
         Ok(Some(Finished::new(outcome, context)))
     }
 
@@ -252,9 +184,15 @@ impl State {
                 Kind::Entry(index) => self.free_task(index),
                 _ => {}
             }
+            if matches!(active.kind(), Kind::Op(_) | Kind::Entry(_)) {
+                self.generations.retire(active);
+            }
         }
         Ok(match request.kind() {
-            Kind::Entry(index) if active != Some(request) => self.entries.remove(index),
+            Kind::Entry(index) if active != Some(request) => {
+                self.generations.retire(request);
+                self.entries.remove(index)
+            }
             _ => None,
         })
     }

@@ -1,0 +1,258 @@
+//! Decides when this rank is blocked, and takes its turns in the engine's deadlock waves.
+//!
+//! A thread comes here only between two looks for work, on its way to sleep. So a thread that sees the same
+//! [`Mark`] twice running has looked, in that very state, and found nothing.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use ferry_protocol::{Op, Pattern, Question, Slab};
+
+use crate::{Platform, Progress, Request, State, World};
+
+/// A wait that has been idle for this long is recorded as a [`BlockedWait`].
+pub(crate) const BLOCKED_WAIT_AFTER: Duration = Duration::from_millis(80);
+/// How long a rank must be still to count as blocked.
+const BLOCKED_AFTER: Duration = Duration::from_millis(200);
+/// The same for rank 0 to start a wave, which may open connections.
+const SUSPECT_AFTER: Duration = Duration::from_secs(1);
+const BETWEEN_WAVES: Duration = Duration::from_millis(200);
+
+/// What a wait is for. It is read only once the wait is long.
+#[derive(Clone, Copy)]
+pub enum Awaited<'a, O> {
+    Anything,
+    Op(Op),
+    Request(Request),
+    Probe(&'a Pattern),
+    /// It gives the communicator's context and the call's outline.
+    Collective(&'a dyn Fn() -> (u64, O)),
+}
+
+/// An [`Awaited`] that other threads may read.
+#[derive(Clone, Copy)]
+pub enum Subject<O> {
+    Anything,
+    Op(Op),
+    /// A task of the communicator with this context.
+    Task(u64),
+    Probe(Pattern),
+    Collective(u64, O),
+    /// The other ranks' calls of `MPI_Finalize`.
+    Finalizing,
+}
+
+/// The waits that have been idle for long, and what this rank remembers between deadlock waves.
+pub struct BlockedWaits<P: Platform> {
+    waits: Slab<BlockedWait<P>>,
+    /// Counts the waits that have begun or ended.
+    epoch: u32,
+    /// The one that the helper thread checks for a rank that is in `MPI_Finalize`.
+    finalizing: Option<u32>,
+    /// The rank's packets and activity, and since when.
+    still: Option<((u64, u64), Instant)>,
+    last_turn: Option<Instant>,
+    /// On rank 0, its packets and activity in the last deadlock that it only reported.
+    reported: Option<(u64, u64)>,
+}
+
+/// One thread's wait.
+pub struct BlockedWait<P: Platform> {
+    pub subject: Subject<P::Outline>,
+    pub site: P::Site,
+    pub since: Instant,
+    seen: Option<Mark>,
+    /// Whether the thread has looked for work since it first saw `seen`.
+    looked: bool,
+}
+
+/// Changes with anything that could end a wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Mark {
+    packets: u64,
+    activity: u64,
+    notes: u64,
+}
+
+impl<P: Platform> Progress<P> {
+    /// Call it at each look of a wait that may end with no other rank's help: by the clock, or by an adapter.
+    #[inline]
+    pub fn not_blocked(&self) {
+        self.shared.unaided_looks.bump();
+    }
+
+    /// The program promises that while one thread waits in a call, no other will make one. Until it does, a rank
+    /// counts as blocked only when all of its threads are.
+    pub fn expect_one_caller(&self, promised: bool) {
+        self.shared.one_caller.store(promised, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn expects_one_caller(&self) -> bool {
+        self.shared.one_caller.load(Relaxed)
+    }
+
+    #[cold]
+    pub(crate) fn begin_blocked_wait(&self, awaited: Awaited<'_, P::Outline>, since: Instant) -> u32 {
+        let site = self.platform().capture_site();
+        let mut state = self.lock();
+        let subject = match awaited {
+            Awaited::Anything => Subject::Anything,
+            Awaited::Op(op) => Subject::Op(op),
+            Awaited::Request(request) => state.subject_of(request),
+            Awaited::Probe(pattern) => Subject::Probe(*pattern),
+            Awaited::Collective(describe) => {
+                let (context, outline) = describe();
+                Subject::Collective(context, outline)
+            }
+        };
+        if !state.blocked.waits.is_empty() {
+            // The program has broken its promise, and may do so again.
+            self.expect_one_caller(false);
+        }
+        state.blocked.begin(subject, site, since)
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn end_blocked_wait(&self, wait: u32) {
+        let blocked = &mut self.lock().blocked;
+        blocked.epoch = blocked.epoch.wrapping_add(1);
+        blocked.waits.remove(wait);
+    }
+
+    /// The application has finished with MPI, and is about to sleep in the launcher's fence.
+    pub(crate) fn begin_finalizing(&self) {
+        let (site, now) = (self.platform().capture_site(), self.platform().now());
+        let blocked = &mut self.lock().blocked;
+        blocked.finalizing = Some(blocked.begin(Subject::Finalizing, site, now));
+    }
+
+    /// The rank may go on calling, in a session.
+    pub fn end_finalizing(&self) {
+        let finalizing = self.lock().blocked.finalizing.take();
+        finalizing.into_iter().for_each(|wait| self.end_blocked_wait(wait));
+    }
+
+    /// For the helper thread, after a look that found nothing.
+    pub(crate) fn check_finalizing(&self) {
+        let finalizing = self.lock().blocked.finalizing;
+        finalizing.into_iter().for_each(|wait| self.check_blocked_wait(wait, self.platform().now()));
+    }
+
+    /// Call it after a look that found nothing.
+    #[cold]
+    pub(crate) fn check_blocked_wait(&self, wait: u32, now: Instant) {
+        let mut state = self.lock();
+        let subject = state.blocked.waits[wait].subject;
+        let is_suspect = state.blocked.still.is_some_and(|(position, since)| {
+            position == self.mark(&state).position() && now.saturating_duration_since(since) >= SUSPECT_AFTER
+        });
+        P::still_waiting(self, &mut state, subject, is_suspect);
+        let mark = self.mark(&state);
+        let own = &mut state.blocked.waits[wait];
+        own.looked = own.seen.replace(mark) == Some(mark);
+        let (position, still_for) = (mark.position(), state.blocked.still_for(mark, now));
+        if !self.platform().detects_deadlocks() || still_for < BLOCKED_AFTER {
+            return;
+        }
+        let starts = self.rank() == 0
+            && still_for >= SUSPECT_AFTER
+            && state.blocked.reported != Some(position)
+            && state
+                .blocked
+                .last_turn
+                .is_none_or(|last| now.saturating_duration_since(last) >= BETWEEN_WAVES);
+        if starts {
+            state.engine.start_wave();
+        }
+        if !state.engine.has_turn() || !self.is_blocked(&state, mark) {
+            return;
+        }
+        state.blocked.last_turn = Some(now);
+        let question = state.engine.take_turn();
+        if question == Some(Question::Count) {
+            let leaving = state.blocked.finalizing.is_some();
+            state.engine.count(mark.activity, leaving);
+        }
+        self.notify_waiters(&mut state);
+        drop(state);
+        if question == Some(Question::Account) {
+            self.give_dump(position);
+        }
+    }
+
+    fn give_dump(&self, position: (u64, u64)) {
+        let dump = P::dump_state(self);
+        let mut state = self.lock();
+        let dumps = state.engine.give_account(&dump);
+        self.notify_waiters(&mut state);
+        let Some(dumps) = dumps else { return };
+        state.blocked.reported = Some(position);
+        drop(state);
+        if !P::deadlocked(self, &dumps) {
+            self.lock().blocked.reported = None;
+        }
+    }
+
+    fn mark(&self, state: &State<P>) -> Mark {
+        let steps = self.shared.steps.read().wrapping_add(self.shared.unaided_looks.read());
+        let activity = u64::from(state.blocked.epoch) << 32 | u64::from(steps);
+        Mark { packets: state.engine.packets(), activity, notes: state.engine.notes_heard() }
+    }
+
+    fn is_blocked(&self, state: &State<P>, mark: Mark) -> bool {
+        let blocked = &state.blocked;
+        let has_no_other_caller = || {
+            blocked.finalizing.is_some()
+                || self.expects_one_caller()
+                || self.platform().application_threads() == Some(blocked.waits.len())
+        };
+        blocked.waits.iter().all(|(_, wait)| wait.looked && wait.seen == Some(mark))
+            // The report's ranks wait for one another while all of them are finalizing.
+            && state.world != World::Closing
+            && state.engine.is_at_rest()
+            && !state.has_work_elsewhere()
+            && !self.shared.helper.is_at_work.load(SeqCst)
+            && !P::awaits_other_job(self, state)
+            && has_no_other_caller()
+            && self.mark(state) == mark
+    }
+}
+
+impl Mark {
+    /// Leaves out the waves' own notes.
+    fn position(self) -> (u64, u64) {
+        (self.packets, self.activity)
+    }
+}
+
+impl<P: Platform> Default for BlockedWaits<P> {
+    fn default() -> Self {
+        Self {
+            waits: Slab::default(),
+            epoch: 0,
+            finalizing: None,
+            still: None,
+            last_turn: None,
+            reported: None,
+        }
+    }
+}
+
+impl<P: Platform> BlockedWaits<P> {
+    pub fn iter(&self) -> impl Iterator<Item = &BlockedWait<P>> {
+        self.waits.iter().map(|(_, wait)| wait)
+    }
+
+    fn begin(&mut self, subject: Subject<P::Outline>, site: P::Site, since: Instant) -> u32 {
+        self.epoch = self.epoch.wrapping_add(1);
+        self.waits.insert(BlockedWait { subject, site, since, seen: None, looked: false })
+    }
+
+    fn still_for(&mut self, mark: Mark, now: Instant) -> Duration {
+        let position = mark.position();
+        self.still.take_if(|(before, _)| *before != position);
+        now.saturating_duration_since(self.still.get_or_insert((position, now)).1)
+    }
+}

@@ -1,0 +1,178 @@
+//! This process as the progress core's platform, and the services that it holds.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use ferry_bootstrap::Bootstrap;
+use ferry_collective::Outline;
+use ferry_progress::{Platform, Progress, Supervisor, ThreadGate, Watched};
+use ferry_protocol::Fault;
+use ferry_settings::Settings;
+use ferry_transport::{Directory, Host, Links, Register, Sleeper, spawn_without_signals};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::Runtime;
+use crate::collective::Policy;
+use crate::comm::Contexts;
+use crate::diagnosis::{Diagnosis, Stack};
+use crate::dynamic::Ports;
+use crate::report::Reporter;
+
+pub(crate) type State = ferry_progress::State<Process>;
+pub(crate) type Awaited<'a> = ferry_progress::Awaited<'a, Outline>;
+pub(crate) type Subject = ferry_progress::Subject<Outline>;
+
+/// Each service owns its state, and is given the runtime when it needs to send or to wait.
+pub struct Process {
+    pub(crate) collectives: Policy,
+    pub(crate) diagnosis: Diagnosis,
+    pub(crate) reporter: Reporter,
+    /// What the networks make readable once they are armed.
+    pub(crate) networks: Watchlist,
+    pub(crate) alarms: Watchlist,
+    /// The processes of other jobs.
+    pub(crate) register: Arc<Register>,
+    pub(crate) ports: Ports,
+    pub(crate) directory: Option<Arc<Directory>>,
+    pub(crate) host: Arc<Host>,
+    pub(crate) contexts: Contexts,
+    pub(crate) settings: Settings,
+    pub(crate) bootstrap: Box<dyn Bootstrap>,
+}
+
+/// Descriptors to sleep on. More are added when a rank first meets another job.
+pub(crate) struct Watchlist(Mutex<Arc<[OwnedFd]>>);
+
+impl Platform for Process {
+    type Link = Links;
+    type Doorbell = Host;
+    type Gate = ThreadGate;
+    type Thread = JoinHandle<()>;
+
+    #[inline(always)]
+    fn doorbell(&self) -> &Host {
+        &self.host
+    }
+
+    #[inline]
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn yield_now(&self) {
+        std::thread::yield_now();
+    }
+
+    fn sleep(&self, length: Duration) {
+        std::thread::sleep(length);
+    }
+
+    /// A signal counts as a ring. The helper also answers `ferry status` here.
+    fn watch(progress: &Progress<Self>, sleeper: Sleeper, watched: Watched, length: Duration) -> bool {
+        let Process { host, diagnosis, alarms, networks, .. } = progress.platform();
+        let others = match watched {
+            Watched::Nothing => None,
+            Watched::Alarms => Some(alarms.get()),
+            Watched::Networks => Some(networks.get()),
+        };
+        let others = others.iter().flat_map(|others| others.iter().map(AsFd::as_fd));
+        let status = diagnosis.desk.descriptor().filter(|_| sleeper == Sleeper::Helper);
+        let descriptors = [host.bell(sleeper)].into_iter().chain(status).chain(others);
+        let mut polled: Vec<_> = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let timeout = Timespec::try_from(length).expect("a short nap");
+        let woken = rustix::event::poll(&mut polled, Some(&timeout)) != Ok(0);
+        if !polled[0].revents().is_empty() {
+            host.silence(sleeper);
+        }
+        if status.is_some() && !polled[1].revents().is_empty() {
+            Runtime::from(progress).answer_status();
+        }
+        woken
+    }
+
+    fn has_networks(&self) -> bool {
+        !self.networks.get().is_empty()
+    }
+
+    fn spawn_helper(&self, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+        spawn_without_signals("ferry-helper", body)
+    }
+
+    fn join(&self, thread: JoinHandle<()>) {
+        thread.join().expect("the helper does not panic");
+    }
+
+    fn fence(&self) {
+        self.bootstrap.fence();
+    }
+}
+
+impl Supervisor for Process {
+    type Site = Stack;
+    type Outline = Outline;
+
+    fn capture_site(&self) -> Stack {
+        Stack::capture()
+    }
+
+    fn peer_lost(progress: &Progress<Self>, state: &mut State, fault: Fault) {
+        Runtime::from(progress).judge_loss(state, fault);
+    }
+
+    fn long_wait_ended(&self, idle: Duration) {
+        self.reporter.note_wait(idle);
+    }
+
+    fn still_waiting(progress: &Progress<Self>, state: &mut State, subject: Subject, is_suspect: bool) {
+        let (sent, received) = state.engine.link().take_traffic_abroad();
+        state.engine.discount(sent, received);
+        if is_suspect {
+            Runtime::from(progress).check_on_sender(state, subject);
+        }
+    }
+
+    fn detects_deadlocks(&self) -> bool {
+        self.diagnosis.is_on()
+    }
+
+    fn application_threads(&self) -> Option<usize> {
+        ferry_transport::application_threads()
+    }
+
+    fn awaits_other_job(progress: &Progress<Self>, state: &State) -> bool {
+        let Process { register, contexts, .. } = progress.platform();
+        // The leaders of a new intercommunicator need no communicator in common, so none shows the other's job.
+        let may_await_leader =
+            |subject| matches!(subject, Subject::Probe(pattern) if !contexts.is_live(pattern.context() & !1));
+        Runtime::from(progress).may_hear_from_abroad(state)
+            || register.knows_any() && state.blocked.iter().any(|wait| may_await_leader(wait.subject))
+    }
+
+    fn dump_state(progress: &Progress<Self>) -> Vec<u8> {
+        ferry_bootstrap::frame::encode(&Runtime::from(progress).testify())
+    }
+
+    fn deadlocked(progress: &Progress<Self>, dumps: &[u8]) -> bool {
+        Runtime::from(progress).judge(dumps);
+        progress.platform().diagnosis.only_reports()
+    }
+}
+
+impl From<Vec<OwnedFd>> for Watchlist {
+    fn from(descriptors: Vec<OwnedFd>) -> Self {
+        Self(Mutex::new(descriptors.into()))
+    }
+}
+
+impl Watchlist {
+    pub fn replace(&self, descriptors: Vec<OwnedFd>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = descriptors.into();
+    }
+
+    fn get(&self) -> Arc<[OwnedFd]> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
