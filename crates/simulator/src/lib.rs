@@ -2,15 +2,19 @@
 //! it delays, reorders across rails, refuses, gives up on direct access, and reports a write as done before
 //! its bytes have landed. A seed fixes the whole run. It panics where the engine breaks the link's rules.
 //!
+//! [`Cluster`] runs the layer above: the progress core, with its threads, its sleep and its clock.
+//!
 //! Internal to Ferry: no stable interface.
 
 mod adapters;
+mod cluster;
 mod link;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use adapters::{Adapters, Work};
+pub use cluster::{Cluster, Ending, Rank, Simulated};
 use ferry_protocol::{Direct, Engine, Limits, PeerId, Rendezvous, opening_credit};
 use link::Network;
 pub use link::{Bytes, Delivery, SimulatedLink, Traffic};
