@@ -152,7 +152,7 @@ impl Supervisor for Process {
     }
 
     fn dump_state(progress: &Progress<Self>) -> Vec<u8> {
-        ferry_bootstrap::frame::encode(&Runtime::from(progress).testify())
+        Runtime::from(progress).dump_state()
     }
 
     fn deadlocked(progress: &Progress<Self>, dumps: &[u8]) -> bool {

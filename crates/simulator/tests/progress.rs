@@ -52,7 +52,8 @@ fn receive(me: &Rank, sender: u32, tag: u32, len: usize) {
 /// Sends to the rank `step` further on, and receives from the one as far back.
 fn shift(me: &Rank, ranks: u32, step: u32, len: usize) {
     let mut bytes = contents(me.rank(), len);
-    let sent = me.isend((me.rank() + step) % ranks, label(me, step), memory(&mut bytes), Completion::Standard);
+    let sent =
+        me.isend((me.rank() + step) % ranks, label(me, step), memory(&mut bytes), Completion::Standard);
     receive(me, (me.rank() + ranks - step) % ranks, step, len);
     me.wait_for_own(sent);
 }
@@ -170,7 +171,10 @@ fn shut_down_finishes_messages_whose_requests_were_freed() {
         });
         assert_eq!(ending, Ending::Finished, "seed {seed}");
         let buffers = buffers.lock().unwrap();
-        assert!(buffers.iter().all(|(sender, bytes, _)| *bytes == contents(*sender, bytes.len())), "seed {seed}");
+        assert!(
+            buffers.iter().all(|(sender, bytes, _)| *bytes == contents(*sender, bytes.len())),
+            "seed {seed}"
+        );
     }
 }
 

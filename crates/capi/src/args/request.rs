@@ -36,6 +36,17 @@ impl RequestHandle {
         }
     }
 
+    /// What waits and tests look at. `None` is the null handle, and a bad one gives a request that does not exist.
+    #[inline(always)]
+    pub fn request(self) -> Option<Request> {
+        match self.resolve() {
+            Ok(Resolved::Null) => None,
+            Ok(Resolved::Plain(request)) => Some(request),
+            Ok(Resolved::Generalised(request)) => Some(request.promise),
+            Err(_) => Some(Request::from_bits(u32::MAX)),
+        }
+    }
+
     #[inline(never)]
     pub fn generalised(self) -> Result<&'static Object<Generalised>> {
         input::object(Value::new("request", self.handle()))
@@ -45,7 +56,10 @@ impl RequestHandle {
     #[cold]
     #[inline(never)]
     pub fn stale(self) -> Error {
-        Error::new(abi::ERR_REQUEST, format!("request is {:#x}, which has been completed or freed", self.0))
+        Error::new(
+            abi::ERR_REQUEST,
+            format!("request is {:#x}, which is no request, or has been completed or freed", self.0),
+        )
     }
 
     #[inline(always)]
@@ -57,6 +71,7 @@ impl RequestHandle {
 impl From<Request> for RequestHandle {
     #[inline(always)]
     fn from(request: Request) -> RequestHandle {
+        let request = crate::process::started_runtime().map_or(request, |runtime| runtime.dated(request));
         RequestHandle((TAG | Handle::from(request.to_bits())) as _)
     }
 }

@@ -3,7 +3,7 @@
 //! A call that completes a failed request must still say which one. So these bodies return [`Outcome`]s, whose error is
 //! raised after the outputs have been stored.
 
-use ferry_runtime::{Finished, Standing};
+use ferry_runtime::{AnyOf, Finished, Standing};
 
 use crate::args::Resolved;
 use crate::prelude::*;
@@ -128,11 +128,7 @@ pub fn request_get_status_some(
 
 #[inline(always)]
 fn standing(handle: RequestHandle) -> Result<Standing> {
-    let request = match handle.resolve()? {
-        Resolved::Null => return Ok(Standing::Inactive),
-        Resolved::Plain(request) => request,
-        Resolved::Generalised(request) => request.promise,
-    };
+    let Some(request) = handle.request() else { return Ok(Standing::Inactive) };
     runtime()?.standing(request).map_err(|_| handle.stale())
 }
 
@@ -154,32 +150,15 @@ fn have_settled(handles: &[RequestHandle]) -> Result<bool> {
 }
 
 /// `None` while the caller must wait, and `Some(None)` if no request is active.
-///
-/// Of several finished receives it gives the one that ended first. Programs that keep a few posted count on seeing a
-/// sender's last message last.
 #[inline(always)]
 fn first_finished(handles: &[RequestHandle]) -> Result<Option<Option<usize>>> {
-    let (mut earliest, mut pending) = (None, false);
-    for (index, &handle) in handles.iter().enumerate() {
-        match standing(handle)? {
-            Standing::Finished => {
-                let turn = if let Resolved::Plain(request) = handle.resolve()? {
-                    runtime()?.turn(request)
-                } else {
-                    0
-                };
-                if turn == 0 {
-                    return Ok(Some(Some(index)));
-                }
-                if earliest.is_none_or(|(least, _)| turn < least) {
-                    earliest = Some((turn, index));
-                }
-            }
-            Standing::Pending => pending = true,
-            Standing::Inactive => {}
-        }
+    let requests = handles.iter().map(|handle| handle.request());
+    match runtime()?.first_ended(requests) {
+        AnyOf::Ended(index) => Ok(Some(Some(index))),
+        AnyOf::Pending => Ok(None),
+        AnyOf::Inactive => Ok(Some(None)),
+        AnyOf::Invalid(index) => Err(handles[index].stale()),
     }
-    Ok(earliest.map(|(_, index)| Some(index)).or((!pending).then_some(None)))
 }
 
 /// `None` while the caller must wait.

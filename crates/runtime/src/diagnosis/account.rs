@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::site::Site;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Account {
+pub(super) struct Account {
     pub rank: PeerId,
     /// One for each thread that has waited for a while.
     pub waits: Vec<Wait>,

@@ -12,7 +12,11 @@ const MOST_NEEDS: usize = 16;
 const MOST_STRAYS_A_SENDER: usize = 4;
 
 impl Runtime {
-    pub(crate) fn testify(&self) -> Account {
+    pub(crate) fn dump_state(&self) -> Vec<u8> {
+        ferry_bootstrap::frame::encode(&self.testify())
+    }
+
+    pub(super) fn testify(&self) -> Account {
         let state = self.lock();
         let blocked: Vec<_> =
             state.blocked.iter().map(|it| (it.subject, it.site.clone(), it.since)).collect();

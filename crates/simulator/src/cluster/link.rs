@@ -40,7 +40,8 @@ impl Link for ClusterLink {
         due = queue.back().map_or(due, |(before, ..)| due.max(*before));
         queue.push_back((due, head.into(), bytes));
         if !is_local {
-            let watchers = receiver.bells.iter().filter_map(|bell| bell.watcher).filter(|(_, watches)| *watches);
+            let watchers =
+                receiver.bells.iter().filter_map(|bell| bell.watcher).filter(|(_, watches)| *watches);
             watchers.for_each(|(thread, _)| state.scheduler.wake_at(thread, due));
         } else if peer != self.rank {
             state.wake(peer);
@@ -53,7 +54,8 @@ impl Link for ClusterLink {
         let (now, mut packets) = (state.scheduler.now, Vec::new());
         state.ranks[self.rank as usize].inbox.retain(|&peer, queue| {
             let is_local = self.machine.shares_host(self.rank, peer);
-            packets.extend(queue.pop_front_if(|(due, ..)| is_local || *due <= now).map(|packet| (peer, packet)));
+            packets
+                .extend(queue.pop_front_if(|(due, ..)| is_local || *due <= now).map(|packet| (peer, packet)));
             !queue.is_empty()
         });
         for &(peer, _) in &packets {

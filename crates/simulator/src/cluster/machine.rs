@@ -64,7 +64,13 @@ struct Ended;
 impl Machine {
     pub fn new(cluster: Cluster, seed: u64) -> Arc<Self> {
         let ranks = (0..cluster.ranks).map(|_| RankState::default()).collect();
-        let state = MachineState { scheduler: Scheduler::new(seed), ranks, fenced: vec![], ending: None, live_threads: 0 };
+        let state = MachineState {
+            scheduler: Scheduler::new(seed),
+            ranks,
+            fenced: vec![],
+            ending: None,
+            live_threads: 0,
+        };
         Arc::new(Self { cluster, origin: Instant::now(), state: state.into(), all_ended: Condvar::new() })
     }
 
@@ -114,7 +120,11 @@ impl Machine {
         let mut state = self.lock();
         state.scheduler.switch();
         let state = self.all_ended.wait_while(state, |state| state.live_threads > 0);
-        state.unwrap_or_else(PoisonError::into_inner).ending.take().expect("the last thread says how it ended")
+        state
+            .unwrap_or_else(PoisonError::into_inner)
+            .ending
+            .take()
+            .expect("the last thread says how it ended")
     }
 
     /// Lets other threads run until this one is woken, or for at most `longest`.

@@ -201,7 +201,8 @@ impl Supervisor for Simulated {
     }
 
     fn dump_state(progress: &Progress<Self>) -> Vec<u8> {
-        let is_finalizing = progress.lock().blocked.iter().any(|wait| matches!(wait.subject, Subject::Finalizing));
+        let is_finalizing =
+            progress.lock().blocked.iter().any(|wait| matches!(wait.subject, Subject::Finalizing));
         if is_finalizing { Vec::new() } else { progress.rank().to_le_bytes().into() }
     }
 
