@@ -1,29 +1,26 @@
 //! All that the simulated threads share: the scheduler, and each rank's inbox and doorbells.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ferry_protocol::PeerId;
 use ferry_transport::Sleeper;
 
+use super::coroutine::{Coroutine, suspend};
 use super::scheduler::{Scheduler, ThreadId};
 use super::{Cluster, Ending};
 
-const STACK: usize = 256 << 10;
-
 thread_local! {
-    /// The machine that this thread runs on, and its id there.
-    static THIS: Cell<Option<(Arc<Machine>, ThreadId)>> = const { Cell::new(None) };
+    /// The machine that this real thread runs.
+    static THIS: RefCell<Option<Arc<Machine>>> = const { RefCell::new(None) };
 }
 
 pub(super) struct Machine {
     pub cluster: Cluster,
     pub origin: Instant,
     state: Mutex<MachineState>,
-    all_ended: Condvar,
 }
 
 pub(super) struct MachineState {
@@ -32,7 +29,8 @@ pub(super) struct MachineState {
     /// The threads that wait in the launcher's fence.
     pub fenced: Vec<ThreadId>,
     ending: Option<Ending>,
-    live_threads: usize,
+    /// The threads that have been spawned since the last switch.
+    starting: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 #[derive(Default)]
@@ -58,9 +56,6 @@ pub(super) struct Bell {
 #[derive(Default)]
 pub struct Latch(Mutex<(bool, Vec<ThreadId>)>);
 
-/// Unwinds the threads of a job that has ended.
-struct Ended;
-
 impl Machine {
     pub fn new(cluster: Cluster, seed: u64) -> Arc<Self> {
         let ranks = (0..cluster.ranks).map(|_| RankState::default()).collect();
@@ -69,15 +64,13 @@ impl Machine {
             ranks,
             fenced: vec![],
             ending: None,
-            live_threads: 0,
+            starting: vec![],
         };
-        Arc::new(Self { cluster, origin: Instant::now(), state: state.into(), all_ended: Condvar::new() })
+        Arc::new(Self { cluster, origin: Instant::now(), state: state.into() })
     }
 
-    pub fn this_thread() -> (Arc<Self>, ThreadId) {
-        let this = THIS.take();
-        THIS.set(this.clone());
-        this.expect("only a simulated thread waits")
+    pub fn this() -> Arc<Self> {
+        THIS.with_borrow(Option::clone).expect("only a simulated thread waits")
     }
 
     pub fn lock(&self) -> MutexGuard<'_, MachineState> {
@@ -89,76 +82,47 @@ impl Machine {
     }
 
     /// The latch opens when the thread has ended.
-    pub fn spawn(self: &Arc<Self>, body: impl FnOnce() + Send + 'static) -> Arc<Latch> {
-        let (machine, ended, mut state) = (self.clone(), Arc::<Latch>::default(), self.lock());
-        let (id, latch) = (state.scheduler.add(), ended.clone());
-        state.live_threads += 1;
-        let thread = std::thread::Builder::new().stack_size(STACK).spawn(move || {
-            THIS.set(Some((machine.clone(), id)));
-            let outcome = catch_unwind(AssertUnwindSafe(|| {
-                machine.await_turn(machine.lock(), id);
-                body();
-                latch.open();
-            }));
-            let mut state = machine.lock();
-            state.live_threads -= 1;
-            if outcome.is_err() {
-                state.end(Ending::Panicked);
-            } else if state.ending.is_none() && !state.scheduler.switch() {
-                let ending = if state.live_threads == 0 { Ending::Finished } else { Ending::Asleep };
-                state.end(ending);
-            }
-            if state.live_threads == 0 {
-                machine.all_ended.notify_all();
-            }
-        });
-        state.scheduler.set_handle(id, thread.expect("a thread starts").thread().clone());
+    pub fn spawn(&self, body: impl FnOnce() + Send + 'static) -> Arc<Latch> {
+        let (ended, mut state) = (Arc::<Latch>::default(), self.lock());
+        let latch = ended.clone();
+        state.scheduler.add();
+        state.starting.push(Box::new(move || {
+            body();
+            latch.open();
+        }));
         ended
     }
 
-    pub fn run(&self) -> Ending {
-        let mut state = self.lock();
-        state.scheduler.switch();
-        let state = self.all_ended.wait_while(state, |state| state.live_threads > 0);
-        state
-            .unwrap_or_else(PoisonError::into_inner)
-            .ending
-            .take()
-            .expect("the last thread says how it ended")
+    pub fn run(self: Arc<Self>) -> Ending {
+        THIS.set(Some(self.clone()));
+        let mut threads = Vec::new();
+        loop {
+            let mut state = self.lock();
+            threads.extend(state.starting.drain(..).map(Coroutine::new).map(Some));
+            let id = match (state.ending.take(), state.scheduler.switch()) {
+                (Some(ending), _) => return ending,
+                (None, None) if threads.iter().all(Option::is_none) => return Ending::Finished,
+                (None, None) => return Ending::Asleep,
+                _ if state.scheduler.now > self.cluster.time_limit => return Ending::TimedOut,
+                (None, Some(id)) => id,
+            };
+            drop(state);
+            threads[id].take_if(Coroutine::resume);
+        }
     }
 
     /// Lets other threads run until this one is woken, or for at most `longest`.
     pub fn block(&self, mut state: MutexGuard<'_, MachineState>, longest: Option<Duration>) {
-        if let (Some(id), None) = (state.scheduler.running, &state.ending) {
-            let now = state.scheduler.now;
-            longest.into_iter().for_each(|longest| state.scheduler.wake_at(id, now + longest));
-            if !state.scheduler.switch() {
-                state.end(Ending::Asleep);
-            } else if state.scheduler.now > self.cluster.time_limit {
-                state.end(Ending::TimedOut);
-            }
-            return self.await_turn(state, id);
-        }
+        let (id, now) = (state.scheduler.running, state.scheduler.now);
+        longest.into_iter().for_each(|longest| state.scheduler.wake_at(id, now + longest));
         drop(state);
-        unwind();
+        suspend();
     }
 
     pub fn abort(&self, ending: Ending) -> ! {
-        self.lock().end(ending);
-        resume_unwind(Box::new(Ended))
-    }
-
-    fn await_turn<'a>(&'a self, mut state: MutexGuard<'a, MachineState>, id: ThreadId) {
-        while state.ending.is_none() {
-            if state.scheduler.running == Some(id) {
-                return;
-            }
-            drop(state);
-            std::thread::park();
-            state = self.lock();
-        }
-        drop(state);
-        unwind();
+        self.lock().ending = Some(ending);
+        suspend();
+        unreachable!("a job that has ended is not resumed")
     }
 }
 
@@ -180,27 +144,19 @@ impl MachineState {
             }
         }
     }
-
-    /// The first cause counts.
-    fn end(&mut self, ending: Ending) {
-        if self.ending.is_none() {
-            self.ending = Some(ending);
-            self.scheduler.unpark_all();
-        }
-    }
 }
 
 impl Latch {
     pub(super) fn open(&self) {
         let (_, waiters) = std::mem::replace(&mut *self.lock(), (true, Vec::new()));
-        let (machine, _) = Machine::this_thread();
+        let machine = Machine::this();
         let scheduler = &mut machine.lock().scheduler;
         waiters.into_iter().for_each(|thread| scheduler.wake_at(thread, scheduler.now));
     }
 
     pub(super) fn wait(&self, longest: Option<Duration>) {
-        let (machine, id) = Machine::this_thread();
-        let mut latch = self.lock();
+        let machine = Machine::this();
+        let (id, mut latch) = (machine.lock().scheduler.running, self.lock());
         if !latch.0 {
             latch.1.push(id);
             drop(latch);
@@ -211,12 +167,5 @@ impl Latch {
 
     fn lock(&self) -> MutexGuard<'_, (bool, Vec<ThreadId>)> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Destructors may still ask for the time while their thread unwinds.
-fn unwind() {
-    if !std::thread::panicking() {
-        resume_unwind(Box::new(Ended));
     }
 }

@@ -1,8 +1,9 @@
 //! Many ranks of the real progress core, each with its application and helper threads.
 //!
-//! The threads are real, but run one at a time and in a virtual time, so a seed fixes the whole run and an hour's
+//! The threads are coroutines, which run one at a time in a virtual time, so a seed fixes the whole run and an hour's
 //! sleep costs nothing. A thread gives way only where it yields, sleeps or reads the clock.
 
+mod coroutine;
 mod link;
 mod machine;
 mod platform;
@@ -45,7 +46,6 @@ pub enum Ending {
     /// Every thread sleeps, and nothing will wake one.
     Asleep,
     TimedOut,
-    Panicked,
 }
 
 impl Default for Cluster {

@@ -88,7 +88,7 @@ impl Platform for Simulated {
         let (now, thread) = (state.scheduler.now, state.scheduler.running);
         let own = &mut state.ranks[*rank as usize];
         if !own.bells[sleeper as usize].is_rung {
-            own.bells[sleeper as usize].watcher = thread.map(|thread| (thread, watches));
+            own.bells[sleeper as usize].watcher = Some((thread, watches));
             let until_arrival = arrival(own).map(|due| due.saturating_sub(now));
             let timer = machine.cluster.has_timers.then_some(length);
             machine.block(state, until_arrival.into_iter().chain(timer).min());
@@ -113,7 +113,8 @@ impl Platform for Simulated {
     }
 
     fn fence(&self) {
-        let (mut state, (_, thread)) = (self.machine.lock(), Machine::this_thread());
+        let mut state = self.machine.lock();
+        let thread = state.scheduler.running;
         if state.fenced.len() + 1 < self.machine.cluster.ranks as usize {
             state.fenced.push(thread);
             return self.machine.block(state, None);
@@ -170,7 +171,7 @@ impl Gate for Latch {
     }
 
     fn wait(&self, longest: Duration) {
-        Latch::wait(self, Machine::this_thread().0.cluster.has_timers.then_some(longest));
+        Latch::wait(self, Machine::this().cluster.has_timers.then_some(longest));
     }
 }
 
