@@ -177,7 +177,7 @@ impl<P: Platform> Progress<P> {
         }
         self.notify_waiters(&mut state);
         drop(state);
-        if question == Some(Question::Account) {
+        if question == Some(Question::Dump) {
             self.give_dump(position);
         }
     }
@@ -185,7 +185,7 @@ impl<P: Platform> Progress<P> {
     fn give_dump(&self, position: (u64, u64)) {
         let dump = P::dump_state(self);
         let mut state = self.lock();
-        let dumps = state.engine.give_account(&dump);
+        let dumps = state.engine.give_dump(&dump);
         self.notify_waiters(&mut state);
         let Some(dumps) = dumps else { return };
         state.blocked.reported = Some(position);

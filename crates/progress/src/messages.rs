@@ -76,13 +76,13 @@ impl<P: Platform> Progress<P> {
 
     /// The context that a matched message was sent in.
     pub fn message_context(&self, Message(id): Message) -> Result<u64> {
-        let label = self.lock().engine.claimed(MessageId(id));
+        let label = self.lock().engine.probed_label(MessageId(id));
         label.map(|label| label.envelope.context).ok_or_else(no_such_message)
     }
 
     pub fn receive_message(&self, Message(id): Message, space: impl Into<Buffer<P>>) -> Result<Request> {
         let mut state = self.lock();
-        let op = state.engine.receive_claimed(MessageId(id), space.into()).ok_or_else(no_such_message)?;
+        let op = state.engine.mrecv(MessageId(id), space.into()).ok_or_else(no_such_message)?;
         self.notify_waiters(&mut state);
         Ok(state.generations.of_op(op))
     }
@@ -118,7 +118,7 @@ impl<P: Platform> Progress<P> {
 impl<P: Platform> State<P> {
     /// A matched probe that makes no progress.
     pub fn match_message(&mut self, pattern: Pattern) -> Option<(Message, Status)> {
-        let (MessageId(id), arrival) = self.engine.claim(pattern)?;
+        let (MessageId(id), arrival) = self.engine.mprobe(pattern)?;
         Some((Message(id), arrival.into()))
     }
 }

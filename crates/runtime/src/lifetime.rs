@@ -8,6 +8,7 @@ use ferry_protocol::{Fault, PeerId, Presence};
 use ferry_transport::Links;
 
 use crate::Runtime;
+use crate::diagnosis::await_arrivals;
 use crate::process::State;
 
 impl Runtime {
@@ -23,12 +24,10 @@ impl Runtime {
         let figures = self.closing_figures();
         self.flush_world(self.size(), then_pause);
         if self.platform().diagnosis.strict {
-            self.await_arrivals();
+            await_arrivals(self);
         }
         self.close_world();
-        if then_pause && self.platform().diagnosis.strict {
-            self.list_leftovers();
-        }
+        self.platform().diagnosis.finalize(self, self.contexts(), then_pause);
         self.report_traffic(&figures);
         if then_pause {
             self.pause();

@@ -1,5 +1,6 @@
 //! This process as the progress core's platform, and the services that it holds.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,7 +18,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use crate::Runtime;
 use crate::collective::Policy;
 use crate::comm::Contexts;
-use crate::diagnosis::{Diagnosis, Stack};
+use crate::diagnosis::{Diagnosis, Stack, Verdict};
 use crate::dynamic::Ports;
 use crate::report::Reporter;
 
@@ -46,6 +47,17 @@ pub struct Process {
 /// Descriptors to sleep on. More are added when a rank first meets another job.
 pub(crate) struct Watchlist(Mutex<Arc<[OwnedFd]>>);
 
+impl Process {
+    /// The names of the job's other hosts. Only a host's first rank gives any.
+    fn other_hosts(&self) -> BTreeSet<String> {
+        let Some(directory) = self.directory.as_ref().filter(|_| self.host.me() == 0) else {
+            return BTreeSet::new();
+        };
+        let afar = (0..self.bootstrap.size()).filter(|peer| self.host.local(*peer).is_none());
+        afar.map(|peer| directory.host_name(peer).to_string()).collect()
+    }
+}
+
 impl Platform for Process {
     type Link = Links;
     type Doorbell = Host;
@@ -70,7 +82,7 @@ impl Platform for Process {
         std::thread::sleep(length);
     }
 
-    /// A signal counts as a ring. The helper also answers `ferry status` here.
+    /// A signal counts as a ring. The helper also answers `ferry status` and watches the budget here.
     fn watch(progress: &Progress<Self>, sleeper: Sleeper, watched: Watched, length: Duration) -> bool {
         let Process { host, diagnosis, alarms, networks, .. } = progress.platform();
         let others = match watched {
@@ -79,7 +91,7 @@ impl Platform for Process {
             Watched::Networks => Some(networks.get()),
         };
         let others = others.iter().flat_map(|others| others.iter().map(AsFd::as_fd));
-        let status = diagnosis.desk.descriptor().filter(|_| sleeper == Sleeper::Helper);
+        let status = diagnosis.status_descriptor().filter(|_| sleeper == Sleeper::Helper);
         let descriptors = [host.bell(sleeper)].into_iter().chain(status).chain(others);
         let mut polled: Vec<_> = descriptors.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let timeout = Timespec::try_from(length).expect("a short nap");
@@ -88,7 +100,11 @@ impl Platform for Process {
             host.silence(sleeper);
         }
         if status.is_some() && !polled[1].revents().is_empty() {
-            Runtime::from(progress).answer_status();
+            diagnosis
+                .answer_status(progress, &progress.platform().contexts, || progress.platform().other_hosts());
+        }
+        if sleeper == Sleeper::Helper {
+            diagnosis.check_budget(progress);
         }
         woken
     }
@@ -152,12 +168,15 @@ impl Supervisor for Process {
     }
 
     fn dump_state(progress: &Progress<Self>) -> Vec<u8> {
-        Runtime::from(progress).dump_state()
+        progress.platform().diagnosis.dump_state(progress, &progress.platform().contexts)
     }
 
     fn deadlocked(progress: &Progress<Self>, dumps: &[u8]) -> bool {
-        Runtime::from(progress).judge(dumps);
-        progress.platform().diagnosis.only_reports()
+        match progress.platform().diagnosis.judge(progress, dumps) {
+            Verdict::Rescued => false,
+            Verdict::LeftWaiting => true,
+            Verdict::Abort(report) => progress.platform().bootstrap.abort(1, &report),
+        }
     }
 }
 

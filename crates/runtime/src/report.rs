@@ -103,7 +103,7 @@ impl Runtime {
         let unexpected = Unexpected {
             peak_bytes: state.engine.peak_unexpected_bytes() as u64,
             peak_rank: self.rank(),
-            budget_bytes: self.settings().unexpected_budget() as u64,
+            budget_bytes: state.engine.budget() as u64,
             budget_stalls: state.engine.counters().budget_stalls,
         };
         let Reporter { began, waited_nanos, .. } = &self.platform().reporter;

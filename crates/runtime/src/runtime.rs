@@ -75,7 +75,7 @@ impl Runtime {
             ports: Ports::default(),
             directory: engine.link().directory().cloned(),
             collectives,
-            diagnosis: Diagnosis::new(&settings, &*bootstrap),
+            diagnosis: Diagnosis::new(&settings, &*bootstrap, &mut engine, host.size()),
             reporter,
             host,
             contexts: Contexts::new(bootstrap.job_name(), bootstrap.rank()),
@@ -128,7 +128,7 @@ impl Runtime {
         let state = self.lock();
         contexts.extend(state.unreleased_entries().0);
         contexts.extend(state.engine.operations().map(|operation| operation.aim.context()));
-        contexts.extend(state.engine.claimed_contexts());
+        contexts.extend(state.engine.probed_contexts());
         drop(state);
         contexts.sort_unstable();
         contexts

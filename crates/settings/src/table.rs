@@ -118,7 +118,7 @@ pub static UNEXPECTED_BUDGET: Setting = Setting {
     name: "unexpected_budget",
     kind: Kind::Size,
     scope: Scope::Job("64MiB"),
-    help: "The memory that one rank spends on messages whose receives are not yet posted.",
+    help: "The memory that one rank spends on messages whose receives are not yet posted. The default grows when senders stay stalled; a value that you set does not.",
 };
 
 pub static ON_DEADLOCK: Setting = Setting {

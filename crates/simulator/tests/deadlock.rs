@@ -9,7 +9,7 @@ use ferry_simulator::{Bytes, Conditions, Simulation};
 
 const MOST_STEPS: usize = 2_000_000;
 /// Enough for a note to need several packets.
-const ACCOUNT: usize = 150;
+const DUMP: usize = 150;
 
 #[derive(Clone, Copy)]
 enum Call {
@@ -71,15 +71,15 @@ impl Script {
         self.ranks[rank as usize].calls.push_back(call);
     }
 
-    /// Runs to the end, or else gives the accounts of the deadlock that was found.
+    /// Runs to the end, or else gives the dumps of the deadlock that was found.
     fn run(&mut self) -> Option<Vec<u8>> {
         for _ in 0..MOST_STEPS {
             if self.ranks.iter().all(|rank| rank.calls.is_empty()) {
                 return None;
             }
             let rank = self.random.u32(..self.ranks.len() as u32);
-            if let Some(accounts) = self.is_blocked_after_a_turn(rank).then(|| self.answer(rank)).flatten() {
-                return Some(accounts);
+            if let Some(dumps) = self.is_blocked_after_a_turn(rank).then(|| self.answer(rank)).flatten() {
+                return Some(dumps);
             }
         }
         panic!("the job neither ended nor found a deadlock");
@@ -124,10 +124,10 @@ impl Script {
         }
         match engine.take_turn()? {
             Question::Count => engine.count(me.calls_ended, me.calls.is_empty()),
-            Question::Account => {
-                let accounts = engine.give_account(&[rank as u8; ACCOUNT]);
+            Question::Dump => {
+                let dumps = engine.give_dump(&[rank as u8; DUMP]);
                 self.assert_stuck();
-                return accounts;
+                return dumps;
             }
         }
         self.answers += 1;
@@ -161,10 +161,10 @@ fn a_receive_too_many_is_always_found_and_every_rank_heard() {
         let mut script = Script::correct(seed);
         let calls = &mut script.ranks[1].calls;
         calls.insert(script.random.usize(..=calls.len()), Call::Receive { from: 1, len: 1 });
-        let mut accounts = script.run().unwrap_or_else(|| panic!("seed {seed}: the job ended"));
-        accounts.sort_unstable();
+        let mut dumps = script.run().unwrap_or_else(|| panic!("seed {seed}: the job ended"));
+        dumps.sort_unstable();
         assert!(
-            accounts.into_iter().eq((0..script.ranks.len() as u8).flat_map(|rank| [rank; ACCOUNT])),
+            dumps.into_iter().eq((0..script.ranks.len() as u8).flat_map(|rank| [rank; DUMP])),
             "seed {seed}"
         );
     }

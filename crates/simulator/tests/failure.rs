@@ -122,11 +122,11 @@ impl Trial {
                 return engine.release(op);
             }
             Call::MatchedProbe => {
-                *probed = engine.claim(pattern).map(|(id, _)| id);
+                *probed = engine.mprobe(pattern).map(|(id, _)| id);
                 return assert!(!must_fail || probed.is_none(), "a message outlived its failure");
             }
             Call::Receive { .. } => match probed.take() {
-                Some(id) => engine.receive_claimed(id, buffer.clone()).expect("the handle stays valid"),
+                Some(id) => engine.mrecv(id, buffer.clone()).expect("the handle stays valid"),
                 None => engine.receive_from(pattern, source, buffer.clone()),
             },
         };

@@ -187,11 +187,69 @@ fn a_rescue_keeps_to_the_budget_and_hides_no_lost_message() {
     let mut lost = kind("finalised_receiver").set("on_deadlock", "buffer").start();
     let mut runs_out = exchange(1 << 20, 1).set("unexpected_budget", "3MiB").start();
     for transport in TRANSPORTS {
-        let outcome = exchange(100_000_000, 1).set("transports", transport).fails();
+        let outcome =
+            exchange(100_000_000, 1).set("unexpected_budget", "64MiB").set("transports", transport).fails();
         says(outcome, &["deadlock", "cannot buffer 100000000 bytes", "raise FERRY_UNEXPECTED_BUDGET"]);
     }
     says(lost.wait().failed(), &["without receiving from rank 1"]);
     says(runs_out.wait().failed(), &["warning", "cannot buffer 1 MiB", "raise FERRY_UNEXPECTED_BUDGET"]);
+}
+
+#[test]
+fn a_rescue_may_outgrow_the_default_budget() {
+    says(
+        exchange(70 << 20, 1).ranks(2).passes(),
+        &["found a deadlock that buffering may end", "raises the budget"],
+    );
+}
+
+#[test]
+fn the_default_budget_grows_for_a_receiver_that_waits_or_polls() {
+    let jobs = [
+        early("waits").ranks(3).set("on_deadlock", "abort").set("transports", "tcp"),
+        early("polls_rarely").set("on_deadlock", "ignore"),
+        early("chats"),
+        early("too"),
+    ];
+    for (job, senders) in jobs.iter().zip(["of ranks 1-2,", "of rank 1,", " which need", "of rank"]) {
+        let outcome =
+            says(job.passes(), &["is not receiving the early messages", senders, "budget of 64 MiB"]);
+        assert_eq!(outcome.stderr.matches("warning").count(), 1, "{outcome}");
+    }
+}
+
+#[test]
+fn the_default_budget_holds_back_the_senders_of_a_busy_or_slow_receiver() {
+    for mut job in ["computes", "dawdles"].map(|how| early(how).start()) {
+        job.wait().passed().is_quiet();
+    }
+}
+
+#[test]
+fn tiny_early_messages_take_little_of_the_budget() {
+    Job::new("deadlock/early").args(["waits", "300000", "8"]).passes().is_quiet();
+}
+
+#[test]
+fn a_budget_that_was_set_is_firm_and_a_stall_on_it_is_named() {
+    let set = |how, budget| early(how).set("unexpected_budget", budget).set("on_deadlock", "buffer");
+    let polling = ["1MiB", "0"].map(|budget| set("polls", budget).flags(["--timeout", "8"]).start());
+    says(
+        set("waits", "64MiB").fails(),
+        &["deadlock", "cannot buffer 64 KiB", "raise FERRY_UNEXPECTED_BUDGET"],
+    );
+    for mut job in polling {
+        says(
+            job.wait().has_status(124),
+            &["sends from rank 1", "room at rank 0", "raise FERRY_UNEXPECTED_BUDGET"],
+        );
+    }
+}
+
+#[test]
+fn growth_ends_in_a_report_at_the_ranks_share_of_memory() {
+    let job = Job::new("deadlock/early").args(["waits", "100000", "65536"]).set("on_deadlock", "buffer");
+    says(job.ulimit("-v 400000").fails(), &["raises the budget", "cannot buffer 64 KiB", "share of memory"]);
 }
 
 #[test]
@@ -280,6 +338,11 @@ fn kind(name: &str) -> Job {
 
 fn exchange(bytes: usize, steps: usize) -> Job {
     Job::new("deadlock/exchange").ranks(4).args([bytes, steps]).set("on_deadlock", "")
+}
+
+/// Each sender has a little more than the default budget to send.
+fn early(how: &str) -> Job {
+    Job::new("deadlock/early").args([how, "1100", "65536"])
 }
 
 fn strict(program: &str) -> Job {

@@ -60,8 +60,8 @@ impl<L: Link> Engine<L> {
         self.state.messages.find(&pattern).map(|id| self.state.messages.arrival(id))
     }
 
-    /// Like [`probe`](Self::probe), but no later receive or probe sees the message.
-    pub fn claim(&mut self, pattern: Pattern) -> Option<(MessageId, Arrival)> {
+    /// A matched probe: like [`probe`](Self::probe), but no later receive or probe sees the message.
+    pub fn mprobe(&mut self, pattern: Pattern) -> Option<(MessageId, Arrival)> {
         let id = self.state.messages.find(&pattern)?;
         self.state.messages.unlist(id);
         self.state.messages.set_probed(id, true);
@@ -69,13 +69,13 @@ impl<L: Link> Engine<L> {
     }
 
     /// The label of a message that a matched probe has set aside, until it is received.
-    pub fn claimed(&self, MessageId(id): MessageId) -> Option<Label> {
+    pub fn probed_label(&self, MessageId(id): MessageId) -> Option<Label> {
         self.state.messages.is_probed(id).then(|| self.state.messages.label(id))
     }
 
     /// Receives a message that a matched probe has set aside. `None` if there is no such message.
-    pub fn receive_claimed(&mut self, message: MessageId, buffer: L::Buffer) -> Option<Op> {
-        let (pattern, MessageId(message)) = (self.claimed(message)?.envelope.pattern(0), message);
+    pub fn mrecv(&mut self, message: MessageId, buffer: L::Buffer) -> Option<Op> {
+        let (pattern, MessageId(message)) = (self.probed_label(message)?.envelope.pattern(0), message);
         let peer = Some(self.state.messages.get(message).peer);
         self.state.messages.set_probed(message, false);
         let id = self.state.receives.insert(Receive::new(pattern, peer, buffer));

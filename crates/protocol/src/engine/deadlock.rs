@@ -4,11 +4,11 @@
 //! it is blocked, so a wave rests, at no cost, at any rank that is busy. Suppose that no rank has changed between
 //! its answers to two waves, and that as many packets have been received as sent. Then at the moment between the
 //! waves every rank was blocked with nothing in flight, and each has since looked again and found nothing to do.
-//! That is a deadlock, and a last wave collects each rank's account of it.
+//! That is a deadlock, and a last wave collects each rank's state dump.
 
 use std::collections::BTreeSet;
 
-use super::note::{Note, Offer, Question, Tally};
+use super::note::{Note, Question, SendId, Tally};
 use super::peer::Presence;
 use super::state::{Checked, Engine, State, check};
 use super::wave::Wave;
@@ -82,22 +82,22 @@ impl<L: Link> Engine<L> {
             self.state.send_note(parent, &Note::Tally(tally));
             self.settle();
         } else if tally.all_still && tally.sent == tally.received && !tally.all_leaving {
-            self.state.waves.wave = Some(Wave::new(Question::Account));
+            self.state.waves.wave = Some(Wave::new(Question::Dump));
         }
     }
 
-    /// On rank 0, gives every rank's account, joined in no particular order.
-    pub fn give_account(&mut self, account: &[u8]) -> Option<Vec<u8>> {
-        let mut accounts = self.state.waves.wave.take()?.accounts;
-        accounts.extend_from_slice(account);
-        let Some(parent) = self.state.waves.parent() else { return Some(accounts) };
-        self.state.send_note(parent, &Note::Accounts(accounts));
+    /// Answers [`Question::Dump`]. On rank 0, gives every rank's state dump, joined in no particular order.
+    pub fn give_dump(&mut self, dump: &[u8]) -> Option<Vec<u8>> {
+        let mut dumps = self.state.waves.wave.take()?.dumps;
+        dumps.extend_from_slice(dump);
+        let Some(parent) = self.state.waves.parent() else { return Some(dumps) };
+        self.state.send_note(parent, &Note::Dumps(dumps));
         self.settle();
         None
     }
 
     /// Starts a rescue on rank 0. From now on every rank buffers any standard send that fits its budget, starting with these.
-    pub fn rescue(&mut self, first: Vec<Offer>) {
+    pub fn rescue(&mut self, first: Vec<SendId>) {
         self.state.rescue(first);
         self.settle();
     }
@@ -131,7 +131,7 @@ impl<B: Buffer> State<B> {
                 check(from_parent && self.waves.wave.replace(Wave::new(question)).is_none())?
             }
             Note::Tally(tally) => self.waves.answered(peer, Question::Count)?.tally.add(tally),
-            Note::Accounts(bytes) => self.waves.answered(peer, Question::Account)?.accounts.extend(bytes),
+            Note::Dumps(bytes) => self.waves.answered(peer, Question::Dump)?.dumps.extend(bytes),
             // It is obeyed at once: another rank's rescue may already have ended this one's wait.
             Note::Rescue(first) => check(from_parent).map(|()| self.rescue(first))?,
             Note::Warning(text) => self.pass_warning_up(text),
@@ -141,10 +141,10 @@ impl<B: Buffer> State<B> {
         Some(())
     }
 
-    fn rescue(&mut self, first: Vec<Offer>) {
+    fn rescue(&mut self, first: Vec<SendId>) {
         let me = self.waves.place.map(|(rank, _)| rank);
         let urgent: BTreeSet<_> =
-            first.iter().filter(|offer| Some(offer.receiver) == me).map(|it| (it.sender, it.send)).collect();
+            first.iter().filter(|it| Some(it.receiver) == me).map(|it| (it.sender, it.send)).collect();
         let note = Note::Rescue(first);
         self.waves.children().for_each(|child| self.send_note(child, &note));
         (self.waves.rescuing, self.unsettled) = (true, true);

@@ -35,7 +35,7 @@ pub struct Unreceived {
     pub envelope: Envelope,
     pub len: usize,
     /// The sender's id for it, and what fetching it would add to the budget, while its sender waits.
-    pub offer: Option<(u32, usize)>,
+    pub rts: Option<(u32, usize)>,
 }
 
 impl Aim {
@@ -75,7 +75,7 @@ impl<L: Link> Engine<L> {
             peer: messages.get(id).peer,
             envelope: messages.label(id).envelope,
             len: messages.arrival(id).len,
-            offer: messages.partial(id).and_then(|partial| match partial.rest {
+            rts: messages.partial(id).and_then(|partial| match partial.rest {
                 Rest::WithSender { send, .. } => Some((send, partial.cost_of_fetch())),
                 _ => None,
             }),
@@ -83,7 +83,7 @@ impl<L: Link> Engine<L> {
     }
 
     /// The context of each message that a matched probe has set aside.
-    pub fn claimed_contexts(&self) -> impl Iterator<Item = u64> {
+    pub fn probed_contexts(&self) -> impl Iterator<Item = u64> {
         let messages = &self.state.messages;
         messages.all().filter(|id| messages.is_probed(*id)).map(|id| messages.label(id).envelope.context)
     }

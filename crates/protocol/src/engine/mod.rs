@@ -24,7 +24,7 @@ mod wave;
 
 pub use calls::MessageId;
 pub use inspect::{Aim, Operation, Unreceived};
-pub use note::{Offer, Question};
+pub use note::{Question, SendId};
 pub use operation::{Arrival, Completion, Failure, Op, Outcome};
 pub use peer::Presence;
 pub use stall::Stall;

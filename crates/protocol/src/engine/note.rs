@@ -9,13 +9,13 @@ use crate::PeerId;
 pub enum Question {
     /// Answer with [`count`](crate::Engine::count).
     Count,
-    /// The job is deadlocked. Answer with [`give_account`](crate::Engine::give_account).
-    Account,
+    /// The job is deadlocked. Answer with [`give_dump`](crate::Engine::give_dump).
+    Dump,
 }
 
-/// A send that its receiver has heard of.
+/// Names a send whose RTS has reached its receiver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Offer {
+pub struct SendId {
     pub sender: PeerId,
     pub receiver: PeerId,
     pub send: u32,
@@ -36,8 +36,8 @@ pub(super) struct Tally {
 pub(super) enum Note {
     Ask(Question),
     Tally(Tally),
-    Accounts(Vec<u8>),
-    Rescue(Vec<Offer>),
+    Dumps(Vec<u8>),
+    Rescue(Vec<SendId>),
     /// Whether the sender may now exit at any moment.
     Leaving(bool),
     /// A text on its way up the tree, for rank 0 to print.
@@ -48,16 +48,16 @@ impl Note {
     pub fn encode(&self) -> Vec<u8> {
         match self {
             Note::Ask(Question::Count) => vec![1],
-            Note::Ask(Question::Account) => vec![2],
+            Note::Ask(Question::Dump) => vec![2],
             Note::Tally(Tally { sent, received, all_still, all_leaving }) => {
                 let flags = [3, u8::from(*all_still), u8::from(*all_leaving)];
                 [&flags[..], &sent.to_le_bytes(), &received.to_le_bytes()].concat()
             }
             Note::Leaving(is_leaving) => vec![6, u8::from(*is_leaving)],
-            Note::Accounts(bytes) => [&[4], &bytes[..]].concat(),
+            Note::Dumps(bytes) => [&[4], &bytes[..]].concat(),
             Note::Warning(text) => [&[7], &text[..]].concat(),
-            Note::Rescue(offers) => {
-                let words = offers.iter().flat_map(|offer| [offer.sender, offer.receiver, offer.send]);
+            Note::Rescue(sends) => {
+                let words = sends.iter().flat_map(|it| [it.sender, it.receiver, it.send]);
                 [5].into_iter().chain(words.flat_map(u32::to_le_bytes)).collect()
             }
         }
@@ -66,18 +66,18 @@ impl Note {
     pub fn decode(bytes: &[u8]) -> Option<Note> {
         Some(match bytes {
             [1] => Note::Ask(Question::Count),
-            [2] => Note::Ask(Question::Account),
+            [2] => Note::Ask(Question::Dump),
             [3, still @ (0 | 1), leaving @ (0 | 1), counts @ ..] => {
                 let (&[sent, received], []) = counts.as_chunks() else { return None };
                 let [sent, received] = [sent, received].map(u64::from_le_bytes);
                 Note::Tally(Tally { sent, received, all_still: *still == 1, all_leaving: *leaving == 1 })
             }
-            [4, accounts @ ..] => Note::Accounts(accounts.into()),
-            [5, offers @ ..] if offers.len().is_multiple_of(12) => {
-                let offers = offers.as_chunks().0.as_chunks().0.iter();
-                let offers = offers.map(|words: &[[u8; 4]; 3]| words.map(u32::from_le_bytes));
+            [4, dumps @ ..] => Note::Dumps(dumps.into()),
+            [5, sends @ ..] if sends.len().is_multiple_of(12) => {
+                let sends = sends.as_chunks().0.as_chunks().0.iter();
+                let sends = sends.map(|words: &[[u8; 4]; 3]| words.map(u32::from_le_bytes));
                 Note::Rescue(
-                    offers.map(|[sender, receiver, send]| Offer { sender, receiver, send }).collect(),
+                    sends.map(|[sender, receiver, send]| SendId { sender, receiver, send }).collect(),
                 )
             }
             [6, is_leaving @ (0 | 1)] => Note::Leaving(*is_leaving == 1),

@@ -29,7 +29,7 @@ pub(super) struct Wave {
     /// The children that have yet to answer, once they have been asked.
     pub awaited: Option<BTreeSet<PeerId>>,
     pub tally: Tally,
-    pub accounts: Vec<u8>,
+    pub dumps: Vec<u8>,
 }
 
 impl Waves {
@@ -53,7 +53,7 @@ impl Waves {
 impl Wave {
     pub fn new(question: Question) -> Self {
         let tally = Tally { sent: 0, received: 0, all_still: true, all_leaving: true };
-        Self { question, awaited: None, tally, accounts: Vec::new() }
+        Self { question, awaited: None, tally, dumps: Vec::new() }
     }
 }
 

@@ -1,12 +1,12 @@
 //! Finds the cycle in a deadlock, its likeliest cause, and what to do.
 //!
-//! The accounts are those of all ranks, in order.
+//! The dumps are those of all ranks, in order.
 
 use std::collections::{BTreeMap, HashMap};
 
 use ferry_protocol::PeerId;
 
-use super::account::{Account, Members, Need, Stray, What};
+use super::dump::{Members, Need, StateDump, Unmatched, What};
 use super::table::{group, ranks, size};
 
 const LONGEST_CYCLE_SHOWN: usize = 8;
@@ -24,28 +24,28 @@ pub(super) struct Advice {
 }
 
 struct Graph<'a> {
-    accounts: &'a [Account],
+    dumps: &'a [StateDump],
     /// For each communicator with a collective under way: its name, and what is known of that.
-    gatherings: BTreeMap<u64, Gathering<'a>>,
+    collectives: BTreeMap<u64, OpenCollective<'a>>,
     holders: HashMap<(u64, PeerId), PeerId>,
 }
 
-struct Gathering<'a> {
+struct OpenCollective<'a> {
     place: &'a str,
     /// The blocking calls that its ranks are in, with their arguments.
     calls: Vec<(&'a str, Vec<(PeerId, &'a str)>)>,
     absent: Vec<PeerId>,
 }
 
-pub(super) fn advise(accounts: &[Account]) -> Advice {
-    let graph = Graph::new(accounts);
+pub(super) fn advise(dumps: &[StateDump]) -> Advice {
+    let graph = Graph::new(dumps);
     let cycle = graph.cycle();
-    let blames_sends = cycle.iter().any(|(_, need)| matches!(need.what, What::Send { offer: Some(_), .. }));
+    let blames_sends = cycle.iter().any(|(_, need)| matches!(need.what, What::Send { rts: Some(_), .. }));
     let found = graph
         .unready_partition()
         .or_else(|| graph.near_miss().filter(|_| !blames_sends))
         .or_else(|| graph.mismatch())
-        .or_else(|| graph.parted())
+        .or_else(|| graph.finalizing_peer())
         .or_else(|| graph.lock())
         .or_else(|| blames_sends.then(|| (STANDARD_SEND.into(), SEND_FIX.into())))
         .or_else(|| graph.unpaired_call())
@@ -74,25 +74,26 @@ const PAIRED_CALLS: [(&str, &str, &str); 2] = [
 type Finding = Option<(String, String)>;
 
 impl<'a> Graph<'a> {
-    fn new(accounts: &'a [Account]) -> Self {
-        let collectives = needs(accounts).filter_map(|(rank, call, need)| match &need.what {
+    fn new(dumps: &'a [StateDump]) -> Self {
+        let collectives = needs(dumps).filter_map(|(rank, call, need)| match &need.what {
             What::Collective { arguments, members } => {
                 Some((rank, call, need, arguments.as_deref(), members))
             }
             _ => None,
         });
-        let gatherings = group(collectives, |it| it.2.place.context).into_iter().map(|(context, present)| {
-            let (place, members): (_, &Members) = (&*present[0].2.place.name, present[0].4);
-            let absent =
-                members.iter().filter(|member| present.binary_search_by_key(member, |it| it.0).is_err());
-            let blocking = present.iter().filter(|it| !it.1.starts_with("MPI_Wait"));
-            let calls = group(blocking, |it| it.1.trim_end_matches("_c")).into_iter();
-            let calls =
-                calls.map(|(call, all)| (call, all.iter().map(|it| (it.0, it.3.unwrap_or(""))).collect()));
-            (context, Gathering { place, calls: calls.collect(), absent: absent.collect() })
-        });
-        let holders = accounts.iter().flat_map(|it| it.holds.iter().map(|lock| (*lock, it.rank))).collect();
-        Self { accounts, gatherings: gatherings.collect(), holders }
+        let collectives =
+            group(collectives, |it| it.2.place.context).into_iter().map(|(context, present)| {
+                let (place, members): (_, &Members) = (&*present[0].2.place.name, present[0].4);
+                let absent =
+                    members.iter().filter(|member| present.binary_search_by_key(member, |it| it.0).is_err());
+                let blocking = present.iter().filter(|it| !it.1.starts_with("MPI_Wait"));
+                let calls = group(blocking, |it| it.1.trim_end_matches("_c")).into_iter();
+                let calls = calls
+                    .map(|(call, all)| (call, all.iter().map(|it| (it.0, it.3.unwrap_or(""))).collect()));
+                (context, OpenCollective { place, calls: calls.collect(), absent: absent.collect() })
+            });
+        let holders = dumps.iter().flat_map(|it| it.holds.iter().map(|lock| (*lock, it.rank))).collect();
+        Self { dumps, collectives: collectives.collect(), holders }
     }
 
     /// One rank that must act for the need to be met.
@@ -100,19 +101,19 @@ impl<'a> Graph<'a> {
         let peer = match need.what {
             What::Send { to, .. } => Some(to),
             What::Receive { from, .. } => from.filter(|_| need.place.is_live),
-            What::Collective { .. } => self.gatherings.get(&need.place.context)?.absent.first().copied(),
+            What::Collective { .. } => self.collectives.get(&need.place.context)?.absent.first().copied(),
             What::Lock { target } => self.holders.get(&(need.place.context, target)).copied(),
         };
-        peer.filter(|peer| (*peer as usize) < self.accounts.len())
+        peer.filter(|peer| (*peer as usize) < self.dumps.len())
     }
 
     /// Follows each rank's first need. Empty if that never leads back.
     fn cycle(&self) -> Vec<(PeerId, &'a Need)> {
-        let mut visited = vec![false; self.accounts.len()];
-        for start in 0..self.accounts.len() as PeerId {
+        let mut visited = vec![false; self.dumps.len()];
+        for start in 0..self.dumps.len() as PeerId {
             let (mut path, mut at) = (Vec::new(), Some(start));
             while let Some(rank) = at.filter(|rank| !std::mem::replace(&mut visited[*rank as usize], true)) {
-                let mut needs = self.accounts[rank as usize].needs();
+                let mut needs = self.dumps[rank as usize].needs();
                 let next = needs.find_map(|(_, need)| Some((need, self.awaited(need)?)));
                 path.extend(next.map(|(need, _)| (rank, need)));
                 at = next.map(|(_, peer)| peer);
@@ -125,9 +126,9 @@ impl<'a> Graph<'a> {
     }
 
     fn unready_partition(&self) -> Finding {
-        needs(self.accounts).find_map(|(rank, _, need)| {
+        needs(self.dumps).find_map(|(rank, _, need)| {
             let What::Receive { from: Some(from), tag: Some(tag), .. } = need.what else { return None };
-            self.accounts.get(from as usize)?.unready.contains(&(rank, tag)).then(|| {
+            self.dumps.get(from as usize)?.unready.contains(&(rank, tag)).then(|| {
                 (
                     format!("Rank {from} has not marked every partition ready in its send with tag {tag}."),
                     format!("call MPI_Pready for each of them before rank {from} waits"),
@@ -138,13 +139,13 @@ impl<'a> Graph<'a> {
 
     /// A receive for which a message has come that differs in just one of source, tag and communicator.
     fn near_miss(&self) -> Finding {
-        needs(self.accounts).find_map(|(rank, _, need)| {
+        needs(self.dumps).find_map(|(rank, _, need)| {
             let What::Receive { from, tag, .. } = need.what else { return None };
-            let difference = |stray: &Stray| {
+            let difference = |message: &Unmatched| {
                 let differs = [
-                    from.is_some_and(|from| from != stray.from),
-                    tag.is_some_and(|tag| tag != stray.tag),
-                    need.place.context != stray.place.context,
+                    from.is_some_and(|from| from != message.from),
+                    tag.is_some_and(|tag| tag != message.tag),
+                    need.place.context != message.place.context,
                 ];
                 match differs {
                     [true, false, false] => Some("source"),
@@ -153,9 +154,9 @@ impl<'a> Graph<'a> {
                     _ => None,
                 }
             };
-            let mut strays = self.accounts[rank as usize].unreceived.iter();
-            let (stray, field) = strays.find_map(|stray| Some((stray, difference(stray)?)))?;
-            let Stray { from, tag, bytes, place, .. } = stray;
+            let mut unmatched = self.dumps[rank as usize].unreceived.iter();
+            let (message, field) = unmatched.find_map(|message| Some((message, difference(message)?)))?;
+            let Unmatched { from, tag, bytes, place, .. } = message;
             let cause = format!(
                 "Rank {rank} has a message with another {field}: from rank {from}, tag {tag}, {}, on {}.",
                 size(*bytes),
@@ -166,7 +167,7 @@ impl<'a> Graph<'a> {
     }
 
     fn mismatch(&self) -> Finding {
-        self.gatherings.values().find_map(|Gathering { place, calls, absent }| match &calls[..] {
+        self.collectives.values().find_map(|OpenCollective { place, calls, absent }| match &calls[..] {
             [_, _, ..] => {
                 Some((format!("The ranks of {place} are in different collectives."), COLLECTIVE_FIX.into()))
             }
@@ -180,20 +181,21 @@ impl<'a> Graph<'a> {
         })
     }
 
-    fn parted(&self) -> Finding {
-        let has_parted = |rank: &PeerId| self.accounts.get(*rank as usize).is_some_and(Account::is_parting);
-        let is_last = self.accounts.iter().filter(|account| !account.is_parting()).count() == 1;
-        needs(self.accounts).find_map(|(rank, _, need)| {
+    fn finalizing_peer(&self) -> Finding {
+        let is_finalizing =
+            |rank: &PeerId| self.dumps.get(*rank as usize).is_some_and(StateDump::is_finalizing);
+        let is_last = self.dumps.iter().filter(|dump| !dump.is_finalizing()).count() == 1;
+        needs(self.dumps).find_map(|(rank, _, need)| {
             let peer = match need.what {
-                What::Receive { from: None, .. } if is_last && self.accounts.len() > 1 => {
+                What::Receive { from: None, .. } if is_last && self.dumps.len() > 1 => {
                     let cause =
                         format!("Every rank but {rank} is in MPI_Finalize, so none will send it more.");
                     return Some((cause, "match every receive with a send before MPI_Finalize".into()));
                 }
                 What::Collective { .. } => {
-                    self.gatherings.get(&need.place.context)?.absent.iter().copied().find(has_parted)?
+                    self.collectives.get(&need.place.context)?.absent.iter().copied().find(is_finalizing)?
                 }
-                _ => self.awaited(need).filter(has_parted)?,
+                _ => self.awaited(need).filter(is_finalizing)?,
             };
             let (missed, fix) = match need.what {
                 What::Send { .. } => {
@@ -215,7 +217,7 @@ impl<'a> Graph<'a> {
     }
 
     fn lock(&self) -> Finding {
-        needs(self.accounts).find_map(|(rank, _, need)| {
+        needs(self.dumps).find_map(|(rank, _, need)| {
             let What::Lock { target } = need.what else { return None };
             let cause = format!(
                 "Rank {} holds the lock on rank {target} that rank {rank} waits for.",
@@ -230,7 +232,7 @@ impl<'a> Graph<'a> {
     }
 
     fn unpaired_call(&self) -> Finding {
-        let waits = self.accounts.iter().flat_map(|it| it.waits.iter().map(|wait| (it.rank, wait)));
+        let waits = self.dumps.iter().flat_map(|it| it.waits.iter().map(|wait| (it.rank, wait)));
         waits.filter(|(_, wait)| wait.needs.is_empty()).find_map(|(rank, wait)| {
             let (_, awaited, fix) =
                 PAIRED_CALLS.into_iter().find(|(call, ..)| wait.call.starts_with(call))?;
@@ -239,27 +241,27 @@ impl<'a> Graph<'a> {
     }
 
     fn absence(&self) -> Finding {
-        let Gathering { place, calls, absent } = self.gatherings.values().find(|it| !it.absent.is_empty())?;
+        let OpenCollective { place, calls, absent } =
+            self.collectives.values().find(|it| !it.absent.is_empty())?;
         let call = calls.first().map_or("the collective", |(call, _)| call);
         let cause = format!("Missing from {call} on {place}: {}.", ranks(absent.iter().copied()));
         let first = absent[0];
-        let fix =
-            match self.accounts.get(first as usize).and_then(|it| it.needs().next()).map(|it| &it.1.what) {
-                Some(What::Receive { .. }) => {
-                    format!("send what rank {first} waits for before {call}, or check its source and tag")
-                }
-                Some(What::Send { .. }) => {
-                    format!("receive rank {first}'s message before {call}, or send it with MPI_Isend")
-                }
-                _ => COLLECTIVE_FIX.into(),
-            };
+        let fix = match self.dumps.get(first as usize).and_then(|it| it.needs().next()).map(|it| &it.1.what) {
+            Some(What::Receive { .. }) => {
+                format!("send what rank {first} waits for before {call}, or check its source and tag")
+            }
+            Some(What::Send { .. }) => {
+                format!("receive rank {first}'s message before {call}, or send it with MPI_Isend")
+            }
+            _ => COLLECTIVE_FIX.into(),
+        };
         Some((cause, fix))
     }
 
     fn last_resort(&self, cycle: &[(PeerId, &Need)]) -> (String, String) {
         let all =
             |holds: fn(&What) -> bool| !cycle.is_empty() && cycle.iter().all(|(_, need)| holds(&need.what));
-        let receiver = needs(self.accounts).find(|(_, _, need)| matches!(need.what, What::Receive { .. }));
+        let receiver = needs(self.dumps).find(|(_, _, need)| matches!(need.what, What::Receive { .. }));
         if all(|what| matches!(what, What::Send { .. })) {
             ("A synchronous send waits for its receive.".into(), SEND_FIX.into())
         } else if let Some((rank, ..)) = receiver {
@@ -272,8 +274,8 @@ impl<'a> Graph<'a> {
     }
 }
 
-fn needs(accounts: &[Account]) -> impl Iterator<Item = (PeerId, &str, &Need)> {
-    accounts.iter().flat_map(|it| it.needs().map(|(wait, need)| (it.rank, &*wait.call, need)))
+fn needs(dumps: &[StateDump]) -> impl Iterator<Item = (PeerId, &str, &Need)> {
+    dumps.iter().flat_map(|it| it.needs().map(|(wait, need)| (it.rank, &*wait.call, need)))
 }
 
 fn describe_cycle(cycle: &[(PeerId, &Need)]) -> Option<String> {

@@ -1,70 +1,127 @@
-//! Why a job hangs: deadlock reports, rescue by buffering, `--strict` and `ferry status`.
+//! Why a job hangs: deadlock reports, rescue by buffering, stalls on the budget, `--strict` and `ferry status`.
 //!
-//! A wait that has slept for a while is recorded by the progress core, and takes part in the engine's waves. When those prove a
-//! deadlock, rank 0 gets every rank's [`account`], and either starts a rescue or writes the [`table`] and the
-//! [`advice`]. `docs/deadlocks.md` is the manual.
+//! The progress core records each long wait, and takes part in the engine's waves. When those prove a deadlock,
+//! rank 0 gets every rank's state [`dump`], and either starts a rescue or writes the [`table`] and the [`advice`].
+//! `docs/deadlocks.md` is the manual.
 
-mod account;
 mod advice;
+mod budget;
+mod comparison;
+mod dump;
+mod inspector;
+mod leftovers;
+mod memory;
 mod pairs;
 mod site;
 mod status;
-mod strict;
 mod table;
-mod testify;
 mod verdict;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeSet;
+use std::os::fd::BorrowedFd;
 
-use ferry_bootstrap::Bootstrap;
-use ferry_settings::{Settings, table as settings};
+use budget::BudgetWatch;
+pub(crate) use comparison::Comparison;
+use dump::StateDump;
+use ferry_bootstrap::{Bootstrap, frame};
+use ferry_collective::Outline;
+use ferry_progress::{Platform, Progress};
+use ferry_protocol::{Engine, Link};
+use ferry_settings::Settings;
+use inspector::Inspector;
+pub(crate) use leftovers::await_arrivals;
 pub(crate) use pairs::PairKey;
 pub(crate) use site::Stack;
 pub use status::Survey;
-pub(crate) use strict::Comparison;
+use status::{Answer, StatusServer};
+use verdict::Judge;
+pub(crate) use verdict::Verdict;
 
+use crate::comm::Contexts;
+
+/// The service. Its methods are given the progress core, and the contexts where they need to name communicators.
 pub(crate) struct Diagnosis {
     pub strict: bool,
-    pub desk: status::Desk,
     pub pairs: pairs::Pairs,
-    policy: Policy,
-    /// On rank 0, all ranks' packets at the last rescue.
-    rescued_at: Mutex<Option<u64>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Policy {
-    Buffer,
-    Abort,
-    Report,
-    Ignore,
+    budget: BudgetWatch,
+    judge: Judge,
+    server: StatusServer,
+    job_size: u32,
 }
 
 impl Diagnosis {
-    pub fn new(settings: &Settings, bootstrap: &dyn Bootstrap) -> Self {
-        let strict = settings.is_strict();
-        let policy = match settings.value(&settings::ON_DEADLOCK).text() {
-            _ if strict => Policy::Abort,
-            Some("abort") => Policy::Abort,
-            Some("report") => Policy::Report,
-            Some("ignore") => Policy::Ignore,
-            _ => Policy::Buffer,
-        };
-        let desk = status::Desk::open(bootstrap);
-        Self { strict, desk, pairs: pairs::Pairs::default(), policy, rescued_at: None.into() }
-    }
-
-    fn rescued_at(&self) -> MutexGuard<'_, Option<u64>> {
-        self.rescued_at.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn new(
+        settings: &Settings,
+        bootstrap: &dyn Bootstrap,
+        engine: &mut Engine<impl Link>,
+        ranks_on_host: usize,
+    ) -> Self {
+        Self {
+            strict: settings.is_strict(),
+            pairs: pairs::Pairs::default(),
+            budget: BudgetWatch::new(settings, engine, ranks_on_host),
+            judge: Judge::new(settings),
+            server: StatusServer::open(bootstrap),
+            job_size: bootstrap.size(),
+        }
     }
 
     /// Whether deadlocks are looked for.
     pub fn is_on(&self) -> bool {
-        self.policy != Policy::Ignore
+        self.judge.is_on()
     }
 
-    /// Whether a deadlocked job is left waiting.
-    pub fn only_reports(&self) -> bool {
-        self.policy == Policy::Report
+    /// Looks for senders that are stalled on the budget. Call it whenever the helper thread wakes.
+    pub fn check_budget(&self, progress: &Progress<impl Platform>) {
+        self.budget.check(progress);
+    }
+
+    /// This rank's part of a deadlock report, encoded.
+    pub fn dump_state<P>(&self, progress: &Progress<P>, contexts: &Contexts) -> Vec<u8>
+    where
+        P: Platform<Site = Stack, Outline = Outline>,
+    {
+        self.budget.measure_ceiling(progress);
+        frame::encode(&StateDump {
+            budget_is_set: self.budget.is_set,
+            ..self.inspector(contexts).dump(progress)
+        })
+    }
+
+    /// On rank 0, acts on a proven deadlock, given every rank's dump.
+    pub fn judge(&self, progress: &Progress<impl Platform>, dumps: &[u8]) -> Verdict {
+        self.budget.print_warning(progress);
+        self.judge.judge(progress, dumps)
+    }
+
+    /// A descriptor that is readable when `ferry status` asks.
+    pub fn status_descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.server.descriptor()
+    }
+
+    /// Answers `ferry status`. `hosts` gives the other hosts on which it should ask.
+    #[cold]
+    pub fn answer_status<P>(
+        &self,
+        progress: &Progress<P>,
+        contexts: &Contexts,
+        hosts: impl FnOnce() -> BTreeSet<String>,
+    ) where
+        P: Platform<Site = Stack, Outline = Outline>,
+    {
+        let dump = || self.inspector(contexts).dump(progress);
+        self.server.serve(|| Answer::new(dump(), self.job_size, progress.looks(), hosts()));
+    }
+
+    /// Prints what is still to be said at `MPI_Finalize`. Leftovers count only if no session goes on.
+    pub fn finalize(&self, progress: &Progress<impl Platform>, contexts: &Contexts, is_last_call: bool) {
+        self.budget.print_warning(progress);
+        if self.strict && is_last_call {
+            leftovers::list(progress, &self.inspector(contexts));
+        }
+    }
+
+    fn inspector<'a>(&'a self, contexts: &'a Contexts) -> Inspector<'a> {
+        Inspector { contexts, pairs: &self.pairs }
     }
 }

@@ -109,8 +109,9 @@ fn mpi_name(symbol: &str) -> Option<String> {
     Some(format!("MPI_{}{rest}", first.to_ascii_uppercase()))
 }
 
-/// The sites must be in one file.
+/// Gives a line of text for each site. The sites must be in one file.
 fn addr2line(sites: &[&Site]) -> io::Result<String> {
+    let _stdio = ferry_bootstrap::stdio::reserve();
     let (mut answers, output) = UnixStream::pair()?;
     answers.set_read_timeout(Some(LOOKUP_PATIENCE))?;
     let mut child = Command::new("addr2line")

@@ -1,10 +1,11 @@
 //! Lays out what the ranks wait for, with those that wait alike together.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 
 use ferry_protocol::PeerId;
 
-use super::account::{Account, Need, Wait, What};
+use super::dump::{Need, StateDump, Wait, What};
 use super::site::Lines;
 
 /// Past these, the rest is only counted, so that any job fits one screen.
@@ -20,9 +21,9 @@ pub(super) struct Table(Vec<(String, String)>);
 type Waiter<'a> = (PeerId, &'a Wait);
 
 impl Table {
-    /// `timed` adds how long each call has lasted.
-    pub fn of_waits(accounts: &[&Account], size: u32, lines: &Lines, timed: bool) -> Self {
-        let waiters = accounts.iter().flat_map(|it| it.waits.iter().map(|wait| (it.rank, wait)));
+    /// Lists the calls that the ranks wait in. `timed` adds how long each call has lasted.
+    pub fn of_waits(dumps: &[&StateDump], size: u32, lines: &Lines, timed: bool) -> Self {
+        let waiters = dumps.iter().flat_map(|it| it.waits.iter().map(|wait| (it.rank, wait)));
         let calls = group(waiters, |(_, wait)| lines.call_at(&wait.call, wait.site.as_ref()));
         let mut table = Self::default();
         for (call, waiters) in calls.iter().take(MOST_CALLS) {
@@ -38,7 +39,7 @@ impl Table {
         table
     }
 
-    /// It adds nothing for no ranks.
+    /// Adds a row, unless it has no ranks.
     pub fn add(&mut self, who: impl IntoIterator<Item = PeerId>, text: String) {
         let who: Vec<_> = who.into_iter().collect();
         if !who.is_empty() {
@@ -91,6 +92,11 @@ pub(super) fn size(bytes: usize) -> String {
         _ if bytes == 1 => "1 byte".into(),
         _ => format!("{bytes} bytes"),
     }
+}
+
+/// Prints to standard error in one write, so that other ranks' output does not come between the lines.
+pub(super) fn say(text: &str) {
+    let _ = std::io::stderr().write_all(format!("ferry: {text}\n").as_bytes());
 }
 
 pub(super) fn describe(need: &Need) -> String {
@@ -194,18 +200,18 @@ fn span<T: Ord + Copy>(values: &[T]) -> Option<(T, T)> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::account::Place;
+    use super::super::dump::Place;
     use super::*;
 
-    fn sender(rank: PeerId, call: String, to: PeerId, tag: u32) -> Account {
+    fn sender(rank: PeerId, call: String, to: PeerId, tag: u32) -> StateDump {
         let place = Place { context: 2, name: "MPI_COMM_WORLD".into(), is_live: true };
-        let needs = vec![Need { place, what: What::Send { to, tag, bytes: 1 << 20, offer: None } }];
-        Account { rank, waits: vec![Wait { call, needs, ..Wait::default() }], ..Account::default() }
+        let needs = vec![Need { place, what: What::Send { to, tag, bytes: 1 << 20, rts: None } }];
+        StateDump { rank, waits: vec![Wait { call, needs, ..Wait::default() }], ..StateDump::default() }
     }
 
-    fn text(account: impl Fn(PeerId) -> Account) -> String {
-        let accounts: Vec<_> = (0..128).map(account).collect();
-        Table::of_waits(&accounts.iter().collect::<Vec<_>>(), 128, &Lines::default(), false).text()
+    fn text(dump: impl Fn(PeerId) -> StateDump) -> String {
+        let dumps: Vec<_> = (0..128).map(dump).collect();
+        Table::of_waits(&dumps.iter().collect::<Vec<_>>(), 128, &Lines::default(), false).text()
     }
 
     #[test]

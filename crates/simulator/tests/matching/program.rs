@@ -66,8 +66,8 @@ impl Program {
         let (engine, model) = (&mut self.simulation.engines[rank as usize], &mut self.models[rank as usize]);
         let (buffer, probed) = (Bytes::from(vec![UNTOUCHED; room]), engine.probe(pattern));
         assert_eq!(probed.map(|arrival| arrival.fingerprint as usize), model.probe(&pattern));
-        let op = match by_matched_probe.then(|| engine.claim(pattern)).flatten() {
-            Some((message, _)) => engine.receive_claimed(message, buffer.clone()),
+        let op = match by_matched_probe.then(|| engine.mprobe(pattern)).flatten() {
+            Some((message, _)) => engine.mrecv(message, buffer.clone()),
             None => Some(engine.receive(pattern, buffer.clone())),
         };
         model.post(self.receives.len(), pattern);

@@ -1,4 +1,4 @@
-//! What a rank says of itself. Every rank in it is a rank of the whole job.
+//! A state dump: what a rank waits for and what it holds. Every rank in it is a rank of the whole job.
 
 use ferry_protocol::PeerId;
 use serde::{Deserialize, Serialize};
@@ -6,18 +6,20 @@ use serde::{Deserialize, Serialize};
 use super::site::Site;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Account {
+pub(super) struct StateDump {
     pub rank: PeerId,
     /// One for each thread that has waited for a while.
     pub waits: Vec<Wait>,
     /// The first few from each sender.
-    pub unreceived: Vec<Stray>,
+    pub unreceived: Vec<Unmatched>,
     /// The window locks that it has, by context and target.
     pub holds: Vec<(u64, PeerId)>,
     /// The first few partitioned sends with partitions that are not ready, by receiver and tag.
     pub unready: Vec<(PeerId, u32)>,
-    /// What is left of its budget for unexpected messages.
+    /// What is left of its budget for unexpected messages, once that has grown as far as it may.
     pub spare: usize,
+    /// Whether the user has set the budget, which then cannot grow.
+    pub budget_is_set: bool,
     pub packets: u64,
 }
 
@@ -28,10 +30,12 @@ pub(super) struct Wait {
     /// The first few.
     pub needs: Vec<Need>,
     pub unlisted_needs: usize,
-    pub parting: bool,
+    /// Whether it waits for the other ranks to call `MPI_Finalize`.
+    pub finalizing: bool,
     pub seconds: u64,
 }
 
+/// Something that must happen for a wait to end.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Need {
     pub place: Place,
@@ -43,20 +47,20 @@ pub(super) struct Need {
 pub(super) struct Place {
     pub context: u64,
     pub name: String,
-    /// Otherwise its group is unknown, and a source is only a rank within it.
+    /// Whether it still exists. If not, its group is unknown, and a source is only a rank within it.
     pub is_live: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum What {
-    /// `offer` is the engine's id for it, if buffering would end it.
+    /// `rts` is the engine's id for it, if buffering would end it.
     Send {
         to: PeerId,
         tag: u32,
         bytes: usize,
-        offer: Option<u32>,
+        rts: Option<u32>,
     },
-    /// A probe has no room.
+    /// A receive, or a probe, which has no `room`.
     Receive {
         from: Option<PeerId>,
         tag: Option<u32>,
@@ -74,26 +78,26 @@ pub(super) enum What {
 
 /// A message that no receive has asked for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Stray {
+pub(super) struct Unmatched {
     pub place: Place,
     pub from: PeerId,
     pub tag: u32,
     pub bytes: usize,
     /// The sender's id for it and the cost of buffering it, while the sender waits.
-    pub offer: Option<(u32, usize)>,
+    pub rts: Option<(u32, usize)>,
 }
 
-/// Evenly spaced runs: the first, the step, and how many.
+/// A list of ranks, as evenly spaced runs: the first, the step, and how many.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Members(Vec<(PeerId, u32, u32)>);
 
-impl Account {
+impl StateDump {
     pub fn needs(&self) -> impl Iterator<Item = (&Wait, &Need)> {
         self.waits.iter().flat_map(|wait| wait.needs.iter().map(move |need| (wait, need)))
     }
 
-    pub fn is_parting(&self) -> bool {
-        self.waits.iter().any(|wait| wait.parting)
+    pub fn is_finalizing(&self) -> bool {
+        self.waits.iter().any(|wait| wait.finalizing)
     }
 }
 

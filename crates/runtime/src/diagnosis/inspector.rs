@@ -1,23 +1,30 @@
-//! Writes this rank's account.
+//! Reads the progress core's state, and puts it in the program's terms for a state dump.
 
 use std::collections::{HashMap, HashSet};
 
+use ferry_collective::Outline;
+use ferry_progress::{Platform, Progress};
 use ferry_protocol::{Aim, Op, Operation, Pattern, Unreceived};
 
-use super::account::{Account, Need, Place, Stray, Wait, What};
-use crate::Runtime;
-use crate::process::Subject;
+use super::dump::{Need, Place, StateDump, Unmatched, Wait, What};
+use super::pairs::Pairs;
+use super::site::Stack;
+use crate::comm::Contexts;
+
+type Subject = ferry_progress::Subject<Outline>;
 
 const MOST_NEEDS: usize = 16;
-const MOST_STRAYS_A_SENDER: usize = 4;
+const MOST_UNMATCHED_A_SENDER: usize = 4;
 
-impl Runtime {
-    pub(crate) fn dump_state(&self) -> Vec<u8> {
-        ferry_bootstrap::frame::encode(&self.testify())
-    }
+/// Translates contexts and tags to the communicators, ranks and tags that the program knows.
+pub(super) struct Inspector<'a> {
+    pub contexts: &'a Contexts,
+    pub pairs: &'a Pairs,
+}
 
-    pub(super) fn testify(&self) -> Account {
-        let state = self.lock();
+impl Inspector<'_> {
+    pub fn dump<P: Platform<Site = Stack, Outline = Outline>>(&self, progress: &Progress<P>) -> StateDump {
+        let state = progress.lock();
         let blocked: Vec<_> =
             state.blocked.iter().map(|it| (it.subject, it.site.clone(), it.since)).collect();
         // A rank that does not wait is only being watched, and must not be held up by a walk through its queues.
@@ -33,10 +40,10 @@ impl Runtime {
 
         let unready = match blocked.is_empty() {
             true => Vec::new(),
-            false => self.platform().diagnosis.pairs.unready().take(MOST_NEEDS).collect(),
+            false => self.pairs.unready().take(MOST_NEEDS).collect(),
         };
         let (mut holds, mut wanted) = (Vec::new(), Vec::new());
-        for (context, target, held) in self.contexts().locks() {
+        for (context, target, held) in self.contexts.locks() {
             match held {
                 true => holds.push((context, target)),
                 false => wanted.push(self.need(context, What::Lock { target })),
@@ -55,48 +62,60 @@ impl Runtime {
                 _ => self.needs(subject, &pending),
             };
             let unlisted_needs = needs.drain(needs.len().min(MOST_NEEDS)..).count();
-            let (parting, seconds) = (matches!(subject, Subject::Finalizing), since.elapsed().as_secs());
-            Wait { call, site, needs, unlisted_needs, parting, seconds }
+            let (finalizing, seconds) = (matches!(subject, Subject::Finalizing), since.elapsed().as_secs());
+            Wait { call, site, needs, unlisted_needs, finalizing, seconds }
         });
-        let unreceived = self.strays(&unreceived);
-        Account { rank: self.rank(), waits: waits.collect(), unreceived, holds, unready, spare, packets }
+        let unreceived = self.unmatched(&unreceived);
+        StateDump {
+            rank: progress.rank(),
+            waits: waits.collect(),
+            unreceived,
+            holds,
+            unready,
+            spare,
+            packets,
+            budget_is_set: false,
+        }
     }
 
     /// What a send or a receive waits for. `None` for a window's own.
-    pub(super) fn need_of(&self, operation: &Operation) -> Option<Need> {
+    pub fn need_of(&self, operation: &Operation) -> Option<Need> {
         let context = operation.aim.context();
         Some(match operation.aim {
             _ if is_collective(context) => self.collective_need(context & !1, None),
-            _ if self.contexts().is_window(context) => return None,
+            _ if self.contexts.is_window(context) => return None,
             Aim::Receive(pattern) => self.receive_need(pattern, Some(operation.len)),
             Aim::Send { peer, envelope, bufferable } => {
                 let (Op::Send(id) | Op::Receive(id)) = operation.op;
-                let offer = bufferable.then_some(id);
-                let (context, pair_tag) = self.platform().diagnosis.pairs.origin(context);
+                let rts = bufferable.then_some(id);
+                let (context, pair_tag) = self.pairs.origin(context);
                 let tag = pair_tag.unwrap_or(envelope.tag);
-                self.need(context, What::Send { to: peer, tag, bytes: operation.len, offer })
+                self.need(context, What::Send { to: peer, tag, bytes: operation.len, rts })
             }
         })
     }
 
-    /// `None` for a collective's or a window's own.
-    pub(super) fn stray(&self, &Unreceived { peer, envelope, len, offer }: &Unreceived) -> Option<Stray> {
-        let is_users = !is_collective(envelope.context) && !self.contexts().is_window(envelope.context);
-        is_users.then(|| Stray {
+    /// Describes an unreceived message. `None` for a collective's or a window's own.
+    pub fn unmatched_message(
+        &self,
+        &Unreceived { peer, envelope, len, rts }: &Unreceived,
+    ) -> Option<Unmatched> {
+        let is_users = !is_collective(envelope.context) && !self.contexts.is_window(envelope.context);
+        is_users.then(|| Unmatched {
             place: self.place(envelope.context),
             from: peer,
             tag: envelope.tag,
             bytes: len,
-            offer,
+            rts,
         })
     }
 
-    pub(super) fn place(&self, context: u64) -> Place {
-        Place { context, name: self.contexts().name(context), is_live: self.contexts().is_live(context) }
+    pub fn place(&self, context: u64) -> Place {
+        Place { context, name: self.contexts.name(context), is_live: self.contexts.is_live(context) }
     }
 
     fn needs(&self, subject: Subject, pending: &[Operation]) -> Vec<Need> {
-        let pairs = &self.platform().diagnosis.pairs;
+        let pairs = self.pairs;
         let is_awaited: &dyn Fn(&Operation) -> bool = match subject {
             Subject::Finalizing => return Vec::new(),
             Subject::Probe(pattern) => return vec![self.receive_need(pattern, None)],
@@ -116,26 +135,26 @@ impl Runtime {
         pending.iter().filter(|it| is_awaited(it)).filter(is_news).filter_map(|it| self.need_of(it)).collect()
     }
 
-    fn strays(&self, unreceived: &[Unreceived]) -> Vec<Stray> {
+    fn unmatched(&self, unreceived: &[Unreceived]) -> Vec<Unmatched> {
         let mut counts = HashMap::new();
         let is_early = |message: &&Unreceived| {
             let count = counts.entry(message.peer).or_insert(0);
             *count += 1;
-            *count <= MOST_STRAYS_A_SENDER
+            *count <= MOST_UNMATCHED_A_SENDER
         };
-        unreceived.iter().filter(is_early).filter_map(|message| self.stray(message)).collect()
+        unreceived.iter().filter(is_early).filter_map(|message| self.unmatched_message(message)).collect()
     }
 
     fn receive_need(&self, pattern: Pattern, room: Option<usize>) -> Need {
-        let (context, pair_tag) = self.platform().diagnosis.pairs.origin(pattern.context());
-        let from = pattern.source().map(|rank| self.contexts().peer(context, rank));
+        let (context, pair_tag) = self.pairs.origin(pattern.context());
+        let from = pattern.source().map(|rank| self.contexts.peer(context, rank));
         // A pair's receives are cut as the sender's data is, so their sizes are not the program's.
         let room = room.filter(|_| pair_tag.is_none());
         self.need(context, What::Receive { from, tag: pair_tag.or(pattern.tag()), room })
     }
 
     fn collective_need(&self, context: u64, arguments: Option<String>) -> Need {
-        let members = self.contexts().members(context).into_iter().collect();
+        let members = self.contexts.members(context).into_iter().collect();
         self.need(context, What::Collective { arguments, members })
     }
 
@@ -148,7 +167,7 @@ fn is_collective(context: u64) -> bool {
     context & 1 == 1
 }
 
-/// For a program that does not call through the C interface.
+/// Names a wait in a program that does not call through the C interface.
 fn plain_name(subject: Subject) -> &'static str {
     match subject {
         Subject::Op(Op::Send(_)) => "a send",
