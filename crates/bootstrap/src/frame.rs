@@ -25,6 +25,13 @@ pub fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> io::Result<Option<T>> {
     parse(body).map(Some)
 }
 
+/// How many more bytes a message that starts this way is known to need. A reader that takes no more than that never
+/// reads past its end.
+pub fn missing(start: &[u8]) -> io::Result<usize> {
+    let body = start.first_chunk().map_or(Ok(0), |header| body_length(*header))?;
+    Ok((4 + body).saturating_sub(start.len()))
+}
+
 /// Blocks for one message. Memory grows with the bytes that arrive, not with the stated length.
 pub fn read<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<T> {
     let mut header = [0; 4];
@@ -65,6 +72,7 @@ mod tests {
         for cut in 0..bytes.len() {
             assert_eq!(decode::<Request>(&mut &bytes[..cut]).unwrap(), None);
             assert!(read::<Request>(&mut &bytes[..cut]).is_err());
+            assert!((1..=bytes.len() - cut).contains(&missing(&bytes[..cut]).unwrap()));
         }
         assert_eq!(decode(&mut &bytes[..]).unwrap(), Some(message));
     }

@@ -18,7 +18,8 @@ use sha2::Sha256;
 
 use crate::{JobKey, WIRE_VERSION, sys};
 
-const MAGIC: &[u8; 6] = b"FERRY\0";
+/// How every greeting starts, before the wire version.
+pub const MAGIC: &[u8; 6] = b"FERRY\0";
 const GREETING: usize = 40;
 const PROOF: usize = 32;
 
@@ -66,12 +67,28 @@ impl Handshake {
         Ok(Self { key: *key, role, greeting, received: [0; GREETING + PROOF], received_length: 0, unsent })
     }
 
+    /// A listener's end, whose key depends on who calls. Drive it with [`Self::advance_choosing_key`].
+    pub fn without_key() -> io::Result<Self> {
+        Self::new(&sys::random()?, Role::Listener, Claim::default())
+    }
+
     /// Goes as far as the socket allows, and gives the peer's claim once it is proved.
     ///
     /// After `None`, call again when the socket is readable, or writable if [`Self::wants_to_write`].
     pub fn advance(&mut self, socket: &mut (impl Read + Write)) -> Result<Option<Claim>, Refusal> {
+        let own = (self.key, data_of(&self.greeting));
+        self.advance_choosing_key(socket, |_| Some(own))
+    }
+
+    /// Like [`Self::advance`]. Once a caller has greeted, `credentials` is given its private data, and answers with
+    /// the key and this end's own data, or with `None` for a stranger.
+    pub fn advance_choosing_key(
+        &mut self,
+        socket: &mut (impl Read + Write),
+        mut credentials: impl FnMut(Claim) -> Option<(JobKey, Claim)>,
+    ) -> Result<Option<Claim>, Refusal> {
         while self.wants_to_write() || self.received_length < self.received.len() {
-            match self.step(socket) {
+            match self.step(socket, &mut credentials) {
                 Err(Refusal::Io(error)) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
                 Err(Refusal::Io(error)) if error.kind() == ErrorKind::Interrupted => {}
                 other => other?,
@@ -80,14 +97,23 @@ impl Handshake {
         if self.received[6..8] != self.greeting[6..8] {
             return Err(Refusal::OtherVersion(u16::from_le_bytes([self.received[6], self.received[7]])));
         }
-        Ok(self.received[8..].first_chunk().copied())
+        Ok(self.peer_data())
+    }
+
+    /// What the other end's greeting says, once that has arrived. It is unproved until the handshake succeeds.
+    pub fn peer_data(&self) -> Option<Claim> {
+        (self.received_length >= GREETING).then(|| data_of(&self.received))
     }
 
     pub fn wants_to_write(&self) -> bool {
         !self.unsent.is_empty()
     }
 
-    fn step(&mut self, socket: &mut (impl Read + Write)) -> Result<(), Refusal> {
+    fn step(
+        &mut self,
+        socket: &mut (impl Read + Write),
+        credentials: impl FnOnce(Claim) -> Option<(JobKey, Claim)>,
+    ) -> Result<(), Refusal> {
         if self.wants_to_write() {
             let written = moved(socket.write(&self.unsent)?)?;
             self.unsent.drain(..written);
@@ -99,6 +125,9 @@ impl Handshake {
             return Err(Refusal::Stranger);
         }
         if self.role == Role::Listener && before < GREETING && after >= GREETING {
+            let (key, data) = credentials(data_of(&self.received)).ok_or(Refusal::Stranger)?;
+            self.key = key;
+            self.greeting[8..24].copy_from_slice(&data);
             self.unsent =
                 [&self.greeting[..], &self.proof_by(Role::Listener).finalize().into_bytes()].concat();
         }
@@ -131,6 +160,11 @@ pub fn derive(key: &JobKey, purpose: &[u8]) -> [u8; 32] {
     keyed(key).chain_update(b"derive ").chain_update(purpose).finalize().into_bytes().into()
 }
 
+/// The first 64 bits of [`derive`].
+pub fn derive_number(key: &JobKey, purpose: &[u8]) -> u64 {
+    u64::from_le_bytes(*derive(key, purpose).first_chunk().expect("32 bytes"))
+}
+
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
@@ -153,6 +187,10 @@ impl fmt::Display for Refusal {
 }
 
 impl std::error::Error for Refusal {}
+
+fn data_of(greeting: &[u8]) -> Claim {
+    *greeting[8..].first_chunk().expect("a whole greeting")
+}
 
 fn keyed(key: &JobKey) -> Hmac<Sha256> {
     Hmac::new_from_slice(key).expect("HMAC takes a key of any length")

@@ -30,6 +30,11 @@ impl Seal {
         x25519(self.0, X25519_BASEPOINT_BYTES)
     }
 
+    /// A key that only this end and the owner of `theirs` can compute. Each gets the same.
+    pub fn shared_key(&self, theirs: Public) -> JobKey {
+        proof::derive(&x25519(self.0, theirs), b"shared key")
+    }
+
     /// Seals a message, or opens a sealed one. Two ends may pass only one message this way.
     pub fn toggle(&self, theirs: Public, message: &mut [u8]) {
         toggle(&x25519(self.0, theirs), message);

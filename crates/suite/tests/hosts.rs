@@ -145,6 +145,42 @@ fn a_cut_rail_ends_the_job_whether_idle_or_busy() {
     }
 }
 
+/// TCP retransmits after about 13 and 25 s, so its silence outlasts the time-out. The jobs run side by side.
+#[test]
+fn an_outage_within_the_time_out_is_survived_with_one_warning_a_host() {
+    let outage = |state, [cut, mend]: [&str; 2]| {
+        let job = in_lab(Job::new("network/outage"), &[], 1).args([state, "16", cut, mend]);
+        job.set("host_timeout", 20).set("rails", "rail1").set("on_deadlock", "ignore").time_limit(90)
+    };
+    // Packets vanish, while the neighbour's address is known or not. Or else this host has no route.
+    let unseen = [CUT_RAIL_1, "ip -n switch link set node2-rail1 master rail1"];
+    let no_route = ["ip link set rail1 down", "ip link set rail1 up"];
+    let whole_host = [0, 1].map(|at| format!("{0} && {1}", unseen[at], unseen[at].replace("rail1", "rail0")));
+    let jobs = [
+        (outage("sending", unseen), true),
+        (outage("sending", no_route), true),
+        (outage("unconnected", unseen), true),
+        (outage("unconnected", no_route), true),
+        (by_libfabric(outage("sending", unseen)), true),
+        (by_libfabric(outage("unconnected", no_route)), true),
+        // The first keep-alive probe may be too late for a warning.
+        (outage("idle", unseen), false),
+        // The launcher's link crosses this one too.
+        (outage("sending", [&whole_host[0], &whole_host[1]]), true),
+    ];
+    for (mut running, must_warn) in jobs.map(|(job, must_warn)| (job.start(), must_warn)) {
+        let outcome = running.wait().passed();
+        let warnings = outcome.stderr.lines().filter(|line| line.contains("outage of up to 20 s")).count();
+        assert!((usize::from(must_warn)..=2).contains(&warnings), "{outcome}");
+    }
+}
+
+#[test]
+fn a_cut_rail_ends_a_job_on_libfabric() {
+    let job = in_lab(Job::new("network/cut"), &[], 1).args(["sending", CUT_RAIL_1]).set("host_timeout", 2);
+    by_libfabric(job).set("rails", "rail1").fails().complains(&["lost rank", "rail1", "no answer"]);
+}
+
 #[test]
 fn a_dead_host_ends_the_job() {
     let unplug = format!("{CUT_RAIL_1} && ip -n switch link set node2-rail0 nomaster");
@@ -212,6 +248,10 @@ fn a_port_takes_calls_from_another_host_only_when_told_to() {
 fn in_lab(job: Job, options: &[&str], ranks_a_host: u32) -> Job {
     let hosts = format!("node1:{ranks_a_host},node2:{ranks_a_host}");
     job.ranks(2 * ranks_a_host).around([lab()]).around(options).flags(["--host", &hosts])
+}
+
+fn by_libfabric(job: Job) -> Job {
+    job.set("transports", "shm,ofi").env("FI_PROVIDER", "tcp")
 }
 
 fn ring() -> Job {

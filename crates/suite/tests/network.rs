@@ -18,6 +18,15 @@ fn a_job_on_one_host_connects_on_first_use_and_stays_on_loopback() {
 fn strangers_do_no_harm() {
     case("strangers").passes().is_quiet();
     case("a_stranger_while_no_descriptor_is_left").passes().is_quiet();
+    case("a_crowd_while_no_descriptor_is_left").passes().is_quiet();
+    case("a_crowd_while_one_descriptor_is_left").ranks(3).passes().is_quiet();
+    case("a_stranger_while_no_descriptor_can_be_freed").passes().complains(&["warning", "ulimit -n"]);
+}
+
+/// On whichever transport carries the run. The `ofi` tier runs it too.
+#[test]
+fn a_stopped_peer_holds_up_no_other() {
+    Job::new("network/stopped").ranks(3).set("rendezvous", "copy").passes().is_quiet();
 }
 
 #[test]

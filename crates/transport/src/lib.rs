@@ -3,11 +3,13 @@
 //! Internal to Ferry: no stable interface. [`Links`] is the one link that the engine sees; it picks a
 //! transport for each peer. [`Host`] is what the ranks of one machine share besides.
 
-mod abroad;
+mod codec;
 mod host;
+mod interjob;
 mod limits;
 mod links;
 mod loopback;
+mod machine;
 mod memcheck;
 mod memory;
 mod network;
@@ -20,9 +22,10 @@ mod thread;
 mod topology;
 mod verbs;
 
-pub use abroad::{Passport, Register, machine};
 pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of, is_same_user};
+pub use interjob::{Passport, Register};
 pub use links::Links;
+pub use machine::machine;
 pub use memcheck::mark_filled_elsewhere;
 pub use memory::Memory;
 pub use network::Directory;

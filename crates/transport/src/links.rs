@@ -8,7 +8,7 @@ use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Access, Direct, Limits, Link, Payload, PeerId, Piece, Sink, Started, Ticket};
 use ferry_settings::{Settings, Transport};
 
-use crate::abroad::{Abroad, Passport, Register};
+use crate::interjob::{InterJob, Passport, Register};
 use crate::loopback::Loopback;
 use crate::network::{AnyNetwork, Networks, Place};
 use crate::rdma::{OneSided, Published, Reach, Rma, RmaKind};
@@ -22,7 +22,7 @@ pub struct Links {
     shm: Shm,
     uses_shm: bool,
     networks: Option<Box<Networks>>,
-    abroad: Option<Box<Abroad>>,
+    interjob: Option<Box<InterJob>>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ impl Links {
         let shm = Shm::open(host.clone(), if uses_shm { settings } else { &defaults })?;
         let networks = Networks::open(&place)?;
         let loopback = Loopback::new(host.peer(host.me()), settings.limits(Transport::Shm).segment_limit);
-        Ok(Self { host, loopback, shm, uses_shm, abroad: None, networks })
+        Ok(Self { host, loopback, shm, uses_shm, interjob: None, networks })
     }
 
     /// `None` where shared memory serves the whole job.
@@ -61,12 +61,14 @@ impl Links {
         settings: &Settings,
         outward: bool,
     ) -> io::Result<Passport> {
-        self.abroad.get_or_insert_with(|| Abroad::new(register.clone()).into()).listen(settings, outward)
+        self.interjob
+            .get_or_insert_with(|| InterJob::new(register.clone()).into())
+            .listen(settings, &self.host, outward)
     }
 
     /// The packets sent to other jobs and received from them, since the last call.
     pub fn take_traffic_abroad(&mut self) -> (u64, u64) {
-        self.abroad.as_deref_mut().map_or((0, 0), Abroad::take_traffic)
+        self.interjob.as_deref_mut().map_or((0, 0), InterJob::take_traffic)
     }
 
     /// What carries the traffic with a peer. A rank needs nothing to reach itself.
@@ -74,7 +76,7 @@ impl Links {
         match self.route(peer) {
             Route::Loopback => None,
             Route::Shm(_) => Some(Transport::Shm),
-            Route::Network if self.abroad_for(peer).is_some() => Some(Transport::Tcp),
+            Route::Network if self.interjob_for(peer).is_some() => Some(Transport::Tcp),
             Route::Network => Some(self.networks.as_mut()?.to(peer)?.0),
         }
     }
@@ -102,35 +104,36 @@ impl Links {
     /// What to sleep on besides the host's doorbell.
     pub fn descriptors(&self) -> io::Result<Vec<OwnedFd>> {
         let own = self.networks.as_deref().map_or(Ok(Vec::new()), Networks::descriptors)?;
-        let abroad = self.networks_abroad().map(|network| network.descriptor().try_clone_to_owned());
-        own.into_iter().map(Ok).chain(abroad).collect()
+        let interjob = self.interjob_networks().map(|network| network.descriptor().try_clone_to_owned());
+        own.into_iter().map(Ok).chain(interjob).collect()
     }
 
     /// What the helper thread watches even while the application comes and goes.
     pub fn alarms(&self) -> io::Result<Vec<OwnedFd>> {
         let own = self.networks.as_deref().map_or(Ok(Vec::new()), Networks::alarms)?;
-        let abroad = self.networks_abroad().filter_map(|network| Some(network.alarm()?.try_clone_to_owned()));
-        own.into_iter().map(Ok).chain(abroad).collect()
+        let interjob =
+            self.interjob_networks().filter_map(|network| Some(network.alarm()?.try_clone_to_owned()));
+        own.into_iter().map(Ok).chain(interjob).collect()
     }
 
     /// Makes the descriptors readable at the next event. Poll once more, and sleep only if this gave `true`.
     pub fn arm(&mut self) -> bool {
         self.networks.as_deref_mut().is_none_or(Networks::arm)
-            & self.abroad.as_deref_mut().is_none_or(Abroad::arm)
+            & self.interjob.as_deref_mut().is_none_or(InterJob::arm)
     }
 
     /// The peers whose hosts are not yet known to have all that was sent. Until there are none, a fence by another
     /// route could overtake a packet.
     pub fn unconfirmed(&mut self) -> Vec<PeerId> {
         let mut peers = self.networks.as_deref_mut().map_or(Vec::new(), Networks::unconfirmed);
-        peers.extend(self.abroad.as_deref_mut().map_or(Vec::new(), Abroad::unconfirmed));
+        peers.extend(self.interjob.as_deref_mut().map_or(Vec::new(), InterJob::unconfirmed));
         peers
     }
 
     /// Call it once every rank has finished.
     pub fn close(&mut self) {
         self.networks.iter_mut().for_each(|networks| networks.close());
-        self.abroad = None;
+        self.interjob = None;
     }
 
     /// Opens memory, of at least one byte, to the job's reads, writes and atomics, until it is withdrawn.
@@ -180,31 +183,31 @@ impl Links {
         }
     }
 
-    fn networks_abroad(&self) -> impl Iterator<Item = &AnyNetwork> {
-        self.abroad.iter().flat_map(|abroad| abroad.networks())
+    fn interjob_networks(&self) -> impl Iterator<Item = &AnyNetwork> {
+        self.interjob.iter().flat_map(|interjob| interjob.networks())
     }
 
-    fn abroad_for(&mut self, peer: PeerId) -> Option<&mut Abroad> {
-        self.abroad.as_deref_mut().filter(|abroad| abroad.serves(peer))
+    fn interjob_for(&mut self, peer: PeerId) -> Option<&mut InterJob> {
+        self.interjob.as_deref_mut().filter(|interjob| interjob.serves(peer))
     }
 
     fn network(&mut self, peer: PeerId) -> Option<&mut AnyNetwork> {
-        if let Some(abroad) = self.abroad.as_deref_mut().filter(|abroad| abroad.serves(peer)) {
-            return abroad.to(peer);
+        if let Some(interjob) = self.interjob.as_deref_mut().filter(|interjob| interjob.serves(peer)) {
+            return interjob.to(peer);
         }
         Some(&mut self.networks.as_mut()?.to(peer)?.1)
     }
 
     #[inline(never)]
-    fn send_afar(
+    fn send_by_network(
         &mut self,
         peer: PeerId,
         rail: usize,
         head: &[u8],
         payload: Option<Payload<'_, Memory>>,
     ) -> bool {
-        if let Some(abroad) = self.abroad_for(peer) {
-            return abroad.send(peer, rail, head, payload);
+        if let Some(interjob) = self.interjob_for(peer) {
+            return interjob.send(peer, rail, head, payload);
         }
         self.network(peer).is_some_and(|network| network.send(peer, rail, head, payload))
     }
@@ -226,7 +229,7 @@ impl Link for Links {
         match self.route(peer) {
             Route::Loopback => self.loopback.send(peer, rail, head, payload),
             Route::Shm(local) => self.shm.send(local, head, payload),
-            Route::Network => self.send_afar(peer, rail, head, payload),
+            Route::Network => self.send_by_network(peer, rail, head, payload),
         }
     }
 
@@ -235,7 +238,7 @@ impl Link for Links {
         self.shm.poll(sink)
             | (!self.loopback.is_empty() && self.loopback.poll(sink))
             | self.networks.as_mut().is_some_and(|networks| networks.poll(sink))
-            | self.abroad.as_mut().is_some_and(|abroad| abroad.poll(sink))
+            | self.interjob.as_mut().is_some_and(|interjob| interjob.poll(sink))
     }
 
     fn rails(&mut self, peer: PeerId) -> usize {

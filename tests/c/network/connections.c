@@ -73,6 +73,38 @@ static void a_stranger_while_no_descriptor_is_left(void) {
     MPI_Barrier(WORLD);
 }
 
+/* Rank 0 has room for `room` more descriptors when the crowd comes. With any, rank 2 then dials it for the first time. */
+static void a_crowd_of_strangers(int room) {
+    struct sockaddr_in listener = internet_sockets().listener;
+    if (rank == 0) MPI_Ssend(&listener, sizeof listener, MPI_BYTE, 1, 0, WORLD);
+    if (rank == 1) MPI_Recv(&listener, sizeof listener, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    barrier_outside_mpi();
+    if (rank == 0) use_up_descriptors(0);
+    for (int i = 0; i < room && rank == 0; i++) close(63 - i);
+    barrier_outside_mpi();
+    for (int i = 0; i < 600 && rank == 1; i++) call_own_rank(listener, i % 2 ? "" : "FERRY");
+    barrier_outside_mpi();
+    if (rank == 1 || (rank == 2 && room)) MPI_Send(NULL, 0, MPI_BYTE, 0, 0, WORLD);
+    for (int from = 1; from < 2 + !!room && rank == 0; from++) MPI_Recv(NULL, 0, MPI_BYTE, from, 0, WORLD, MPI_STATUS_IGNORE);
+    barrier_outside_mpi();
+}
+
+static void a_crowd_while_no_descriptor_is_left(void) { a_crowd_of_strangers(0); }
+static void a_crowd_while_one_descriptor_is_left(void) { a_crowd_of_strangers(1); }
+
+/* Even the descriptor that the library keeps in reserve is above this limit, so the stranger cannot be accepted. */
+static void a_stranger_while_no_descriptor_can_be_freed(void) {
+    pass_round_the_ring();
+    struct sockaddr_in listener = internet_sockets().listener;
+    MPI_Bcast(&listener, sizeof listener, MPI_BYTE, 0, WORLD);
+    barrier_outside_mpi();
+    if (rank == 0) CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){6, 6}) == 0);
+    while (rank == 0 && dup(0) >= 0) {}
+    MPI_Barrier(WORLD);
+    if (rank == 1) call_own_rank(listener, "");
+    for (int i = 0; i < 100; i++) MPI_Barrier(WORLD), usleep(1000);
+}
+
 static void no_descriptor_to_answer(void) { short_of_descriptors(0, 0); }
 static void no_descriptor_to_call(void) { short_of_descriptors(1, 0); }
 static void at_the_soft_limit(void) { short_of_descriptors(0, 1); }
@@ -125,6 +157,8 @@ static void a_connection_closed_under_a_living_rank(void) {
 }
 
 RUN_CASES(CASE(none), CASE(on_first_use_and_on_loopback), CASE(strangers),
-          CASE(a_stranger_while_no_descriptor_is_left), CASE(no_descriptor_to_answer),
+          CASE(a_stranger_while_no_descriptor_is_left), CASE(a_crowd_while_no_descriptor_is_left),
+          CASE(a_crowd_while_one_descriptor_is_left), CASE(a_stranger_while_no_descriptor_can_be_freed),
+          CASE(no_descriptor_to_answer),
           CASE(no_descriptor_to_call), CASE(at_the_soft_limit), CASE(a_burst_before_computing),
           CASE(a_burst_of_long_messages), CASE(a_connection_closed_under_a_living_rank))

@@ -24,11 +24,33 @@ static int post_receives(struct ibv_srq *queue, struct ibv_recv_wr *first, struc
     return real_post_receives(queue, first, bad);
 }
 
+/* Of the queue pairs that carry connection requests. The first `spoil_datagrams` that arrive are reported as too long. */
+static struct ibv_qp *datagram_pairs[2];
+static atomic_long datagrams_received, datagrams_posted, spoil_datagrams;
+
+static int (*real_post_receive)(struct ibv_qp *, struct ibv_recv_wr *, struct ibv_recv_wr **);
+static int post_receive(struct ibv_qp *pair, struct ibv_recv_wr *request, struct ibv_recv_wr **bad) {
+    datagrams_posted++;
+    return real_post_receive(pair, request, bad);
+}
+
+static int (*real_poll)(struct ibv_cq *, int, struct ibv_wc *);
+static int poll_completions(struct ibv_cq *queue, int most, struct ibv_wc *found) {
+    int count = real_poll(queue, most, found);
+    for (int i = 0; i < count; i++) {
+        if (found[i].status != IBV_WC_SUCCESS || !(found[i].wc_flags & IBV_WC_GRH)) continue;
+        if (datagrams_received++ < spoil_datagrams) found[i].status = IBV_WC_LOC_LEN_ERR;
+    }
+    return count;
+}
+
 static struct ibv_context *(*real_open_device)(struct ibv_device *);
 static struct ibv_context *open_device(struct ibv_device *device) {
     struct ibv_context *context = real_open_device(device);
     real_post_send = context->ops.post_send, context->ops.post_send = post_send;
     real_post_receives = context->ops.post_srq_recv, context->ops.post_srq_recv = post_receives;
+    real_post_receive = context->ops.post_recv, context->ops.post_recv = post_receive;
+    real_poll = context->ops.poll_cq, context->ops.poll_cq = poll_completions;
     return context;
 }
 
@@ -50,8 +72,12 @@ static struct ibv_qp *(*real_create_qp)(struct ibv_pd *, struct ibv_qp_init_attr
 static struct ibv_qp *create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted) {
     if (refuse_connections) return errno = ENOMEM, NULL;
     connections += wanted->qp_type == IBV_QPT_RC;
-    return real_create_qp(domain, wanted);
+    struct ibv_qp *pair = real_create_qp(domain, wanted);
+    if (wanted->qp_type == IBV_QPT_UD) datagram_pairs[!!datagram_pairs[0]] = pair;
+    return pair;
 }
+
+static int (*real_modify_qp)(struct ibv_qp *, struct ibv_qp_attr *, int);
 
 /* OLD_KERNEL stands for one that does not protect pinned pages from fork. */
 static int (*real_is_fork_initialized)(void);
@@ -75,6 +101,7 @@ void *dlvsym(void *library, const char *name, const char *version) {
     STAND_IN(create_qp);
     STAND_IN(create_ah);
     STAND_IN(is_fork_initialized);
+    if (!strcmp(name, "ibv_modify_qp")) real_modify_qp = found;
     return found;
 }
 
@@ -188,5 +215,22 @@ static void out_of_queue_pairs(void) {
     pass(NULL, 0);
 }
 
-RUN_CASES(CASE(eager_sends), CASE(repeated_read), CASE(repeated_write), CASE(nothing_is_kept),
+static void failed_datagrams(void) {
+    long posted_before = datagrams_posted;
+    spoil_datagrams = 2;
+    reset();
+    pass(NULL, 0);
+    CHECK(datagrams_received > spoil_datagrams);
+    while (datagrams_posted - posted_before < datagrams_received) usleep(1000);
+}
+
+static void failed_datagram_pair(void) {
+    for (int i = 0; i < 2; i++)
+        CHECK_EQ(real_modify_qp(datagram_pairs[i], &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE), 0);
+    reset();
+    pass(NULL, 0);
+}
+
+RUN_CASES(CASE(failed_datagrams), CASE(failed_datagram_pair),
+          CASE(eager_sends), CASE(repeated_read), CASE(repeated_write), CASE(nothing_is_kept),
           CASE(nothing_is_registered), CASE(repeated_put), CASE(reads_of_a_flush), CASE(out_of_queue_pairs))

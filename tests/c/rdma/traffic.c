@@ -48,11 +48,12 @@ static void stopped_receiver(void) {
 
 static void one(void) { pass(new_blank(300 * KIB), 300 * KIB, 1); }
 
+/* Goes on until a file called `stop` appears. */
 static void endless(long bytes) {
     unsigned char *buffer = new_blank(bytes);
-    for (long i = 0;; i++) {
+    for (int i = 0, stop = 0; !stop; i++) {
         pass(buffer, bytes, i);
-        MPI_Barrier(WORLD);
+        MPI_Allreduce(&(int){access("stop", F_OK) == 0}, &stop, 1, MPI_INT, MPI_LOR, WORLD);
         if (rank == 0 && i == 3) puts("flowing"), fflush(stdout);
     }
 }

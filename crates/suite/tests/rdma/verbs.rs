@@ -82,6 +82,14 @@ fn a_failed_search_for_a_neighbour_is_repeated() {
 }
 
 #[test]
+fn connections_open_after_failed_datagrams() {
+    let _rails = share_rails();
+    for case in ["failed_datagrams", "failed_datagram_pair"] {
+        job("rdma/counted", &[case]).passes().is_quiet();
+    }
+}
+
+#[test]
 fn a_switch_with_a_low_mtu_can_be_allowed_for() {
     let rails = Rails::take();
     rails.narrow(1, 1500);
@@ -150,10 +158,23 @@ fn lost_greetings_are_repeated_until_the_time_out() {
 }
 
 #[test]
+fn an_outage_within_the_time_out_is_survived() {
+    let rails = Rails::take();
+    let mut job = job("rdma/traffic", &["endless_large"]).set("host_timeout", 20).start();
+    job.wait_for_line("flowing");
+    [0, 1].into_iter().for_each(|rail| rails.shape(rail, "loss 100%"));
+    std::thread::sleep(std::time::Duration::from_secs(14));
+    [0, 1].into_iter().for_each(|rail| rails.shape(rail, "loss 0%"));
+    std::fs::write(job.directory().join("stop"), "").unwrap();
+    job.wait().passed();
+}
+
+#[test]
 fn a_rail_that_dies_ends_the_job_with_its_name() {
     let rails = Rails::take();
-    let large = traffic("endless_large");
-    let mut jobs = [large, traffic("endless_small").set("rails", "rxe1")].map(|job| job.start());
+    let endless = |case| traffic(case).set("host_timeout", 3);
+    let mut jobs =
+        [endless("endless_large"), endless("endless_small").set("rails", "rxe1")].map(|job| job.start());
     jobs.iter_mut().for_each(|job| drop(job.wait_for_line("flowing")));
     rails.shape(1, "loss 100%");
     for mut job in jobs {

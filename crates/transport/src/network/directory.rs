@@ -11,8 +11,9 @@ use ferry_protocol::PeerId;
 use ferry_settings::Transport;
 use serde::{Deserialize, Serialize};
 
-use crate::Host;
-use crate::host::Notice;
+use crate::codec::{decode, encode, garbled};
+use crate::host::{Host, Notice};
+use crate::machine::host_name;
 
 /// What a network tells others so that they can reach one rank.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +35,13 @@ pub struct Contact {
     /// Equal for the peers of one host, and only for those.
     pub host: PeerId,
     pub is_host_mate: bool,
+}
+
+/// The peers that TCP may dial and accept: this job's ranks, or the known processes of other jobs.
+pub trait Contacts: Send + Sync {
+    fn contact(&self, peer: PeerId) -> Option<Contact>;
+    fn peer_named(&self, name: u64) -> Option<PeerId>;
+    fn count(&self) -> usize;
 }
 
 pub struct Directory {
@@ -110,10 +118,6 @@ impl Directory {
         })
     }
 
-    pub fn peer_named(&self, name: u64) -> Option<PeerId> {
-        PeerId::try_from(name.wrapping_sub(self.first_name)).ok().filter(|rank| *rank < self.ranks)
-    }
-
     /// The lowest rank on the peer's host.
     pub fn host_of(&self, peer: PeerId) -> PeerId {
         self.word(1 + peer as usize) as PeerId
@@ -137,11 +141,24 @@ impl Directory {
     }
 }
 
+impl Contacts for Directory {
+    fn contact(&self, peer: PeerId) -> Option<Contact> {
+        self.contact(peer, Transport::Tcp)
+    }
+
+    fn peer_named(&self, name: u64) -> Option<PeerId> {
+        PeerId::try_from(name.wrapping_sub(self.first_name)).ok().filter(|rank| *rank < self.ranks)
+    }
+
+    fn count(&self) -> usize {
+        self.ranks as usize
+    }
+}
+
 /// What a rank calls itself on the wire: a tag for its job, then its rank. Unlike a peer id, it means the same
 /// to the ranks of every job.
 pub(crate) fn name_of(bootstrap: &dyn Bootstrap, rank: PeerId) -> u64 {
-    let tag = proof::derive(&bootstrap.job_key(), bootstrap.job_name().as_bytes());
-    u64::from(u32::from_le_bytes(*tag.first_chunk().expect("32 bytes"))) << 32 | u64::from(rank)
+    proof::derive_number(&bootstrap.job_key(), bootstrap.job_name().as_bytes()) << 32 | u64::from(rank)
 }
 
 fn key_of(first: PeerId) -> String {
@@ -160,10 +177,8 @@ fn record_of(host: &Host, gathered: &[Vec<u8>]) -> io::Result<Vec<u8>> {
         });
         (host.peer(local), entries.collect())
     });
-    let (ranks, system) = (ranks.collect(), rustix::system::uname());
-    let (host_name, least_budget) =
-        (&system.nodename().to_string_lossy(), host.least_unexpected_budget() as u64);
-    Ok(encode(&Record { host_name, least_budget, commons, ranks }))
+    let (ranks, least_budget) = (ranks.collect(), host.least_unexpected_budget() as u64);
+    Ok(encode(&Record { host_name: &host_name(), least_budget, commons, ranks }))
 }
 
 /// Builds the table from each host's record, which `fetch` gives by the host's lowest rank.
@@ -185,18 +200,6 @@ fn walk(ranks: u32, mut fetch: impl FnMut(PeerId) -> Vec<u8>) -> io::Result<Vec<
     }
     let places: Vec<u64> = places.into_iter().collect::<Option<_>>().ok_or_else(garbled)?;
     Ok([least_budget].into_iter().chain(places).flat_map(u64::to_ne_bytes).chain(records).collect())
-}
-
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("a vector takes any value")
-}
-
-pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> io::Result<T> {
-    postcard::from_bytes(bytes).map_err(|_| garbled())
-}
-
-fn garbled() -> io::Error {
-    io::Error::other("another host's addresses make no sense; use one install of Ferry on every host")
 }
 
 #[cfg(test)]

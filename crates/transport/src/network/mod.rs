@@ -2,6 +2,7 @@
 
 mod any;
 mod directory;
+pub(crate) mod outage;
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -9,7 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use any::AnyNetwork;
 pub use directory::Directory;
-pub(crate) use directory::{Card, Contact, decode, encode, name_of};
+pub(crate) use directory::{Card, Contact, Contacts, name_of};
 use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Link, PeerId, Sink};
 use ferry_settings::{Settings, Transport};

@@ -13,6 +13,7 @@ use std::ptr::{self, NonNull, null_mut};
 
 use super::provider::Provider;
 use super::sys::*;
+use crate::network::outage::is_transient;
 
 /// Fields close in order. Registrations go before the endpoint, or at least before the rest.
 pub struct Endpoint {
@@ -283,6 +284,8 @@ impl Endpoint {
         match result as c_int {
             0 => Ok(true),
             result if result == -FI_EAGAIN => Ok(false),
+            // A provider that connects on first use cannot during an outage.
+            result if is_transient(&io::Error::from_raw_os_error(-result)) => Ok(false),
             result => self.check("a transfer", result).map(|()| true),
         }
     }

@@ -5,6 +5,7 @@
 
 mod endpoint;
 mod guest;
+mod load;
 mod one_sided;
 mod operations;
 mod peer;
@@ -16,14 +17,17 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::time::Duration;
 
 use endpoint::{Endpoint, Registration, Verb};
-use ferry_bootstrap::proof;
+use ferry_bootstrap::proof::derive_number;
+use ferry_bootstrap::stdio;
 use ferry_protocol::{
     Access, Direct, Limits, Link, MAX_HEAD, Payload, PeerId, Piece, Sink, Slab, Started, Ticket,
 };
 use ferry_settings::{Rendezvous, Settings, Transport, table};
-use operations::{Job, Load, MOST_ANSWERS, MOST_PIECES, Operation};
+use load::{Load, MOST_ANSWERS, MOST_TRANSFERS};
+use operations::{Job, Operation};
 use peer::{Frame, Peer};
 use provider::Wishes;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
@@ -31,8 +35,10 @@ use serde::{Deserialize, Serialize};
 use sys::*;
 use tagged::{Chores, Notice, Pull};
 
+use crate::codec::{decode, encode};
 use crate::limits::{Bounds, limits};
-use crate::network::{Card, Contact, Directory, Network, Place, decode, encode};
+use crate::network::outage::{HostTimeout, OutageWarning, WARN_AFTER};
+use crate::network::{Card, Contact, Directory, Network, Place};
 use crate::rdma::{self, Cache, Extent, Grant, PinningWarning, Pool, PoolSizes, Purpose, Ticker};
 use crate::{Device, Memory};
 
@@ -60,7 +66,8 @@ pub struct Ofi {
     rendezvous: Rendezvous,
     directory: Option<Arc<Directory>>,
     pinning_warning: PinningWarning,
-    patience: usize,
+    timeout: HostTimeout,
+    outage_warning: OutageWarning,
     ticker: Ticker,
     fault: Option<(PeerId, String)>,
     /// The provider's descriptor, or a timer where it has none.
@@ -70,6 +77,8 @@ pub struct Ofi {
     fork_is_safe: bool,
     /// Whether the provider may be given the program's own memory.
     may_register: bool,
+    /// A provider may open a socket in any call.
+    _stdio: stdio::Reservation,
 }
 
 /// The common part of a card. The rank's own part is its endpoint's name.
@@ -241,7 +250,7 @@ impl Link for Ofi {
     }
 
     fn transfer(&mut self, piece: Piece<'_, Memory>) -> Started {
-        if !self.load.takes_more() {
+        if !self.takes_transfer(piece.peer) {
             return Started::Busy;
         }
         let (offset, len, is_write) = (piece.local.offset, piece.local.len, piece.access == Access::Write);
@@ -307,7 +316,7 @@ impl Ofi {
             )),
             false => io::Error::other(format!("{describe} cannot be set up: {error}")),
         };
-        let operations = sizes.sends + receive_slots + MOST_PIECES + MOST_ANSWERS;
+        let operations = sizes.sends + receive_slots + MOST_TRANSFERS + MOST_ANSWERS;
         let endpoint =
             Endpoint::open(provider, place.bootstrap.size() as usize, operations).map_err(explain)?;
         let register =
@@ -333,7 +342,7 @@ impl Ofi {
             peers: Vec::new(),
             load: Load::default(),
             chores: Chores::default(),
-            next_tag: secret(&place.bootstrap.job_key(), b"ofi tags"),
+            next_tag: derive_number(&place.bootstrap.job_key(), b"ofi tags"),
             last_injected: place.bootstrap.rank(),
             me: place.bootstrap.rank(),
             offer,
@@ -341,12 +350,14 @@ impl Ofi {
             rendezvous: wanted.rendezvous,
             directory: None,
             pinning_warning: PinningWarning(place.host.clone()),
-            patience: rdma::patience(settings),
+            timeout: HostTimeout::of(settings),
+            outage_warning: OutageWarning::new(place.host, settings),
             ticker: Ticker::default(),
             fault: None,
             fork_is_safe,
             may_register,
             alarm,
+            _stdio: stdio::reserve(),
         };
         ofi.post_receives().map_err(explain)?;
         Ok(ofi)
@@ -374,7 +385,7 @@ impl Ofi {
             entry,
             longest_payload,
             contact.host_name.clone(),
-            secret(&contact.key, b"ofi packets"),
+            derive_number(&contact.key, b"ofi packets"),
         );
         self.peers.resize_with(self.peers.len().max(id as usize + 1), || None);
         self.peers[id as usize] = Some(Box::new(peer));
@@ -388,10 +399,16 @@ impl Ofi {
             let Some(peer) = self.peers[id as usize].as_deref_mut().filter(|it| !it.has_failed) else {
                 continue;
             };
-            let (seconds, is_unconfirmed) = (peer.silent_seconds(), peer.needs_confirming());
-            if seconds > self.patience {
+            let silence = Duration::from_secs(peer.silent_seconds() as u64);
+            let is_unconfirmed = peer.needs_confirming(self.endpoint.provider.is_rdma());
+            if silence >= WARN_AFTER {
+                let (host, domain) = (&peer.host_name, &self.endpoint.provider.domain);
+                self.outage_warning.print(&format!("rank {id} on host {host} (by libfabric on {domain})"));
+            }
+            // The provider's own retries may be far apart, as TCP's are.
+            if silence > self.timeout.with_back_off() {
                 let why = "the link is down, or that rank is stopped (FERRY_HOST_TIMEOUT=0 waits for ever)";
-                self.fail(id, &io::Error::other(format!("no answer came in {} s; {why}", self.patience)));
+                self.fail(id, &io::Error::other(format!("no answer came in {silence:?}; {why}")));
             } else if is_unconfirmed {
                 self.send_packet(id, &[], None, true);
             }
@@ -424,8 +441,4 @@ impl Ofi {
         let register = |range| self.endpoint.register(range, FI_SEND | FI_WRITE | access);
         self.cache.get(extent, purpose, register).inspect_err(|error| self.pinning_warning.note(error)).ok()
     }
-}
-
-fn secret(key: &ferry_bootstrap::JobKey, purpose: &[u8]) -> u64 {
-    u64::from_le_bytes(*proof::derive(key, purpose).first_chunk().expect("32 bytes"))
 }

@@ -40,10 +40,13 @@ impl OneSided for Ofi {
             RmaKind::Read => Verb::Read { from: to, address, key },
             RmaKind::FetchAdd(_) | RmaKind::CompareSwap { .. } => return Started::Unable,
         };
-        if !self.load.takes_more() {
+        if !self.takes_transfer(peer) {
             return Started::Busy;
         }
         let (errand, range, registration) = if rma.len <= self.sends.slot_size() {
+            if !self.may_take_slot(peer) {
+                return Started::Busy;
+            }
             // SAFETY: the caller's promise.
             let Some((errand, range)) = (unsafe { Errand::bounced(rma, &mut self.sends) }) else {
                 return Started::Busy;

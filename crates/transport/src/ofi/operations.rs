@@ -9,6 +9,7 @@ use ferry_settings::Transport;
 
 use super::Ofi;
 use super::endpoint::{Failure, Local, Registration, Verb};
+use super::load::Load;
 use super::peer::{Frame, Peer};
 use super::sys::fi_cq_msg_entry;
 use super::tagged::{Chores, Notice};
@@ -40,46 +41,40 @@ pub enum Job {
     Errand(Errand),
 }
 
-/// The operations under way that no pool bounds.
-#[derive(Default)]
-pub struct Load {
-    pieces: usize,
-    bytes: usize,
-    pub answers: usize,
-}
-
-/// Pieces and answers are bounded apart, so that two ranks full of questions can still answer each other.
-pub const MOST_PIECES: usize = 64;
-pub const MOST_ANSWERS: usize = 64;
-const BUSY_BYTES: usize = 64 << 20;
 const MOST_INJECTED: usize = 256;
 const BATCH: usize = 16;
 
-impl Load {
-    pub fn takes_more(&self) -> bool {
-        self.pieces < MOST_PIECES && self.bytes < BUSY_BYTES
-    }
-
-    /// `step` is 1 as a job starts, and -1 as it ends.
-    fn count(&mut self, job: &Job, peer: &mut Peer, step: isize) {
-        let add = |counter: &mut usize, amount: usize| {
-            *counter = counter.wrapping_add_signed(step * amount as isize)
+impl Job {
+    /// Adds what it holds to the peer's load and the total, with `sign` 1 as it starts and -1 as it ends.
+    #[inline]
+    fn count(&self, peer: &mut Peer, total: &mut Load, sign: isize) {
+        let load = match self {
+            Job::Packet { .. } => Load { slots: 1, ..Load::default() },
+            Job::Piece { len, .. } => Load { transfers: 1, bytes: *len, ..Load::default() },
+            Job::Answer { .. } => Load { answers: 1, ..Load::default() },
+            Job::Errand(errand) => Load { slots: errand.has_slot().into(), transfers: 1, ..Load::default() },
         };
-        add(&mut peer.pulse.pending, 1);
-        match job {
-            Job::Packet { .. } => {}
-            Job::Piece { len, is_write, .. } => {
-                add(&mut self.pieces, 1);
-                add(&mut self.bytes, *len);
-                add(&mut peer.barriers, usize::from(*is_write));
-            }
-            Job::Answer { .. } => add(&mut self.answers, 1),
-            Job::Errand(_) => add(&mut self.pieces, 1),
+        peer.load.add(load, sign);
+        total.add(load, sign);
+        peer.pulse.pending = peer.pulse.pending.wrapping_add_signed(sign);
+        if let Job::Piece { is_write: true, .. } = self {
+            peer.barriers = peer.barriers.wrapping_add_signed(sign);
         }
     }
 }
 
 impl Ofi {
+    #[inline]
+    pub(super) fn may_take_slot(&mut self, peer: PeerId) -> bool {
+        let free = self.sends.free_slots();
+        self.peer(peer).load.may_take_slot(free)
+    }
+
+    pub(super) fn takes_transfer(&mut self, peer: PeerId) -> bool {
+        let total = self.load;
+        self.peer(peer).load.may_start_transfer(&total)
+    }
+
     /// `false` means "try again".
     #[inline]
     pub(super) fn send_packet(
@@ -104,7 +99,9 @@ impl Ofi {
             let result = self.endpoint.inject(&bytes[..len], to);
             self.note(id, result)
         } else {
-            let Some(slot) = self.sends.take() else { return false };
+            let Some(slot) = self.may_take_slot(id).then(|| self.sends.take()).flatten() else {
+                return false;
+            };
             fill(self.sends.bytes(slot));
             let (start, verb) = (
                 self.sends.address(slot),
@@ -134,7 +131,7 @@ impl Ofi {
         registration: Option<Arc<Registration>>,
     ) -> bool {
         let state = self.peers[peer as usize].as_deref_mut().expect("a peer that was met");
-        self.load.count(&job, state, 1);
+        job.count(state, &mut self.load, 1);
         let id =
             self.operations.insert(Operation::WithPeer { peer, job, registration: registration.clone() });
         let local =
@@ -252,7 +249,7 @@ impl Ofi {
             return None;
         };
         drop(registration);
-        self.load.count(&job, self.peers[peer as usize].as_deref_mut()?, -1);
+        job.count(self.peers[peer as usize].as_deref_mut()?, &mut self.load, -1);
         Some(job)
     }
 

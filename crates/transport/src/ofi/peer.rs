@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 
 use ferry_protocol::PeerId;
 
+use super::load::Load;
+
 pub struct Peer {
     /// Its entry in the address vector.
     pub entry: u64,
@@ -24,6 +26,7 @@ pub struct Peer {
     /// One of those that the peer has already. Its packets are kept meanwhile.
     awaited: Option<u64>,
     pub has_failed: bool,
+    pub load: Load,
     pub pulse: Pulse,
 }
 
@@ -67,6 +70,7 @@ impl Peer {
             answers: Vec::new(),
             awaited: None,
             has_failed: false,
+            load: Load::default(),
             pulse,
         }
     }
@@ -116,8 +120,11 @@ impl Peer {
 
     /// Whether to send a packet that asks for confirmation. A long transfer shows nothing until it ends, so a
     /// silent peer is asked too, a few times. Its answer would not bring a lost packet back, though.
-    pub fn needs_confirming(&self) -> bool {
-        self.early.is_empty() && (self.pulse.is_unconfirmed || matches!(self.pulse.silent_seconds, 1 | 4 | 8))
+    ///
+    /// Only an adapter's confirmation is a sign of life: a provider on sockets confirms what the local kernel has taken.
+    pub fn needs_confirming(&self, is_rdma: bool) -> bool {
+        let is_probe_due = is_rdma && matches!(self.pulse.silent_seconds, 1 | 4 | 8);
+        self.early.is_empty() && (self.pulse.is_unconfirmed || is_probe_due)
     }
 
     #[inline]
@@ -196,8 +203,8 @@ mod tests {
         assert_eq!([peer.silent_seconds(), peer.silent_seconds()], [1, 2]);
         assert!(peer.admit(0, &[]) && peer.next_kept().is_some());
         peer.pulse.pending = 1;
-        assert!(!peer.needs_confirming());
+        assert!(!peer.needs_confirming(true));
         assert_eq!([peer.silent_seconds(), peer.silent_seconds()], [0, 1]);
-        assert!(peer.needs_confirming());
+        assert!(peer.needs_confirming(true) && !peer.needs_confirming(false));
     }
 }

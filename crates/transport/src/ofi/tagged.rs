@@ -4,7 +4,7 @@
 //! buffer until it reports the send, which can be after the reader has it all. So the reader sends a receipt, and
 //! the sender takes none of that reader's later packets, "done" among them, before the report.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 
 use ferry_datatype::Region;
@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Ofi;
 use super::endpoint::Verb;
-use super::operations::{Job, MOST_ANSWERS};
+use super::operations::Job;
 use super::peer::Peer;
 use crate::Memory;
-use crate::network::{decode, encode};
+use crate::codec::{decode, encode};
 
 /// One of the link's own packets.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -65,22 +65,23 @@ impl Ofi {
         self.do_chores();
     }
 
-    /// Tells whether it did any.
+    /// Sends the notices and answers that there is room for. A peer with none holds up only its own. Tells whether
+    /// any left.
     pub(super) fn do_chores(&mut self) -> bool {
         let count = |chores: &Chores| chores.to_tell.len() + chores.to_answer.len();
         let before = count(&self.chores);
-        while let Some(&(peer, notice)) = self.chores.to_tell.front()
-            && self.send_notice(peer, notice)
-        {
-            self.peer(peer).barriers -= 1;
-            self.chores.to_tell.pop_front();
-        }
-        while let Some(&(peer, pull)) = self.chores.to_answer.front()
-            && self.load.answers < MOST_ANSWERS
-            && self.answer(peer, pull)
-        {
-            self.chores.to_answer.pop_front();
-        }
+        let mut to_tell = std::mem::take(&mut self.chores.to_tell);
+        offer_in_order(&mut to_tell, |peer, notice| {
+            let is_sent = self.send_notice(peer, notice);
+            self.peer(peer).barriers -= usize::from(is_sent);
+            is_sent
+        });
+        let mut to_answer = std::mem::take(&mut self.chores.to_answer);
+        offer_in_order(&mut to_answer, |peer, pull| {
+            let total = self.load;
+            self.peer(peer).load.may_start_answer(&total) && self.answer(peer, pull)
+        });
+        self.chores = Chores { to_tell, to_answer };
         count(&self.chores) < before
     }
 
@@ -108,4 +109,10 @@ impl Ofi {
         }
         started
     }
+}
+
+/// Removes the items that `take` accepts. Once it refuses one of a peer's, that peer's later ones stay too.
+fn offer_in_order<T: Copy>(queue: &mut VecDeque<(PeerId, T)>, mut take: impl FnMut(PeerId, T) -> bool) {
+    let mut refused = BTreeSet::new();
+    queue.retain(|&(peer, item)| refused.contains(&peer) || (!take(peer, item) && refused.insert(peer)));
 }

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use cache::{Cache, Purpose};
 use ferry_protocol::{Payload, Ticket};
-use ferry_settings::{Rendezvous, Settings, Value, table};
+use ferry_settings::{Rendezvous, Value};
 pub(crate) use one_sided::{Errand, OneSided};
 pub use one_sided::{Published, Reach, Rma, RmaKind};
 pub use pool::{Pool, PoolSizes};
@@ -21,7 +21,7 @@ use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use crate::network::{decode, encode};
+use crate::codec::{decode, encode};
 use crate::{Host, Memory};
 
 /// What a ticket says.
@@ -112,11 +112,6 @@ pub fn refuse_direct(rendezvous: Rendezvous, why: &str) -> io::Result<()> {
         Rendezvous::Auto | Rendezvous::Copy => Ok(()),
         _ => Err(io::Error::other(format!("FERRY_RENDEZVOUS asks for reads or writes, but {why}"))),
     }
-}
-
-/// How many seconds a peer may fail to answer.
-pub fn patience(settings: &Settings) -> usize {
-    settings.value(&table::HOST_TIMEOUT).number().filter(|seconds| *seconds > 0).unwrap_or(usize::MAX)
 }
 
 /// How much memory this process may pin.

@@ -18,7 +18,7 @@ use ferry_settings::Transport;
 use serde::{Deserialize, Serialize};
 
 use super::{Extent, Grant, Pool, Purpose};
-use crate::network::{decode, encode};
+use crate::codec::{decode, encode};
 
 /// Memory that its owner has opened to the job's ranks, on each of its rails.
 #[derive(Serialize, Deserialize)]
@@ -137,6 +137,10 @@ impl Errand {
         let errand =
             Self { slot: Some(slot), copy_to: (!is_write).then(|| rma.range()), done: rma.done.clone() };
         Some((errand, pool.address(slot)..pool.address(slot) + rma.len))
+    }
+
+    pub fn has_slot(&self) -> bool {
+        self.slot.is_some()
     }
 
     pub fn finish(self, pool: &mut Pool) {

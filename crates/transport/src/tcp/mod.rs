@@ -1,20 +1,23 @@
 //! TCP: packets as frames on a stream, and large messages straight from buffer to buffer over every rail.
 
+mod acceptor;
 mod batch;
+mod cm;
 mod frame;
-mod hotline;
 mod inbox;
 pub(crate) mod interfaces;
+mod liveness;
+mod oob;
 mod outbox;
 mod poller;
 mod polling;
 mod pool;
 mod port;
+mod redial;
 mod routes;
 mod sending;
 mod socket;
 mod stream;
-mod switchboard;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -22,24 +25,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use batch::Batch;
+use cm::ConnectionManager;
 use ferry_protocol::{
     Access, Direct, Limits, Link, MAX_RAILS, Payload, PeerId, Piece, Rendezvous, Sink, Slab, Started, Ticket,
 };
-use ferry_settings::{Setting, Settings, Transport, table};
-pub use hotline::{Hotline, nap};
+use ferry_settings::{Settings, Transport, table};
 use inbox::Exposed;
+pub use oob::{Hotline, nap};
 use poller::{Interest, Poller};
 use polling::{Loss, Rhythm};
 use pool::Pool;
 pub use port::Port;
 use routes::Site;
 use stream::{State, Stream};
-pub(crate) use switchboard::Contacts;
-use switchboard::Switchboard;
 
 use crate::limits::{Bounds, limits};
-use crate::network::{Card, Contact, Directory, Network, Place, name_of};
-use crate::{Device, Memory, Register};
+use crate::network::outage::{HostTimeout, OutageWarning};
+use crate::network::{Card, Contact, Contacts, Directory, Network, Place, name_of};
+use crate::{Device, Host, Memory};
 
 const BOUNDS: Bounds = Bounds {
     longest_payload: frame::LONGEST_PAYLOAD,
@@ -49,17 +52,17 @@ const BOUNDS: Bounds = Bounds {
 };
 
 /// The poller's members that are not streams.
-const SWITCHBOARD: u32 = u32::MAX;
+const CM: u32 = u32::MAX;
 const ALARM: u32 = u32::MAX - 1;
 
 pub struct Tcp {
     me: PeerId,
     limits: Limits,
-    /// The silence after which a host counts as dead.
-    timeout: Option<Duration>,
+    timeout: HostTimeout,
+    outage_warning: OutageWarning,
     /// How long a rank that the launcher has told to end may take over it.
     term_grace: Duration,
-    switchboard: Switchboard,
+    cm: ConnectionManager,
     poller: Poller,
     streams: Slab<Stream>,
     peers: Vec<Option<Box<Rails>>>,
@@ -84,15 +87,15 @@ impl Network for Tcp {
     fn open(place: &Place<'_>) -> io::Result<Option<Self>> {
         let Place { settings, bootstrap, host } = *place;
         let (me, beside_shm) = (bootstrap.rank(), host.size() > 1 && place.allows(Transport::Shm));
-        Self::listen(settings, me, name_of(bootstrap, me), !place.is_one_host(), beside_shm).map(Some)
+        Self::listen(settings, host, name_of(bootstrap, me), !place.is_one_host(), beside_shm).map(Some)
     }
 
     fn card(&self) -> Card {
-        self.switchboard.card()
+        self.cm.card()
     }
 
     fn learn(&mut self, directory: Arc<Directory>) {
-        self.switchboard.learn(directory);
+        self.cm.learn(directory);
     }
 
     /// It is the last resort, and finds out by trying.
@@ -125,7 +128,7 @@ impl Network for Tcp {
     }
 
     fn rail_name(&self, peer: PeerId, rail: usize) -> String {
-        self.switchboard.device_of(peer, rail).unwrap_or_default().into()
+        self.cm.device_of(peer, rail).unwrap_or_default().into()
     }
 
     fn devices(&self, settings: &Settings) -> io::Result<Vec<Device>> {
@@ -164,7 +167,7 @@ impl Link for Tcp {
         let rails = self.rails_of(peer);
         let count = rails.streams.iter().take_while(|stream| stream.is_some()).count();
         if count > 0 && !std::mem::replace(&mut rails.is_widened, true) {
-            self.switchboard.widen(peer);
+            self.cm.widen(peer);
         }
         count.max(1)
     }
@@ -188,39 +191,46 @@ impl Link for Tcp {
 
 impl Tcp {
     /// For the processes of other jobs: those on this machine, or with `outward` those on others.
-    pub(crate) fn abroad(settings: &Settings, register: Arc<Register>, outward: bool) -> io::Result<Self> {
-        let me = register.rank();
-        let mut tcp = Self::listen(settings, me, register.name_of(me), outward, true)?;
-        tcp.switchboard.learn(register);
+    pub(crate) fn between_jobs(
+        settings: &Settings,
+        host: &Arc<Host>,
+        name: u64,
+        contacts: Arc<dyn Contacts>,
+        outward: bool,
+    ) -> io::Result<Self> {
+        let mut tcp = Self::listen(settings, host, name, outward, true)?;
+        tcp.cm.learn(contacts);
         Ok(tcp)
     }
 
     fn listen(
         settings: &Settings,
-        me: PeerId,
+        host: &Arc<Host>,
         name: u64,
         outward: bool,
         beside_shm: bool,
     ) -> io::Result<Self> {
-        let (site, timeout) = (site(settings, outward)?, host_timeout(settings));
+        let (site, timeout) = (Site::local(settings, outward)?, HostTimeout::of(settings));
+        let _stdio = ferry_bootstrap::stdio::reserve();
         let open = || {
-            let switchboard = Switchboard::open(name, site, timeout)?;
+            let cm = ConnectionManager::open(name, site, timeout)?;
             let (poller, batch) = (Poller::new()?, Batch::new()?);
-            poller.add(&switchboard, SWITCHBOARD, Interest::IN)?;
+            poller.add(&cm, CM, Interest::IN)?;
             poller.add(batch.alarm(), ALARM, Interest::IN)?;
-            Ok((switchboard, poller, batch))
+            Ok((cm, poller, batch))
         };
-        let (switchboard, poller, batch) = open().map_err(|error: io::Error| {
+        let (cm, poller, batch) = open().map_err(|error: io::Error| {
             let fix = if socket::is_out_of_descriptors(&error) { "; raise `ulimit -n`" } else { "" };
             io::Error::other(format!("this rank cannot listen for connections: {error}{fix}"))
         })?;
         Ok(Self {
-            me,
+            me: host.peer(host.me()),
             // On a stream, read, write and copy are one thing.
             limits: Limits { rendezvous: Rendezvous::Auto, ..limits(settings, Transport::Tcp, &BOUNDS) },
             timeout,
-            term_grace: seconds(settings, &table::TERM_GRACE),
-            switchboard,
+            outage_warning: OutageWarning::new(host, settings),
+            term_grace: Duration::from_secs(settings.value(&table::TERM_GRACE).number().unwrap_or(0) as u64),
+            cm,
             poller,
             streams: Slab::default(),
             peers: Vec::new(),
@@ -240,30 +250,4 @@ impl Tcp {
         }
         self.peers[peer as usize].get_or_insert_default()
     }
-}
-
-impl Contacts for Directory {
-    fn contact(&self, peer: PeerId) -> Option<Contact> {
-        self.contact(peer, Transport::Tcp)
-    }
-
-    fn peer_named(&self, name: u64) -> Option<PeerId> {
-        self.peer_named(name)
-    }
-}
-
-/// Without `outward` it has no interface, and so is reached by loopback alone.
-fn site(settings: &Settings, outward: bool) -> io::Result<Site> {
-    match outward {
-        true => Site::new(interfaces::list()?, settings.rails(Transport::Tcp).as_deref()),
-        false => Ok(Site::default()),
-    }
-}
-
-fn host_timeout(settings: &Settings) -> Option<Duration> {
-    Some(seconds(settings, &table::HOST_TIMEOUT)).filter(|timeout| !timeout.is_zero())
-}
-
-fn seconds(settings: &Settings, setting: &Setting) -> Duration {
-    Duration::from_secs(settings.value(setting).number().unwrap_or(0) as u64)
 }

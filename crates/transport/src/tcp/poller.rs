@@ -14,6 +14,7 @@ const EVENTS_A_LOOK: usize = 64;
 
 impl Poller {
     pub fn new() -> io::Result<Self> {
+        let _stdio = ferry_bootstrap::stdio::reserve();
         Ok(Self(epoll::create(epoll::CreateFlags::CLOEXEC)?))
     }
 

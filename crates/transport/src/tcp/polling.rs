@@ -1,15 +1,16 @@
 //! Finds what has happened, with as few system calls as it can, and notices peers that are lost.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use ferry_protocol::{PeerId, Sink};
 
+use super::cm::Event;
+use super::liveness::Status;
 use super::poller::Interest;
 use super::stream::{State, Stream, Tail};
-use super::switchboard::News;
-use super::{ALARM, BOUNDS, SWITCHBOARD, Tcp, socket};
+use super::{ALARM, BOUNDS, CM, Tcp, socket};
 
 /// While one stream brings everything it is read directly, and the others are looked at after this many reads.
 /// A count, since one send takes as long as all of them, and its answer may be there when it returns.
@@ -117,7 +118,7 @@ impl Tcp {
         moved
     }
 
-    /// Tells that nothing moved.
+    /// Stops using a stream, and schedules the report of its peer's loss. It gives `false`, for "nothing moved".
     #[cold]
     pub(super) fn break_stream(&mut self, id: u32, error: &io::Error) -> bool {
         let stream = &mut self.streams[id];
@@ -125,23 +126,23 @@ impl Tcp {
         self.poller.remove(&stream.socket);
         let (peer, cause) = (stream.peer, format!("the TCP connection to {} broke: {error}", stream.path));
         // A rank that was told to end may have gone while this one still saves its work.
-        let has_ended = [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::BrokenPipe];
-        let grace = if has_ended.contains(&error.kind()) { self.term_grace } else { Duration::ZERO };
+        let grace = if socket::is_hang_up(error) { self.term_grace } else { Duration::ZERO };
         self.lose(peer, cause, LAUNCHERS_TURN.saturating_add(grace));
         false
     }
 
-    /// Tells whether there was news.
-    pub(super) fn hear_switchboard(&mut self) -> bool {
+    /// Acts on what the connection manager has to report. Tells whether there was anything.
+    pub(super) fn handle_cm_events(&mut self) -> bool {
         let mut any = false;
-        while let Some(news) = self.switchboard.next_news() {
+        while let Some(event) = self.cm.next_event() {
             any = true;
-            match news {
-                News::Rail { peer, rail, socket, path } => {
+            match event {
+                Event::Established { peer, rail, socket, path } => {
                     self.add_rail(rail, Stream::new(peer, socket, path))
                 }
-                News::Unreachable { peer, cause } => self.lose(peer, cause, LAUNCHERS_TURN),
-                News::Stuck(cause) => self.lose(self.me, cause, Duration::ZERO),
+                Event::Silent { path } => self.outage_warning.print(&path),
+                Event::Unreachable { peer, cause } => self.lose(peer, cause, LAUNCHERS_TURN),
+                Event::Fatal(cause) => self.lose(self.me, cause, Duration::ZERO),
             }
         }
         any
@@ -155,9 +156,9 @@ impl Tcp {
             match id {
                 // The batch has just been released.
                 ALARM => {}
-                SWITCHBOARD => {
-                    self.switchboard.serve();
-                    moved |= self.hear_switchboard();
+                CM => {
+                    self.cm.serve();
+                    moved |= self.handle_cm_events();
                 }
                 _ => {
                     moved |= events != Interest::OUT && self.read(id, sink);
@@ -167,7 +168,7 @@ impl Tcp {
         }
         self.rhythm.ready = ready;
         // Only now, so that a time-out never overlooks an answer that has come.
-        let period = if self.switchboard.is_searching() { CHORES_WHILE_SEARCHING } else { CHORES };
+        let period = if self.cm.is_searching() { CHORES_WHILE_SEARCHING } else { CHORES };
         moved |= now - self.rhythm.did_chores > period && self.do_chores(now);
         let due = self.losses.extract_if(.., |loss| loss.due <= self.rhythm.clock).next();
         if let Some(loss) = due {
@@ -196,19 +197,34 @@ impl Tcp {
     #[cold]
     fn do_chores(&mut self, now: Instant) -> bool {
         let before = self.rhythm.clock;
-        self.switchboard.keep_time(self.rhythm.wind_clock(now));
-        if let Some(timeout) = self.timeout.filter(|_| before.as_secs() != self.rhythm.clock.as_secs()) {
-            for id in Vec::from_iter(self.streams.iter().map(|(id, _)| id)) {
-                if self.streams[id].is_ignored_for(timeout) {
-                    self.break_stream(id, &ErrorKind::TimedOut.into());
+        self.cm.keep_time(self.rhythm.wind_clock(now));
+        if before.as_secs() != self.rhythm.clock.as_secs() {
+            self.check_hosts(now);
+        }
+        self.close_broken_streams();
+        self.handle_cm_events()
+    }
+
+    /// Looks for outages, once a second. Idle streams take turns, since only a keep-alive probe can show theirs.
+    fn check_hosts(&mut self, now: Instant) {
+        let turns = socket::keep_alive_period(self.timeout).as_secs().div_ceil(2);
+        for id in Vec::from_iter(self.streams.iter().map(|(id, _)| id)) {
+            let has_turn = (self.rhythm.clock.as_secs() + u64::from(id)).is_multiple_of(turns);
+            match self.streams[id].check_host(now, self.timeout, has_turn) {
+                Status::Alive => {}
+                Status::Silent => self.outage_warning.print(&self.streams[id].path),
+                Status::Lost => {
+                    let cause = format!(
+                        "it timed out, with no answer for over {:?} (FERRY_HOST_TIMEOUT)",
+                        self.timeout.0
+                    );
+                    self.break_stream(id, &io::Error::other(cause));
                 }
             }
         }
-        self.close_broken_streams();
-        self.hear_switchboard()
     }
 
-    /// Their peers stay sought, so nothing calls them again before the loss is reported.
+    /// Closes the broken streams. Their peers stay sought, so nothing dials them again before the loss is reported.
     fn close_broken_streams(&mut self) {
         let broken = self.streams.iter().filter(|(_, stream)| stream.state == State::Broken);
         for (id, peer) in Vec::from_iter(broken.map(|(id, stream)| (id, stream.peer))) {

@@ -9,35 +9,43 @@
 use std::collections::VecDeque;
 use std::fmt::Write as _;
 use std::io::{self, ErrorKind, Read};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
 use std::os::fd::AsFd;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferry_bootstrap::JobKey;
 use ferry_bootstrap::proof::{self, Claim, Handshake, Refusal, Role};
 use ferry_settings::Settings;
 use rustix::event::PollFlags;
 
-use super::hotline::{Hotline, Idle, nap};
-use super::{host_timeout, interfaces, site, socket};
-use crate::abroad::machine;
+use super::acceptor::{Accepted, Acceptor, Backlog};
+use super::oob::{Hotline, Idle, nap};
+use super::redial::DialQueue;
+use super::routes::Site;
+use super::{interfaces, socket};
+use crate::machine::machine;
+use crate::network::outage::HostTimeout;
 
 /// The least `MPI_MAX_PORT_NAME` of any ABI, without the terminator.
 const LONGEST_NAME: usize = 255;
 const TURN: [u8; 1] = *b"T";
-/// Callers that have not proved themselves. Past this many, the oldest is dropped.
-const MOST_CALLERS: usize = 64;
-/// A real caller that is dropped so calls again.
-const REDIALS: usize = 64;
+const BACKLOG: Backlog = Backlog { anonymous: 64, total: 128 };
 
 pub struct Port {
-    listener: TcpListener,
     name: String,
     key: JobKey,
-    timeout: Option<Duration>,
-    /// Oldest first. Those that one call of `accept` leaves are kept for the next.
-    callers: Mutex<VecDeque<Call>>,
+    timeout: HostTimeout,
+    callers: Mutex<Callers>,
+}
+
+/// The callers that one call of `accept` leaves are kept for the next.
+struct Callers {
+    acceptor: Acceptor,
+    /// Those that have proved the secret, oldest first.
+    proved: VecDeque<TcpStream>,
+    /// Whether the oldest has been sent its `TURN`. Only one at a time is, so that whoever takes it is served.
+    is_turn_given: bool,
 }
 
 /// What a port's name says: `ferry/SECRET/MACHINE/PORT/ADDRESS,ADDRESS`.
@@ -50,23 +58,26 @@ struct Name {
     addresses: Vec<IpAddr>,
 }
 
-struct Call {
+/// A connection to one of a port's addresses.
+struct Attempt {
     socket: TcpStream,
+    to: IpAddr,
+    dialled: Duration,
+    is_connecting: bool,
     /// `None` once it has succeeded.
     handshake: Option<Handshake>,
-    has_had_turn: bool,
 }
 
 impl Port {
     /// With `outward`, it can be called from other machines.
     pub fn open(settings: &Settings, outward: bool) -> io::Result<Self> {
-        let (site, listener) = (site(settings, outward)?, socket::listen(outward)?);
+        let (site, acceptor) = (Site::local(settings, outward)?, Acceptor::new(socket::listen(outward)?)?);
         let mut addresses: Vec<_> = site.usable.iter().flat_map(|it| &it.addresses).map(|it| it.0).collect();
         addresses.sort_by_key(IpAddr::is_ipv6);
         let secret = u128::from_le_bytes(ferry_bootstrap::sys::random()?);
-        let name = Name { secret, machine: machine(), port: listener.local_addr()?.port(), addresses };
-        let (timeout, callers) = (host_timeout(settings), Mutex::default());
-        Ok(Self { listener, name: name.text(), key: name.key(), timeout, callers })
+        let name = Name { secret, machine: machine(), port: acceptor.port()?, addresses };
+        let callers = Mutex::new(Callers { acceptor, proved: VecDeque::new(), is_turn_given: false });
+        Ok(Self { name: name.text(), key: name.key(), timeout: HostTimeout::of(settings), callers })
     }
 
     pub fn name(&self) -> &str {
@@ -75,88 +86,79 @@ impl Port {
 
     /// Waits for a caller that holds the name.
     pub fn accept(&self, idle: Idle<'_>) -> io::Result<Hotline> {
-        let callers = &mut *self.callers.lock().unwrap_or_else(PoisonError::into_inner);
+        let Callers { acceptor, proved, is_turn_given } =
+            &mut *self.callers.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
-            // One caller at a time has the turn, so that whoever takes it is served.
-            if let Some(next) = callers.iter_mut().find(|call| call.handshake.is_none())
-                && !std::mem::replace(&mut next.has_had_turn, true)
+            if let Some(next) = proved.front()
+                && !std::mem::replace(is_turn_given, true)
             {
                 // A caller that has gone is found by reading.
-                let _ = socket::send(next.socket.as_fd(), &TURN, &[]);
+                let _ = socket::send(next.as_fd(), &TURN, &[]);
             }
-            let listener = (self.listener.as_fd(), PollFlags::IN);
-            let ready =
-                nap(callers.iter().map(|call| (call.socket.as_fd(), call.wants())).chain([listener]), idle)?;
-            for at in (0..callers.len()).rev().filter(|at| ready[*at]) {
-                match callers[at].advance() {
-                    Ok(false) => {}
-                    Ok(true) if callers[at].has_had_turn => {
-                        return Ok(Hotline::new(callers.remove(at).expect("it is there").socket));
-                    }
-                    Ok(true) | Err(_) => drop(callers.remove(at)),
+            let watched = proved.front().map(AsFd::as_fd).into_iter().chain([acceptor.as_fd()]);
+            nap(watched.map(|socket| (socket, PollFlags::IN)), idle)?;
+            if let Some(answer) = proved.front().map(has_turn).filter(|answer| !matches!(answer, Ok(false))) {
+                *is_turn_given = false;
+                if let Some(socket) = proved.pop_front().filter(|_| answer.is_ok()) {
+                    return Ok(Hotline::new(socket));
                 }
             }
-            if ready.last() == Some(&true) {
-                self.answer(callers)?;
+            // A caller of another version reports that itself.
+            for Accepted { socket, other_version, .. } in
+                acceptor.poll(BACKLOG, |_| Some((self.key, Claim::default())))
+            {
+                if other_version.is_none() && socket::watch_handshake(&socket, self.timeout).is_ok() {
+                    proved.push_back(socket);
+                }
             }
         }
     }
 
-    /// Calls every address in the name at once, and waits until the port's owner accepts.
+    /// Dials every address in the name at once, and waits until the port's owner accepts.
     pub fn connect(name: &str, settings: &Settings, idle: Idle<'_>) -> io::Result<Hotline> {
         let name = Name::parse(name.trim()).ok_or_else(|| {
             io::Error::other("it is not a name that Ferry's MPI_Open_port gave, or has been cut short")
         })?;
-        let dial = |to: IpAddr| {
-            let socket = socket::dial(SocketAddr::new(to, name.port), None)?;
-            Call::new(socket, &name.key(), Role::Caller, host_timeout(settings))
+        let (began, timeout) = (Instant::now(), HostTimeout::of(settings));
+        let (mut queue, mut attempts) = (DialQueue::new(name.routes()?, timeout), Vec::new());
+        let fail = |queue: &mut DialQueue, to, dialled, refusal| {
+            let refusal = match refusal {
+                Refusal::Stranger => io::Error::other("what listens there has another secret").into(),
+                other => other,
+            };
+            queue.failed(to, &refusal, dialled, began.elapsed());
+            // The network works, so waiting for the other addresses would only delay the error.
+            if matches!(refusal, Refusal::Io(error) if error.kind() == ErrorKind::ConnectionRefused) {
+                queue.abandon();
+            }
         };
-        let (mut untried, mut calls, mut failures) = (name.routes()?, Vec::new(), Vec::new());
-        let mut redials = 0..REDIALS;
         loop {
-            for to in untried.drain(..) {
-                match dial(to) {
-                    Ok(call) => calls.push((to, call)),
-                    Err(error) => failures.push(format!("{to}: {error}")),
+            let now = began.elapsed();
+            while let Some(to) = queue.next_due(now) {
+                match Attempt::dial(&name, to, now) {
+                    Ok(attempt) => attempts.push(attempt),
+                    Err(error) => fail(&mut queue, to, now, error.into()),
                 }
             }
-            if calls.is_empty() {
-                let failures = failures.join("; ");
+            if attempts.is_empty() && queue.is_empty() {
+                let failures = queue.describe_failures();
                 return Err(io::Error::other(format!("it is closed, or out of reach ({failures})")));
             }
-            let ready = nap(calls.iter().map(|(_, call)| (call.socket.as_fd(), call.wants())), idle)?;
-            for at in (0..calls.len()).rev().filter(|at| ready[*at]) {
-                match calls[at].1.advance() {
+            let ready = nap(attempts.iter().map(|attempt| (attempt.socket.as_fd(), attempt.wants())), idle)?;
+            for at in (0..attempts.len()).rev().filter(|at| ready[*at]) {
+                match attempts[at].advance(timeout) {
                     Ok(false) => {}
                     Ok(true) => {
-                        let socket = calls.swap_remove(at).1.socket;
+                        let socket = attempts.swap_remove(at).socket;
                         return socket::send(socket.as_fd(), &TURN, &[]).map(|_| Hotline::new(socket));
                     }
-                    Err(Refusal::Io(error)) if is_hang_up(&error) && redials.next().is_some() => {
-                        untried.push(calls.swap_remove(at).0)
+                    Err(refusal) => {
+                        let Attempt { to, dialled, .. } = attempts.swap_remove(at);
+                        fail(&mut queue, to, dialled, refusal);
                     }
-                    Err(Refusal::Stranger) => failures
-                        .push(format!("{}: what listens there has another secret", calls.swap_remove(at).0)),
-                    Err(refusal) => failures.push(format!("{}: {refusal}", calls.swap_remove(at).0)),
                 }
             }
         }
-    }
-
-    fn answer(&self, callers: &mut VecDeque<Call>) -> io::Result<()> {
-        let socket = socket::accept(&self.listener);
-        let is_short = socket.as_ref().is_err_and(socket::is_out_of_descriptors);
-        let unproved = || callers.iter().enumerate().filter(|(_, call)| call.handshake.is_some());
-        let oldest =
-            unproved().next().filter(|_| is_short || unproved().count() >= MOST_CALLERS).map(|it| it.0);
-        let has_made_room = oldest.and_then(|at| callers.remove(at)).is_some();
-        match socket.and_then(|socket| Call::new(socket, &self.key, Role::Listener, self.timeout)) {
-            Ok(call) => callers.push_back(call),
-            Err(error) if is_short && !has_made_room => return Err(error),
-            // The caller has gone again, or is taken next time.
-            Err(_) => {}
-        }
-        Ok(())
     }
 }
 
@@ -206,46 +208,39 @@ impl Name {
     }
 }
 
-impl Call {
-    fn new(socket: TcpStream, key: &JobKey, role: Role, timeout: Option<Duration>) -> io::Result<Self> {
-        socket::expect_answers(&socket, timeout)?;
-        timeout.map_or(Ok(()), |timeout| socket::keep_alive(&socket, timeout))?;
-        Ok(Self {
-            socket,
-            handshake: Some(Handshake::new(key, role, Claim::default())?),
-            has_had_turn: false,
-        })
+impl Attempt {
+    fn dial(name: &Name, to: IpAddr, dialled: Duration) -> io::Result<Self> {
+        let socket = socket::dial(SocketAddr::new(to, name.port), None)?;
+        let handshake = Some(Handshake::new(&name.key(), Role::Caller, Claim::default())?);
+        Ok(Self { socket, to, dialled, is_connecting: true, handshake })
     }
 
     fn wants(&self) -> PollFlags {
-        if self.handshake.as_ref().is_some_and(Handshake::wants_to_write) {
-            PollFlags::OUT
-        } else {
-            PollFlags::IN
-        }
+        if self.is_connecting { PollFlags::OUT } else { PollFlags::IN }
     }
 
-    /// Tells whether the other end's `TURN` has come.
-    fn advance(&mut self) -> Result<bool, Refusal> {
-        let mut socket = &self.socket;
-        if let Some(handshake) = &mut self.handshake {
-            if handshake.advance(&mut socket)?.is_some() {
-                self.handshake = None;
-            }
-            return Ok(false);
+    /// Tells whether the port's `TURN` has come. Call it when the socket is as it [`wants`](Self::wants).
+    fn advance(&mut self, timeout: HostTimeout) -> Result<bool, Refusal> {
+        if std::mem::take(&mut self.is_connecting) {
+            socket::watch_handshake(&self.socket, timeout)?;
         }
-        let mut byte = [0];
-        match socket.read_exact(&mut byte) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
-            Err(error) => Err(error.into()),
-            Ok(()) if byte == TURN => Ok(true),
-            Ok(()) => Err(Refusal::Stranger),
+        let Some(handshake) = &mut self.handshake else { return has_turn(&self.socket) };
+        if handshake.advance(&mut self.socket)?.is_some() {
+            self.handshake = None;
         }
+        Ok(false)
     }
 }
 
-fn is_hang_up(error: &io::Error) -> bool {
-    [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::BrokenPipe].contains(&error.kind())
+/// Reads the other end's `TURN`, if it has come.
+fn has_turn(mut socket: &TcpStream) -> Result<bool, Refusal> {
+    let mut byte = [0];
+    match socket.read_exact(&mut byte) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
+        Err(error) => Err(error.into()),
+        Ok(()) if byte == TURN => Ok(true),
+        Ok(()) => Err(Refusal::Stranger),
+    }
 }
 
 #[cfg(test)]

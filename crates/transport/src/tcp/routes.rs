@@ -6,7 +6,9 @@ use std::cmp::Reverse;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::interfaces::Interface;
+use ferry_settings::{Settings, Transport};
+
+use super::interfaces::{self, Interface};
 use crate::Device;
 
 /// This host's side of every route.
@@ -32,6 +34,14 @@ impl Route {
 }
 
 impl Site {
+    /// This host's. Without `outward` it has no interface, and so is reached by loopback alone.
+    pub fn local(settings: &Settings, outward: bool) -> io::Result<Self> {
+        match outward {
+            true => Self::new(interfaces::list()?, settings.rails(Transport::Tcp).as_deref()),
+            false => Ok(Self::default()),
+        }
+    }
+
     /// `named` may also hold RDMA devices, and interfaces that only other hosts have.
     pub fn new(interfaces: Vec<Interface>, named: Option<&[String]>) -> io::Result<Self> {
         let (usable, excluded): (Vec<_>, Vec<_>) =

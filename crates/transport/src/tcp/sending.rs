@@ -113,8 +113,8 @@ impl Tcp {
         let rails = self.rails_of(peer);
         let id = rails.streams[rail];
         if id.is_none() && !std::mem::replace(&mut rails.is_sought, true) {
-            self.switchboard.connect(peer, self.rhythm.wind_clock(Instant::now()));
-            self.hear_switchboard();
+            self.cm.connect(peer, self.rhythm.wind_clock(Instant::now()));
+            self.handle_cm_events();
         }
         id.filter(|id| self.streams[*id].state == State::Open)
     }

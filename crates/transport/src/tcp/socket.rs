@@ -1,6 +1,6 @@
 //! The system calls on one TCP socket. None of them blocks.
 
-use std::io::{self, IoSlice};
+use std::io::{self, ErrorKind, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -10,6 +10,8 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
 use rustix::process::{Resource, Rlimit};
 
+use crate::network::outage::HostTimeout;
+
 /// What the kernel knows of a connection's sending side.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Health {
@@ -18,8 +20,10 @@ pub struct Health {
     pub acknowledged: u64,
     /// Bytes a second, as last measured. Zero after an idle second, so that a rail that was passed over is tried again.
     pub rate: u64,
-    /// How long nothing has come back, if something that needs an answer has had to be repeated.
-    pub ignored_for: Option<Duration>,
+    /// The retransmissions and probes that are unanswered.
+    pub attempts: u32,
+    /// How long nothing has arrived.
+    pub silence: Duration,
 }
 
 /// The start of Linux's `struct tcp_info`, which only ever grows at its end.
@@ -47,6 +51,10 @@ struct TcpInfo {
 }
 
 const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
+/// A dial that is unanswered for this long is better started again, since the kernel's own retries grow apart.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
+/// A `TCP_USER_TIMEOUT` that takes the place of the kernel's limits on retries, and in practice never runs out.
+const NEVER: Duration = Duration::from_secs(20 * 24 * 3600);
 
 /// On loopback alone, or on every address of both families.
 pub fn listen(everywhere: bool) -> io::Result<TcpListener> {
@@ -58,7 +66,7 @@ pub fn listen(everywhere: bool) -> io::Result<TcpListener> {
             (socket, Ipv6Addr::UNSPECIFIED.into())
         }
     };
-    forgo_pacing(&socket, address);
+    disable_pacing(&socket, address);
     net::bind(&socket, &SocketAddr::new(address, 0))?;
     net::listen(&socket, i32::MAX)?;
     Ok(socket.into())
@@ -71,7 +79,8 @@ pub fn accept(listener: &TcpListener) -> io::Result<TcpStream> {
 /// Starts to connect, from a given address and device or by the kernel's own choice.
 pub fn dial(to: SocketAddr, from: Option<(IpAddr, &str)>) -> io::Result<TcpStream> {
     let socket = create(if to.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 })?;
-    forgo_pacing(&socket, to.ip());
+    disable_pacing(&socket, to.ip());
+    set_user_timeout(&socket, DIAL_TIMEOUT)?;
     if let Some((address, device)) = from {
         // Linux before 5.7 allows only root this. It matters only where two interfaces share a subnet.
         let _ = set_option(socket.as_fd(), libc::SOL_SOCKET, libc::SO_BINDTODEVICE, device.as_bytes());
@@ -87,21 +96,29 @@ pub fn is_out_of_descriptors(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
-/// Has the kernel break an idle connection whose other host has been silent for about `patience`. That host's
-/// kernel does the answering, so a rank that computes or is stopped stays alive.
-pub fn keep_alive(socket: &TcpStream, patience: Duration) -> io::Result<()> {
-    let seconds = |share: u32| Duration::from_secs((patience / share).as_secs().clamp(1, i16::MAX as u64));
-    sockopt::set_socket_keepalive(socket, true)?;
-    sockopt::set_tcp_keepidle(socket, seconds(2))?;
-    sockopt::set_tcp_keepintvl(socket, seconds(10))?;
-    Ok(sockopt::set_tcp_keepcnt(socket, 5)?)
+/// Whether the other end closed or reset the connection.
+pub fn is_hang_up(error: &io::Error) -> bool {
+    [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::BrokenPipe].contains(&error.kind())
 }
 
-/// Has the kernel break the connection when sent bytes stay unacknowledged. It would also break one whose
-/// reader is merely stopped, once the buffers are full, so it suits only the set-up.
-pub fn expect_answers(socket: &TcpStream, patience: Option<Duration>) -> io::Result<()> {
-    let millis = patience.map_or(0, |patience| patience.as_millis().min(i32::MAX as u128) as u32);
-    Ok(sockopt::set_tcp_user_timeout(socket, millis)?)
+/// How long a connection is idle before the kernel probes it.
+pub fn keep_alive_period(timeout: HostTimeout) -> Duration {
+    Duration::from_secs((timeout.0.as_secs() / 2).clamp(1, 10))
+}
+
+/// Has the kernel probe the connection while it is idle, and break it after an outage longer than the time-out. The
+/// other host's kernel answers the probes, so a process that computes or is stopped stays alive.
+pub fn watch_handshake(socket: &TcpStream, timeout: HostTimeout) -> io::Result<()> {
+    sockopt::set_socket_keepalive(socket, true)?;
+    sockopt::set_tcp_keepidle(socket, keep_alive_period(timeout))?;
+    sockopt::set_tcp_keepintvl(socket, Duration::from_secs((timeout.0.as_secs() / 10).clamp(1, 5)))?;
+    set_user_timeout(socket, timeout.with_back_off())
+}
+
+/// Keeps the kernel probing and retransmitting without end. Its time-out would also break a connection whose reader
+/// is merely stopped with full buffers, so rails are judged by [`health`] instead.
+pub fn disable_time_outs(socket: &TcpStream) -> io::Result<()> {
+    set_user_timeout(socket, NEVER)
 }
 
 pub fn limit_unsent(socket: &TcpStream, bytes: u32) -> io::Result<()> {
@@ -121,13 +138,12 @@ pub fn health(socket: &TcpStream) -> Health {
             &mut len,
         )
     };
-    let silence = Duration::from_millis(info.last_ack_recv.min(info.last_data_recv).into());
     Health {
         queued: u64::from(info.unacked) * u64::from(info.snd_mss) + u64::from(info.notsent_bytes),
         acknowledged: info.bytes_acked,
         rate: if info.last_data_sent < 1000 { info.delivery_rate } else { 0 },
-        // One probe may simply be on its way, after a long pause for a full window.
-        ignored_for: (info.retransmits > 0 || info.probes > 1).then_some(silence),
+        attempts: u32::from(info.retransmits) + u32::from(info.probes),
+        silence: Duration::from_millis(info.last_ack_recv.min(info.last_data_recv).into()),
     }
 }
 
@@ -166,17 +182,18 @@ fn create(family: AddressFamily) -> io::Result<OwnedFd> {
     Ok(socket)
 }
 
-/// Loopback has no congestion, so an algorithm that paces, such as BBR, only delays it. A network keeps the site's
+/// Picks Reno on loopback, where an algorithm that paces, such as BBR, only adds delay. A network keeps the site's
 /// choice. Accepted sockets inherit this, and a refusal costs only speed.
-fn forgo_pacing(socket: &OwnedFd, address: IpAddr) {
+fn disable_pacing(socket: &OwnedFd, address: IpAddr) {
     if address.is_loopback() {
         let _ = set_option(socket.as_fd(), libc::IPPROTO_TCP, libc::TCP_CONGESTION, b"reno");
     }
 }
 
-/// The soft limit on descriptors is the application's business until the job would fail for it.
-fn with_descriptor(open: impl Fn() -> Result<OwnedFd, Errno>) -> Result<OwnedFd, Errno> {
-    open().or_else(|error| {
+/// Opens a descriptor above the standard streams. The soft limit is raised to the hard one only if it is in the way.
+pub fn with_descriptor(open: impl Fn() -> Result<OwnedFd, Errno>) -> io::Result<OwnedFd> {
+    let _stdio = ferry_bootstrap::stdio::reserve();
+    Ok(open().or_else(|error| {
         let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
         if error != Errno::MFILE || current == maximum {
             return Err(error);
@@ -184,7 +201,11 @@ fn with_descriptor(open: impl Fn() -> Result<OwnedFd, Errno>) -> Result<OwnedFd,
         rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
             .map_err(|_| error)?;
         open()
-    })
+    })?)
+}
+
+fn set_user_timeout(socket: impl AsFd, limit: Duration) -> io::Result<()> {
+    Ok(sockopt::set_tcp_user_timeout(socket, limit.min(NEVER).as_millis() as u32)?)
 }
 
 fn set_option(socket: BorrowedFd<'_>, level: i32, name: i32, value: &[u8]) -> io::Result<()> {

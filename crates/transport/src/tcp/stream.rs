@@ -3,16 +3,18 @@
 use std::io;
 use std::net::TcpStream;
 use std::os::fd::AsFd;
-use std::time::Duration;
+use std::time::Instant;
 
 use ferry_protocol::PeerId;
 
 use super::batch::Run;
 use super::inbox::Inbox;
+use super::liveness::{Liveness, Status};
 use super::outbox::Outbox;
 use super::poller::{Interest, Poller};
 use super::pool::Pool;
 use super::socket::{self, Health};
+use crate::network::outage::HostTimeout;
 
 /// A rate means little until the connection has carried this much.
 const MEASURED_AFTER: u64 = 256 << 10;
@@ -33,6 +35,7 @@ pub struct Stream {
     is_corked: bool,
     /// Whether something has been sent since the other host was last seen to have everything.
     unconfirmed: bool,
+    liveness: Liveness,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,6 +70,7 @@ impl Stream {
             watches_for_room,
             is_corked,
             unconfirmed,
+            liveness: Liveness::default(),
         }
     }
 
@@ -102,14 +106,14 @@ impl Stream {
         Ok(())
     }
 
-    /// Whether the other host has left sent bytes unanswered for that long. Keep-alive covers an idle connection.
-    pub fn is_ignored_for(&mut self, patience: Duration) -> bool {
-        if !self.unconfirmed || self.state == State::Broken {
-            return false;
+    /// Asks the kernel whether the other host answers. With nothing outstanding, it asks only if `even_if_idle`.
+    pub fn check_host(&mut self, now: Instant, timeout: HostTimeout, even_if_idle: bool) -> Status {
+        if self.state == State::Broken || !(even_if_idle || self.unconfirmed || self.liveness.is_in_doubt()) {
+            return Status::Alive;
         }
         let health = socket::health(&self.socket);
         self.unconfirmed = health.queued > 0;
-        health.ignored_for.is_some_and(|silence| silence > patience)
+        self.liveness.update(now, health.attempts, health.silence, timeout)
     }
 }
 
@@ -129,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_slow_rail_takes_a_piece_only_while_that_makes_the_message_earlier() {
-        let rail = |rate, queued| Health { queued, acknowledged: 1 << 30, rate, ignored_for: None };
+        let rail = |rate, queued| Health { queued, acknowledged: 1 << 30, rate, ..Health::default() };
         let (slow, fast, piece) = (rail(1 << 20, 0), rail(100 << 20, 0), 128 << 10);
         assert!(is_outrun(slow, piece, fast, 1 << 20));
         assert!(!is_outrun(slow, piece, fast, 64 << 20));

@@ -8,6 +8,7 @@ use super::Verbs;
 use super::connection::{Held, addressee};
 use super::rail::Work;
 use super::sys::*;
+use crate::network::outage::WARN_AFTER;
 
 impl Verbs {
     /// Handles at most one batch. Tells whether there was anything.
@@ -47,13 +48,42 @@ impl Verbs {
         }
     }
 
+    /// Warns of a connection that has stalled, and restarts a greeter that has failed. Call it once a second.
+    #[cold]
+    pub(super) fn look_for_outages(&mut self) {
+        for id in 0..self.connections.len() {
+            let connection = &mut self.connections[id];
+            let (peer, ours) = (connection.peer, connection.rail);
+            if connection.has_failed {
+                continue;
+            }
+            match connection.stalled_for(&mut self.rails[ours]) {
+                Ok(stall) if stall >= WARN_AFTER => self.warn_of_outage(peer, ours),
+                Ok(_) => {}
+                Err(error) => self.fail(peer, ours, &error),
+            }
+        }
+        for at in 0..self.rails.len() {
+            if let Err(error) = self.rails[at].greeter.recover() {
+                self.fail_rail(at, None, &error);
+            }
+        }
+    }
+
     #[inline]
     fn complete(&mut self, at: usize, completion: &ibv_wc, sink: &mut impl Sink) -> io::Result<Flow> {
         let (rail, len) = (&mut self.rails[at], completion.byte_len as usize);
         let mut flow = Flow::Continue;
         match Work::of(completion.wr_id) {
+            Work::Greeting { slot } | Work::GreetingSent { slot }
+                if completion.status == IBV_WC_WR_FLUSH_ERR =>
+            {
+                rail.greeter.flushed(slot)
+            }
             // Anyone on the fabric may have sent it. If the rail is at fault, its connections will say so.
-            Work::Greeting { .. } if completion.status != IBV_WC_SUCCESS => {}
+            Work::Greeting { slot } if completion.status != IBV_WC_SUCCESS => {
+                rail.greeter.post_receive(slot)?
+            }
             _ if completion.status != IBV_WC_SUCCESS => return Err(self.explain(at, completion.status)),
             Work::Packet { slot } => {
                 let (id, head_len) = addressee(completion);

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::c_uint;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ferry_protocol::{Payload, PeerId};
 
@@ -13,6 +14,7 @@ use super::device::QueuePair;
 use super::rail::{Rail, Work};
 use super::sys::*;
 use crate::Memory;
+use crate::network::outage::HostTimeout;
 use crate::rdma::{Errand, Pool};
 
 pub struct Connection {
@@ -33,6 +35,8 @@ pub struct Connection {
     held: VecDeque<(u32, Held)>,
     held_slots: usize,
     held_bytes: usize,
+    /// The values of `signalled` and `completed` a second ago, and for how many seconds both have stood.
+    progress: ((u32, u32), u32),
 }
 
 /// What a request needs until it has completed.
@@ -51,15 +55,20 @@ pub struct Direct {
 
 const DEPTH: u32 = 128;
 const SIGNAL_EVERY: u32 = 16;
+const CONFIRM_AFTER_SECONDS: u32 = 5;
 /// A device states no limit for inline data, but refuses too much. These are tried in turn.
 const INLINE: [u32; 4] = [MOST_INLINE as u32, 96, 32, 0];
 const MOST_INLINE: usize = 192;
 /// With this much under way a rail is busy: enough to fill a fast one, and little for a slow one to sit on.
 const BUSY_BYTES: usize = 1 << 20;
 
-/// 4.096 µs times two to this power, about a second, passes before each retry.
-const TIMEOUT: u8 = 18;
-/// Soft-RoCE takes 7 to mean for ever, which would turn a dead rail into a hang.
+/// The unit of a queue pair's time-out, which is doubled as many times as its attribute says.
+const TIMEOUT_UNIT: Duration = Duration::from_nanos(4096);
+/// About a second, which a slow rail needs.
+const SHORTEST_TIMEOUT: u8 = 18;
+/// A queue pair cannot wait for ever and still resend. This gives a user who asks for that 27 minutes.
+const TIMEOUT_FOR_EVER: u8 = 26;
+/// The most but one. Soft-RoCE takes 7 to mean for ever, which would turn a dead rail into a hang.
 const RETRIES: u8 = 6;
 /// A receiver that is out of buffers is waited for without end, and tried every 0.32 ms.
 const RECEIVER_RETRIES: u8 = 7;
@@ -98,6 +107,7 @@ impl Connection {
             held: VecDeque::new(),
             held_slots: 0,
             held_bytes: 0,
+            progress: Default::default(),
         })
     }
 
@@ -113,6 +123,7 @@ impl Connection {
         theirs: &Address,
         their_number: u32,
         first_packet: u32,
+        timeout: HostTimeout,
     ) -> io::Result<()> {
         let (ours, first_packet) = (&rail.port.address, first_packet & 0xff_ffff);
         let attributes = ibv_qp_attr {
@@ -125,7 +136,7 @@ impl Connection {
             max_rd_atomic: ours.reads.min(theirs.reads),
             min_rnr_timer: RECEIVER_TIMER,
             rnr_retry: RECEIVER_RETRIES,
-            timeout: TIMEOUT,
+            timeout: retry_timeout(timeout),
             retry_cnt: RETRIES,
             ..Default::default()
         };
@@ -156,9 +167,8 @@ impl Connection {
             // SAFETY: inline data is copied during the call.
             return unsafe { self.post(rail, request, buffer, false) }.map(|()| true);
         }
-        // One slow peer leaves half of the buffers to the others.
         let half = rail.sends.slots() / 2;
-        let Some(slot) = (self.held_slots < half).then(|| rail.sends.take()).flatten() else {
+        let Some(slot) = self.may_take_slot(rail).then(|| rail.sends.take()).flatten() else {
             return Ok(false);
         };
         let length = Pool::fill(rail.sends.bytes(slot), head, payload) as u32;
@@ -184,6 +194,25 @@ impl Connection {
         Ok(self.completed == self.posted)
     }
 
+    /// Call it once a second. Gives how long a completion has been awaited with none coming.
+    ///
+    /// Most packets ask for none, so it asks once they have gone unconfirmed for a few seconds.
+    pub fn stalled_for(&mut self, rail: &mut Rail) -> io::Result<Duration> {
+        let (before, now) = (self.progress.0, (self.signalled, self.completed));
+        let is_stalled = self.completed != self.posted && now == before;
+        self.progress = (now, if is_stalled { self.progress.1.saturating_add(1) } else { 0 });
+        if self.signalled == self.completed && self.progress.1 >= CONFIRM_AFTER_SECONDS {
+            self.confirm(rail)?;
+        }
+        Ok(Duration::from_secs(if now.0 == now.1 { 0 } else { self.progress.1.into() }))
+    }
+
+    /// Whether it may take another of the rail's send buffers. One slow peer leaves half of them to the others.
+    #[inline]
+    pub fn may_take_slot(&self, rail: &Rail) -> bool {
+        self.held_slots < rail.sends.slots() / 2
+    }
+
     /// Whether it can take another read or write.
     pub fn takes_more(&self, rail: &Rail) -> bool {
         self.has_room(rail) && (self.held_bytes < BUSY_BYTES || self.held.len() < 2)
@@ -194,6 +223,7 @@ impl Connection {
     /// # Safety
     /// The local buffer is left to the device until `held` is given back.
     pub unsafe fn start(&mut self, rail: &mut Rail, direct: Direct, held: Held) -> io::Result<()> {
+        self.held_slots += usize::from(held.has_slot());
         self.held_bytes += held.bytes();
         self.held.push_back((self.posted.wrapping_add(1), held));
         let mut request = ibv_send_wr { opcode: direct.opcode, wr: direct.remote, ..Default::default() };
@@ -209,7 +239,7 @@ impl Connection {
     pub fn release(&mut self, serial: u32) -> Option<Held> {
         self.completed = serial;
         let (_, held) = self.held.pop_front_if(|(holder, _)| serial.wrapping_sub(*holder) < DEPTH)?;
-        self.held_slots -= usize::from(matches!(held, Held::Slot(_)));
+        self.held_slots -= usize::from(held.has_slot());
         self.held_bytes -= held.bytes();
         Some(held)
     }
@@ -249,12 +279,30 @@ impl Connection {
 }
 
 impl Held {
+    #[inline]
+    fn has_slot(&self) -> bool {
+        match self {
+            Held::Slot(_) => true,
+            Held::Piece { .. } => false,
+            Held::Errand { errand, .. } => errand.has_slot(),
+        }
+    }
+
     fn bytes(&self) -> usize {
         match self {
             Held::Slot(_) | Held::Errand { .. } => 0,
             Held::Piece { len, .. } => *len,
         }
     }
+}
+
+/// The time-out attribute that puts a queue pair's last retry after the longest outage that the job must survive.
+fn retry_timeout(timeout: HostTimeout) -> u8 {
+    if timeout.0 == Duration::MAX {
+        return TIMEOUT_FOR_EVER;
+    }
+    let is_enough = |power: &u8| timeout.is_last_attempt(TIMEOUT_UNIT * (1 << power) * RETRIES.into());
+    (SHORTEST_TIMEOUT..31).find(is_enough).unwrap_or(31)
 }
 
 /// The connection and the length of the head that a packet's immediate data gives.
@@ -265,3 +313,14 @@ pub fn addressee(completion: &ibv_wc) -> (usize, usize) {
 }
 
 const _: () = assert!(ferry_protocol::MAX_HEAD <= 0xff);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_retry_follows_the_host_time_out() {
+        let timeouts = [1, 5, 6, 20, 120, 1 << 40].map(|seconds| HostTimeout(Duration::from_secs(seconds)));
+        assert_eq!(timeouts.map(retry_timeout), [18, 18, 19, 20, 23, 31]);
+    }
+}

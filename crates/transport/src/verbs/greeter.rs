@@ -14,7 +14,7 @@ use super::device::{AddressHandle, Keys, QueuePair, Queues};
 use super::port::Port;
 use super::rail::Work;
 use super::sys::*;
-use crate::network::{decode, encode};
+use crate::codec::{decode, encode};
 use crate::rdma::Pool;
 
 pub struct Greeter {
@@ -22,6 +22,9 @@ pub struct Greeter {
     keys: Keys,
     /// Its free slots are for sending.
     pool: Pool,
+    attributes: ibv_qp_attr,
+    /// Whether the queue pair has entered the error state, as it does on some adapters when a datagram is too long.
+    has_failed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,17 +64,11 @@ impl Greeter {
         let (max_send_wr, max_recv_wr) = (SENDS, RECEIVES);
         let capacity =
             ibv_qp_cap { max_send_wr, max_recv_wr, max_send_sge: 1, max_recv_sge: 1, max_inline_data: 0 };
-        let mut greeter = Self { pair: QueuePair::new(queues, IBV_QPT_UD, capacity)?, keys, pool };
         let attributes =
             ibv_qp_attr { pkey_index: port.partition, port_num: port.number, qkey, ..Default::default() };
-        greeter.pair.enter(IBV_QPS_INIT, &attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)?;
-        for _ in 0..RECEIVES {
-            let slot = greeter.pool.take().expect("a slot for each receive");
-            greeter.post_receive(slot)?;
-        }
-        greeter.pair.enter(IBV_QPS_RTR, &attributes, 0)?;
-        greeter.pair.enter(IBV_QPS_RTS, &attributes, IBV_QP_SQ_PSN)?;
-        Ok(greeter)
+        let pair = QueuePair::new(queues, IBV_QPT_UD, capacity)?;
+        let mut greeter = Self { pair, keys, pool, attributes, has_failed: false };
+        greeter.start().map(|()| greeter)
     }
 
     pub fn number(&self) -> u32 {
@@ -86,6 +83,10 @@ impl Greeter {
         remote_qkey: u32,
         bytes: &[u8],
     ) -> io::Result<bool> {
+        if self.has_failed {
+            // It counts as lost.
+            return Ok(true);
+        }
         let Some(slot) = self.pool.take() else { return Ok(false) };
         let buffer = self.buffer(slot, bytes.len());
         self.pool.bytes(slot)[..bytes.len()].copy_from_slice(bytes);
@@ -107,11 +108,37 @@ impl Greeter {
         self.post_receive(slot).map(|()| bytes)
     }
 
-    fn post_receive(&mut self, slot: u32) -> io::Result<()> {
+    pub fn post_receive(&mut self, slot: u32) -> io::Result<()> {
         let (buffer, wr_id) = (self.buffer(slot, SLOT_SIZE), Work::Greeting { slot }.id());
         let mut request = ibv_recv_wr { wr_id, sg_list: &buffer, num_sge: 1, ..Default::default() };
-        // SAFETY: the slot is out of the pool for good, and is read only between a completion and this call.
+        // SAFETY: the slot is out of the pool, and is read only between a completion and this call.
         unsafe { self.pair.post_receives(&mut request) }
+    }
+
+    /// Takes back the slot of a send or receive that the queue pair's failure has cancelled.
+    pub fn flushed(&mut self, slot: u32) {
+        self.has_failed = true;
+        self.pool.give_back(slot);
+    }
+
+    /// Restarts a failed queue pair, once all its slots are back. It keeps its number.
+    pub fn recover(&mut self) -> io::Result<()> {
+        if !self.has_failed || self.pool.free_slots() < self.pool.slots() {
+            return Ok(());
+        }
+        self.has_failed = false;
+        self.pair.enter(IBV_QPS_RESET, &self.attributes, 0)?;
+        self.start()
+    }
+
+    fn start(&mut self) -> io::Result<()> {
+        self.pair.enter(IBV_QPS_INIT, &self.attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY)?;
+        for _ in 0..RECEIVES {
+            let slot = self.pool.take().expect("a slot for each receive");
+            self.post_receive(slot)?;
+        }
+        self.pair.enter(IBV_QPS_RTR, &self.attributes, 0)?;
+        self.pair.enter(IBV_QPS_RTS, &self.attributes, IBV_QP_SQ_PSN)
     }
 
     fn buffer(&self, slot: u32, len: usize) -> ibv_sge {

@@ -29,8 +29,10 @@ use rustix::event::epoll;
 use setup::{Call, Offer, Peer};
 use sys::*;
 
+use crate::codec::encode;
 use crate::limits::{Bounds, limits};
-use crate::network::{Card, Contact, Directory, Network, Place, encode};
+use crate::network::outage::{HostTimeout, OutageWarning};
+use crate::network::{Card, Contact, Directory, Network, Place};
 use crate::rdma::{self, Cache, Extent, Grant, PinningWarning, PoolSizes, Purpose, Ticker};
 use crate::{Device, Memory};
 
@@ -50,7 +52,8 @@ pub struct Verbs {
     offer: Offer,
     settings: Settings,
     directory: Option<Arc<Directory>>,
-    patience: usize,
+    timeout: HostTimeout,
+    outage_warning: OutageWarning,
     ticker: Ticker,
     fault: Option<(PeerId, String)>,
     /// An epoll set of the rails' completion channels.
@@ -117,7 +120,8 @@ impl Network for Verbs {
             offer: Offer { addresses, longest_payload: sizes.payload, routed },
             settings: place.settings.clone(),
             directory: None,
-            patience: rdma::patience(place.settings),
+            timeout: HostTimeout::of(place.settings),
+            outage_warning: OutageWarning::new(place.host, place.settings),
             ticker: Ticker::default(),
             fault: None,
             channels,
@@ -215,6 +219,7 @@ impl Link for Verbs {
         if self.ticker.has_ticked() {
             self.cache.catch_up();
             self.look_for_breakdowns();
+            self.look_for_outages();
         }
         self.fault.take().map(|(peer, cause)| sink.failed(peer, cause)).is_some() || moved
     }

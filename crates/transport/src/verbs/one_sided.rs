@@ -67,6 +67,9 @@ impl OneSided for Verbs {
         };
         let (errand, range, lkey, _registration) = if rma.len <= self.rails[ours].sends.slot_size() {
             let rail = &mut self.rails[ours];
+            if !self.connections[id].may_take_slot(rail) {
+                return Started::Busy;
+            }
             // SAFETY: the caller's promise.
             let Some((errand, range)) = (unsafe { Errand::bounced(rma, &mut rail.sends) }) else {
                 return Started::Busy;

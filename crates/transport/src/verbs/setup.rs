@@ -13,7 +13,9 @@ use super::address::{self, Address};
 use super::connection::Connection;
 use super::device::AddressHandle;
 use super::greeter::{Greeting, queue_key, secret_word};
-use crate::network::{Contact, decode, encode};
+use crate::codec::{decode, encode};
+use crate::network::Contact;
+use crate::network::outage::{WARN_AFTER, is_transient};
 use crate::rdma::raise_the_lock_limit;
 
 /// The common part of a card. The rank's own part is the number of each rail's greeter.
@@ -96,8 +98,11 @@ impl Verbs {
                 continue;
             }
             // Pauses are summed, not clocked, so that time spent suspended does not count.
-            let waited = waited + pause;
-            let result = if waited.as_secs() < self.patience as u64 {
+            let (was_last, waited) = (self.timeout.is_last_attempt(waited), waited + pause);
+            if waited >= WARN_AFTER {
+                self.warn_of_outage(peer, self.peer(peer).routes[rail].ours);
+            }
+            let result = if !was_last {
                 self.greet(peer, rail)
             } else {
                 let fix = "check the fabric, or leave the device out of FERRY_RAILS";
@@ -106,7 +111,10 @@ impl Verbs {
             match result {
                 // It stays due, and is not charged, until a completion makes room.
                 Ok(false) => continue,
-                Err(error) if !may_pass(&error) => self.fail(peer, self.peer(peer).routes[rail].ours, &error),
+                // On RoCE, looking up a neighbour's Ethernet address can fail. That counts as a lost greeting.
+                Err(error) if !is_transient(&error) => {
+                    self.fail(peer, self.peer(peer).routes[rail].ours, &error)
+                }
                 _ => {}
             }
             // Ranks that call one peer together must not all come back together.
@@ -129,7 +137,7 @@ impl Verbs {
             self.meet(greeting.from, &contact).and_then(|peer| peer.routes.get(usize::from(greeting.rail)));
         if route.is_some_and(|route| route.ours == ours)
             && let Err(error) = self.answer(&greeting)
-            && !may_pass(&error)
+            && !is_transient(&error)
         {
             self.fail(greeting.from, ours, &error);
         }
@@ -144,6 +152,11 @@ impl Verbs {
         self.connections.iter_mut().filter(|it| it.peer == peer).for_each(|it| it.has_failed = true);
     }
 
+    pub(super) fn warn_of_outage(&self, peer: PeerId, ours: usize) {
+        let (port, host) = (&self.rails[ours].port, &self.peer(peer).host_name);
+        self.outage_warning.print(&format!("rank {peer} on host {host} (by RDMA device {port})"));
+    }
+
     fn answer(&mut self, greeting: &Greeting) -> io::Result<()> {
         let (peer, rail) = (greeting.from, usize::from(greeting.rail));
         let id = self.connection_to(peer, rail)? as usize;
@@ -151,7 +164,13 @@ impl Verbs {
             let (Peer { routes, key, .. }, connection) = (self.peer(peer), &self.connections[id]);
             let ends = encode(&("verbs packet numbers", peer.min(self.me), peer.max(self.me), rail));
             let Route { ours, address, .. } = &routes[rail];
-            connection.join(&self.rails[*ours], address, greeting.queue_pair, secret_word(key, &ends))?;
+            connection.join(
+                &self.rails[*ours],
+                address,
+                greeting.queue_pair,
+                secret_word(key, &ends),
+                self.timeout,
+            )?;
             self.connections[id].their_id = Some(greeting.connection);
         }
         if greeting.is_ready {
@@ -205,11 +224,6 @@ impl Verbs {
         self.connections.push(connection);
         Ok(*route.connection.insert(id as u32))
     }
-}
-
-/// On RoCE, looking up a neighbour's Ethernet address can fail. That counts as a lost greeting.
-fn may_pass(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::ETIMEDOUT | libc::EHOSTUNREACH | libc::ENETUNREACH))
 }
 
 impl Peer {

@@ -154,6 +154,7 @@ constants! {
     IBV_ACCESS_REMOTE_ATOMIC: c_uint = 1 << 3;
     IBV_QPT_RC: c_uint = 2;
     IBV_QPT_UD: c_uint = 4;
+    IBV_QPS_RESET: c_uint = 0;
     IBV_QPS_INIT: c_uint = 1;
     IBV_QPS_RTR: c_uint = 2;
     IBV_QPS_RTS: c_uint = 3;
@@ -182,6 +183,7 @@ constants! {
     IBV_SEND_SIGNALED: c_uint = 1 << 1;
     IBV_SEND_INLINE: c_uint = 1 << 3;
     IBV_WC_SUCCESS: c_uint = 0;
+    IBV_WC_WR_FLUSH_ERR: c_uint = 5;
     IBV_WC_RETRY_EXC_ERR: c_uint = 12;
     IBV_EVENT_CQ_ERR: c_uint = 0;
     IBV_EVENT_QP_FATAL: c_uint = 1;

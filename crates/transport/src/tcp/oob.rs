@@ -1,10 +1,13 @@
-//! The stream on which two groups' leaders introduce their groups to each other.
+//! The out-of-band channel: the stream on which two groups' leaders exchange their members' endpoint addresses.
+//!
+//! Each message is the handshake's magic and wire version, then a [`frame`]. None holds a secret.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use ferry_bootstrap::WIRE_VERSION;
+use ferry_bootstrap::proof::{MAGIC, Refusal};
+use ferry_bootstrap::{WIRE_VERSION, frame};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
@@ -13,9 +16,8 @@ use rustix::net::{self, RecvFlags, SendFlags};
 pub type Idle<'a> = &'a mut dyn FnMut() -> io::Result<()>;
 
 const NAP: Duration = Duration::from_millis(100);
-const MAGIC: [u8; 6] = *b"FERRY\x01";
-/// The magic, the wire version, and a length of 32 bits.
-const HEADER: usize = 12;
+/// The magic and the wire version.
+const HEADER: usize = MAGIC.len() + 2;
 const PIECE: usize = 64 << 10;
 
 /// Any connected stream socket, blocking or not. It reads no byte that is not its own.
@@ -26,13 +28,12 @@ impl Hotline {
         Self(socket.into())
     }
 
-    /// Trades one message with the other end, which does the same.
+    /// Exchanges one encoded [`frame`] with the other end, which does the same.
     pub fn swap(&self, own: &[u8], idle: Idle<'_>) -> io::Result<Vec<u8>> {
-        let length = u32::try_from(own.len()).map_err(io::Error::other)?;
-        let message = [&MAGIC[..], &WIRE_VERSION.to_le_bytes(), &length.to_le_bytes(), own].concat();
+        let message = [&MAGIC[..], &WIRE_VERSION.to_le_bytes(), own].concat();
         let (mut unsent, mut theirs, mut piece) = (&message[..], Vec::new(), vec![0; PIECE]);
         loop {
-            let missing = full_length(&theirs)? - theirs.len();
+            let missing = missing(&theirs)?;
             let mut wanted = PollFlags::empty();
             wanted.set(PollFlags::IN, missing > 0);
             wanted.set(PollFlags::OUT, !unsent.is_empty());
@@ -67,15 +68,17 @@ pub fn nap<'a>(
     Ok(watched.iter().map(|socket| !socket.revents().is_empty()).collect())
 }
 
-/// How long a message that starts this way is, as far as is known.
-fn full_length(start: &[u8]) -> io::Result<usize> {
+/// How many more bytes a message that starts this way is known to need.
+fn missing(start: &[u8]) -> io::Result<usize> {
     if !MAGIC.starts_with(&start[..start.len().min(MAGIC.len())]) {
         return Err(io::Error::other("the other end is not Ferry, or the socket held other data"));
     }
-    let Some(&[.., low, high, a, b, c, d]) = start.first_chunk::<HEADER>() else { return Ok(HEADER) };
+    let Some((&[.., low, high], body)) = start.split_first_chunk::<HEADER>() else {
+        return Ok(HEADER - start.len());
+    };
     match u16::from_le_bytes([low, high]) {
-        WIRE_VERSION => Ok(HEADER + u32::from_le_bytes([a, b, c, d]) as usize),
-        other => Err(io::Error::other(ferry_bootstrap::proof::Refusal::OtherVersion(other))),
+        WIRE_VERSION => frame::missing(body),
+        other => Err(io::Error::other(Refusal::OtherVersion(other))),
     }
 }
 

@@ -1,22 +1,22 @@
-//! Reaches the processes of other jobs, by TCP.
+//! The inter-job transport, which reaches the processes of other jobs, by TCP.
 //!
 //! Nothing is open until a rank first meets another job. It then listens on loopback for processes on its own
 //! machine, and on other addresses only once it meets some that are elsewhere.
 
-mod register;
+mod addresses;
 
 use std::io;
 use std::sync::Arc;
 
+pub use addresses::{Passport, Register};
 use ferry_protocol::{Flow, Link, Payload, PeerId, Sink, is_note};
 use ferry_settings::{Settings, Transport};
-pub use register::{Passport, Register, machine};
 
-use crate::Memory;
 use crate::network::{AnyNetwork, Card};
 use crate::tcp::Tcp;
+use crate::{Host, Memory};
 
-pub(crate) struct Abroad {
+pub(crate) struct InterJob {
     register: Arc<Register>,
     /// For this machine, and then for others.
     networks: Vec<AnyNetwork>,
@@ -27,22 +27,23 @@ pub(crate) struct Abroad {
 /// Counts the packets that pass.
 struct Counter<'a, S>(&'a mut S, &'a mut u64);
 
-impl Abroad {
+impl InterJob {
     pub fn new(register: Arc<Register>) -> Self {
         Self { register, networks: Vec::new(), sent: 0, received: 0 }
     }
 
     /// Starts to listen, unless it already does. With `outward`, processes on other machines can call too.
-    pub fn listen(&mut self, settings: &Settings, outward: bool) -> io::Result<Passport> {
+    pub fn listen(&mut self, settings: &Settings, host: &Arc<Host>, outward: bool) -> io::Result<Passport> {
         if settings.transports().is_some_and(|named| !named.contains(&Transport::Tcp)) {
             return Err(io::Error::other("jobs reach each other by TCP; add tcp to FERRY_TRANSPORTS"));
         }
         while self.networks.len() <= usize::from(outward) {
-            let tcp = Tcp::abroad(settings, self.register.clone(), !self.networks.is_empty())?;
+            let (name, contacts) = (self.register.own_name(), self.register.clone());
+            let tcp = Tcp::between_jobs(settings, host, name, contacts, !self.networks.is_empty())?;
             self.networks.push(AnyNetwork::Tcp(tcp.into()));
         }
         let cards: Vec<Card> = self.networks.iter().map(AnyNetwork::card).collect();
-        Ok(self.register.passport(cards))
+        Ok(self.register.own_address(cards))
     }
 
     #[inline]
