@@ -88,6 +88,13 @@ fn unusual_operands() {
 }
 
 #[test]
+fn a_ranks_own_block_counts_as_in_place() {
+    let job = || Job::new("collective/aliased").ranks(3);
+    job().args(["works_as_in_place", "columns"]).passes();
+    job().args(["is_refused"]).set("strict", "on").passes();
+}
+
+#[test]
 fn bad_input() {
     Job::new("collective/errors").ranks(3).passes();
 }
