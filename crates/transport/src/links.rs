@@ -142,13 +142,13 @@ impl Links {
         let (transport, network) = self.networks.as_mut()?.one_sided().next()?;
         Some(Published {
             transport: transport as u8,
-            grant: network.publish(start as usize..start as usize + len)?,
+            remote_keys: network.publish(start as usize..start as usize + len)?,
         })
     }
 
     /// Of memory that this rank published.
     pub fn withdraw(&mut self, memory: Published) {
-        self.carrier(&memory).into_iter().for_each(|network| network.withdraw(memory.grant.id));
+        self.carrier(&memory).into_iter().for_each(|network| network.withdraw(memory.remote_keys.id));
     }
 
     /// What one of the owner's rails can do for this rank, whatever carries their messages. The owner may be

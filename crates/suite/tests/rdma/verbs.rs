@@ -146,7 +146,7 @@ fn a_rail_that_is_down_at_the_start_is_left_out() {
 }
 
 #[test]
-fn lost_greetings_are_repeated_until_the_time_out() {
+fn lost_handshakes_are_repeated_until_the_time_out() {
     let rails = Rails::take();
     rails.shape(0, "loss 100%");
     traffic("one").set("host_timeout", 1).fails().complains(&["rxe0", "lost rank 1", "no answer"]);

@@ -32,7 +32,7 @@ impl InterJob {
         Self { register, networks: Vec::new(), sent: 0, received: 0 }
     }
 
-    /// Starts to listen, unless it already does. With `outward`, processes on other machines can call too.
+    /// Starts to listen, unless it already does. With `outward`, processes on other machines can connect too.
     pub fn listen(&mut self, settings: &Settings, host: &Arc<Host>, outward: bool) -> io::Result<Passport> {
         if settings.transports().is_some_and(|named| !named.contains(&Transport::Tcp)) {
             return Err(io::Error::other("jobs reach each other by TCP; add tcp to FERRY_TRANSPORTS"));

@@ -148,7 +148,7 @@ impl Endpoint {
         (count == 1).then_some(entry)
     }
 
-    /// Where the key is Ferry's to choose, it is one that a stranger cannot guess.
+    /// Registers memory. Where the key is Ferry's to choose, it is one that a stranger cannot guess.
     pub fn register(&self, range: Range<usize>, access: u64) -> io::Result<Registration> {
         let (start, key) = (range.start, (RandomState::new().hash_one(()) & self.provider.key_mask) >> 1);
         let check =
@@ -178,7 +178,7 @@ impl Endpoint {
         }
     }
 
-    /// The bytes are copied at once, and there is no completion. `false` means "try again".
+    /// Sends bytes that are copied at once, with no completion. `false` means "try again".
     #[inline]
     pub fn inject(&self, bytes: &[u8], to: u64) -> io::Result<bool> {
         let endpoint = self.endpoint().raw();
@@ -188,7 +188,7 @@ impl Endpoint {
         })
     }
 
-    /// `false` means "try again".
+    /// Posts one operation. `false` means "try again".
     ///
     /// # Safety
     /// The memory, its registration and the operation's number are left to the provider until the completion.

@@ -3,8 +3,9 @@
 //! A link's orders are kept here, whatever the provider offers: packets are numbered, and none follows a write
 //! until that has been delivered.
 
+mod control;
 mod endpoint;
-mod guest;
+mod environment;
 mod load;
 mod one_sided;
 mod operations;
@@ -12,6 +13,7 @@ mod peer;
 mod provider;
 mod sys;
 mod tagged;
+mod work;
 
 use std::io;
 use std::ops::Range;
@@ -19,6 +21,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
+use control::{Control, ControlQueue, Pull};
 use endpoint::{Endpoint, Registration, Verb};
 use ferry_bootstrap::proof::derive_number;
 use ferry_bootstrap::stdio;
@@ -27,22 +30,21 @@ use ferry_protocol::{
 };
 use ferry_settings::{Rendezvous, Settings, Transport, table};
 use load::{Load, MOST_ANSWERS, MOST_TRANSFERS};
-use operations::{Job, Operation};
 use peer::{Frame, Peer};
-use provider::Wishes;
+use provider::Requirements;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use serde::{Deserialize, Serialize};
 use sys::*;
-use tagged::{Chores, Notice, Pull};
+use work::{Operation, Work};
 
 use crate::codec::{decode, encode};
 use crate::limits::{Bounds, limits};
 use crate::network::outage::{HostTimeout, OutageWarning, WARN_AFTER};
 use crate::network::{Card, Contact, Directory, Network, Place};
-use crate::rdma::{self, Cache, Extent, Grant, PinningWarning, Pool, PoolSizes, Purpose, Ticker};
+use crate::rdma::{self, Cache, Extent, PinningWarning, Pool, PoolSizes, Purpose, RemoteKeys, Ticker};
 use crate::{Device, Memory};
 
-/// Registrations are dropped before the endpoint's domain, and the pools after it.
+/// The libfabric transport. Registrations are dropped before the endpoint's domain, and the pools after it.
 pub struct Ofi {
     operations: Slab<Operation>,
     cache: Cache<Registration>,
@@ -56,11 +58,11 @@ pub struct Ofi {
     receives: Pool,
     peers: Vec<Option<Box<Peer>>>,
     load: Load,
-    chores: Chores,
+    control: ControlQueue,
     next_tag: u64,
     last_injected: PeerId,
     me: PeerId,
-    offer: Offer,
+    host_info: HostInfo,
     name: Vec<u8>,
     settings: Settings,
     rendezvous: Rendezvous,
@@ -83,9 +85,9 @@ pub struct Ofi {
 
 /// The common part of a card. The rank's own part is its endpoint's name.
 #[derive(Serialize, Deserialize)]
-struct Offer {
+struct HostInfo {
     /// The provider, its protocol and version, and its address format. Only equal ones can talk.
-    dialect: (String, (u32, u32), u32),
+    protocol: (String, (u32, u32), u32),
     longest_payload: usize,
 }
 
@@ -95,7 +97,7 @@ struct Exposed {
     registration: Option<Arc<Registration>>,
 }
 
-/// Short enough to complete well within the time-out on any link, which is how a dead one is told from it.
+/// The longest transfer. It completes well within the time-out on any link, which is how a dead one is told from it.
 const LARGEST_TRANSFER: usize = 32 << 20;
 const TIMER: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
 
@@ -108,28 +110,31 @@ impl Network for Ofi {
         let domains = place.settings.rails(Transport::Ofi);
         let (is_one_host, seat) = (place.is_one_host(), place.host.me() as usize);
         let has_shared_memory = place.allows(Transport::Shm);
-        let wishes = Wishes { only_native, is_one_host, has_shared_memory, domains, seat };
+        let requirements = Requirements { only_native, is_one_host, has_shared_memory, domains, seat };
         let fork_is_safe = crate::verbs::fork_is_safe();
         let (mut may_register, rendezvous) = (true, place.settings.limits(Transport::Ofi).rendezvous);
         if !fork_is_safe && !rdma::child_may_lack_pages() {
             rdma::refuse_direct(rendezvous, rdma::UNSAFE_FROM_FORK)?;
             may_register = false;
-        } else if guest::may_have_unsafe_cache() {
-            rdma::refuse_direct(rendezvous, guest::UNSAFE_CACHE)?;
+        } else if environment::may_have_unsafe_cache() {
+            rdma::refuse_direct(rendezvous, environment::UNSAFE_CACHE)?;
             may_register = false;
             if seat == 0 {
                 let rank = place.bootstrap.rank();
-                eprintln!("ferry: rank {rank}: copying large messages, since {}", guest::UNSAFE_CACHE);
+                eprintln!("ferry: rank {rank}: copying large messages, since {}", environment::UNSAFE_CACHE);
             }
         }
-        let variables = guest::variables(&place.bootstrap.job_key(), place.bootstrap.size(), fork_is_safe);
-        guest::contained(&variables, || {
-            provider::choose(&wishes)?.map(|it| Self::new(place, it, fork_is_safe, may_register)).transpose()
+        let variables =
+            environment::variables(&place.bootstrap.job_key(), place.bootstrap.size(), fork_is_safe);
+        environment::contained(&variables, || {
+            provider::choose(&requirements)?
+                .map(|it| Self::new(place, it, fork_is_safe, may_register))
+                .transpose()
         })
     }
 
     fn card(&self) -> Card {
-        Card { common: encode(&self.offer), own: self.name.clone() }
+        Card { common: encode(&self.host_info), own: self.name.clone() }
     }
 
     fn learn(&mut self, directory: Arc<Directory>) {
@@ -147,7 +152,7 @@ impl Network for Ofi {
         } else {
             self.endpoint.may_sleep()
         };
-        is_armed && self.chores.is_empty()
+        is_armed && self.control.is_empty()
     }
 
     fn descriptor(&self) -> BorrowedFd<'_> {
@@ -158,10 +163,10 @@ impl Network for Ofi {
         let mut peers = Vec::new();
         for id in 0..self.peers.len() as PeerId {
             let Some(peer) = self.peers[id as usize].as_deref().filter(|it| !it.has_failed) else { continue };
-            if peer.pulse.is_unconfirmed || peer.pulse.pending > 0 {
+            if peer.liveness.is_unconfirmed || peer.liveness.pending > 0 {
                 peers.push(id);
             }
-            if peer.pulse.is_unconfirmed {
+            if peer.liveness.is_unconfirmed {
                 self.send_packet(id, &[], None, true);
             }
         }
@@ -182,7 +187,8 @@ impl Network for Ofi {
         Ok(vec![Device { name: provider.domain.clone(), is_usable: true, detail }])
     }
 
-    /// Some providers refuse to close an endpoint that memory is bound to, and others memory that is in use.
+    /// Deregisters, and then closes. Some providers refuse to close an endpoint that memory is bound to,
+    /// and others memory that is in use.
     fn close(&mut self) {
         (self.cache, self.exposed, self.published) = (Cache::new(0), Slab::default(), Slab::default());
         self.endpoint.close();
@@ -210,13 +216,13 @@ impl Link for Ofi {
 
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let moved = self.take_completions(sink) | (!self.chores.is_empty() && self.do_chores());
+        let moved = self.take_completions(sink) | (!self.control.is_empty() && self.flush_control());
         if let Err(error) = self.post_receives() {
             self.fail(self.me, &error);
         }
         if self.ticker.has_ticked() {
             self.cache.catch_up();
-            self.take_pulses();
+            self.check_liveness();
         }
         self.fault.take().map(|(peer, cause)| sink.failed(peer, cause)).is_some() || moved
     }
@@ -242,11 +248,11 @@ impl Link for Ofi {
             (Some(registration), address, vec![key])
         };
         let id = self.exposed.insert(Exposed { peer, range, registration });
-        Some(Grant { id, address, len, keys }.ticket())
+        Some(RemoteKeys { id, address, len, keys }.ticket())
     }
 
     fn revoke(&mut self, _: PeerId, ticket: &Ticket) {
-        self.exposed.remove(Grant::of(ticket).expect("a ticket of this link's").id);
+        self.exposed.remove(RemoteKeys::of(ticket).expect("a ticket of this link's").id);
     }
 
     fn transfer(&mut self, piece: Piece<'_, Memory>) -> Started {
@@ -255,27 +261,32 @@ impl Link for Ofi {
         }
         let (offset, len, is_write) = (piece.local.offset, piece.local.len, piece.access == Access::Write);
         let purpose = if is_write { Purpose::Source } else { Purpose::Destination };
-        let prepared = Grant::of(piece.remote).and_then(|grant| {
-            let extent = Extent::of(&piece.local, grant.len)?;
-            Some((self.register_if_needed(&extent, purpose)?, extent.piece, grant))
+        let prepared = RemoteKeys::of(piece.remote).and_then(|remote_keys| {
+            let extent = Extent::of(&piece.local, remote_keys.len)?;
+            Some((self.register_if_needed(&extent, purpose)?, extent.piece, remote_keys))
         });
-        let Some((registration, range, grant)) = prepared else { return Started::Unable };
+        let Some((registration, range, remote_keys)) = prepared else { return Started::Unable };
         self.next_tag = self.next_tag.wrapping_add(1);
         let (to, tag) = (self.peer(piece.peer).entry, self.next_tag & self.endpoint.provider.tag_mask);
-        let address = grant.address.wrapping_add(offset as u64);
-        let verb = match (grant.keys.first(), is_write) {
+        let address = remote_keys.address.wrapping_add(offset as u64);
+        let verb = match (remote_keys.keys.first(), is_write) {
             (Some(&key), true) => Verb::Write { to, address, key },
             (Some(&key), false) => Verb::Read { from: to, address, key },
             (None, false) => Verb::ReceiveTagged { tag },
             (None, true) => return Started::Unable,
         };
-        let job = Job::Piece { token: piece.token, len, is_write, tag: grant.keys.is_empty().then_some(tag) };
+        let work = Work::Piece {
+            token: piece.token,
+            len,
+            is_write,
+            tag: remote_keys.keys.is_empty().then_some(tag),
+        };
         // SAFETY: the engine leaves the buffer alone until the piece is reported.
-        if !unsafe { self.start(piece.peer, verb, range, job, registration) } {
+        if !unsafe { self.start(piece.peer, verb, range, work, registration) } {
             return Started::Busy;
         }
-        if grant.keys.is_empty() {
-            self.tell(piece.peer, Notice::Pull(Pull { exposed: grant.id, offset, len, tag }));
+        if remote_keys.keys.is_empty() {
+            self.queue_control(piece.peer, Control::Pull(Pull { exposed: remote_keys.id, offset, len, tag }));
         }
         Started::Pending
     }
@@ -290,7 +301,7 @@ impl Ofi {
     ) -> io::Result<Self> {
         let (settings, needs_local) = (place.settings, provider.needs(FI_MR_LOCAL));
         let wanted = settings.limits(Transport::Ofi);
-        // Providers claim delivery that they do not give, so "done" must also queue behind the data.
+        // Providers promise delivery that they do not give, so "done" must also queue behind the data.
         if wanted.rendezvous == Rendezvous::Write && provider.largest_ordered == 0 {
             return Err(io::Error::other(format!(
                 "FERRY_RENDEZVOUS=write needs ordered writes, which libfabric's {} lacks; use auto",
@@ -304,8 +315,8 @@ impl Ofi {
         let receive_slots = sizes.receives.min(provider.most_receives.div_ceil(2));
         let slot_size = Frame::LEN + MAX_HEAD + longest_payload;
         let (sends, receives) = (Pool::new(sizes.sends, slot_size)?, Pool::new(receive_slots, slot_size)?);
-        let offer = Offer {
-            dialect: (provider.name.clone(), provider.protocol, provider.address_format),
+        let host_info = HostInfo {
+            protocol: (provider.name.clone(), provider.protocol, provider.address_format),
             longest_payload,
         };
         let describe = format!("libfabric's {} on {}", provider.name, provider.domain);
@@ -341,11 +352,11 @@ impl Ofi {
             receives,
             peers: Vec::new(),
             load: Load::default(),
-            chores: Chores::default(),
+            control: ControlQueue::default(),
             next_tag: derive_number(&place.bootstrap.job_key(), b"ofi tags"),
             last_injected: place.bootstrap.rank(),
             me: place.bootstrap.rank(),
-            offer,
+            host_info,
             settings: settings.clone(),
             rendezvous: wanted.rendezvous,
             directory: None,
@@ -368,19 +379,20 @@ impl Ofi {
         self.peers[peer as usize].as_deref_mut().expect("a peer that was met")
     }
 
-    /// Tells whether the two can talk.
+    /// Records a peer on first contact, and tells whether its provider can talk to this one.
     fn meet(&mut self, id: PeerId, contact: &Contact) -> bool {
         if self.peers.get(id as usize).is_some_and(Option::is_some) {
             return true;
         }
-        let theirs = decode::<Offer>(&contact.card.common).ok().filter(|it| it.dialect == self.offer.dialect);
-        // SAFETY: the name is from a rank of this job, with the same dialect.
+        let theirs =
+            decode::<HostInfo>(&contact.card.common).ok().filter(|it| it.protocol == self.host_info.protocol);
+        // SAFETY: the name is from a rank of this job, with the same protocol.
         let Some((theirs, entry)) =
             theirs.and_then(|it| Some((it, unsafe { self.endpoint.insert(&contact.card.own) }?)))
         else {
             return false;
         };
-        let longest_payload = theirs.longest_payload.min(self.offer.longest_payload);
+        let longest_payload = theirs.longest_payload.min(self.host_info.longest_payload);
         let peer = Peer::new(
             entry,
             longest_payload,
@@ -394,7 +406,7 @@ impl Ofi {
 
     /// Has each peer confirm what was sent to it, and gives up on one that has been silent too long.
     #[cold]
-    fn take_pulses(&mut self) {
+    fn check_liveness(&mut self) {
         for id in 0..self.peers.len() as PeerId {
             let Some(peer) = self.peers[id as usize].as_deref_mut().filter(|it| !it.has_failed) else {
                 continue;
@@ -419,7 +431,7 @@ impl Ofi {
         LARGEST_TRANSFER.min(self.endpoint.provider.largest_message)
     }
 
-    /// The outer `None` is a failure.
+    /// Registers memory if the provider needs that. The outer `None` is a failure.
     fn register_if_needed(&mut self, extent: &Extent, purpose: Purpose) -> Option<Option<Arc<Registration>>> {
         if self.endpoint.provider.needs(FI_MR_LOCAL) {
             self.register(extent, purpose).map(Some)

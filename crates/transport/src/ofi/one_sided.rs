@@ -6,12 +6,12 @@ use ferry_protocol::{PeerId, Started};
 
 use super::Ofi;
 use super::endpoint::Verb;
-use super::operations::Job;
 use super::sys::*;
-use crate::rdma::{Errand, Grant, OneSided, Reach, Rma, RmaKind};
+use super::work::Work;
+use crate::rdma::{OneSided, PendingRma, Reach, RemoteKeys, Rma, RmaKind};
 
 impl OneSided for Ofi {
-    fn publish(&mut self, range: Range<usize>) -> Option<Grant> {
+    fn publish(&mut self, range: Range<usize>) -> Option<RemoteKeys> {
         // Without order no origin would use it, so it would be pinned for nothing.
         if !(self.fork_is_safe && self.may_register && self.endpoint.provider.largest_ordered > 0) {
             return None;
@@ -20,7 +20,12 @@ impl OneSided for Ofi {
         let registration =
             self.cache.with_room(register).inspect_err(|error| self.pinning_warning.note(error)).ok()?;
         let (address, key) = registration.remote(range.start)?;
-        Some(Grant { id: self.published.insert(registration), address, len: range.len(), keys: vec![key] })
+        Some(RemoteKeys {
+            id: self.published.insert(registration),
+            address,
+            len: range.len(),
+            keys: vec![key],
+        })
     }
 
     fn withdraw(&mut self, id: u32) {
@@ -43,23 +48,23 @@ impl OneSided for Ofi {
         if !self.takes_transfer(peer) {
             return Started::Busy;
         }
-        let (errand, range, registration) = if rma.len <= self.sends.slot_size() {
+        let (pending, range, registration) = if rma.len <= self.sends.slot_size() {
             if !self.may_take_slot(peer) {
                 return Started::Busy;
             }
             // SAFETY: the caller's promise.
-            let Some((errand, range)) = (unsafe { Errand::bounced(rma, &mut self.sends) }) else {
+            let Some((pending, range)) = (unsafe { PendingRma::bounced(rma, &mut self.sends) }) else {
                 return Started::Busy;
             };
-            (errand, range, None)
+            (pending, range, None)
         } else {
             let Some(registration) = self.register_if_needed(&rma.extent(), rma.purpose()) else {
                 return Started::Unable;
             };
-            (Errand::in_place(rma), rma.range(), registration)
+            (PendingRma::in_place(rma), rma.range(), registration)
         };
         // SAFETY: the caller's promise.
-        let started = unsafe { self.start(peer, verb, range, Job::Errand(errand), registration) };
+        let started = unsafe { self.start(peer, verb, range, Work::PendingRma(pending), registration) };
         if started { Started::Pending } else { Started::Busy }
     }
 }

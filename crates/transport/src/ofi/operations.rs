@@ -8,60 +8,16 @@ use ferry_protocol::{Payload, PeerId, Sink};
 use ferry_settings::Transport;
 
 use super::Ofi;
+use super::control::{Control, ControlQueue};
 use super::endpoint::{Failure, Local, Registration, Verb};
-use super::load::Load;
 use super::peer::{Frame, Peer};
 use super::sys::fi_cq_msg_entry;
-use super::tagged::{Chores, Notice};
+use super::work::{Operation, Work};
 use crate::Memory;
-use crate::rdma::{Errand, Pool};
-
-/// What is kept for an operation until it completes.
-pub enum Operation {
-    Receive { slot: u32 },
-    WithPeer { peer: PeerId, job: Job, registration: Option<Arc<Registration>> },
-}
-
-pub enum Job {
-    Packet {
-        slot: u32,
-    },
-    /// This rank's part in a rendezvous that it drives.
-    Piece {
-        token: u32,
-        len: usize,
-        is_write: bool,
-        /// Of a tagged transfer.
-        tag: Option<u64>,
-    },
-    /// A piece that the peer asked for.
-    Answer {
-        tag: u64,
-    },
-    Errand(Errand),
-}
+use crate::rdma::Pool;
 
 const MOST_INJECTED: usize = 256;
 const BATCH: usize = 16;
-
-impl Job {
-    /// Adds what it holds to the peer's load and the total, with `sign` 1 as it starts and -1 as it ends.
-    #[inline]
-    fn count(&self, peer: &mut Peer, total: &mut Load, sign: isize) {
-        let load = match self {
-            Job::Packet { .. } => Load { slots: 1, ..Load::default() },
-            Job::Piece { len, .. } => Load { transfers: 1, bytes: *len, ..Load::default() },
-            Job::Answer { .. } => Load { answers: 1, ..Load::default() },
-            Job::Errand(errand) => Load { slots: errand.has_slot().into(), transfers: 1, ..Load::default() },
-        };
-        peer.load.add(load, sign);
-        total.add(load, sign);
-        peer.pulse.pending = peer.pulse.pending.wrapping_add_signed(sign);
-        if let Job::Piece { is_write: true, .. } = self {
-            peer.barriers = peer.barriers.wrapping_add_signed(sign);
-        }
-    }
-}
 
 impl Ofi {
     #[inline]
@@ -75,7 +31,7 @@ impl Ofi {
         self.peer(peer).load.may_start_transfer(&total)
     }
 
-    /// `false` means "try again".
+    /// Injects or posts one packet. `false` means "try again".
     #[inline]
     pub(super) fn send_packet(
         &mut self,
@@ -85,8 +41,7 @@ impl Ofi {
         confirm: bool,
     ) -> bool {
         let (from, peer) = (self.me, self.peer(id));
-        let frame =
-            Frame { password: peer.password, from, serial: peer.next_to_send, head_len: head.len() as u8 };
+        let frame = Frame { token: peer.token, from, serial: peer.next_to_send, head_len: head.len() as u8 };
         let (to, len) = (peer.entry, Frame::LEN + head.len() + payload.map_or(0, |payload| payload.len));
         let fill = |out: &mut [u8]| {
             out[..Frame::LEN].copy_from_slice(&frame.encode());
@@ -108,32 +63,33 @@ impl Ofi {
                 if confirm { Verb::SendAndConfirm { to } } else { Verb::Send { to } },
             );
             // SAFETY: the slot has left the pool.
-            unsafe { self.start(id, verb, start..start + len, Job::Packet { slot }, None) }
+            unsafe { self.start(id, verb, start..start + len, Work::Packet { slot }, None) }
         };
         if sent {
             let peer = self.peer(id);
             peer.next_to_send = peer.next_to_send.wrapping_add(1);
-            peer.pulse.is_unconfirmed = !confirm;
+            peer.liveness.is_unconfirmed = !confirm;
         }
         sent
     }
 
-    /// With no registration, the range is in the send pool or needs none. `false` means "try again".
+    /// Posts an operation. With no registration, the range is in the send pool or needs none.
+    /// `false` means "try again".
     ///
     /// # Safety
-    /// The range is left to the provider until the job ends.
+    /// The range is left to the provider until the operation ends.
     pub(super) unsafe fn start(
         &mut self,
         peer: PeerId,
         verb: Verb,
         range: Range<usize>,
-        job: Job,
+        work: Work,
         registration: Option<Arc<Registration>>,
     ) -> bool {
         let state = self.peers[peer as usize].as_deref_mut().expect("a peer that was met");
-        job.count(state, &mut self.load, 1);
+        work.count(state, &mut self.load, 1);
         let id =
-            self.operations.insert(Operation::WithPeer { peer, job, registration: registration.clone() });
+            self.operations.insert(Operation::WithPeer { peer, work, registration: registration.clone() });
         let local =
             Local { range, registration: registration.as_deref().or(self.send_registration.as_ref()) };
         // SAFETY: the caller's promise. The operation keeps the registration.
@@ -141,8 +97,8 @@ impl Ofi {
         let started = self.note(peer, result);
         if !started {
             match self.retire(id) {
-                Some(Job::Packet { slot }) => self.sends.give_back(slot),
-                Some(Job::Errand(errand)) => errand.abandon(&mut self.sends),
+                Some(Work::Packet { slot }) => self.sends.give_back(slot),
+                Some(Work::PendingRma(pending)) => pending.abandon(&mut self.sends),
                 _ => {}
             }
         }
@@ -187,18 +143,19 @@ impl Ofi {
                     self.receives.give_back(slot);
                 }
                 Operation::WithPeer { peer, .. } => {
-                    self.peer(peer).pulse.has_moved = true;
+                    self.peer(peer).liveness.has_moved = true;
                     match self.retire(id) {
-                        Some(Job::Packet { slot }) => self.sends.give_back(slot),
-                        Some(Job::Piece { token, tag, .. }) => {
-                            tag.into_iter().for_each(|tag| self.tell(peer, Notice::Receipt { tag }));
+                        Some(Work::Packet { slot }) => self.sends.give_back(slot),
+                        Some(Work::Piece { token, tag, .. }) => {
+                            tag.into_iter()
+                                .for_each(|tag| self.queue_control(peer, Control::Receipt { tag }));
                             sink.transferred(token);
                         }
-                        Some(Job::Answer { tag }) => {
+                        Some(Work::Answer { tag }) => {
                             self.peer(peer).end_answer(tag);
                             self.deliver_kept(peer, sink);
                         }
-                        Some(Job::Errand(errand)) => errand.finish(&mut self.sends),
+                        Some(Work::PendingRma(pending)) => pending.finish(&mut self.sends),
                         None => {}
                     }
                 }
@@ -207,7 +164,7 @@ impl Ofi {
         count > 0
     }
 
-    /// Ends the job, by the next poll.
+    /// Marks a peer as failed, for the next poll to report.
     #[cold]
     pub(super) fn fail(&mut self, peer: PeerId, error: &io::Error) {
         let (provider, host) =
@@ -219,7 +176,7 @@ impl Ofi {
         self.peers.get_mut(peer as usize).into_iter().flatten().for_each(|peer| peer.has_failed = true);
     }
 
-    /// What does not come from this job is dropped.
+    /// Delivers a packet in its turn. What does not come from this job is dropped.
     #[inline]
     fn receive(&mut self, slot: u32, len: usize, sink: &mut impl Sink) {
         let Some((frame, ..)) = self.receives.bytes(slot).get(..len).and_then(Frame::split) else { return };
@@ -228,10 +185,10 @@ impl Ofi {
             contact.inspect(|contact| _ = self.meet(frame.from, contact));
         }
         let peer = self.peers.get_mut(frame.from as usize).and_then(Option::as_deref_mut);
-        let Some(peer) = peer.filter(|peer| peer.password == frame.password) else { return };
+        let Some(peer) = peer.filter(|peer| peer.token == frame.token) else { return };
         let packet = &self.receives.bytes(slot)[..len];
         if peer.admit(frame.serial, packet) {
-            deliver(packet, peer, &mut self.chores, sink);
+            deliver(packet, peer, &mut self.control, sink);
             self.deliver_kept(frame.from, sink);
         }
     }
@@ -240,23 +197,23 @@ impl Ofi {
     fn deliver_kept(&mut self, id: PeerId, sink: &mut impl Sink) {
         let peer = self.peers[id as usize].as_deref_mut().expect("a peer that was met");
         while let Some(packet) = peer.next_kept() {
-            deliver(&packet, peer, &mut self.chores, sink);
+            deliver(&packet, peer, &mut self.control, sink);
         }
     }
 
-    fn retire(&mut self, id: u32) -> Option<Job> {
-        let Operation::WithPeer { peer, job, registration } = self.operations.remove(id)? else {
+    fn retire(&mut self, id: u32) -> Option<Work> {
+        let Operation::WithPeer { peer, work, registration } = self.operations.remove(id)? else {
             return None;
         };
         drop(registration);
-        job.count(self.peers[peer as usize].as_deref_mut()?, &mut self.load, -1);
-        Some(job)
+        work.count(self.peers[peer as usize].as_deref_mut()?, &mut self.load, -1);
+        Some(work)
     }
 
     #[inline]
     fn note(&mut self, peer: PeerId, result: io::Result<bool>) -> bool {
         let accepted = result.inspect_err(|error| self.fail(peer, error)).unwrap_or(false);
-        self.peer(peer).pulse.was_refused |= !accepted;
+        self.peer(peer).liveness.was_refused |= !accepted;
         accepted
     }
 
@@ -281,9 +238,9 @@ impl Ofi {
 }
 
 #[inline]
-fn deliver(packet: &[u8], peer: &mut Peer, chores: &mut Chores, sink: &mut impl Sink) {
+fn deliver(packet: &[u8], peer: &mut Peer, control: &mut ControlQueue, sink: &mut impl Sink) {
     match Frame::split(packet) {
-        Some((frame, [], notice)) => chores.hear(frame.from, peer, notice),
+        Some((frame, [], message)) => control.receive(frame.from, peer, message),
         Some((frame, head, payload)) => _ = sink.packet(frame.from, head, payload),
         None => {}
     }

@@ -13,13 +13,13 @@ pub struct Peer {
     pub entry: u64,
     pub longest_payload: usize,
     pub host_name: String,
-    /// Anyone on the fabric can send to an endpoint. Only this job knows what to put here.
-    pub password: u64,
+    /// Marks this job's packets, since anyone on the fabric can send to an endpoint.
+    pub token: u64,
     pub next_to_send: u32,
     next_to_deliver: u32,
     /// Packets that overtook an earlier one.
     early: BTreeMap<u32, Vec<u8>>,
-    /// Writes that are not yet in memory, and notices that have yet to leave. No packet may overtake them.
+    /// Writes that are not yet in memory, and control packets that have yet to leave. No packet may overtake them.
     pub barriers: usize,
     /// The tags of the sends to it that the provider has yet to report.
     answers: Vec<u64>,
@@ -27,12 +27,12 @@ pub struct Peer {
     awaited: Option<u64>,
     pub has_failed: bool,
     pub load: Load,
-    pub pulse: Pulse,
+    pub liveness: Liveness,
 }
 
-/// Some providers retry for ever, and an injected packet has no completion, so silence has to be noticed here.
+/// Tracks whether a peer answers. Some providers retry for ever, and an injected packet has no completion.
 #[derive(Default)]
-pub struct Pulse {
+pub struct Liveness {
     /// Operations that involve the peer and have not completed.
     pub pending: usize,
     /// Whether packets have been sent since the last one that asked for confirmation.
@@ -46,7 +46,7 @@ pub struct Pulse {
 /// What comes before a packet's head. A packet with no head is the link's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
-    pub password: u64,
+    pub token: u64,
     pub from: PeerId,
     /// Only its low 24 bits travel.
     pub serial: u32,
@@ -56,13 +56,13 @@ pub struct Frame {
 const SERIAL_MASK: u32 = (1 << 24) - 1;
 
 impl Peer {
-    pub fn new(entry: u64, longest_payload: usize, host_name: String, password: u64) -> Self {
-        let (early, pulse) = (BTreeMap::new(), Pulse::default());
+    pub fn new(entry: u64, longest_payload: usize, host_name: String, token: u64) -> Self {
+        let (early, liveness) = (BTreeMap::new(), Liveness::default());
         Self {
             entry,
             longest_payload,
             host_name,
-            password,
+            token,
             next_to_send: 0,
             next_to_deliver: 0,
             early,
@@ -71,7 +71,7 @@ impl Peer {
             awaited: None,
             has_failed: false,
             load: Load::default(),
-            pulse,
+            liveness,
         }
     }
 
@@ -110,27 +110,28 @@ impl Peer {
 
     /// Call it once a second. Gives for how many this rank has waited on the peer with nothing moving.
     pub fn silent_seconds(&mut self) -> usize {
-        let pulse = &mut self.pulse;
+        let liveness = &mut self.liveness;
         let is_awaited =
-            std::mem::take(&mut pulse.was_refused) || pulse.pending > 0 || !self.early.is_empty();
-        let is_silent = !std::mem::take(&mut pulse.has_moved) && is_awaited;
-        pulse.silent_seconds = if is_silent { pulse.silent_seconds + 1 } else { 0 };
-        pulse.silent_seconds
+            std::mem::take(&mut liveness.was_refused) || liveness.pending > 0 || !self.early.is_empty();
+        let is_silent = !std::mem::take(&mut liveness.has_moved) && is_awaited;
+        liveness.silent_seconds = if is_silent { liveness.silent_seconds + 1 } else { 0 };
+        liveness.silent_seconds
     }
 
     /// Whether to send a packet that asks for confirmation. A long transfer shows nothing until it ends, so a
     /// silent peer is asked too, a few times. Its answer would not bring a lost packet back, though.
     ///
-    /// Only an adapter's confirmation is a sign of life: a provider on sockets confirms what the local kernel has taken.
+    /// Only an adapter's confirmation is a sign of life: a provider on sockets confirms what the local kernel has
+    /// taken.
     pub fn needs_confirming(&self, is_rdma: bool) -> bool {
-        let is_probe_due = is_rdma && matches!(self.pulse.silent_seconds, 1 | 4 | 8);
-        self.early.is_empty() && (self.pulse.is_unconfirmed || is_probe_due)
+        let is_probe_due = is_rdma && matches!(self.liveness.silent_seconds, 1 | 4 | 8);
+        self.early.is_empty() && (self.liveness.is_unconfirmed || is_probe_due)
     }
 
     #[inline]
     fn advance(&mut self) {
         self.next_to_deliver = (self.next_to_deliver + 1) & SERIAL_MASK;
-        self.pulse.has_moved = true;
+        self.liveness.has_moved = true;
     }
 }
 
@@ -140,7 +141,7 @@ impl Frame {
     #[inline]
     pub fn encode(self) -> [u8; Self::LEN] {
         let tail = self.serial << 8 | u32::from(self.head_len);
-        (u128::from(self.password) | u128::from(self.from) << 64 | u128::from(tail) << 96).to_le_bytes()
+        (u128::from(self.token) | u128::from(self.from) << 64 | u128::from(tail) << 96).to_le_bytes()
     }
 
     /// The frame, head and payload of a packet.
@@ -148,8 +149,8 @@ impl Frame {
     pub fn split(packet: &[u8]) -> Option<(Self, &[u8], &[u8])> {
         let (bytes, rest) = packet.split_first_chunk()?;
         let bits = u128::from_le_bytes(*bytes);
-        let (password, from, tail) = (bits as u64, (bits >> 64) as u32, (bits >> 96) as u32);
-        let frame = Self { password, from, serial: tail >> 8, head_len: tail as u8 };
+        let (token, from, tail) = (bits as u64, (bits >> 64) as u32, (bits >> 96) as u32);
+        let frame = Self { token, from, serial: tail >> 8, head_len: tail as u8 };
         let (head, payload) = rest.split_at_checked(frame.head_len.into())?;
         Some((frame, head, payload))
     }
@@ -166,14 +167,14 @@ mod tests {
         let (mut peer, first) = (Peer::new(0, 0, String::new(), 7), SERIAL_MASK - 100);
         peer.next_to_deliver = first;
         let packet = |at: u8| {
-            [&Frame { password: 7, from: 3, serial: first + u32::from(at), head_len: 1 }.encode()[..], &[at]]
+            [&Frame { token: 7, from: 3, serial: first + u32::from(at), head_len: 1 }.encode()[..], &[at]]
                 .concat()
         };
         let (mut packets, mut heads): (Vec<_>, _) = ((0..=255).map(packet).collect(), Vec::new());
         fastrand::Rng::with_seed(1).shuffle(&mut packets);
         for packet in packets {
             let (frame, head, _) = Frame::split(&packet).unwrap();
-            assert_eq!((frame.password, frame.from), (7, 3));
+            assert_eq!((frame.token, frame.from), (7, 3));
             heads.extend(peer.admit(frame.serial, &packet).then_some(head[0]));
             heads.extend(std::iter::from_fn(|| peer.next_kept()).map(|packet| packet[Frame::LEN]));
         }
@@ -202,7 +203,7 @@ mod tests {
         assert!(!peer.admit(1, &[]));
         assert_eq!([peer.silent_seconds(), peer.silent_seconds()], [1, 2]);
         assert!(peer.admit(0, &[]) && peer.next_kept().is_some());
-        peer.pulse.pending = 1;
+        peer.liveness.pending = 1;
         assert!(!peer.needs_confirming(true));
         assert_eq!([peer.silent_seconds(), peer.silent_seconds()], [0, 1]);
         assert!(peer.needs_confirming(true) && !peer.needs_confirming(false));

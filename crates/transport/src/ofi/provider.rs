@@ -41,7 +41,7 @@ unsafe impl Sync for List {}
 unsafe impl Send for Provider {}
 
 /// What a job asks for.
-pub struct Wishes {
+pub struct Requirements {
     pub only_native: bool,
     pub is_one_host: bool,
     /// If not, the provider must also join the ranks of one host.
@@ -68,20 +68,20 @@ pub fn machine_has_native_fabric() -> bool {
         || drivers.any(|driver| driver.ends_with("efa") || driver.ends_with("hfi1"))
 }
 
-/// `None` if the domains that the user named are not libfabric's.
-pub fn choose(wishes: &Wishes) -> io::Result<Option<Provider>> {
+/// Picks the best provider. `None` if the domains that the user named are not libfabric's.
+pub fn choose(requirements: &Requirements) -> io::Result<Option<Provider>> {
     let library = Library::load(LIBRARY).and_then(|library| Functions::resolve(&library));
     let library = Arc::new(library.map_err(|error| {
         io::Error::other(format!("libfabric cannot be loaded ({error}); install version 1.11 or later"))
     })?);
     // Order is welcome, but not at the price of a worse provider.
-    let mut offers = offers(&library, wishes, ORDERS)?;
+    let mut offers = offers(&library, requirements, ORDERS)?;
     if offers.iter().all(|offer| offer.rank() > 0) {
-        offers.extend(self::offers(&library, wishes, 0)?);
+        offers.extend(self::offers(&library, requirements, 0)?);
     }
     // A provider with text addresses serves only one host.
     offers.retain(|offer| {
-        offer.address_format != FI_ADDR_STR && (!wishes.only_native || offer.rank() < NATIVE)
+        offer.address_format != FI_ADDR_STR && (!requirements.only_native || offer.rank() < NATIVE)
     });
     if offers.is_empty() {
         return Err(io::Error::other(
@@ -89,15 +89,16 @@ pub fn choose(wishes: &Wishes) -> io::Result<Option<Provider>> {
              ports and `ulimit -l` with `fi_info -t FI_EP_RDM`",
         ));
     }
-    offers.retain(|offer| wishes.domains.as_ref().is_none_or(|domains| domains.contains(&offer.domain)));
+    offers
+        .retain(|offer| requirements.domains.as_ref().is_none_or(|domains| domains.contains(&offer.domain)));
     // A job on one host must stay off the machine's outside addresses.
     let demerit = |it: &Provider| {
-        (it.rank(), (it.domain == "lo") != wishes.is_one_host, it.address_format == FI_SOCKADDR_IN6)
+        (it.rank(), (it.domain == "lo") != requirements.is_one_host, it.address_format == FI_SOCKADDR_IN6)
     };
     let Some(least) = offers.iter().map(demerit).min() else { return Ok(None) };
     offers.retain(|offer| demerit(offer) == least);
     let places: Vec<_> = offers.iter().map(|it| (&it.fabric[..], &it.domain[..])).collect();
-    let at = pick_domain(&offers[0].name, &places, wishes.seat);
+    let at = pick_domain(&offers[0].name, &places, requirements.seat);
     Ok(Some(offers.swap_remove(at)))
 }
 
@@ -114,14 +115,14 @@ fn pick_domain(provider: &str, places: &[(&str, &str)], seat: usize) -> usize {
     order[if matches!(provider, "cxi" | "efa") { seat % order.len() } else { 0 }]
 }
 
-fn offers(library: &Arc<Functions>, wishes: &Wishes, order: u64) -> io::Result<Vec<Provider>> {
+fn offers(library: &Arc<Functions>, requirements: &Requirements, order: u64) -> io::Result<Vec<Provider>> {
     // A confirmed packet vouches for the earlier ones, which must therefore leave before it.
     let (order, mut found) = (order | FI_ORDER_SAS, ptr::null_mut());
     // SAFETY: a fresh `fi_info` has each of its attributes, zeroed, and so has each one that is found.
     unsafe {
         let hints = List::own((library.fi_dupinfo)(ptr::null()), library)?;
         let wanted = &mut *hints.first.as_ptr();
-        wanted.caps = wishes.capabilities();
+        wanted.caps = requirements.capabilities();
         wanted.mode = FI_CONTEXT | FI_CONTEXT2;
         (*wanted.ep_attr).kind = FI_EP_RDM;
         ((*wanted.tx_attr).msg_order, (*wanted.rx_attr).msg_order) = (order, order);
@@ -139,7 +140,7 @@ fn offers(library: &Arc<Functions>, wishes: &Wishes, order: u64) -> io::Result<V
     }
 }
 
-impl Wishes {
+impl Requirements {
     fn capabilities(&self) -> u64 {
         let local = if self.is_one_host || !self.has_shared_memory { FI_LOCAL_COMM } else { 0 };
         let remote = if self.is_one_host { 0 } else { FI_REMOTE_COMM };
@@ -148,7 +149,7 @@ impl Wishes {
 }
 
 impl Provider {
-    /// Every provider that ranks above `tcp` drives an adapter. One that is not known is not vouched for.
+    /// Whether it drives an adapter, as every known provider but `tcp` does.
     pub fn is_rdma(&self) -> bool {
         PROVIDERS.get(self.rank()).is_some_and(|core| *core != "tcp")
     }
@@ -231,9 +232,9 @@ mod tests {
     #[test]
     fn the_provider_is_asked_to_reach_each_rank_that_shared_memory_does_not() {
         let reach = |(is_one_host, has_shared_memory)| {
-            let wishes =
-                Wishes { only_native: false, is_one_host, has_shared_memory, domains: None, seat: 0 };
-            wishes.capabilities() & (FI_LOCAL_COMM | FI_REMOTE_COMM)
+            let requirements =
+                Requirements { only_native: false, is_one_host, has_shared_memory, domains: None, seat: 0 };
+            requirements.capabilities() & (FI_LOCAL_COMM | FI_REMOTE_COMM)
         };
         let wanted = [FI_LOCAL_COMM, FI_REMOTE_COMM, FI_LOCAL_COMM | FI_REMOTE_COMM];
         assert_eq!([(true, false), (false, true), (false, false)].map(reach), wanted);

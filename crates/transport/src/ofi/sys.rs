@@ -171,6 +171,6 @@ constants! {
 fn declarations_match_the_headers() {
     let headers = ["fabric", "fi_cm", "fi_errno", "fi_rma", "fi_tagged"].map(|name| format!("rdma/{name}.h"));
     let version = format!("FI_VERSION(1, 11) == {API_VERSION}");
-    let claims = layout_claims().into_iter().chain(constant_claims()).chain([version]);
-    crate::rdma::foreign::check_claims(&headers.each_ref().map(String::as_str), claims);
+    let assertions = layout_assertions().into_iter().chain(constant_assertions()).chain([version]);
+    crate::rdma::foreign::check_assertions(&headers.each_ref().map(String::as_str), assertions);
 }

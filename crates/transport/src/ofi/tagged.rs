@@ -9,84 +9,44 @@ use std::io;
 
 use ferry_datatype::Region;
 use ferry_protocol::{Payload, PeerId};
-use serde::{Deserialize, Serialize};
 
 use super::Ofi;
+use super::control::{Control, ControlQueue, Pull};
 use super::endpoint::Verb;
-use super::operations::Job;
-use super::peer::Peer;
+use super::work::Work;
 use crate::Memory;
-use crate::codec::{decode, encode};
-
-/// One of the link's own packets.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Notice {
-    Pull(Pull),
-    Receipt { tag: u64 },
-}
-
-/// Asks for part of an exposed buffer.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Pull {
-    pub exposed: u32,
-    pub offset: usize,
-    pub len: usize,
-    pub tag: u64,
-}
-
-/// What waits for room in the provider.
-#[derive(Default)]
-pub struct Chores {
-    to_tell: VecDeque<(PeerId, Notice)>,
-    to_answer: VecDeque<(PeerId, Pull)>,
-}
-
-impl Chores {
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.to_tell.is_empty() && self.to_answer.is_empty()
-    }
-
-    /// An empty packet only had its arrival confirmed.
-    pub fn hear(&mut self, id: PeerId, peer: &mut Peer, notice: &[u8]) {
-        match decode(notice) {
-            Ok(Notice::Pull(pull)) => self.to_answer.push_back((id, pull)),
-            Ok(Notice::Receipt { tag }) => peer.await_answer(tag),
-            Err(_) => {}
-        }
-    }
-}
+use crate::codec::encode;
 
 impl Ofi {
-    /// No packet of the engine's overtakes it.
-    pub(super) fn tell(&mut self, peer: PeerId, notice: Notice) {
+    /// Queues a control packet, which no packet of the engine's overtakes.
+    pub(super) fn queue_control(&mut self, peer: PeerId, message: Control) {
         self.peer(peer).barriers += 1;
-        self.chores.to_tell.push_back((peer, notice));
-        self.do_chores();
+        self.control.to_send.push_back((peer, message));
+        self.flush_control();
     }
 
-    /// Sends the notices and answers that there is room for. A peer with none holds up only its own. Tells whether
-    /// any left.
-    pub(super) fn do_chores(&mut self) -> bool {
-        let count = |chores: &Chores| chores.to_tell.len() + chores.to_answer.len();
-        let before = count(&self.chores);
-        let mut to_tell = std::mem::take(&mut self.chores.to_tell);
-        offer_in_order(&mut to_tell, |peer, notice| {
-            let is_sent = self.send_notice(peer, notice);
+    /// Sends the control packets and answers that there is room for. A peer with none holds up only its own. Tells
+    /// whether any left.
+    pub(super) fn flush_control(&mut self) -> bool {
+        let count = |control: &ControlQueue| control.to_send.len() + control.to_answer.len();
+        let before = count(&self.control);
+        let mut to_send = std::mem::take(&mut self.control.to_send);
+        offer_in_order(&mut to_send, |peer, message| {
+            let is_sent = self.send_control(peer, message);
             self.peer(peer).barriers -= usize::from(is_sent);
             is_sent
         });
-        let mut to_answer = std::mem::take(&mut self.chores.to_answer);
+        let mut to_answer = std::mem::take(&mut self.control.to_answer);
         offer_in_order(&mut to_answer, |peer, pull| {
             let total = self.load;
             self.peer(peer).load.may_start_answer(&total) && self.answer(peer, pull)
         });
-        self.chores = Chores { to_tell, to_answer };
-        count(&self.chores) < before
+        self.control = ControlQueue { to_send, to_answer };
+        count(&self.control) < before
     }
 
-    fn send_notice(&mut self, peer: PeerId, notice: Notice) -> bool {
-        let mut bytes = encode(&notice);
+    fn send_control(&mut self, peer: PeerId, message: Control) -> bool {
+        let mut bytes = encode(&message);
         // SAFETY: the bytes outlive the region.
         let buffer = Memory(unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) });
         self.send_packet(peer, &[], Some(&Payload { buffer: &buffer, offset: 0, len: bytes.len() }), false)
@@ -101,9 +61,9 @@ impl Ofi {
         };
         let (start, registration) = (exposed.range.start + pull.offset, exposed.registration.clone());
         let verb = Verb::SendTagged { to: self.peer(peer).entry, tag: pull.tag };
-        let job = Job::Answer { tag: pull.tag };
-        // SAFETY: the engine leaves the buffer alone until it hears "done", which waits for the job's end.
-        let started = unsafe { self.start(peer, verb, start..start + pull.len, job, registration) };
+        let work = Work::Answer { tag: pull.tag };
+        // SAFETY: the engine leaves the buffer alone until it hears "done", which waits for the operation's end.
+        let started = unsafe { self.start(peer, verb, start..start + pull.len, work, registration) };
         if started {
             self.peer(peer).begin_answer(pull.tag);
         }

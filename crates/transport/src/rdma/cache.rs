@@ -4,10 +4,10 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::region::{Extent, covers, overlap};
 use super::unmaps::Unmaps;
-use super::{Extent, covers, overlap};
 
-/// A registration ends when the cache and its last user have both dropped it.
+/// The registration cache. A registration ends when the cache and its last user have both dropped it.
 pub struct Cache<R> {
     /// The most bytes that it keeps registered.
     capacity: usize,
@@ -162,9 +162,12 @@ fn common(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+    use std::sync::{Mutex, MutexGuard, PoisonError};
 
     use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, MREMAP_FIXED, MREMAP_MAYMOVE, syscall};
+    use rustix::mm::{UserfaultfdFlags, userfaultfd};
 
     use super::*;
 
@@ -172,6 +175,30 @@ mod tests {
 
     /// A change that one test has under way would make another's registration look doubtful.
     static TURN: Mutex<()> = Mutex::new(());
+
+    /// Waits for the test's turn. Where nothing can be cached, it says that the test is skipped and gives `None`.
+    fn turn_or_skip() -> Option<MutexGuard<'static, ()>> {
+        if let Err(error) = can_write_protect() {
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            // The harness would hide what `eprintln!` prints.
+            writeln!(io::stderr(), "SKIPPED {test}: it needs userfaultfd with write-protection ({error})")
+                .unwrap();
+            return None;
+        }
+        Some(TURN.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Asks the kernel directly, so that a fault in [`Unmaps`] cannot pass for a missing feature.
+    fn can_write_protect() -> io::Result<()> {
+        let (user_mode_only, uffdio_api, write_protect) = (1, 0xc018_aa3f, 1);
+        let mut request: [u64; 3] = [0xaa, write_protect, 0];
+        // SAFETY: the descriptor is given no memory, and the request has the layout of `struct uffdio_api`.
+        unsafe {
+            let descriptor = userfaultfd(UserfaultfdFlags::from_bits_retain(user_mode_only))?;
+            let result = libc::ioctl(descriptor.as_raw_fd(), uffdio_api, &mut request);
+            if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+        }
+    }
 
     fn map(address: usize, flags: i32) -> usize {
         let access = libc::PROT_READ | libc::PROT_WRITE;
@@ -195,15 +222,14 @@ mod tests {
         registered
     }
 
-    /// Whether a registration is reused, if this kernel allows that at all. Other threads can spoil one try.
+    /// Whether a registration is reused. Other threads can spoil one try.
     fn is_reused(cache: &mut Cache<()>, range: Range<usize>, purpose: Purpose) -> bool {
-        let can_watch = Unmaps::of_this_process().is_some_and(|unmaps| unmaps.watch(&range).is_some());
-        (0..100).any(|_| !registers(cache, range.clone(), purpose)) == can_watch
+        (0..100).any(|_| !registers(cache, range.clone(), purpose))
     }
 
     #[test]
     fn every_kind_of_remapping_ends_a_registration() {
-        let _turn = TURN.lock();
+        let Some(_turn) = turn_or_skip() else { return };
         // SAFETY: each acts on mappings of the test's own. All but the last leave the first page alone.
         let changes: [fn(usize) -> i64; 4] = unsafe {
             [
@@ -227,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_segment_that_came_and_went_ends_a_registration() {
-        let _turn = TURN.lock();
+        let Some(_turn) = turn_or_skip() else { return };
         let (mut cache, start) = (Cache::new(usize::MAX), map(0, MAP_PRIVATE));
         let (middle, access) = (start + LEN / 2, libc::PROT_READ | libc::PROT_WRITE);
         assert!(is_reused(&mut cache, start..start + LEN, Purpose::Source));
@@ -243,7 +269,7 @@ mod tests {
 
     #[test]
     fn a_buffer_may_span_mappings() {
-        let _turn = TURN.lock();
+        let Some(_turn) = turn_or_skip() else { return };
         let (mut cache, start) = (Cache::new(usize::MAX), map(0, MAP_PRIVATE));
         // SAFETY: the mapping is the test's own.
         assert_eq!(unsafe { libc::madvise(start as *mut _, LEN / 2, libc::MADV_DONTDUMP) }, 0);
@@ -252,7 +278,7 @@ mod tests {
 
     #[test]
     fn a_change_that_the_ring_has_lost_still_counts() {
-        let _turn = TURN.lock();
+        let Some(_turn) = turn_or_skip() else { return };
         let (mut cache, start, other) = (Cache::new(usize::MAX), map(0, MAP_PRIVATE), map(0, MAP_PRIVATE));
         for start in [start, other] {
             assert!(is_reused(&mut cache, start..start + LEN, Purpose::Source));
@@ -266,29 +292,30 @@ mod tests {
 
     #[test]
     fn shared_memory_is_never_kept() {
-        let _turn = TURN.lock();
+        let Some(_turn) = turn_or_skip() else { return };
         let (mut cache, start) = (Cache::new(usize::MAX), map(0, MAP_SHARED));
         assert!((0..3).all(|_| registers(&mut cache, start..start + LEN, Purpose::Source)));
     }
 
     #[test]
     fn a_key_for_reading_is_never_one_for_writing() {
-        let _turn = TURN.lock();
+        let Some(_turn) = turn_or_skip() else { return };
         let (mut cache, start) = (Cache::new(usize::MAX), map(0, MAP_PRIVATE));
         for purpose in [Purpose::Source, Purpose::Destination, Purpose::Writable, Purpose::Readable] {
             assert!(registers(&mut cache, start..start + LEN, purpose), "{purpose:?}");
+            assert!(is_reused(&mut cache, start..start + LEN, purpose), "{purpose:?}");
         }
     }
 
     #[test]
     fn it_stays_within_its_bounds() {
-        let _turn = TURN.lock();
+        let Some(_turn) = turn_or_skip() else { return };
         let start = map(0, MAP_PRIVATE);
         for (capacity, size) in [(LEN / 4, 1000), (LEN, 100)] {
             let mut cache = Cache::new(capacity);
             for at in (start..start + LEN - size).step_by(size) {
                 assert!(registers(&mut cache, at..at + size, Purpose::Source));
-                assert!(cache.kept.len() <= MOST_KEPT.min(capacity / size));
+                assert!((1..=MOST_KEPT.min(capacity / size)).contains(&cache.kept.len()));
             }
         }
     }

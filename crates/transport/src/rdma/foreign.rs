@@ -81,22 +81,22 @@ macro_rules! structures {
         )*
 
         #[cfg(all(test, feature = "tiers"))]
-        fn layout_claims() -> Vec<String> {
-            let mut claims = Vec::new();
+        fn layout_assertions() -> Vec<String> {
+            let mut assertions = Vec::new();
             $(
                 let (name, size) = (stringify!($name), size_of::<$name>());
                 let relation = if stringify!($extent) == "whole" { "==" } else { ">=" };
-                claims.push(format!("sizeof(struct {name}) {relation} {size}"));
+                assertions.push(format!("sizeof(struct {name}) {relation} {size}"));
                 $(
                     let path = [$($path,)? stringify!($field)][0];
                     let (offset, size) = (std::mem::offset_of!($name, $field), size_of::<$type>());
                     if !path.starts_with('_') {
-                        claims.push(format!("offsetof(struct {name}, {path}) == {offset}"));
-                        claims.push(format!("sizeof(((struct {name} *)0)->{path}) == {size}"));
+                        assertions.push(format!("offsetof(struct {name}, {path}) == {offset}"));
+                        assertions.push(format!("sizeof(((struct {name} *)0)->{path}) == {size}"));
                     }
                 )*
             )*
-            claims
+            assertions
         }
     };
     (@start $name:ident) => {};
@@ -115,7 +115,7 @@ macro_rules! constants {
         $(pub const $name: $type = $value;)*
 
         #[cfg(all(test, feature = "tiers"))]
-        fn constant_claims() -> Vec<String> {
+        fn constant_assertions() -> Vec<String> {
             vec![$(format!("(unsigned long long)({}) == {}ULL", stringify!($name), $name as u64)),*]
         }
     };
@@ -123,9 +123,9 @@ macro_rules! constants {
 
 pub(crate) use {constants, functions, structures};
 
-/// Compiles the claims with the headers, and then one false claim, which must be what fails.
+/// Compiles the assertions with the headers, and then one false assertion, which must be what fails.
 #[cfg(all(test, feature = "tiers"))]
-pub fn check_claims(headers: &[&str], claims: impl IntoIterator<Item = String>) {
+pub fn check_assertions(headers: &[&str], assertions: impl IntoIterator<Item = String>) {
     use std::io::Write;
     use std::process::{Command, Stdio};
 
@@ -138,7 +138,8 @@ pub fn check_claims(headers: &[&str], claims: impl IntoIterator<Item = String>) 
         output.status.success().then_some(()).ok_or(String::from_utf8(output.stderr).unwrap())
     };
     let includes = ["stddef.h"].iter().chain(headers).map(|header| format!("#include <{header}>\n"));
-    let assertions = claims.into_iter().map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n"));
+    let assertions =
+        assertions.into_iter().map(|assertion| format!("_Static_assert({assertion}, \"{assertion}\");\n"));
     let source: String = includes.chain(assertions).collect();
     compile(&source).unwrap_or_else(|errors| panic!("{errors}"));
     assert!(compile(&source.replacen("==", "!=", 1)).unwrap_err().contains("static assertion failed"));

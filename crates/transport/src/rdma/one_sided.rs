@@ -17,14 +17,16 @@ use ferry_protocol::{PeerId, Started};
 use ferry_settings::Transport;
 use serde::{Deserialize, Serialize};
 
-use super::{Extent, Grant, Pool, Purpose};
+use super::cache::Purpose;
+use super::pool::Pool;
+use super::region::{Extent, RemoteKeys};
 use crate::codec::{decode, encode};
 
 /// Memory that its owner has opened to the job's ranks, on each of its rails.
 #[derive(Serialize, Deserialize)]
 pub struct Published {
     pub(crate) transport: u8,
-    pub(crate) grant: Grant,
+    pub(crate) remote_keys: RemoteKeys,
 }
 
 /// What one rail to a peer can do.
@@ -59,7 +61,7 @@ pub enum RmaKind {
 }
 
 pub(crate) trait OneSided {
-    fn publish(&mut self, range: Range<usize>) -> Option<Grant>;
+    fn publish(&mut self, range: Range<usize>) -> Option<RemoteKeys>;
 
     fn withdraw(&mut self, id: u32);
 
@@ -71,8 +73,8 @@ pub(crate) trait OneSided {
     unsafe fn rma(&mut self, peer: PeerId, rail: usize, rma: &Rma<'_>) -> Started;
 }
 
-/// What is left to do when an operation completes.
-pub(crate) struct Errand {
+/// An operation under way, with what is left to do when it completes.
+pub(crate) struct PendingRma {
     slot: Option<u32>,
     /// Where the slot's bytes belong.
     copy_to: Option<Range<usize>>,
@@ -90,7 +92,7 @@ impl Published {
 
     /// How many rails its owner has. They are numbered alike for every origin.
     pub fn rails(&self) -> usize {
-        self.grant.keys.len()
+        self.remote_keys.keys.len()
     }
 
     pub(crate) fn is_on(&self, transport: Transport) -> bool {
@@ -101,9 +103,9 @@ impl Published {
 impl Rma<'_> {
     /// The remote address and key.
     pub(crate) fn target(&self, rail: usize) -> (u64, u64) {
-        let grant = &self.memory.grant;
-        assert!(self.len > 0 && self.offset.checked_add(self.len).is_some_and(|end| end <= grant.len));
-        (grant.address.wrapping_add(self.offset as u64), grant.keys[rail])
+        let remote_keys = &self.memory.remote_keys;
+        assert!(self.len > 0 && self.offset.checked_add(self.len).is_some_and(|end| end <= remote_keys.len));
+        (remote_keys.address.wrapping_add(self.offset as u64), remote_keys.keys[rail])
     }
 
     pub(crate) fn range(&self) -> Range<usize> {
@@ -119,7 +121,7 @@ impl Rma<'_> {
     }
 }
 
-impl Errand {
+impl PendingRma {
     pub fn in_place(rma: &Rma<'_>) -> Self {
         Self { slot: None, copy_to: None, done: rma.done.clone() }
     }
@@ -134,9 +136,9 @@ impl Errand {
             // SAFETY: the caller's promise.
             unsafe { pool.bytes(slot)[..rma.len].as_mut_ptr().copy_from_nonoverlapping(rma.local, rma.len) };
         }
-        let errand =
+        let pending =
             Self { slot: Some(slot), copy_to: (!is_write).then(|| rma.range()), done: rma.done.clone() };
-        Some((errand, pool.address(slot)..pool.address(slot) + rma.len))
+        Some((pending, pool.address(slot)..pool.address(slot) + rma.len))
     }
 
     pub fn has_slot(&self) -> bool {

@@ -28,13 +28,13 @@ pub struct PoolSizes {
 }
 
 const CACHE_LINE: usize = 64;
-/// Copied rendezvous needs pieces of a useful size, however low the eager limit.
+/// The bounds of a slot's payload. Copied rendezvous needs pieces of a useful size, however low the eager limit.
 const PAYLOADS: Range<usize> = 8 << 10..256 << 10;
 const RECEIVES: Range<usize> = 8..256;
 const MOST_RECEIVE_BYTES: usize = 4 << 20;
 
 impl PoolSizes {
-    /// Leaves three quarters of what may be pinned to the program's own buffers, where it can.
+    /// Sizes that leave three quarters of what may be pinned to the program's own buffers, where it can.
     pub fn fitting(eager_limit: usize, rails: usize, lock_limit: Option<usize>) -> Self {
         let bytes = lock_limit.map_or(usize::MAX, |limit| limit / 6 / rails).min(MOST_RECEIVE_BYTES);
         let payload = eager_limit.min(bytes / RECEIVES.start).clamp(PAYLOADS.start, PAYLOADS.end);
@@ -87,7 +87,7 @@ impl Pool {
         self.start + slot as usize * self.slot_size
     }
 
-    /// Not while the device has the slot.
+    /// A slot's memory. Do not call it while the device has the slot.
     #[inline]
     pub fn bytes(&mut self, slot: u32) -> &mut [u8] {
         // SAFETY: the slot is within the mapping, and `self` is borrowed for as long.

@@ -33,7 +33,7 @@ pub struct Unmaps {
 const RING: usize = 512;
 
 impl Unmaps {
-    /// `None` where the kernel lacks what it takes, or a sandbox denies it.
+    /// Starts to watch on first use. `None` where the kernel lacks what it takes, or a sandbox denies it.
     pub fn of_this_process() -> Option<&'static Self> {
         static UNMAPS: OnceLock<Option<Arc<Unmaps>>> = OnceLock::new();
         UNMAPS.get_or_init(Self::start).as_deref()
@@ -83,6 +83,7 @@ impl Unmaps {
     }
 
     fn start() -> Option<Arc<Self>> {
+        let _stdio = ferry_bootstrap::stdio::reserve();
         let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::NONBLOCK;
         // SAFETY: nothing is ever protected or supplied through it but as `probe` says.
         let descriptor =
@@ -203,8 +204,8 @@ mod sys {
     fn declarations_match_the_headers() {
         let ends =
             ["start) == 8", "end) == 16"].map(|end| format!("offsetof(struct uffd_msg, arg.remove.{end}"));
-        let claims = layout_claims().into_iter().chain(constant_claims()).chain(ends);
-        crate::rdma::foreign::check_claims(&["sys/ioctl.h", "linux/userfaultfd.h"], claims);
+        let assertions = layout_assertions().into_iter().chain(constant_assertions()).chain(ends);
+        crate::rdma::foreign::check_assertions(&["sys/ioctl.h", "linux/userfaultfd.h"], assertions);
     }
 }
 

@@ -44,7 +44,7 @@ impl Run {
         self.length >= UNHELD
     }
 
-    /// Call it after the packet's system call, whose length is no pause of the sender's.
+    /// Records when the packet's system call ended, so that its duration does not count as a pause.
     #[inline]
     pub fn finish(&mut self, now: Instant) {
         self.last = Some(now);
@@ -91,7 +91,7 @@ impl Batch {
         stream
     }
 
-    /// Zero stops it. Either way it is unreadable afterwards.
+    /// Sets the alarm, or with zero stops it. Either way it is unreadable afterwards.
     fn set_alarm(&self, after: Duration) {
         let it_value = Timespec::try_from(after).expect("a short time");
         let setting = Itimerspec { it_interval: Timespec::default(), it_value };

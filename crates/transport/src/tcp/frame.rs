@@ -6,10 +6,13 @@
 use ferry_protocol::MAX_HEAD;
 
 pub const HEADER: usize = 8;
-/// It bounds the receiver's buffer, and how long a small message waits behind a large one.
+/// The longest payload of one frame. It bounds the receiver's buffer, and how long a small message waits behind a
+/// large one.
 pub const LONGEST_PAYLOAD: usize = 1 << 20;
 /// The number of an exposed buffer and an offset in it, 64 bits each.
 pub const WRITE_HEAD: usize = 16;
+/// What a long payload is aligned to.
+///
 /// On AMD processors the kernel's copies are several times slower when the target lies less than this further into
 /// its page than the source. So a long payload is aligned in its frame as in the sender's memory, and frames are
 /// read into aligned memory.

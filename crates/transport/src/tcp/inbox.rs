@@ -17,7 +17,7 @@ use super::socket;
 const SHORT_LOOK: usize = 4 << 10;
 /// Between frames, when no write is expected.
 const LONG_LOOK: usize = 65 << 10;
-/// So that one busy connection cannot starve the others.
+/// A limit on one turn, so that a busy connection cannot starve the others.
 const READS_A_TURN: usize = 8;
 
 /// The receives' buffers that peers may write to. Numbers are never reused, so a stale one opens nothing.
@@ -39,7 +39,7 @@ pub struct Inbox {
 }
 
 impl Exposed {
-    /// `None` for a scattered buffer.
+    /// Opens a buffer to a peer's writes. `None` for a scattered buffer.
     pub fn add(&mut self, peer: PeerId, region: Region) -> Option<Ticket> {
         region.as_contiguous()?;
         self.issued += 1;

@@ -6,11 +6,11 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-/// One that is up and has an address that another host might use.
+/// An interface that is up and has an address that another host might use.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interface {
     pub name: String,
-    /// As its driver states it, or zero.
+    /// Its speed as its driver states it, or zero.
     pub megabits: u32,
     /// Each with the length of its subnet's prefix.
     pub addresses: Vec<(IpAddr, u8)>,
@@ -33,7 +33,7 @@ impl Interface {
     }
 }
 
-/// Leaves out loopback addresses, and IPv6's link-local ones, which mean nothing without a device.
+/// Lists the interfaces, without loopback addresses and IPv6's link-local ones, which mean nothing without a device.
 pub fn list() -> io::Result<Vec<Interface>> {
     let mut interfaces: Vec<Interface> = Vec::new();
     for (label, address, prefix) in addresses()? {

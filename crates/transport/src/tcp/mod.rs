@@ -15,6 +15,7 @@ mod pool;
 mod port;
 mod redial;
 mod routes;
+mod schedule;
 mod sending;
 mod socket;
 mod stream;
@@ -33,10 +34,10 @@ use ferry_settings::{Settings, Transport, table};
 use inbox::Exposed;
 pub use oob::{Hotline, nap};
 use poller::{Interest, Poller};
-use polling::{Loss, Rhythm};
 use pool::Pool;
 pub use port::Port;
 use routes::Site;
+use schedule::PollSchedule;
 use stream::{State, Stream};
 
 use crate::limits::{Bounds, limits};
@@ -69,7 +70,7 @@ pub struct Tcp {
     exposed: Exposed,
     pool: Pool,
     batch: Batch,
-    rhythm: Rhythm,
+    schedule: PollSchedule,
     /// Writes that have left their buffers since the last poll.
     transferred: Vec<u32>,
     losses: Vec<Loss>,
@@ -79,8 +80,16 @@ pub struct Tcp {
 #[derive(Default)]
 struct Rails {
     streams: [Option<u32>; MAX_RAILS],
-    is_sought: bool,
-    is_widened: bool,
+    /// Whether a first rail has been asked for, and whether further ones have.
+    has_dialled: bool,
+    has_added_rails: bool,
+}
+
+/// A peer's failure, to be reported once the clock reaches `due`.
+struct Loss {
+    peer: PeerId,
+    cause: String,
+    due: Duration,
 }
 
 impl Network for Tcp {
@@ -98,13 +107,13 @@ impl Network for Tcp {
         self.cm.learn(directory);
     }
 
-    /// It is the last resort, and finds out by trying.
+    /// Always, since TCP is the last resort and finds out by trying.
     fn reaches(&mut self, _: PeerId, _: &Contact) -> bool {
         true
     }
 
     fn arm(&mut self) -> bool {
-        self.rhythm.look_everywhere_next();
+        self.schedule.poll_all_next();
         true
     }
 
@@ -141,7 +150,7 @@ impl Network for Tcp {
         Ok(Site::new(interfaces, settings.rails(Transport::Tcp).as_deref())?.devices())
     }
 
-    /// Dropping it closes the sockets.
+    /// Does nothing: dropping it closes the sockets.
     fn close(&mut self) {}
 }
 
@@ -162,12 +171,12 @@ impl Link for Tcp {
         self.poll_streams(sink)
     }
 
-    /// Only a large message makes the engine ask, so only peers that exchange them get further connections.
+    /// Counts the rails, and the first time starts to open more. The engine asks only for a large message.
     fn rails(&mut self, peer: PeerId) -> usize {
         let rails = self.rails_of(peer);
         let count = rails.streams.iter().take_while(|stream| stream.is_some()).count();
-        if count > 0 && !std::mem::replace(&mut rails.is_widened, true) {
-            self.cm.widen(peer);
+        if count > 0 && !std::mem::replace(&mut rails.has_added_rails, true) {
+            self.cm.add_rails(peer);
         }
         count.max(1)
     }
@@ -190,7 +199,7 @@ impl Link for Tcp {
 }
 
 impl Tcp {
-    /// For the processes of other jobs: those on this machine, or with `outward` those on others.
+    /// Listens for the processes of other jobs: those on this machine, or with `outward` those on others.
     pub(crate) fn between_jobs(
         settings: &Settings,
         host: &Arc<Host>,
@@ -237,7 +246,7 @@ impl Tcp {
             exposed: Exposed::default(),
             pool: Pool::default(),
             batch,
-            rhythm: Rhythm::new(beside_shm),
+            schedule: PollSchedule::new(beside_shm),
             transferred: Vec::new(),
             losses: Vec::new(),
         })

@@ -26,7 +26,7 @@ impl Poller {
         Ok(epoll::modify(&self.0, member, epoll::EventData::new_u64(id.into()), interest)?)
     }
 
-    /// Closing a member is not enough, since a forked child may hold it open.
+    /// Stops watching a member. Closing it is not enough, since a forked child may hold it open.
     pub fn remove(&self, member: impl AsFd) {
         // It fails only for what is not a member.
         let _ = epoll::delete(&self.0, member);

@@ -10,7 +10,7 @@ use super::cm::Event;
 use super::liveness::Status;
 use super::poller::Interest;
 use super::stream::{State, Stream, Tail};
-use super::{ALARM, BOUNDS, CM, Tcp, socket};
+use super::{ALARM, BOUNDS, CM, Loss, Tcp, socket};
 
 /// While one stream brings everything it is read directly, and the others are looked at after this many reads.
 /// A count, since one send takes as long as all of them, and its answer may be there when it returns.
@@ -20,98 +20,32 @@ const LONGEST_NEGLECT: Duration = Duration::from_micros(100);
 /// Beside shared memory, a network that has been quiet this long is looked at only once a period.
 const QUIET: Duration = Duration::from_micros(200);
 const QUIET_PERIOD: Duration = Duration::from_micros(4);
-const CHORES: Duration = Duration::from_millis(200);
-const CHORES_WHILE_SEARCHING: Duration = Duration::from_millis(5);
-/// A longer time between chores means that this process was stopped, and does not count towards time-outs.
-const LONGEST_STEP: Duration = Duration::from_secs(1);
-/// A launcher that has seen a rank die says why, and with the right status, so it is given time to speak first.
-const LAUNCHERS_TURN: Duration = Duration::from_secs(1);
-
-/// When each kind of look last happened.
-pub struct Rhythm {
-    beside_shm: bool,
-    polls: u64,
-    /// The stream that brought the latest bytes, and whether it brought those before too.
-    hot: Option<(u32, bool)>,
-    /// `None` makes the next poll look everywhere.
-    looked_everywhere: Option<Instant>,
-    /// Since then.
-    direct_reads: u32,
-    has_sent: bool,
-    active: Instant,
-    did_chores: Instant,
-    clock: Duration,
-    ready: Vec<(u32, Interest)>,
-}
-
-pub struct Loss {
-    peer: PeerId,
-    cause: String,
-    due: Duration,
-}
-
-impl Rhythm {
-    pub fn new(beside_shm: bool) -> Self {
-        let (polls, hot, looked_everywhere, direct_reads, has_sent, clock, ready) = Default::default();
-        let (active, did_chores) = (Instant::now(), Instant::now());
-        Self {
-            beside_shm,
-            polls,
-            hot,
-            looked_everywhere,
-            direct_reads,
-            has_sent,
-            active,
-            did_chores,
-            clock,
-            ready,
-        }
-    }
-
-    #[inline]
-    pub fn polls(&self) -> u64 {
-        self.polls
-    }
-
-    /// How long this process has been running with the link open.
-    pub fn wind_clock(&mut self, now: Instant) -> Duration {
-        self.clock += (now - std::mem::replace(&mut self.did_chores, now)).min(LONGEST_STEP);
-        self.clock
-    }
-
-    pub fn look_everywhere_next(&mut self) {
-        self.looked_everywhere = None;
-    }
-
-    #[inline]
-    pub fn note_sending(&mut self, needs_room: bool) {
-        self.has_sent = true;
-        if needs_room {
-            self.hot = None;
-        }
-    }
-}
+/// How often the timers run.
+const TIMER_PERIOD: Duration = Duration::from_millis(200);
+const TIMER_PERIOD_WHILE_CONNECTING: Duration = Duration::from_millis(5);
+/// The delay before a loss is reported. A launcher that has seen the rank die reports it better, with its status.
+const LOSS_DELAY: Duration = Duration::from_secs(1);
 
 impl Tcp {
     #[inline]
     pub(super) fn poll_streams(&mut self, sink: &mut impl Sink) -> bool {
         let mut moved = !self.batch.is_empty() && self.release_batch();
-        let (now, rhythm) = (Instant::now(), &mut self.rhythm);
-        rhythm.polls += 1;
-        let neglect = rhythm.looked_everywhere.map_or(Duration::MAX, |then| now - then);
-        let is_quiet = rhythm.beside_shm && !rhythm.has_sent && now - rhythm.active > QUIET;
-        moved |= match rhythm.hot {
+        let (now, schedule) = (Instant::now(), &mut self.schedule);
+        schedule.polls += 1;
+        let neglect = schedule.polled_all.map_or(Duration::MAX, |then| now - then);
+        let is_quiet = schedule.beside_shm && !schedule.has_sent && now - schedule.active > QUIET;
+        moved |= match schedule.hot {
             _ if is_quiet && neglect < QUIET_PERIOD => false,
             Some((id, true))
-                if !is_quiet && neglect < LONGEST_NEGLECT && rhythm.direct_reads < DIRECT_READS =>
+                if !is_quiet && neglect < LONGEST_NEGLECT && schedule.direct_reads < DIRECT_READS =>
             {
-                rhythm.direct_reads += 1;
+                schedule.direct_reads += 1;
                 self.read(id, sink)
             }
-            _ => self.look_everywhere(now, sink),
+            _ => self.poll_all(now, sink),
         };
-        if std::mem::take(&mut self.rhythm.has_sent) || moved {
-            self.rhythm.active = now;
+        if std::mem::take(&mut self.schedule.has_sent) || moved {
+            self.schedule.active = now;
         }
         moved |= !self.transferred.is_empty();
         self.transferred.drain(..).for_each(|token| sink.transferred(token));
@@ -127,7 +61,7 @@ impl Tcp {
         let (peer, cause) = (stream.peer, format!("the TCP connection to {} broke: {error}", stream.path));
         // A rank that was told to end may have gone while this one still saves its work.
         let grace = if socket::is_hang_up(error) { self.term_grace } else { Duration::ZERO };
-        self.lose(peer, cause, LAUNCHERS_TURN.saturating_add(grace));
+        self.lose(peer, cause, LOSS_DELAY.saturating_add(grace));
         false
     }
 
@@ -141,16 +75,16 @@ impl Tcp {
                     self.add_rail(rail, Stream::new(peer, socket, path))
                 }
                 Event::Silent { path } => self.outage_warning.print(&path),
-                Event::Unreachable { peer, cause } => self.lose(peer, cause, LAUNCHERS_TURN),
+                Event::Unreachable { peer, cause } => self.lose(peer, cause, LOSS_DELAY),
                 Event::Fatal(cause) => self.lose(self.me, cause, Duration::ZERO),
             }
         }
         any
     }
 
-    fn look_everywhere(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
-        (self.rhythm.looked_everywhere, self.rhythm.direct_reads) = (Some(now), 0);
-        let (mut moved, mut ready) = (false, std::mem::take(&mut self.rhythm.ready));
+    fn poll_all(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
+        (self.schedule.polled_all, self.schedule.direct_reads) = (Some(now), 0);
+        let (mut moved, mut ready) = (false, std::mem::take(&mut self.schedule.ready));
         self.poller.ready(&mut ready);
         for &(id, events) in &ready {
             match id {
@@ -166,14 +100,14 @@ impl Tcp {
                 }
             }
         }
-        self.rhythm.ready = ready;
+        self.schedule.ready = ready;
         // Only now, so that a time-out never overlooks an answer that has come.
-        let period = if self.cm.is_searching() { CHORES_WHILE_SEARCHING } else { CHORES };
-        moved |= now - self.rhythm.did_chores > period && self.do_chores(now);
-        let due = self.losses.extract_if(.., |loss| loss.due <= self.rhythm.clock).next();
+        let period = if self.cm.is_searching() { TIMER_PERIOD_WHILE_CONNECTING } else { TIMER_PERIOD };
+        moved |= now - self.schedule.ran_timers > period && self.run_timers(now);
+        let due = self.losses.extract_if(.., |loss| loss.due <= self.schedule.clock).next();
         if let Some(loss) = due {
             // The loss may be harmless. Whatever is sent to the peer later must then fail in its turn.
-            self.rails_of(loss.peer).is_sought = false;
+            self.rails_of(loss.peer).has_dialled = false;
             sink.failed(loss.peer, loss.cause);
             return true;
         }
@@ -189,16 +123,16 @@ impl Tcp {
         let read = stream.inbox.read(stream.socket.as_fd(), &mut self.pool, &mut self.exposed, sink);
         let moved = read.unwrap_or_else(|error| self.break_stream(id, &error));
         if moved {
-            self.rhythm.hot = Some((id, self.rhythm.hot.is_some_and(|(before, _)| before == id)));
+            self.schedule.hot = Some((id, self.schedule.hot.is_some_and(|(before, _)| before == id)));
         }
         moved
     }
 
     #[cold]
-    fn do_chores(&mut self, now: Instant) -> bool {
-        let before = self.rhythm.clock;
-        self.cm.keep_time(self.rhythm.wind_clock(now));
-        if before.as_secs() != self.rhythm.clock.as_secs() {
+    fn run_timers(&mut self, now: Instant) -> bool {
+        let before = self.schedule.clock;
+        self.cm.run_timers(self.schedule.advance_clock(now));
+        if before.as_secs() != self.schedule.clock.as_secs() {
             self.check_hosts(now);
         }
         self.close_broken_streams();
@@ -209,7 +143,7 @@ impl Tcp {
     fn check_hosts(&mut self, now: Instant) {
         let turns = socket::keep_alive_period(self.timeout).as_secs().div_ceil(2);
         for id in Vec::from_iter(self.streams.iter().map(|(id, _)| id)) {
-            let has_turn = (self.rhythm.clock.as_secs() + u64::from(id)).is_multiple_of(turns);
+            let has_turn = (self.schedule.clock.as_secs() + u64::from(id)).is_multiple_of(turns);
             match self.streams[id].check_host(now, self.timeout, has_turn) {
                 Status::Alive => {}
                 Status::Silent => self.outage_warning.print(&self.streams[id].path),
@@ -224,15 +158,16 @@ impl Tcp {
         }
     }
 
-    /// Closes the broken streams. Their peers stay sought, so nothing dials them again before the loss is reported.
+    /// Closes the broken streams. Their peers still count as dialled, so nothing dials them again before the loss is
+    /// reported.
     fn close_broken_streams(&mut self) {
         let broken = self.streams.iter().filter(|(_, stream)| stream.state == State::Broken);
         for (id, peer) in Vec::from_iter(broken.map(|(id, stream)| (id, stream.peer))) {
             self.streams.remove(id);
-            self.rhythm.hot = None;
+            self.schedule.hot = None;
             let rails = self.rails_of(peer);
             rails.streams = rails.streams.map(|rail| rail.filter(|rail| *rail != id));
-            rails.is_sought = true;
+            rails.has_dialled = true;
         }
     }
 
@@ -246,7 +181,7 @@ impl Tcp {
         *place = Some(id);
         let is_first = rails.iter().flatten().count() == 1;
         let all: Vec<u32> = rails.iter().flatten().copied().collect();
-        // The peer's own call has got through where this rank's did not.
+        // The peer's own connection has got through where this rank's did not.
         self.losses.retain(|loss| !(is_first && loss.peer == peer));
         // A rail that could hoard unsent bytes would take its share of a message however slow it is.
         for id in all.iter().filter(|_| all.len() > 1) {
@@ -259,7 +194,7 @@ impl Tcp {
     }
 
     fn lose(&mut self, peer: PeerId, cause: String, after: Duration) {
-        let due = self.rhythm.clock.saturating_add(after);
+        let due = self.schedule.clock.saturating_add(after);
         self.losses.push(Loss { peer, cause, due });
     }
 }

@@ -1,4 +1,4 @@
-//! Ports: where one job waits for another to call.
+//! Ports: where one job waits for another to connect.
 //!
 //! ```text
 //! both        the proof of the secret that is in the port's name
@@ -69,7 +69,7 @@ struct Attempt {
 }
 
 impl Port {
-    /// With `outward`, it can be called from other machines.
+    /// Starts to listen. With `outward`, other machines can connect.
     pub fn open(settings: &Settings, outward: bool) -> io::Result<Self> {
         let (site, acceptor) = (Site::local(settings, outward)?, Acceptor::new(socket::listen(outward)?)?);
         let mut addresses: Vec<_> = site.usable.iter().flat_map(|it| &it.addresses).map(|it| it.0).collect();
@@ -176,7 +176,7 @@ impl Name {
         })
     }
 
-    /// With as many addresses as fit.
+    /// The name as text, with as many addresses as fit.
     fn text(&self) -> String {
         let mut text = format!("ferry/{:032x}/{:016x}/{}/", self.secret, self.machine, self.port);
         for address in &self.addresses {
@@ -201,7 +201,7 @@ impl Name {
             self.addresses.iter().copied().filter(|to| !own.iter().any(|it| it.has(*to))).collect();
         if routes.is_empty() {
             return Err(io::Error::other(
-                "it is on another host, and takes calls only from there. Start its job with FERRY_REMOTE_PORTS=on",
+                "it is on another host, and accepts connections only from there. Start its job with FERRY_REMOTE_PORTS=on",
             ));
         }
         Ok(routes)

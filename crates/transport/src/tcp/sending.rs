@@ -11,7 +11,7 @@ use super::stream::{State, Tail, is_outrun};
 use super::{Tcp, inbox, socket};
 use crate::Memory;
 
-/// Copying this much behind the head costs less than handing the kernel two parts.
+/// The longest payload that is copied behind its head, which costs less than handing the kernel two parts.
 const SMALL: usize = 8 << 10;
 const FULL_BATCH: usize = 60 << 10;
 
@@ -39,7 +39,7 @@ impl Tcp {
             }
             None => stream.outbox.push(pool, head, &Region::EMPTY, 0..0),
         }
-        let in_a_run = stream.run.extend(self.rhythm.polls(), Instant::now);
+        let in_a_run = stream.run.extend(self.schedule.polls, Instant::now);
         let tail = if in_a_run && len > SMALL { Tail::Held } else { Tail::Sent };
         if !(in_a_run && len <= SMALL && stream.outbox.copied() < FULL_BATCH) {
             self.flush(id, tail);
@@ -79,7 +79,7 @@ impl Tcp {
         Started::Pending
     }
 
-    /// Tells whether anything left.
+    /// Sends all that was held back. Tells whether anything left.
     pub(super) fn release_batch(&mut self) -> bool {
         let mut moved = false;
         while let Some(id) = self.batch.release() {
@@ -96,7 +96,7 @@ impl Tcp {
         }
         let flushed = stream.flush(id, tail, &self.poller, &mut self.pool);
         self.transferred.extend(stream.piece.take_if(|_| stream.outbox.is_empty()));
-        self.rhythm.note_sending(stream.state == State::Full);
+        self.schedule.note_sending(stream.state == State::Full);
         match flushed {
             // What a peer sent before it exited is still to be read. Reading then finds the end.
             Err(error) if [ErrorKind::BrokenPipe, ErrorKind::ConnectionReset].contains(&error.kind()) => {
@@ -107,13 +107,13 @@ impl Tcp {
         }
     }
 
-    /// A stream that has room. The first wish for one starts the search for a route.
+    /// Gives a rail's stream if it has room. The first call for a peer starts to connect.
     #[inline]
     fn open_stream(&mut self, peer: PeerId, rail: usize) -> Option<u32> {
         let rails = self.rails_of(peer);
         let id = rails.streams[rail];
-        if id.is_none() && !std::mem::replace(&mut rails.is_sought, true) {
-            self.cm.connect(peer, self.rhythm.wind_clock(Instant::now()));
+        if id.is_none() && !std::mem::replace(&mut rails.has_dialled, true) {
+            self.cm.connect(peer, self.schedule.advance_clock(Instant::now()));
             self.handle_cm_events();
         }
         id.filter(|id| self.streams[*id].state == State::Open)

@@ -56,7 +56,7 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
 /// A `TCP_USER_TIMEOUT` that takes the place of the kernel's limits on retries, and in practice never runs out.
 const NEVER: Duration = Duration::from_secs(20 * 24 * 3600);
 
-/// On loopback alone, or on every address of both families.
+/// Listens on loopback alone, or on every address of both families.
 pub fn listen(everywhere: bool) -> io::Result<TcpListener> {
     let (socket, address): (_, IpAddr) = match everywhere.then(|| create(AddressFamily::INET6)) {
         None => (create(AddressFamily::INET)?, Ipv4Addr::LOCALHOST.into()),
@@ -125,7 +125,7 @@ pub fn limit_unsent(socket: &TcpStream, bytes: u32) -> io::Result<()> {
     set_option(socket.as_fd(), libc::IPPROTO_TCP, libc::TCP_NOTSENT_LOWAT, &bytes.to_ne_bytes())
 }
 
-/// Whatever the kernel does not report reads as zero.
+/// Reads `TCP_INFO`. Whatever the kernel does not report reads as zero.
 pub fn health(socket: &TcpStream) -> Health {
     let (mut info, mut len) = (TcpInfo::default(), size_of::<TcpInfo>() as libc::socklen_t);
     // SAFETY: the kernel writes at most `len` bytes, and any bytes are a valid value.
@@ -147,7 +147,7 @@ pub fn health(socket: &TcpStream) -> Health {
     }
 }
 
-/// Zero means that nothing has come. The end of the stream is an error.
+/// Reads what has arrived. Zero means that nothing has. The end of the stream is an error.
 #[inline]
 pub fn receive(socket: BorrowedFd<'_>, into: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
     match net::recv(socket, into, RecvFlags::empty()) {
@@ -156,7 +156,7 @@ pub fn receive(socket: BorrowedFd<'_>, into: &mut [MaybeUninit<u8>]) -> io::Resu
     }
 }
 
-/// Zero means that there is no room.
+/// Writes as much of the two parts as fits. Zero means that there is no room.
 #[inline]
 pub fn send(socket: BorrowedFd<'_>, first: &[u8], second: &[u8]) -> io::Result<usize> {
     moved(if second.is_empty() {

@@ -16,7 +16,7 @@ use super::pool::Pool;
 use super::socket::{self, Health};
 use crate::network::outage::HostTimeout;
 
-/// A rate means little until the connection has carried this much.
+/// How much a connection must have carried before its measured rate is believed.
 const MEASURED_AFTER: u64 = 256 << 10;
 
 pub struct Stream {
@@ -74,7 +74,8 @@ impl Stream {
         }
     }
 
-    /// Tells whether anything left. `id` is the stream's name in the poller.
+    /// Writes what the kernel takes of the outbox, and tells whether that was anything. `id` is the stream's name in
+    /// the poller.
     #[inline]
     pub fn flush(&mut self, id: u32, tail: Tail, poller: &Poller, pool: &mut Pool) -> io::Result<bool> {
         if tail == Tail::Held {

@@ -83,7 +83,7 @@ impl Address {
     }
 }
 
-/// Every Ethernet port has such a GID, whether or not anyone meant it to be used.
+/// Whether a GID is link-local. Every Ethernet port has one, whether or not anyone meant it to be used.
 pub fn is_link_local(gid: Ipv6Addr) -> bool {
     gid.is_unicast_link_local() || gid.to_ipv4_mapped().is_some_and(|ip| ip.is_link_local())
 }

@@ -5,9 +5,9 @@ use std::io;
 use ferry_protocol::{Flow, Sink};
 
 use super::Verbs;
-use super::connection::{Held, addressee};
-use super::rail::Work;
+use super::connection::{Held, decode_immediate};
 use super::sys::*;
+use super::work::Work;
 use crate::network::outage::WARN_AFTER;
 
 impl Verbs {
@@ -29,16 +29,16 @@ impl Verbs {
         moved
     }
 
-    /// A device that has died gives no completions, only an event.
+    /// Handles the devices' fatal events. A device that has died gives no completions, only these.
     #[cold]
-    pub(super) fn look_for_breakdowns(&mut self) {
+    pub(super) fn check_fatal_events(&mut self) {
         for at in 0..self.rails.len() {
-            let Some(breakdown) = self.rails[at].port.device.breakdown() else { continue };
-            let (error, device) = (io::Error::other(breakdown.what), self.rails[at].port.device.name.clone());
+            let Some(event) = self.rails[at].port.device.fatal_event() else { continue };
+            let (error, device) = (io::Error::other(event.what), self.rails[at].port.device.name.clone());
             let mut hit: Vec<_> =
                 (0..self.rails.len()).filter(|at| self.rails[*at].port.device.name == device).collect();
             // A device's ports share its events, and the loss of one queue pair leaves its other ports whole.
-            let pair = breakdown.queue_pair;
+            let pair = event.queue_pair;
             let owner =
                 self.connections.iter().find(|it| hit.contains(&it.rail) && Some(it.number()) == pair);
             hit.retain(|at| owner.is_none_or(|owner| owner.rail == *at));
@@ -48,9 +48,9 @@ impl Verbs {
         }
     }
 
-    /// Warns of a connection that has stalled, and restarts a greeter that has failed. Call it once a second.
+    /// Warns of a connection that has stalled, and restarts a failed handshake queue. ConnectRequest it once a second.
     #[cold]
-    pub(super) fn look_for_outages(&mut self) {
+    pub(super) fn check_outages(&mut self) {
         for id in 0..self.connections.len() {
             let connection = &mut self.connections[id];
             let (peer, ours) = (connection.peer, connection.rail);
@@ -64,7 +64,7 @@ impl Verbs {
             }
         }
         for at in 0..self.rails.len() {
-            if let Err(error) = self.rails[at].greeter.recover() {
+            if let Err(error) = self.rails[at].handshake_queue.recover() {
                 self.fail_rail(at, None, &error);
             }
         }
@@ -75,18 +75,18 @@ impl Verbs {
         let (rail, len) = (&mut self.rails[at], completion.byte_len as usize);
         let mut flow = Flow::Continue;
         match Work::of(completion.wr_id) {
-            Work::Greeting { slot } | Work::GreetingSent { slot }
+            Work::HandshakeReceived { slot } | Work::HandshakeSent { slot }
                 if completion.status == IBV_WC_WR_FLUSH_ERR =>
             {
-                rail.greeter.flushed(slot)
+                rail.handshake_queue.flushed(slot)
             }
             // Anyone on the fabric may have sent it. If the rail is at fault, its connections will say so.
-            Work::Greeting { slot } if completion.status != IBV_WC_SUCCESS => {
-                rail.greeter.post_receive(slot)?
+            Work::HandshakeReceived { slot } if completion.status != IBV_WC_SUCCESS => {
+                rail.handshake_queue.post_receive(slot)?
             }
             _ if completion.status != IBV_WC_SUCCESS => return Err(self.explain(at, completion.status)),
             Work::Packet { slot } => {
-                let (id, head_len) = addressee(completion);
+                let (id, head_len) = decode_immediate(completion);
                 let connection = self.connections.get(id).filter(|it| it.number() == completion.qp_num);
                 let parts =
                     rail.receives.bytes(slot).get(..len).and_then(|bytes| bytes.split_at_checked(head_len));
@@ -104,15 +104,15 @@ impl Verbs {
                     match held {
                         Held::Slot(slot) => rail.sends.give_back(slot),
                         Held::Piece { token, .. } => sink.transferred(token),
-                        Held::Errand { errand, .. } => errand.finish(&mut rail.sends),
+                        Held::PendingRma { pending, .. } => pending.finish(&mut rail.sends),
                     }
                 }
             }
-            Work::Greeting { slot } => {
-                let datagram = rail.greeter.receive(slot, len)?;
-                self.hear(at, &datagram);
+            Work::HandshakeReceived { slot } => {
+                let datagram = rail.handshake_queue.receive(slot, len)?;
+                self.receive_handshake(at, &datagram);
             }
-            Work::GreetingSent { slot } => rail.greeter.sent(slot),
+            Work::HandshakeSent { slot } => rail.handshake_queue.sent(slot),
         }
         Ok(flow)
     }
@@ -129,7 +129,7 @@ impl Verbs {
         io::Error::other(what + why)
     }
 
-    /// Names the peer of that queue pair, or else any on the rail. A rail that no one uses harms no one.
+    /// Fails the peer of that queue pair, or else any on the rail. An unused rail's failure is ignored.
     #[cold]
     fn fail_rail(&mut self, at: usize, queue_pair: Option<u32>, error: &io::Error) {
         let on_rail = self.connections.iter().filter(|connection| connection.rail == at);

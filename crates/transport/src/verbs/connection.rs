@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use ferry_protocol::{Payload, PeerId};
 
-use super::Registration;
 use super::address::Address;
-use super::device::QueuePair;
-use super::rail::{Rail, Work};
+use super::device::{QueuePair, Registration};
+use super::rail::Rail;
 use super::sys::*;
+use super::work::Work;
 use crate::Memory;
 use crate::network::outage::HostTimeout;
-use crate::rdma::{Errand, Pool};
+use crate::rdma::{PendingRma, Pool};
 
 pub struct Connection {
     pair: QueuePair,
@@ -43,7 +43,7 @@ pub struct Connection {
 pub enum Held {
     Slot(u32),
     Piece { token: u32, len: usize, _registration: Arc<Registration> },
-    Errand { errand: Errand, _registration: Option<Arc<Registration>> },
+    PendingRma { pending: PendingRma, _registration: Option<Arc<Registration>> },
 }
 
 /// A read, write or atomic operation.
@@ -116,7 +116,7 @@ impl Connection {
         self.pair.number()
     }
 
-    /// Both ends must give the same first packet number.
+    /// Connects the queue pair to the peer's. Both ends must give the same first packet number.
     pub fn join(
         &self,
         rail: &Rail,
@@ -194,7 +194,7 @@ impl Connection {
         Ok(self.completed == self.posted)
     }
 
-    /// Call it once a second. Gives how long a completion has been awaited with none coming.
+    /// ConnectRequest it once a second. Gives how long a completion has been awaited with none coming.
     ///
     /// Most packets ask for none, so it asks once they have gone unconfirmed for a few seconds.
     pub fn stalled_for(&mut self, rail: &mut Rail) -> io::Result<Duration> {
@@ -218,7 +218,7 @@ impl Connection {
         self.has_room(rail) && (self.held_bytes < BUSY_BYTES || self.held.len() < 2)
     }
 
-    /// Call it only if [`takes_more`](Self::takes_more).
+    /// Posts a read, write or atomic operation. ConnectRequest it only if [`takes_more`](Self::takes_more).
     ///
     /// # Safety
     /// The local buffer is left to the device until `held` is given back.
@@ -284,13 +284,13 @@ impl Held {
         match self {
             Held::Slot(_) => true,
             Held::Piece { .. } => false,
-            Held::Errand { errand, .. } => errand.has_slot(),
+            Held::PendingRma { pending, .. } => pending.has_slot(),
         }
     }
 
     fn bytes(&self) -> usize {
         match self {
-            Held::Slot(_) | Held::Errand { .. } => 0,
+            Held::Slot(_) | Held::PendingRma { .. } => 0,
             Held::Piece { len, .. } => *len,
         }
     }
@@ -307,7 +307,7 @@ fn retry_timeout(timeout: HostTimeout) -> u8 {
 
 /// The connection and the length of the head that a packet's immediate data gives.
 #[inline]
-pub fn addressee(completion: &ibv_wc) -> (usize, usize) {
+pub fn decode_immediate(completion: &ibv_wc) -> (usize, usize) {
     let word = u32::from_be(completion.imm_data);
     ((word >> 8) as usize, (word & 0xff) as usize)
 }

@@ -45,13 +45,16 @@ pub struct Keys {
     _device: Arc<Device>,
 }
 
+/// One range of memory, on each rail. One that serves a single piece may be on that piece's rail alone.
+pub type Registration = Vec<Keys>;
+
 pub struct AddressHandle {
     handle: Owned<c_void>,
     _device: Arc<Device>,
 }
 
 /// An event after which something on the device no longer works.
-pub struct Breakdown {
+pub struct FatalEvent {
     pub what: String,
     /// The number of the queue pair, if it concerns only one.
     pub queue_pair: Option<u32>,
@@ -161,7 +164,7 @@ impl Device {
     }
 
     /// Takes the events that have come, up to the first that is fatal.
-    pub fn breakdown(&self) -> Option<Breakdown> {
+    pub fn fatal_event(&self) -> Option<FatalEvent> {
         let mut event = ibv_async_event::default();
         // SAFETY: the context is live, and so is an event's object until the event is acknowledged.
         unsafe {
@@ -176,7 +179,7 @@ impl Device {
                 let what = string((self.verbs.ibv_event_type_str)(event.event_type));
                 (self.verbs.ibv_ack_async_event)(&mut event);
                 if let Some(queue_pair) = fatal_to {
-                    return Some(Breakdown { what, queue_pair });
+                    return Some(FatalEvent { what, queue_pair });
                 }
             }
         }

@@ -4,44 +4,46 @@
 //! writes before it. That gives both of a link's orders.
 
 mod address;
+mod cm;
 mod completions;
 mod connection;
 mod device;
-mod greeter;
+mod handshake;
 mod one_sided;
+mod peer;
 mod port;
 mod rail;
-mod setup;
 mod sys;
+mod work;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use connection::{Connection, Held};
-use device::Keys;
+use device::{Keys, Registration};
 use ferry_protocol::{
     Access, Direct, Limits, Link, Payload, PeerId, Piece, Rendezvous, Sink, Slab, Started, Ticket,
 };
 use ferry_settings::{Settings, Transport, table};
+use peer::{ConnectRequest, HostInfo, Peer};
 use rail::Rail;
 use rustix::event::epoll;
-use setup::{Call, Offer, Peer};
 use sys::*;
 
 use crate::codec::encode;
 use crate::limits::{Bounds, limits};
 use crate::network::outage::{HostTimeout, OutageWarning};
 use crate::network::{Card, Contact, Directory, Network, Place};
-use crate::rdma::{self, Cache, Extent, Grant, PinningWarning, PoolSizes, Purpose, Ticker};
+use crate::rdma::{self, Cache, Extent, PinningWarning, PoolSizes, Purpose, RemoteKeys, Ticker};
 use crate::{Device, Memory};
 
-/// Connections are dropped first, so the devices have stopped before any memory goes.
+/// The verbs transport. Connections are dropped first, so the devices have stopped before any memory goes.
 pub struct Verbs {
     connections: Vec<Connection>,
     rails: Vec<Rail>,
     peers: Vec<Option<Box<Peer>>>,
-    calls: Vec<Call>,
+    connecting: Vec<ConnectRequest>,
     cache: Cache<Registration>,
     exposed: Slab<Arc<Registration>>,
     /// Whether the program's own memory can be registered with no danger from `fork`.
@@ -49,7 +51,7 @@ pub struct Verbs {
     fork_is_safe: bool,
     pinning_warning: PinningWarning,
     me: PeerId,
-    offer: Offer,
+    host_info: HostInfo,
     settings: Settings,
     directory: Option<Arc<Directory>>,
     timeout: HostTimeout,
@@ -59,9 +61,6 @@ pub struct Verbs {
     /// An epoll set of the rails' completion channels.
     channels: OwnedFd,
 }
-
-/// One range of memory, on each rail. One that serves a single piece may be on that piece's rail alone.
-type Registration = Vec<Keys>;
 
 const STRIPE: usize = 128 << 10;
 /// Devices state up to 2 GiB, which some cannot quite do.
@@ -94,7 +93,7 @@ impl Network for Verbs {
             rdma::refuse_direct(rendezvous, rdma::UNSAFE_FROM_FORK)?;
         }
         let sizes = PoolSizes::fitting(eager_limit, ports.len(), rdma::lock_limit());
-        let rails = open_rails(ports, sizes, greeter::queue_key(&place.bootstrap.job_key()))?;
+        let rails = open_rails(ports, sizes, handshake::queue_key(&place.bootstrap.job_key()))?;
         let channels = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         for rail in &rails {
             epoll::add(
@@ -110,14 +109,14 @@ impl Network for Verbs {
             connections: Vec::new(),
             rails,
             peers: Vec::new(),
-            calls: Vec::new(),
+            connecting: Vec::new(),
             cache: Cache::new(cache_size.unwrap_or(0)),
             exposed: Slab::default(),
             may_register,
             fork_is_safe,
             pinning_warning: PinningWarning(place.host.clone()),
             me: place.bootstrap.rank(),
-            offer: Offer { addresses, longest_payload: sizes.payload, routed },
+            host_info: HostInfo { addresses, longest_payload: sizes.payload, routed },
             settings: place.settings.clone(),
             directory: None,
             timeout: HostTimeout::of(place.settings),
@@ -129,8 +128,9 @@ impl Network for Verbs {
     }
 
     fn card(&self) -> Card {
-        let greeters: Vec<u32> = self.rails.iter().map(|rail| rail.greeter.number()).collect();
-        Card { common: encode(&self.offer), own: encode(&greeters) }
+        let handshake_queues: Vec<u32> =
+            self.rails.iter().map(|rail| rail.handshake_queue.number()).collect();
+        Card { common: encode(&self.host_info), own: encode(&handshake_queues) }
     }
 
     fn learn(&mut self, directory: Arc<Directory>) {
@@ -179,7 +179,7 @@ impl Network for Verbs {
         Ok(self.rails.iter().map(|rail| rail.port.describe()).chain(passed_over).collect())
     }
 
-    /// Dropping it closes everything.
+    /// Does nothing: dropping it closes everything.
     fn close(&mut self) {}
 }
 
@@ -213,13 +213,13 @@ impl Link for Verbs {
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let moved = (0..self.rails.len()).fold(false, |moved, at| self.poll_rail(at, sink) | moved);
-        if !self.calls.is_empty() {
-            self.repeat_calls();
+        if !self.connecting.is_empty() {
+            self.repeat_requests();
         }
         if self.ticker.has_ticked() {
             self.cache.catch_up();
-            self.look_for_breakdowns();
-            self.look_for_outages();
+            self.check_fatal_events();
+            self.check_outages();
         }
         self.fault.take().map(|(peer, cause)| sink.failed(peer, cause)).is_some() || moved
     }
@@ -238,17 +238,17 @@ impl Link for Verbs {
         let registration = self.register(&Extent::all(range.clone()), purpose, 0)?;
         let keys = registration.iter().map(|keys| keys.remote.into()).collect();
         let id = self.exposed.insert(registration);
-        Some(Grant { id, address: range.start as u64, len: range.len(), keys }.ticket())
+        Some(RemoteKeys { id, address: range.start as u64, len: range.len(), keys }.ticket())
     }
 
     fn revoke(&mut self, _: PeerId, ticket: &Ticket) {
-        self.exposed.remove(Grant::of(ticket).expect("a ticket of this link's").id);
+        self.exposed.remove(RemoteKeys::of(ticket).expect("a ticket of this link's").id);
     }
 
     fn transfer(&mut self, piece: Piece<'_, Memory>) -> Started {
         let (peer, len) = (piece.peer, piece.local.len);
         let Some(id) = self.open_connection(peer, piece.rail) else { return Started::Busy };
-        let setup::Route { ours, theirs, .. } = self.peer(peer).routes[piece.rail];
+        let peer::Route { ours, theirs, .. } = self.peer(peer).routes[piece.rail];
         if !self.connections[id].takes_more(&self.rails[ours]) {
             return Started::Busy;
         }
@@ -256,9 +256,11 @@ impl Link for Verbs {
             Access::Read => (IBV_WR_RDMA_READ, Purpose::Destination),
             Access::Write => (IBV_WR_RDMA_WRITE, Purpose::Source),
         };
-        let prepared = Grant::of(piece.remote).and_then(|grant| {
-            let (extent, rkey) = (Extent::of(&piece.local, grant.len)?, *grant.keys.get(theirs)? as u32);
-            let rdma = Rdma { remote_addr: grant.address.checked_add(piece.local.offset as u64)?, rkey };
+        let prepared = RemoteKeys::of(piece.remote).and_then(|remote_keys| {
+            let (extent, rkey) =
+                (Extent::of(&piece.local, remote_keys.len)?, *remote_keys.keys.get(theirs)? as u32);
+            let rdma =
+                Rdma { remote_addr: remote_keys.address.checked_add(piece.local.offset as u64)?, rkey };
             Some((extent.piece.start as u64, Destination { rdma }, self.register(&extent, purpose, ours)?))
         });
         let Some((addr, remote, registration)) = prepared else { return Started::Unable };
@@ -279,18 +281,19 @@ impl Verbs {
         self.peers[peer as usize].as_deref().expect("a peer that was met")
     }
 
-    /// Where there is none yet, it starts to connect.
+    /// Gives a rail's connection if it is open, and otherwise starts to connect.
     #[inline]
     fn open_connection(&mut self, peer: PeerId, rail: usize) -> Option<usize> {
         let id = self.peer(peer).routes[rail].connection.map(|id| id as usize);
         let open = id.filter(|id| self.connections[*id].is_open);
         if open.is_none() {
-            self.call(peer, rail);
+            self.connect(peer, rail);
         }
         open
     }
 
-    /// A piece that is registered apart from its buffer is registered only on `rail`.
+    /// Registers memory, or finds it in the cache. A piece that is registered apart from its buffer
+    /// is registered only on `rail`.
     fn register(&mut self, extent: &Extent, purpose: Purpose, rail: usize) -> Option<Arc<Registration>> {
         let access = match purpose {
             Purpose::Source => 0,
@@ -316,7 +319,7 @@ fn local_key(registration: &[Keys], rail: usize) -> u32 {
     if let [only] = registration { only.local } else { registration[rail].local }
 }
 
-/// A port that cannot be set up is left out, as long as another can.
+/// Opens a rail on each port. One that cannot be set up is left out, as long as another can.
 fn open_rails(ports: Vec<port::Port>, sizes: PoolSizes, queue_key: u32) -> io::Result<Vec<Rail>> {
     let (mut rails, mut trouble) = (Vec::new(), String::new());
     for port in ports {

@@ -7,10 +7,10 @@ use ferry_protocol::{PeerId, Started};
 use super::connection::{Direct, Held};
 use super::sys::*;
 use super::{LARGEST_TRANSFER, Verbs, local_key};
-use crate::rdma::{Errand, Grant, OneSided, Reach, Rma, RmaKind};
+use crate::rdma::{OneSided, PendingRma, Reach, RemoteKeys, Rma, RmaKind};
 
 impl OneSided for Verbs {
-    fn publish(&mut self, range: Range<usize>) -> Option<Grant> {
+    fn publish(&mut self, range: Range<usize>) -> Option<RemoteKeys> {
         // On an older kernel, a child of this process would lose the window's pages.
         if !self.fork_is_safe {
             return None;
@@ -26,7 +26,7 @@ impl OneSided for Verbs {
             .inspect_err(|error| self.pinning_warning.note(error))
             .ok()?;
         let keys = registration.iter().map(|keys| keys.remote.into()).collect();
-        Some(Grant {
+        Some(RemoteKeys {
             id: self.exposed.insert(registration.into()),
             address: range.start as u64,
             len: range.len(),
@@ -65,24 +65,24 @@ impl OneSided for Verbs {
             RmaKind::FetchAdd(amount) => (IBV_WR_ATOMIC_FETCH_AND_ADD, atomic(amount, 0)),
             RmaKind::CompareSwap { expected, new } => (IBV_WR_ATOMIC_CMP_AND_SWP, atomic(expected, new)),
         };
-        let (errand, range, lkey, _registration) = if rma.len <= self.rails[ours].sends.slot_size() {
+        let (pending, range, lkey, _registration) = if rma.len <= self.rails[ours].sends.slot_size() {
             let rail = &mut self.rails[ours];
             if !self.connections[id].may_take_slot(rail) {
                 return Started::Busy;
             }
             // SAFETY: the caller's promise.
-            let Some((errand, range)) = (unsafe { Errand::bounced(rma, &mut rail.sends) }) else {
+            let Some((pending, range)) = (unsafe { PendingRma::bounced(rma, &mut rail.sends) }) else {
                 return Started::Busy;
             };
-            (errand, range, rail.send_keys.local, None)
+            (pending, range, rail.send_keys.local, None)
         } else {
             let Some(registration) = self.register(&rma.extent(), rma.purpose(), ours) else {
                 return Started::Unable;
             };
-            (Errand::in_place(rma), rma.range(), local_key(&registration, ours), Some(registration))
+            (PendingRma::in_place(rma), rma.range(), local_key(&registration, ours), Some(registration))
         };
         let local = ibv_sge { addr: range.start as u64, length: rma.len as u32, lkey };
-        let (direct, held) = (Direct { opcode, local, remote }, Held::Errand { errand, _registration });
+        let (direct, held) = (Direct { opcode, local, remote }, Held::PendingRma { pending, _registration });
         // SAFETY: the caller's promise.
         if let Err(error) = unsafe { self.connections[id].start(&mut self.rails[ours], direct, held) } {
             self.fail(peer, ours, &error);

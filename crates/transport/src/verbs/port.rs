@@ -29,7 +29,7 @@ pub struct Choice {
     pub passed_over: Vec<crate::Device>,
 }
 
-/// More would cost the responder memory and gain nothing.
+/// The most reads that a connection has under way. More would cost the responder memory and gain nothing.
 const MOST_READS: i32 = 16;
 
 /// Whether the kernel knows any RDMA device. It costs one failed system call where it does not.
@@ -93,7 +93,7 @@ pub fn choose(verbs: &Arc<Functions>, settings: &Settings) -> io::Result<Choice>
     Ok(Choice { ports, passed_over })
 }
 
-/// Unless the user has named them, a port of another kind or much slower is taken for the management network.
+/// Leaves out ports of another kind or much slower, as the management network, unless the user has named them.
 fn best(ports: Vec<Port>, keep_all: bool) -> Vec<Port> {
     let rate = |port: Port| ((port.address.fabric == Fabric::InfiniBand, port.rate()), port);
     let mut rated: Vec<_> = ports.into_iter().map(rate).collect();
@@ -186,7 +186,7 @@ impl Port {
         })
     }
 
-    /// In Gb/s. The kernel knows newer speeds than a port's attributes can state.
+    /// The port's rate in Gb/s. The kernel knows newer speeds than a port's attributes can state.
     fn rate(&self) -> u32 {
         let path = format!("/sys/class/infiniband/{}/ports/{}/rate", self.device.name, self.number);
         let text = std::fs::read_to_string(path).unwrap_or_default();
@@ -230,7 +230,7 @@ fn choose_partition(
     })
 }
 
-/// As an `ibv_mtu`, which counts powers of two from 1 for 256 bytes.
+/// An MTU as an `ibv_mtu`, which counts powers of two from 1 for 256 bytes.
 fn most_mtu(settings: &Settings) -> u32 {
     let bytes = settings.value(&table::VERBS_MTU).text().and_then(|text| text.parse::<u32>().ok());
     bytes.expect("one of its choices").ilog2() - 7

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use ferry_protocol::MAX_HEAD;
 
 use super::device::{Keys, Queues};
-use super::greeter::{self, Greeter};
+use super::handshake::{self, HandshakeQueue};
 use super::port::Port;
 use super::sys::*;
+use super::work::Work;
 use crate::rdma::{Pool, PoolSizes};
 
 /// Fields are dropped in order, so the device has let go of each pool before it is unmapped.
 pub struct Rail {
-    pub greeter: Greeter,
+    pub handshake_queue: HandshakeQueue,
     pub queues: Arc<Queues>,
     pub send_keys: Keys,
     receive_keys: Keys,
@@ -30,25 +31,6 @@ pub struct Rail {
     pub port: Port,
 }
 
-/// What a completion is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Work {
-    Packet {
-        slot: u32,
-    },
-    Greeting {
-        slot: u32,
-    },
-    GreetingSent {
-        slot: u32,
-    },
-    /// A connection's request, and all its earlier ones.
-    Posted {
-        connection: u32,
-        serial: u32,
-    },
-}
-
 const BATCH: usize = 16;
 const MOST_SIGNALS: usize = 1024;
 
@@ -56,7 +38,7 @@ impl Rail {
     pub fn open(port: Port, sizes: PoolSizes, queue_key: u32) -> io::Result<Self> {
         let (device, slot_size) = (&port.device, MAX_HEAD + sizes.payload);
         let receive_slots = sizes.receives.min(device.limits.max_srq_wr as usize);
-        let reserved = receive_slots + greeter::COMPLETIONS;
+        let reserved = receive_slots + handshake::COMPLETIONS;
         let signals = (device.limits.max_cqe as usize).saturating_sub(reserved).min(MOST_SIGNALS);
         if receive_slots == 0 || signals == 0 {
             return Err(io::Error::other("it lacks a shared receive queue, or its queues are too short"));
@@ -64,7 +46,7 @@ impl Rail {
         let (sends, receives) = (Pool::new(sizes.sends, slot_size)?, Pool::new(receive_slots, slot_size)?);
         let queues = Queues::new(device, reserved + signals, receive_slots)?;
         let mut rail = Self {
-            greeter: Greeter::open(&port, &queues, queue_key)?,
+            handshake_queue: HandshakeQueue::open(&port, &queues, queue_key)?,
             queues,
             send_keys: device.register(sends.range(), IBV_ACCESS_LOCAL_WRITE)?,
             receive_keys: device.register(receives.range(), IBV_ACCESS_LOCAL_WRITE)?,
@@ -118,28 +100,5 @@ impl Rail {
         }
         // SAFETY: the list lives through the call, and its slots have left the pool.
         unsafe { self.queues.post_receives(first) }
-    }
-}
-
-impl Work {
-    #[inline]
-    pub fn id(self) -> u64 {
-        let (high, low) = match self {
-            Work::Packet { slot } => (0, slot),
-            Work::Greeting { slot } => (1, slot),
-            Work::GreetingSent { slot } => (2, slot),
-            Work::Posted { connection, serial } => (connection + 3, serial),
-        };
-        u64::from(high) << 32 | u64::from(low)
-    }
-
-    #[inline]
-    pub fn of(id: u64) -> Self {
-        match ((id >> 32) as u32, id as u32) {
-            (0, slot) => Work::Packet { slot },
-            (1, slot) => Work::Greeting { slot },
-            (2, slot) => Work::GreetingSent { slot },
-            (high, serial) => Work::Posted { connection: high - 3, serial },
-        }
     }
 }

@@ -213,6 +213,7 @@ fn declarations_match_the_headers() {
         format!("offsetof(struct ibv_send_wr, wr.{path}) == {}", offset_of!(ibv_send_wr, wr) + offset)
     });
     let header = format!("sizeof(struct ibv_grh) == {ROUTE_HEADER}");
-    let claims = layout_claims().into_iter().chain(constant_claims()).chain(members).chain([header]);
-    crate::rdma::foreign::check_claims(&["infiniband/verbs.h"], claims);
+    let assertions =
+        layout_assertions().into_iter().chain(constant_assertions()).chain(members).chain([header]);
+    crate::rdma::foreign::check_assertions(&["infiniband/verbs.h"], assertions);
 }

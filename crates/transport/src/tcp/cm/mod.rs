@@ -67,7 +67,7 @@ pub struct ConnectionManager {
 }
 
 impl ConnectionManager {
-    /// With no usable interface, it listens on loopback alone.
+    /// Starts to listen: on loopback alone if there is no usable interface.
     pub fn open(name: u64, site: Site, timeout: HostTimeout) -> io::Result<Self> {
         let acceptor = Acceptor::new(socket::listen(!site.usable.is_empty())?)?;
         let (port, poller) = (acceptor.port()?, Poller::new()?);
@@ -107,7 +107,7 @@ impl ConnectionManager {
     }
 
     /// Dials every other interface of a peer that has a rail, once. Those that lead nowhere are forgotten.
-    pub fn widen(&mut self, id: PeerId) {
+    pub fn add_rails(&mut self, id: PeerId) {
         let Some(peer) = self.peers.met.get(&id).filter(|peer| !peer.is_host_mate) else { return };
         for route in self.site.further_routes(&peer.interfaces, &peer.rails) {
             let _ = self.dial(id, &route);
@@ -133,7 +133,7 @@ impl ConnectionManager {
     }
 
     /// Drops overdue connections, and dials what is due. The clock need not count time spent stopped.
-    pub fn keep_time(&mut self, clock: Duration) {
+    pub fn run_timers(&mut self, clock: Duration) {
         self.clock = clock;
         self.acceptor.expire(clock);
         // The kernel times out whatever goes unanswered. These are answered, but mute.

@@ -15,7 +15,7 @@ use crate::tcp::interfaces::Interface;
 use crate::tcp::redial::DialQueue;
 use crate::tcp::routes::Ends;
 
-/// The peers that have been dialled, or that some caller has claimed to be.
+/// The peers that have been dialled, or that some caller has named as itself.
 #[derive(Default)]
 pub struct Peers {
     pub contacts: Option<Arc<dyn Contacts>>,

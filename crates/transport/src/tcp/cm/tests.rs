@@ -16,10 +16,10 @@ const KEY: [u8; 32] = [5; 32];
 const FIRST_NAME: u64 = 700;
 const TIMEOUT: Duration = Duration::from_secs(100);
 
-/// Each peer's port, and the addresses that it claims. With none, it is a host-mate.
-struct Book(Vec<(u16, Vec<IpAddr>)>, [u8; 32]);
+/// Each peer's port, and the addresses that it publishes. With none, it is a host-mate.
+struct AddressBook(Vec<(u16, Vec<IpAddr>)>, [u8; 32]);
 
-impl Contacts for Book {
+impl Contacts for AddressBook {
     fn contact(&self, peer: PeerId) -> Option<Contact> {
         let (port, addresses) = self.0.get(peer as usize)?;
         let interface =
@@ -43,7 +43,8 @@ fn pair() -> [ConnectionManager; 2] {
     let mut managers = [0, 1].map(|rank| {
         ConnectionManager::open(FIRST_NAME + rank, Site::default(), HostTimeout(TIMEOUT)).unwrap()
     });
-    let book = Arc::new(Book(managers.iter().map(|manager| (manager.port, Vec::new())).collect(), KEY));
+    let book =
+        Arc::new(AddressBook(managers.iter().map(|manager| (manager.port, Vec::new())).collect(), KEY));
     managers.iter_mut().for_each(|manager| manager.learn(book.clone()));
     managers
 }
@@ -69,7 +70,7 @@ fn settle(managers: &mut [ConnectionManager; 2], random: &mut fastrand::Rng) {
     assert_eq!(near.local_addr().unwrap(), far.peer_addr().unwrap());
 }
 
-fn call(manager: &ConnectionManager, says: &[u8]) -> TcpStream {
+fn connect_saying(manager: &ConnectionManager, says: &[u8]) -> TcpStream {
     let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, manager.port)).unwrap();
     socket.write_all(says).unwrap();
     socket.set_nonblocking(true).map(|()| socket).unwrap()
@@ -87,7 +88,7 @@ fn complaint(manager: &mut ConnectionManager) -> String {
 }
 
 #[test]
-fn whichever_end_calls_or_both_at_once_they_agree_on_one_connection() {
+fn whichever_end_dials_or_both_at_once_they_agree_on_one_connection() {
     for seed in 0..150 {
         let mut managers = pair();
         for caller in [&[0][..], &[1], &[0, 1]][seed % 3] {
@@ -111,8 +112,8 @@ fn strangers_are_dropped_and_hold_no_one_up() {
         &greeting(FIRST_NAME + 9, FIRST_NAME),
         &greeting(FIRST_NAME, FIRST_NAME),
     ];
-    drop(call(&managers[0], b""));
-    for stranger in speeches.map(|speech| call(&managers[0], speech)) {
+    drop(connect_saying(&managers[0], b""));
+    for stranger in speeches.map(|speech| connect_saying(&managers[0], speech)) {
         until(|| {
             managers[0].serve();
             is_hung_up_on(&stranger)
@@ -120,20 +121,20 @@ fn strangers_are_dropped_and_hold_no_one_up() {
     }
     let mut silent = Vec::new();
     for count in 0..2 * MOST_ANONYMOUS {
-        silent.push(call(&managers[0], &names[..[0, 1, names.len()][count % 3]]));
+        silent.push(connect_saying(&managers[0], &names[..[0, 1, names.len()][count % 3]]));
         managers[0].serve();
     }
     managers[1].connect(0, Duration::ZERO);
     settle(&mut managers, &mut random);
     until(|| silent[..MOST_ANONYMOUS / 2].iter().all(is_hung_up_on));
-    managers[0].keep_time(HANDSHAKE_TIMEOUT * 2);
+    managers[0].run_timers(HANDSHAKE_TIMEOUT * 2);
     until(|| silent.iter().all(is_hung_up_on));
 }
 
 #[test]
 fn another_jobs_rank_is_refused_and_only_it_hears_of_that() {
     let [mut ours, mut theirs] = pair();
-    theirs.learn(Arc::new(Book(vec![(ours.port, Vec::new())], [6; 32])));
+    theirs.learn(Arc::new(AddressBook(vec![(ours.port, Vec::new())], [6; 32])));
     theirs.connect(0, Duration::ZERO);
     until(|| {
         ours.serve();
@@ -147,7 +148,7 @@ fn another_jobs_rank_is_refused_and_only_it_hears_of_that() {
 #[test]
 fn another_wire_version_is_reported_with_its_host() {
     let ([mut manager, _], names) = (pair(), frame::join(FIRST_NAME + 1, FIRST_NAME));
-    let mut socket = call(&manager, b"");
+    let mut socket = connect_saying(&manager, b"");
     let mut handshake = Handshake::of_version(&KEY, Role::Caller, names, WIRE_VERSION + 1).unwrap();
     until(|| {
         let _ = handshake.advance(&mut socket);
@@ -168,7 +169,7 @@ fn among_decoys(last: Option<IpAddr>) -> ([ConnectionManager; 2], TcpListener) {
         (managers[1].port, IpAddr::from([127, 0, 0, 2]), IpAddr::from([127, 0, 0, 3]));
     let decoy = TcpListener::bind((mute, port)).unwrap();
     let addresses = [refusing, mute].into_iter().chain(last).collect();
-    managers[0].learn(Arc::new(Book(vec![(0, Vec::new()), (port, addresses)], KEY)));
+    managers[0].learn(Arc::new(AddressBook(vec![(0, Vec::new()), (port, addresses)], KEY)));
     managers[0].connect(1, Duration::ZERO);
     until(|| {
         managers[0].serve();
@@ -183,7 +184,7 @@ fn among_decoys(last: Option<IpAddr>) -> ([ConnectionManager; 2], TcpListener) {
 #[test]
 fn a_mute_decoy_costs_only_its_head_start() {
     let (mut managers, _decoy) = among_decoys(Some(Route::LOOPBACK.to));
-    managers[0].keep_time(HEAD_START[1]);
+    managers[0].run_timers(HEAD_START[1]);
     until(|| {
         managers.iter_mut().for_each(ConnectionManager::serve);
         !managers[0].events.is_empty()
@@ -196,9 +197,9 @@ fn a_mute_decoy_costs_only_its_head_start() {
 #[test]
 fn when_every_route_fails_each_is_named_with_its_cause() {
     let ([mut manager, _listening], _decoy) = among_decoys(None);
-    manager.keep_time(TIMEOUT);
+    manager.run_timers(TIMEOUT);
     assert!(manager.events.is_empty(), "it may be a stopped rank");
-    manager.keep_time(TIMEOUT * (MUTE_TIMEOUTS + 1));
+    manager.run_timers(TIMEOUT * (MUTE_TIMEOUTS + 1));
     let cause = complaint(&mut manager);
     assert!(
         cause.contains("127.0.0.2: Connection refused") && cause.contains("127.0.0.3: it accepts"),

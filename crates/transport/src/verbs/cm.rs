@@ -1,59 +1,20 @@
-//! Meets peers, and connects to each on a rail when that rail is first wanted.
+//! The connection manager: it connects to a peer on a rail when that rail is first wanted.
 
 use std::io;
 use std::time::{Duration, Instant};
 
-use ferry_bootstrap::JobKey;
+use ferry_bootstrap::proof::derive_number;
 use ferry_protocol::PeerId;
 use ferry_settings::Transport;
-use serde::{Deserialize, Serialize};
 
 use super::Verbs;
-use super::address::{self, Address};
 use super::connection::Connection;
-use super::device::AddressHandle;
-use super::greeter::{Greeting, queue_key, secret_word};
-use crate::codec::{decode, encode};
+use super::handshake::{Handshake, queue_key};
+use super::peer::{ConnectRequest, Peer, Route};
+use crate::codec::encode;
 use crate::network::Contact;
 use crate::network::outage::{WARN_AFTER, is_transient};
 use crate::rdma::raise_the_lock_limit;
-
-/// The common part of a card. The rank's own part is the number of each rail's greeter.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Offer {
-    pub addresses: Vec<Address>,
-    pub longest_payload: usize,
-    /// Whether the user vouches for routes between subnets.
-    pub routed: bool,
-}
-
-pub struct Peer {
-    /// The rails that reach it, in an order that both ranks share. There is at least one.
-    pub routes: Vec<Route>,
-    pub longest_payload: usize,
-    host_name: String,
-    key: JobKey,
-}
-
-pub struct Route {
-    /// The rail's place among this rank's, and among the peer's.
-    pub ours: usize,
-    pub theirs: usize,
-    pub address: Address,
-    pub connection: Option<u32>,
-    is_called: bool,
-    greeter: u32,
-    handle: Option<AddressHandle>,
-}
-
-/// A connection that this rank is waiting for.
-pub struct Call {
-    peer: PeerId,
-    rail: usize,
-    due: Instant,
-    pause: Duration,
-    waited: Duration,
-}
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -61,39 +22,45 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const MOST_CONNECTIONS: usize = 1 << 24;
 
 impl Verbs {
-    /// `None` unless some rail reaches the peer.
+    /// Records a peer on first contact. `None` unless some rail reaches it.
     pub(super) fn meet(&mut self, id: PeerId, contact: &Contact) -> Option<&mut Peer> {
         if self.peers.len() <= id as usize {
             self.peers.resize_with(id as usize + 1, || None);
         }
         let place = &mut self.peers[id as usize];
         if place.is_none() {
-            *place = Peer::new(&self.offer, self.me < id, contact).map(Box::new);
+            *place = Peer::new(&self.host_info, self.me < id, contact).map(Box::new);
         }
         place.as_deref_mut()
     }
 
     /// Starts to connect a rail, unless that is under way.
     #[cold]
-    pub(super) fn call(&mut self, peer: PeerId, rail: usize) {
+    pub(super) fn connect(&mut self, peer: PeerId, rail: usize) {
         let route = &mut self.peers[peer as usize].as_deref_mut().expect("a peer that was met").routes[rail];
-        if std::mem::replace(&mut route.is_called, true) {
+        if std::mem::replace(&mut route.is_requested, true) {
             return;
         }
         let due = Instant::now();
-        self.calls.push(Call { peer, rail, due, pause: Duration::ZERO, waited: Duration::ZERO });
-        // Later ones wait for the next poll, so that many calls at once do not each go through the list.
-        if self.calls.len() == 1 {
-            self.repeat_calls();
+        self.connecting.push(ConnectRequest {
+            peer,
+            rail,
+            due,
+            pause: Duration::ZERO,
+            waited: Duration::ZERO,
+        });
+        // Later ones wait for the next poll, so that many requests at once do not each go through the list.
+        if self.connecting.len() == 1 {
+            self.repeat_requests();
         }
     }
 
-    /// Greets each peer that is late in answering.
+    /// Repeats the handshake message to each peer that is late in answering.
     #[cold]
-    pub(super) fn repeat_calls(&mut self) {
+    pub(super) fn repeat_requests(&mut self) {
         let now = Instant::now();
-        for at in 0..self.calls.len() {
-            let Call { peer, rail, due, pause, waited } = self.calls[at];
+        for at in 0..self.connecting.len() {
+            let ConnectRequest { peer, rail, due, pause, waited } = self.connecting[at];
             if due > now {
                 continue;
             }
@@ -103,7 +70,7 @@ impl Verbs {
                 self.warn_of_outage(peer, self.peer(peer).routes[rail].ours);
             }
             let result = if !was_last {
-                self.greet(peer, rail)
+                self.send_handshake(peer, rail)
             } else {
                 let fix = "check the fabric, or leave the device out of FERRY_RAILS";
                 Err(io::Error::other(format!("no answer came in {} s; {fix}", waited.as_secs())))
@@ -111,39 +78,39 @@ impl Verbs {
             match result {
                 // It stays due, and is not charged, until a completion makes room.
                 Ok(false) => continue,
-                // On RoCE, looking up a neighbour's Ethernet address can fail. That counts as a lost greeting.
+                // On RoCE, looking up a neighbour's Ethernet address can fail. That counts as a lost message.
                 Err(error) if !is_transient(&error) => {
                     self.fail(peer, self.peer(peer).routes[rail].ours, &error)
                 }
                 _ => {}
             }
-            // Ranks that call one peer together must not all come back together.
+            // Ranks that connect to one peer together must not all come back together.
             let stagger = 1.0 + f64::from(self.me.wrapping_mul(0x9e37_79b9) >> 24) / 512.0;
             let pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE).mul_f64(stagger);
-            self.calls[at] = Call { peer, rail, due: Instant::now() + pause, pause, waited };
+            self.connecting[at] = ConnectRequest { peer, rail, due: Instant::now() + pause, pause, waited };
         }
     }
 
-    /// Whatever is not from this job, for this rank and by the rail that it names, is dropped.
+    /// Handles a datagram. Whatever is not from this job, for this rank and by the rail that it names, is dropped.
     #[cold]
-    pub(super) fn hear(&mut self, ours: usize, datagram: &[u8]) {
+    pub(super) fn receive_handshake(&mut self, ours: usize, datagram: &[u8]) {
         let mut contact = None;
-        let greeting = Greeting::unseal(datagram, |from| {
+        let message = Handshake::verify(datagram, |from| {
             contact = self.directory.as_ref()?.contact(from, Transport::Verbs);
             contact.as_ref().map(|contact| contact.key)
         });
-        let Some((greeting, contact)) = greeting.filter(|it| it.to == self.me).zip(contact) else { return };
+        let Some((message, contact)) = message.filter(|it| it.to == self.me).zip(contact) else { return };
         let route =
-            self.meet(greeting.from, &contact).and_then(|peer| peer.routes.get(usize::from(greeting.rail)));
+            self.meet(message.from, &contact).and_then(|peer| peer.routes.get(usize::from(message.rail)));
         if route.is_some_and(|route| route.ours == ours)
-            && let Err(error) = self.answer(&greeting)
+            && let Err(error) = self.answer(&message)
             && !is_transient(&error)
         {
-            self.fail(greeting.from, ours, &error);
+            self.fail(message.from, ours, &error);
         }
     }
 
-    /// Ends the job, by the next poll.
+    /// Marks a peer as failed, for the next poll to report.
     #[cold]
     pub(super) fn fail(&mut self, peer: PeerId, ours: usize, error: &io::Error) {
         let (port, host) = (&self.rails[ours].port, &self.peer(peer).host_name);
@@ -157,8 +124,8 @@ impl Verbs {
         self.outage_warning.print(&format!("rank {peer} on host {host} (by RDMA device {port})"));
     }
 
-    fn answer(&mut self, greeting: &Greeting) -> io::Result<()> {
-        let (peer, rail) = (greeting.from, usize::from(greeting.rail));
+    fn answer(&mut self, message: &Handshake) -> io::Result<()> {
+        let (peer, rail) = (message.from, usize::from(message.rail));
         let id = self.connection_to(peer, rail)? as usize;
         if self.connections[id].their_id.is_none() {
             let (Peer { routes, key, .. }, connection) = (self.peer(peer), &self.connections[id]);
@@ -167,24 +134,24 @@ impl Verbs {
             connection.join(
                 &self.rails[*ours],
                 address,
-                greeting.queue_pair,
-                secret_word(key, &ends),
+                message.queue_pair,
+                derive_number(key, &ends) as u32,
                 self.timeout,
             )?;
-            self.connections[id].their_id = Some(greeting.connection);
+            self.connections[id].their_id = Some(message.connection);
         }
-        if greeting.is_ready {
+        if message.is_ready {
             self.connections[id].is_open = true;
-            self.calls.retain(|call| (call.peer, call.rail) != (peer, rail));
+            self.connecting.retain(|request| (request.peer, request.rail) != (peer, rail));
         }
-        if greeting.is_satisfied { Ok(()) } else { self.greet(peer, rail).map(drop) }
+        if message.is_satisfied { Ok(()) } else { self.send_handshake(peer, rail).map(drop) }
     }
 
-    /// Tells whether there was room to send it.
-    fn greet(&mut self, peer: PeerId, rail: usize) -> io::Result<bool> {
+    /// Sends the state of this end of a connection. Tells whether there was room.
+    fn send_handshake(&mut self, peer: PeerId, rail: usize) -> io::Result<bool> {
         let id = self.connection_to(peer, rail)?;
         let connection = &self.connections[id as usize];
-        let greeting = Greeting {
+        let message = Handshake {
             from: self.me,
             to: peer,
             rail: rail as u8,
@@ -200,7 +167,7 @@ impl Verbs {
             Some(handle) => handle,
             None => route.handle.insert(ours.port.device.address_handle(ours.port.path_to(&route.address))?),
         };
-        ours.greeter.send(handle, route.greeter, queue_key(key), &greeting.seal(key))
+        ours.handshake_queue.send(handle, route.handshake_queue, queue_key(key), &message.sign(key))
     }
 
     fn connection_to(&mut self, peer: PeerId, rail: usize) -> io::Result<u32> {
@@ -223,37 +190,5 @@ impl Verbs {
         })?;
         self.connections.push(connection);
         Ok(*route.connection.insert(id as u32))
-    }
-}
-
-impl Peer {
-    fn new(ours: &Offer, is_first: bool, contact: &Contact) -> Option<Self> {
-        let (theirs, greeters): (Offer, Vec<u32>) =
-            (decode(&contact.card.common).ok()?, decode(&contact.card.own).ok()?);
-        let routed = ours.routed && theirs.routed;
-        let pairs = if is_first {
-            address::pair(&ours.addresses, &theirs.addresses, routed)
-        } else {
-            address::pair(&theirs.addresses, &ours.addresses, routed)
-                .into_iter()
-                .map(|(a, b)| (b, a))
-                .collect()
-        };
-        let route = |(ours, at): (usize, usize)| {
-            let (address, greeter) = (theirs.addresses[at], *greeters.get(at)?);
-            Some(Route {
-                ours,
-                theirs: at,
-                address,
-                connection: None,
-                is_called: false,
-                greeter,
-                handle: None,
-            })
-        };
-        let routes: Vec<_> = pairs.into_iter().map(route).collect::<Option<_>>()?;
-        let (longest_payload, host_name) =
-            (ours.longest_payload.min(theirs.longest_payload), contact.host_name.clone());
-        (!routes.is_empty()).then_some(Self { routes, longest_payload, host_name, key: contact.key })
     }
 }

@@ -1,7 +1,8 @@
-//! The datagrams by which two ranks tell each other their queue pairs. They cross the rail that they set up.
+//! The handshake: the datagrams by which two ranks tell each other their queue pairs.
+//! They cross the rail that they set up.
 //!
-//! A rank that wants a connection repeats its greeting until it hears that the peer is ready. Each greeting is
-//! answered unless its sender has heard that already. So losses, repeats and crossed greetings do no harm.
+//! A rank that wants a connection repeats its message until it hears that the peer is ready. Each message is
+//! answered unless its sender has heard that already. So losses, repeats and crossed messages do no harm.
 
 use std::io;
 use std::sync::Arc;
@@ -12,12 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::device::{AddressHandle, Keys, QueuePair, Queues};
 use super::port::Port;
-use super::rail::Work;
 use super::sys::*;
+use super::work::Work;
 use crate::codec::{decode, encode};
 use crate::rdma::Pool;
 
-pub struct Greeter {
+/// A rail's unreliable datagram queue pair.
+pub struct HandshakeQueue {
     pair: QueuePair,
     keys: Keys,
     /// Its free slots are for sending.
@@ -28,7 +30,7 @@ pub struct Greeter {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Greeting {
+pub struct Handshake {
     pub from: PeerId,
     pub to: PeerId,
     /// Its place among those that join the two ranks.
@@ -46,18 +48,14 @@ const RECEIVES: u32 = 96;
 const SENDS: u32 = RECEIVES;
 pub const COMPLETIONS: usize = (RECEIVES + SENDS) as usize;
 const SLOT_SIZE: usize = 128;
-const SEAL: usize = 16;
+const SIGNATURE: usize = 16;
 
-/// Lets the device drop other jobs' datagrams. Keys with the top bit set are for the kernel.
+/// The job's Q_Key, which lets the device drop other jobs' datagrams. Keys with the top bit set are for the kernel.
 pub fn queue_key(key: &JobKey) -> u32 {
-    secret_word(key, b"verbs queue key") >> 1
+    proof::derive_number(key, b"verbs queue key") as u32 >> 1
 }
 
-pub fn secret_word(key: &JobKey, purpose: &[u8]) -> u32 {
-    u32::from_le_bytes(*proof::derive(key, purpose).first_chunk().expect("32 bytes"))
-}
-
-impl Greeter {
+impl HandshakeQueue {
     pub fn open(port: &Port, queues: &Arc<Queues>, qkey: u32) -> io::Result<Self> {
         let pool = Pool::new(COMPLETIONS, SLOT_SIZE)?;
         let keys = port.device.register(pool.range(), IBV_ACCESS_LOCAL_WRITE)?;
@@ -67,15 +65,15 @@ impl Greeter {
         let attributes =
             ibv_qp_attr { pkey_index: port.partition, port_num: port.number, qkey, ..Default::default() };
         let pair = QueuePair::new(queues, IBV_QPT_UD, capacity)?;
-        let mut greeter = Self { pair, keys, pool, attributes, has_failed: false };
-        greeter.start().map(|()| greeter)
+        let mut queue = Self { pair, keys, pool, attributes, has_failed: false };
+        queue.start().map(|()| queue)
     }
 
     pub fn number(&self) -> u32 {
         self.pair.number()
     }
 
-    /// Tells whether there was room. `to` must outlive the greeter's use of it.
+    /// Posts a datagram, and tells whether there was room. `to` must last until its completion.
     pub fn send(
         &mut self,
         to: &AddressHandle,
@@ -92,7 +90,7 @@ impl Greeter {
         self.pool.bytes(slot)[..bytes.len()].copy_from_slice(bytes);
         let mut request =
             ibv_send_wr { sg_list: &buffer, num_sge: 1, opcode: IBV_WR_SEND, ..Default::default() };
-        (request.wr_id, request.send_flags) = (Work::GreetingSent { slot }.id(), IBV_SEND_SIGNALED);
+        (request.wr_id, request.send_flags) = (Work::HandshakeSent { slot }.id(), IBV_SEND_SIGNALED);
         request.wr.ud = Datagram { ah: to.raw(), remote_qpn, remote_qkey };
         // SAFETY: the slot has left the pool until the completion.
         unsafe { self.pair.post_send(&mut request) }.map(|()| true)
@@ -109,7 +107,7 @@ impl Greeter {
     }
 
     pub fn post_receive(&mut self, slot: u32) -> io::Result<()> {
-        let (buffer, wr_id) = (self.buffer(slot, SLOT_SIZE), Work::Greeting { slot }.id());
+        let (buffer, wr_id) = (self.buffer(slot, SLOT_SIZE), Work::HandshakeReceived { slot }.id());
         let mut request = ibv_recv_wr { wr_id, sg_list: &buffer, num_sge: 1, ..Default::default() };
         // SAFETY: the slot is out of the pool, and is read only between a completion and this call.
         unsafe { self.pair.post_receives(&mut request) }
@@ -146,19 +144,19 @@ impl Greeter {
     }
 }
 
-impl Greeting {
-    pub fn seal(&self, key: &JobKey) -> Vec<u8> {
+impl Handshake {
+    pub fn sign(&self, key: &JobKey) -> Vec<u8> {
         let text = encode(self);
-        [&proof::derive(key, &[b"verbs greeting ", &text[..]].concat())[..SEAL], &text].concat()
+        [&proof::derive(key, &[b"verbs handshake ", &text[..]].concat())[..SIGNATURE], &text].concat()
     }
 
-    /// `None` unless it was sealed with the key that `key_of` gives for its sender.
-    pub fn unseal(bytes: &[u8], key_of: impl FnOnce(PeerId) -> Option<JobKey>) -> Option<Self> {
-        let greeting: Self = decode(bytes.get(SEAL..)?).ok()?;
-        let expected = greeting.seal(&key_of(greeting.from)?);
-        // The time taken must not tell how much of a seal was right.
+    /// Decodes a message. `None` unless it was signed with the key that `key_of` gives for its sender.
+    pub fn verify(bytes: &[u8], key_of: impl FnOnce(PeerId) -> Option<JobKey>) -> Option<Self> {
+        let message: Self = decode(bytes.get(SIGNATURE..)?).ok()?;
+        let expected = message.sign(&key_of(message.from)?);
+        // The time taken must not tell how much of a signature was right.
         let difference = expected.iter().zip(bytes).fold(0, |sum, (a, b)| sum | (a ^ b));
-        (difference == 0 && expected.len() == bytes.len()).then_some(greeting)
+        (difference == 0 && expected.len() == bytes.len()).then_some(message)
     }
 }
 
@@ -167,9 +165,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_an_unchanged_greeting_of_this_job_is_believed() {
+    fn only_an_unchanged_message_of_this_job_is_believed() {
         let most = u32::MAX;
-        let greeting = Greeting {
+        let message = Handshake {
             from: most,
             to: most,
             rail: 7,
@@ -178,15 +176,15 @@ mod tests {
             is_ready: true,
             is_satisfied: false,
         };
-        let (sealed, open) =
-            (greeting.seal(&[1; 32]), |bytes: &[u8]| Greeting::unseal(bytes, |_| Some([1; 32])));
-        assert!(ROUTE_HEADER + sealed.len() <= SLOT_SIZE);
-        assert_eq!(open(&sealed), Some(greeting));
-        assert_eq!(open(&greeting.seal(&[2; 32])), None);
-        for at in 0..sealed.len() {
-            let mut changed = sealed.clone();
+        let (signed, open) =
+            (message.sign(&[1; 32]), |bytes: &[u8]| Handshake::verify(bytes, |_| Some([1; 32])));
+        assert!(ROUTE_HEADER + signed.len() <= SLOT_SIZE);
+        assert_eq!(open(&signed), Some(message));
+        assert_eq!(open(&message.sign(&[2; 32])), None);
+        for at in 0..signed.len() {
+            let mut changed = signed.clone();
             changed[at] ^= 1;
-            assert_eq!([open(&changed), open(&sealed[..at])], [None, None]);
+            assert_eq!([open(&changed), open(&signed[..at])], [None, None]);
         }
     }
 }

@@ -12,13 +12,14 @@ use crate::rdma::foreign::Library;
 pub const UNSAFE_CACHE: &str = "the program has loaded libfabric itself, whose cache may then send old bytes; \
                                 set FI_MR_CACHE_MONITOR=disabled";
 
-/// libfabric reads its variables once, so Ferry's come too late if the program has started it. Ask before loading it.
+/// Whether the program may have started libfabric with an unsafe cache. It reads its variables once, so Ferry's
+/// would come too late. Ask before loading it.
 pub fn may_have_unsafe_cache() -> bool {
     static ANSWER: OnceLock<bool> = OnceLock::new();
     *ANSWER.get_or_init(|| !monitor_is_safe() && Library::is_loaded(super::provider::LIBRARY))
 }
 
-/// The other monitors of libfabric's own cache patch the C library, and miss raw system calls.
+/// Whether libfabric's own cache is off or reliable. Its other monitors patch the C library, and miss raw system calls.
 fn monitor_is_safe() -> bool {
     matches!(std::env::var("FI_MR_CACHE_MONITOR").as_deref(), Ok("disabled" | "userfaultfd" | "kdreg2"))
 }
