@@ -49,7 +49,11 @@ impl Adoption {
         };
         start().map_err(|error: io::Error| {
             let fix = "Put Ferry's bin directory on the PATH, or start the program with mpiexec";
-            Error(format!("cannot start the launcher, {}: {error}. {fix}", command.display()))
+            let cause = match error.kind() {
+                io::ErrorKind::WouldBlock => sys::with_remedy(&error),
+                _ => format!("{error}. {fix}"),
+            };
+            Error(format!("cannot start the launcher, {}: {cause}", command.display()))
         })
     }
 

@@ -65,11 +65,12 @@ impl Bootstrap for Alone {
     }
 
     fn call_launcher(&self) -> Result<UnixStream, Error> {
+        let _stdio = crate::stdio::reserve();
         let (mut adoption, key) = (lock(&self.adoption), &self.identity.key);
         if adoption.is_none() {
             *adoption = Some(Adoption::start(key)?);
         }
-        ferry::call(key, &wire::agent_name(key, 0))
+        ferry::call(key, &wire::server_name(key, 0))
     }
 
     fn abort(&self, code: i32, message: &str) -> ! {

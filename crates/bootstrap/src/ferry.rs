@@ -1,6 +1,6 @@
 //! A rank under Ferry's own launcher.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, ErrorKind, Write};
 use std::os::fd::{AsFd, IntoRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
@@ -9,17 +9,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{env, mem};
 
 use crate::exchange::{self, Exchange, Shared};
-use crate::proof::{self, Handshake, Refusal, Role};
-use crate::wire::{self, Puts, Reply, Request};
-use crate::{Bootstrap, Error, Identity, JobKey, announce, frame, lock, never_put, number_in, sys};
+use crate::wire::{self, Puts, Reply, Request, Welcome};
+use crate::{
+    Bootstrap, Error, Identity, JobKey, WIRE_VERSION, announce, frame, lock, never_put, number_in, proof,
+    stdio, sys,
+};
 
-/// An agent that is flooded with silent connections drops the oldest, which may be ours.
+/// How often to connect. A server that is flooded with silent connections drops the oldest, which may be ours.
 const ATTEMPTS: usize = 5;
 
 pub struct Ferry {
     identity: Identity,
-    agent: Exchange<Reply>,
-    agent_name: String,
+    server: Exchange<Reply>,
+    server_name: String,
     puts: Mutex<Puts>,
     finalized: AtomicBool,
 }
@@ -27,32 +29,28 @@ pub struct Ferry {
 impl Ferry {
     /// `None` when another process is already this rank.
     pub fn join() -> Result<Option<Self>, Error> {
-        let Some((key, agent_name, rank)) = invitation() else {
-            let names = [wire::KEY_VARIABLE, wire::AGENT_VARIABLE, wire::RANK_VARIABLE].join(", ");
+        let (Ok(server_name), Some(rank)) = (env::var(wire::AGENT_VARIABLE), number_in(wire::RANK_VARIABLE))
+        else {
+            let names = [wire::AGENT_VARIABLE, wire::RANK_VARIABLE].join(" and ");
             return Err(Error(format!("{names} must reach the program as mpiexec set them")));
         };
         let failed =
             |cause: &dyn std::fmt::Display| Error(format!("rank {rank} cannot join its job: {cause}"));
-        let socket = dial(&key, &agent_name).map_err(|refusal| match refusal {
-            Refusal::Io(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
-                failed(&"the job has ended, or this process is in another network namespace than mpiexec")
-            }
-            Refusal::OtherVersion(_) => {
-                failed(&format!("{refusal}. Use the mpiexec that came with the library"))
-            }
-            _ => failed(&refusal),
-        })?;
+        let (socket, reply) = open(&server_name, &Request::Join { rank }).map_err(|error| failed(&error))?;
+        let Reply::Welcome(welcome) = reply else { return Ok(None) };
+        let Welcome { key, host_number, size, app_number, universe_size, run, parent } = welcome;
+        if wire::server_name(&key, host_number) != server_name {
+            return Err(failed(&"the job has ended, and another process has taken its socket"));
+        }
         let launcher_pid = sys::peer_pid(socket.as_fd());
         let held = socket.try_clone().map_err(|error| failed(&error))?;
-        let agent = Exchange::new(socket);
-        let reply = agent.ask(&frame::encode(&Request::Join { rank })).map_err(|error| failed(&error))?;
-        let Reply::Welcome { size, app_number, universe_size, run, parent } = reply else { return Ok(None) };
+        let server = Exchange::new(socket);
         // The rank is ours while the connection is open. Hold it until exit, so that a child
-        // started after `finalize` cannot claim it.
+        // started after `finalize` cannot join as it.
         let _ = held.into_raw_fd();
         let name = format!("{}-{run}", proof::job_name(&key));
         let identity = Identity { rank, size, app_number, universe_size, key, name, launcher_pid, parent };
-        Ok(Some(Self { identity, agent, agent_name, puts: Mutex::default(), finalized: false.into() }))
+        Ok(Some(Self { identity, server, server_name, puts: Mutex::default(), finalized: false.into() }))
     }
 
     fn or_exit(&self, reply: io::Result<Reply>) -> Reply {
@@ -75,11 +73,11 @@ impl Bootstrap for Ferry {
     fn fence(&self) {
         self.finalized.store(false, Relaxed);
         let puts = mem::take(&mut *lock(&self.puts));
-        self.or_exit(self.agent.fence(&frame::encode(&Request::Fence { puts })));
+        self.or_exit(self.server.fence(&frame::encode(&Request::Fence { puts })));
     }
 
     fn get(&self, key: &str, _owner: u32) -> Vec<u8> {
-        match self.or_exit(self.agent.ask(&frame::encode(&Request::Get { key: key.into() }))) {
+        match self.or_exit(self.server.ask(&frame::encode(&Request::Get { key: key.into() }))) {
             Reply::Value(Some(value)) => value,
             _ => self.abort(1, &never_put(key)),
         }
@@ -87,7 +85,7 @@ impl Bootstrap for Ferry {
 
     fn finalize(&self) {
         if !self.finalized.swap(true, Relaxed) {
-            self.or_exit(self.agent.ask(&frame::encode(&Request::Finalize)));
+            self.or_exit(self.server.ask(&frame::encode(&Request::Finalize)));
         }
     }
 
@@ -97,17 +95,17 @@ impl Bootstrap for Ferry {
 
     fn resume(&self) {
         self.finalized.store(false, Relaxed);
-        self.or_exit(self.agent.ask(&frame::encode(&Request::Resume)));
+        self.or_exit(self.server.ask(&frame::encode(&Request::Resume)));
     }
 
     fn call_launcher(&self) -> Result<UnixStream, Error> {
-        call(&self.identity.key, &self.agent_name)
+        call(&self.identity.key, &self.server_name)
     }
 
     fn abort(&self, code: i32, message: &str) -> ! {
         sys::flush_streams();
         // Waiting to be killed keeps peers from seeing a broken link and blaming that.
-        let _ = self.agent.ask(&frame::encode(&Request::Abort { code, message: message.into() }));
+        let _ = self.server.ask(&frame::encode(&Request::Abort { code, message: message.into() }));
         sys::exit(code)
     }
 }
@@ -122,24 +120,38 @@ impl exchange::Reply for Reply {
     }
 }
 
-pub(crate) fn call(key: &JobKey, agent_name: &str) -> Result<UnixStream, Error> {
-    dial(key, agent_name).map_err(|refusal| Error(format!("cannot reach the launcher: {refusal}")))
+/// Opens a connection for one [`Request::Serve`].
+pub(crate) fn call(key: &JobKey, server_name: &str) -> Result<UnixStream, Error> {
+    let _stdio = stdio::reserve();
+    let opened = open(server_name, &Request::Attach { key: *key });
+    opened.map(|(socket, _)| socket).map_err(|error| Error(format!("cannot reach the launcher: {error}")))
 }
 
-fn invitation() -> Option<(JobKey, String, u32)> {
-    let key = hex::FromHex::from_hex(env::var(wire::KEY_VARIABLE).ok()?).ok()?;
-    Some((key, env::var(wire::AGENT_VARIABLE).ok()?, number_in(wire::RANK_VARIABLE)?))
-}
-
-fn dial(key: &JobKey, agent_name: &str) -> Result<UnixStream, Refusal> {
+/// Connects to the server, and gives its reply to the first request.
+fn open(server_name: &str, first: &Request) -> io::Result<(UnixStream, Reply)> {
+    const MISMATCH: &str = "Use the mpiexec that came with the library";
     let attempt = || {
-        let mut socket = UnixStream::connect_addr(&wire::agent_address(agent_name)?)?;
-        let mut handshake = Handshake::new(key, Role::Caller, proof::Claim::default())?;
-        while handshake.advance(&mut socket)?.is_none() {}
-        Ok(socket)
+        let mut socket = UnixStream::connect_addr(&wire::server_address(server_name)?)?;
+        // A server that has closed the connection may have said why first.
+        let _ = socket.write_all(&[&Request::Hello(WIRE_VERSION), first].map(frame::encode).concat());
+        match frame::read(&mut socket)? {
+            Reply::Hello(WIRE_VERSION) => frame::read(&mut socket).map(|reply| (socket, reply)),
+            Reply::Hello(version) => Err(io::Error::other(format!(
+                "mpiexec has wire version {version}, and the library has {WIRE_VERSION}. {MISMATCH}"
+            ))),
+            _ => Err(io::Error::other(
+                "this process belongs to another user than mpiexec, which did not start it. Run it as the same user",
+            )),
+        }
     };
-    (1..ATTEMPTS).fold(attempt(), |result, _| match result {
-        Err(Refusal::Io(_)) => attempt(),
-        settled => settled,
-    })
+    let was_dropped =
+        |error: &io::Error| matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset);
+    let mut attempts = std::iter::repeat_with(attempt).take(ATTEMPTS);
+    match attempts.find(|outcome| !outcome.as_ref().is_err_and(was_dropped)) {
+        None => Err(io::Error::other(format!("mpiexec closed the connection. {MISMATCH}"))),
+        Some(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => Err(io::Error::other(
+            "the job has ended, or this process is in another network namespace than mpiexec",
+        )),
+        Some(outcome) => outcome,
+    }
 }

@@ -1,16 +1,19 @@
 //! How the ranks of a job find each other. This crate is internal to Ferry.
 //!
 //! [`connect`] joins whichever launcher started this process. [`proof`] lets two ends of any
-//! connection show that they belong to one job. [`frame`] and [`wire`] are shared with Ferry's launcher.
+//! connection show that they belong to one job. [`server`] is the launcher's side, and [`wire`] is what the two say.
 
 mod adoption;
 mod alone;
+pub mod buffers;
 mod exchange;
 mod ferry;
 mod foreign;
 pub mod frame;
+pub mod poll;
 pub mod proof;
 pub mod seal;
+pub mod server;
 pub mod stdio;
 pub mod sys;
 pub mod wire;
@@ -60,7 +63,7 @@ pub trait Bootstrap: Send + Sync {
         self.finalize();
     }
 
-    /// A new, proved connection to Ferry's agent, for a [`wire::Request::Serve`].
+    /// A new connection to Ferry's PMI server, for a [`wire::Request::Serve`].
     fn call_launcher(&self) -> Result<UnixStream, Error> {
         let message = "the launcher that started this job cannot spawn or keep names for Ferry. Use Ferry's mpiexec; \
                        for names, setting FERRY_NAME_DIRECTORY is enough";
@@ -143,7 +146,7 @@ pub fn connect() -> Result<Box<dyn Bootstrap>, Error> {
 
 /// Whether a launcher has invited this process, or one of its ancestors, into a job.
 pub fn is_launched() -> bool {
-    foreign::is_invited() || std::env::var_os(wire::KEY_VARIABLE).is_some()
+    foreign::is_invited() || std::env::var_os(wire::AGENT_VARIABLE).is_some()
 }
 
 /// The size of the job that [`connect`] would join, as far as the launcher's variables tell.

@@ -4,7 +4,9 @@ use std::ffi::{CStr, OsStr};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -17,8 +19,19 @@ pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     }
 }
 
+/// Who is at the other end of a Unix socket.
+pub(crate) struct Credentials {
+    pub user: u32,
+    /// `None` outside our PID namespace.
+    pub pid: Option<u32>,
+}
+
 /// The process at the other end of a Unix socket, unless it is outside our PID namespace.
 pub fn peer_pid(socket: BorrowedFd) -> Option<u32> {
+    peer_credentials(socket)?.pid
+}
+
+pub(crate) fn peer_credentials(socket: BorrowedFd) -> Option<Credentials> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut length = size_of_val(&peer) as libc::socklen_t;
     // SAFETY: the pointer and length describe `peer`.
@@ -31,7 +44,54 @@ pub fn peer_pid(socket: BorrowedFd) -> Option<u32> {
             &mut length,
         )
     };
-    (result == 0 && peer.pid > 0).then_some(peer.pid as u32)
+    (result == 0).then_some(Credentials { user: peer.uid, pid: (peer.pid > 0).then_some(peer.pid as u32) })
+}
+
+pub(crate) fn own_user() -> u32 {
+    // SAFETY: the call takes nothing, and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// A descriptor that becomes readable when the process exits. `None` before Linux 5.3.
+pub fn pidfd(pid: u32) -> Option<OwnedFd> {
+    // SAFETY: the call takes only numbers, and a descriptor that it gives is new, so ours.
+    unsafe {
+        let descriptor = libc::syscall(libc::SYS_pidfd_open, pid, 0);
+        (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as libc::c_int))
+    }
+}
+
+/// Has the kernel kill the command when the calling thread ends, however it ends.
+pub fn die_with_parent(command: &mut Command) {
+    let parent = std::process::id();
+    let arrange = move || {
+        // SAFETY: the call takes only numbers.
+        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
+        if std::os::unix::process::parent_id() == parent {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::BrokenPipe.into())
+        }
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(arrange) };
+}
+
+/// The error of a call that starts a process or a thread, with the limit to raise if one caused it.
+pub fn with_remedy(error: &io::Error) -> String {
+    match error.raw_os_error() {
+        Some(libc::EAGAIN) => {
+            "too many processes and threads. Raise `ulimit -u`, or the cgroup's pids.max".into()
+        }
+        Some(libc::EMFILE) => "too few file descriptors. Raise `ulimit -n`".into(),
+        _ => error.to_string(),
+    }
+}
+
+/// Whether `/proc` belongs to this PID namespace. The numbers in another's would name the wrong processes.
+pub fn proc_is_ours() -> bool {
+    std::fs::read_link("/proc/self")
+        .is_ok_and(|link| link.as_os_str() == std::process::id().to_string().as_str())
 }
 
 pub fn parent_of(pid: u32) -> Option<u32> {
@@ -43,8 +103,13 @@ pub fn parent_of(pid: u32) -> Option<u32> {
 
 /// This process's parent, its parent, and so on.
 pub(crate) fn ancestors() -> impl Iterator<Item = u32> {
+    ancestors_from(std::os::unix::process::parent_id())
+}
+
+/// A process, its parent, and so on.
+pub(crate) fn ancestors_from(pid: u32) -> impl Iterator<Item = u32> {
     // The bound matters only in a /proc of another PID namespace, where the chain could loop.
-    std::iter::successors(Some(std::os::unix::process::parent_id()), |&pid| parent_of(pid)).take(256)
+    std::iter::successors(Some(pid), |&pid| parent_of(pid)).take(256)
 }
 
 /// A copy of a socket that the launcher left open. Children inherit neither it nor the copy.

@@ -1,4 +1,6 @@
-//! What a rank and the launcher's agent on its host say to each other, after [`crate::proof`].
+//! What a rank and the PMI server on its host say to each other.
+//!
+//! A connection opens with [`Request::Hello`], and then [`Request::Join`] or [`Request::Attach`].
 
 use std::ffi::OsString;
 use std::io;
@@ -9,11 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{JobKey, proof};
 
-/// The job's key, in hexadecimal.
-pub const KEY_VARIABLE: &str = "FERRY_JOB_KEY";
-/// The name of the agent's abstract socket.
+/// The name of the PMI server's abstract socket.
 pub const AGENT_VARIABLE: &str = "FERRY_JOB_AGENT";
-/// The rank to claim. Apart from `FERRY_RANK`, which a script may change.
+/// The rank to join as. It is separate from `FERRY_RANK`, which a script may change.
 pub const RANK_VARIABLE: &str = "FERRY_JOB_RANK";
 
 /// Starts the front end for a program that was started alone.
@@ -27,6 +27,12 @@ pub type Puts = Vec<(String, Vec<u8>)>;
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
+    /// With the wire version. It and its reply are the same in every version.
+    Hello(u16),
+    /// Makes this a connection for [`Request::Serve`].
+    Attach {
+        key: JobKey,
+    },
     /// Answered by [`Reply::Welcome`] or [`Reply::Taken`].
     Join {
         rank: u32,
@@ -40,7 +46,6 @@ pub enum Request {
     Finalize,
     /// Undoes [`Request::Finalize`].
     Resume,
-    /// The connection need not have joined.
     Serve(Service),
     /// Never answered: the agent ends the process.
     Abort {
@@ -51,21 +56,30 @@ pub enum Request {
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
-    /// `run` counts the programs that have been this rank before, as in `sh -c './first; ./second'`.
-    Welcome {
-        size: u32,
-        app_number: u32,
-        universe_size: u32,
-        run: u32,
-        parent: Option<Parent>,
-    },
+    Hello(u16),
+    /// The process belongs to another user, and the launcher did not start it.
+    Refused,
+    Welcome(Welcome),
     /// Another live process is that rank.
     Taken,
     Fenced,
     Value(Option<Vec<u8>>),
-    Finalized,
-    Resumed,
+    /// To a request that has no result.
+    Done,
     Served(Answer),
+}
+
+/// What a rank learns when it joins.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Welcome {
+    pub key: JobKey,
+    pub host_number: usize,
+    pub size: u32,
+    pub app_number: u32,
+    pub universe_size: u32,
+    /// How many programs have been this rank before, as in `sh -c './first; ./second'`.
+    pub run: u32,
+    pub parent: Option<Parent>,
 }
 
 /// What the agent passes on to the front end.
@@ -116,10 +130,12 @@ pub enum Lifeline {
     MayExit(bool),
 }
 
-pub fn agent_name(key: &JobKey, host_number: usize) -> String {
-    format!("ferry-{}-agent-{host_number}", proof::job_name(key))
+/// The name of a host's PMI server. Without the key nobody can work it out, and so bind it first.
+pub fn server_name(key: &JobKey, host_number: usize) -> String {
+    let digest = proof::derive(key, format!("PMI server {host_number}").as_bytes());
+    format!("ferry-pmi-{}", hex::encode(&digest[..12]))
 }
 
-pub fn agent_address(name: &str) -> io::Result<SocketAddr> {
+pub fn server_address(name: &str) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(name)
 }

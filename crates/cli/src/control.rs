@@ -7,9 +7,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ferry_bootstrap::WIRE_VERSION;
 use ferry_bootstrap::seal::Sealed;
-use ferry_bootstrap::wire::{Parent, Puts};
-use ferry_bootstrap::{JobKey, WIRE_VERSION};
+use ferry_bootstrap::server::{LocalJob, Phase};
+use ferry_bootstrap::wire::Puts;
 use serde::{Deserialize, Serialize};
 
 use crate::liveness::Endpoint;
@@ -98,25 +99,25 @@ pub enum Report {
     Done,
 }
 
-/// One host's part of a job.
+/// What an agent is to start.
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
-    pub key: JobKey,
-    pub host_number: usize,
-    pub size: u32,
-    pub universe_size: u32,
+    pub job: LocalJob,
     pub programs: Vec<Program>,
-    pub ranks: Vec<Seat>,
     /// Changes to the agent's own environment, in order. `None` removes.
     pub environment: Vec<(OsString, Option<OsString>)>,
+    pub options: RankOptions,
+    /// The seconds for which the other side may be unreachable. `None` within one machine.
+    pub patience: Option<usize>,
+}
+
+/// How the ranks are to be started.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct RankOptions {
     pub binding: Binding,
     pub report_bindings: bool,
     pub input_rank: Option<u32>,
     pub debugged_rank: Option<u32>,
-    /// The seconds for which the other side may be unreachable. `None` within one machine.
-    pub patience: Option<usize>,
-    /// `None` unless the job was spawned.
-    pub parent: Option<Parent>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -127,12 +128,6 @@ pub struct Program {
     /// Where to look for it before the `PATH`.
     pub search: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
-    pub rank: u32,
-    pub program: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -169,14 +164,6 @@ pub enum Exit {
     Signal(i32),
     /// The MPI process went, but the wrapper that started it runs on.
     Vanished,
-}
-
-/// How far a rank has come.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Phase {
-    BeforeInit,
-    Running,
-    Finalized,
 }
 
 pub fn greeting() -> String {

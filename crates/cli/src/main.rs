@@ -42,7 +42,7 @@ fn main() -> ExitCode {
     let command = arguments.next().unwrap_or_default();
     let name = Path::new(&command).file_name().unwrap_or_default().to_string_lossy();
     ExitCode::from(dispatch(&name, &arguments.collect::<Vec<_>>()).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "ferry: {error:#}");
+        let _ = writeln!(std::io::stderr(), "ferry: {}", sys::describe(&error));
         1
     }))
 }

@@ -9,7 +9,7 @@ use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
-use nix::sys::{prctl, termios};
+use nix::sys::termios;
 use nix::unistd::{self, Pid};
 
 /// The limit on open files that the user had.
@@ -77,17 +77,6 @@ pub fn is_ignored(which: Signal) -> bool {
     }
 }
 
-/// Has the kernel kill the command when the calling thread ends, however it ends.
-pub fn die_with_parent(command: &mut Command) {
-    let parent = unistd::getpid();
-    let arrange = move || {
-        prctl::set_pdeathsig(Signal::SIGKILL)?;
-        if unistd::getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
-    };
-    // SAFETY: the closure makes only async-signal-safe system calls.
-    unsafe { command.pre_exec(arrange) };
-}
-
 /// Gives a rank the signals and limits of an ordinary command, and its CPUs.
 pub fn prepare_rank(command: &mut Command, files: FileLimit, cpus: Option<CpuSet>) {
     let arrange = move || {
@@ -125,4 +114,12 @@ pub fn raw_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
 
 pub fn host_name() -> String {
     unistd::gethostname().map_or_else(|_| "localhost".into(), |name| name.to_string_lossy().into())
+}
+
+/// An error and its causes on one line, with the limit to raise where one caused it.
+pub fn describe(error: &anyhow::Error) -> String {
+    let text = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref().map_or_else(|| cause.to_string(), ferry_bootstrap::sys::with_remedy)
+    };
+    error.chain().map(text).collect::<Vec<_>>().join(": ")
 }

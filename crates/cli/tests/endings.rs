@@ -29,6 +29,15 @@ fn a_rank_that_leaves_early_is_named() {
 }
 
 #[test]
+fn a_forked_child_does_not_hide_its_parents_crash() {
+    for rest in ["true", "sleep 600"] {
+        run(&format!("ulimit -c 0; mpiexec -n 2 sh -c 'probe fork-and-die; {rest}'"))
+            .status(1)
+            .says(&["rank 1", "MPI_Finalize"]);
+    }
+}
+
+#[test]
 fn a_failure_after_finalize_lets_the_others_finish() {
     let outcome =
         run("mpiexec -n 1 sh -c 'probe; exit 6' : -n 1 sh -c 'probe; sleep 1.5; echo finished'").status(6);

@@ -123,7 +123,7 @@ fn an_allocation_gives_the_hosts_and_counts() {
 #[test]
 fn srun_never_carries_the_key_in_the_clear() {
     let srun = "#!/bin/bash\nexec \"${@: -2}\" < <(tee carried)";
-    let script = "key=$(SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_TASKS_PER_NODE=1 mpiexec printenv FERRY_JOB_KEY); \
+    let script = "key=$(SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_TASKS_PER_NODE=1 mpiexec probe key | sed -n 's/^key //p'); \
                   echo ${#key}; test -s carried && od -An -v -tx1 carried | tr -d ' \\n' | { grep -c $key || :; }";
     Scratch::new().with_command("srun", srun).start(script).wait().prints(&["0", "64"]);
 }

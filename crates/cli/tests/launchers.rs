@@ -109,6 +109,29 @@ fn ranks_may_have_user_and_pid_namespaces_of_their_own() {
 }
 
 #[test]
+fn another_user_joins_only_if_the_launcher_started_it() {
+    let script = r#"cp -L bin/probe .; chmod 755 .; nobody='setpriv --reuid=65534 --regid=65534 --clear-groups'
+        mpiexec -n 1 sh -c "env | grep ^FERRY_ >part; mv part logged; until [ -e tried ]; do sleep 0.05; done; $nobody ./probe" &
+        until [ -e logged ]; do sleep 0.05; done
+        env $(cat logged) $nobody ./probe key; touch tried; wait $!"#;
+    let outcome = run(script).says(&["cannot join", "another user"]).one_job_of(1);
+    assert!(!outcome.stdout.contains("key"), "{outcome:?}");
+}
+
+/// The user has no other process, so each limit stops the launcher at another step.
+#[test]
+fn a_low_limit_on_processes_is_named() {
+    for limit in [1, 2, 3, 4, 5, 6, 7, 8, 10] {
+        let script = format!(
+            "cp -L bin/ferry .; chmod 755 .
+            setpriv --reuid=64999 --regid=64999 --clear-groups prlimit --nproc={limit} ./ferry run -n 8 sleep 5"
+        );
+        let outcome = run(&script).status(1);
+        assert!(outcome.stderr.contains("ulimit -u"), "{limit}: {outcome:?}");
+    }
+}
+
+#[test]
 fn output_flows_with_no_terminals_to_be_had() {
     run("unshare --mount sh -c 'mount -t tmpfs none /dev/pts && mpiexec -n 2 probe'").one_job_of(2);
 }

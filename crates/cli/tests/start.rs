@@ -2,12 +2,12 @@
 
 mod common;
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
 use common::{run, start};
-use ferry_bootstrap::proof::{Handshake, Role};
-use ferry_bootstrap::wire;
+use ferry_bootstrap::wire::{self, Reply, Request, Service};
+use ferry_bootstrap::{WIRE_VERSION, frame};
 
 #[test]
 fn ranks_join_one_job_however_they_are_started() {
@@ -87,12 +87,25 @@ fn bindings_are_what_the_kernel_applies() {
 #[test]
 fn strangers_neither_join_nor_delay_the_job() {
     let mut job = start(
-        r#"mpiexec -n 2 sh -c '[ $FERRY_RANK = 1 ] || { echo $FERRY_JOB_AGENT >name; read go; }; probe'"#,
+        r#"ulimit -n 48; mpiexec -n 2 sh -c '[ $FERRY_RANK = 1 ] || { echo $FERRY_JOB_AGENT >name; read go; }; probe'"#,
     );
     let name = || std::fs::read_to_string(job.scratch.path("name")).unwrap_or_default();
     common::until("the agent's name", || name().ends_with('\n'));
-    let call = || UnixStream::connect_addr(&wire::agent_address(name().trim()).unwrap()).unwrap();
-    assert!(Handshake::new(&[7; 32], Role::Caller, [0; 16]).unwrap().advance(&mut call()).is_err());
+    let call = || UnixStream::connect_addr(&wire::server_address(name().trim()).unwrap()).unwrap();
+    let spawn = || Request::Serve(Service::Spawn(Vec::new()));
+    let abort = Request::Abort { code: 9, message: String::new() };
+    for requests in
+        [[Request::Attach { key: [7; 32] }, spawn()], [spawn(), spawn()], [abort, Request::Finalize]]
+    {
+        let (mut socket, mut replies) = (call(), Vec::new());
+        socket
+            .write_all(
+                &[&Request::Hello(WIRE_VERSION), &requests[0], &requests[1]].map(frame::encode).concat(),
+            )
+            .unwrap();
+        socket.read_to_end(&mut replies).unwrap();
+        assert_eq!(replies, frame::encode(&Reply::Hello(WIRE_VERSION)));
+    }
     call().write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
     call().write_all(&[0xff; 200]).unwrap();
     let _silent: Vec<_> = (0..100).map(|_| call()).collect();
@@ -101,15 +114,29 @@ fn strangers_neither_join_nor_delay_the_job() {
 }
 
 #[test]
-fn the_key_is_on_no_command_line() {
-    let job = start("exec mpiexec --host me@a sh -c 'echo $FERRY_JOB_KEY >key; exec probe wait'");
+fn the_key_is_in_no_environment_and_on_no_command_line() {
+    let mut job = start("exec mpiexec --host me@a sh -c 'probe key >key; echo ready $$; read go'");
     job.ready(1);
     let key = std::fs::read_to_string(job.scratch.path("key")).unwrap();
-    let line_of = |pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap();
-    let lines: String = job.processes().into_iter().map(line_of).collect();
-    assert!(lines.contains("--ferry-agent") && !lines.contains(&key[..64]), "{lines}");
-    common::send(job.pid(), nix::sys::signal::Signal::SIGINT);
-    job.wait().status(130);
+    let seen_of = |pid| {
+        ["cmdline", "environ"].map(|file| std::fs::read(format!("/proc/{pid}/{file}")).unwrap()).concat()
+    };
+    let seen = String::from_utf8(job.processes().into_iter().flat_map(seen_of).collect()).unwrap();
+    assert!(seen.contains("--ferry-agent") && seen.contains(wire::AGENT_VARIABLE), "{seen}");
+    assert!(!seen.contains(&key["key ".len()..][..32]), "{seen}");
+    job.type_line("go");
+    job.wait().status(0);
+}
+
+#[test]
+fn a_wrapper_may_close_every_descriptor_and_leave_the_session() {
+    let close = r#"for fd in /proc/$$/fd/*; do fd=${fd##*/}; ((fd > 2)) && eval "exec $fd>&-"; done"#;
+    run(&format!("mpiexec -n 2 setsid --wait bash -c '{close}; probe'")).one_job_of(2);
+}
+
+#[test]
+fn a_launcher_with_closed_streams_runs_its_job() {
+    run("mpiexec --host localhost,me@a sh -c 'cat; probe >>log' <&- >&- 2>&- && cat log").one_job_of(2);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use super::Job;
+use super::ranks::Ranks;
 use crate::job::AnyError;
 use crate::relay::lock;
 use crate::{Comm, Result};
@@ -57,20 +57,20 @@ pub fn test<O: Outcome>(path: &str, ranks: usize, timeout: u64, body: fn(Comm) -
 }
 
 fn launch(name: &str, ranks: usize, limit: Duration) -> Result<(), String> {
-    let mut job = Job::start(ranks, |_, command| {
+    let mut job = Ranks::start(ranks, |_, command| {
         command.args([name, EXACT, "--include-ignored", "--nocapture", "--quiet", "--test-threads=1"]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     })
     .map_err(|error| error.to_string())?;
     let (reading, all_read) = mpsc::channel();
-    let outputs: Vec<_> = job.ranks.iter_mut().map(|rank| record(rank, &reading)).collect();
+    let outputs: Vec<_> = job.children.iter_mut().map(|rank| record(rank, &reading)).collect();
     let verdict = job.watch(Some(limit));
     job.end();
     drop(reading);
     let _ = all_read.recv_timeout(OUTPUT_PATIENCE);
 
     let blamed = verdict.as_ref().err().and_then(|failure| failure.rank);
-    let mut report = verdict.as_ref().err().map(super::Failure::line).unwrap_or_default();
+    let mut report = verdict.as_ref().err().map(ToString::to_string).unwrap_or_default();
     for (rank, output) in outputs.iter().enumerate() {
         let output = String::from_utf8_lossy(&lock(output)).replacen("\nrunning 1 test\n", "", 1);
         let section = format!("---- rank {rank} ----\n{}", output.trim_end());

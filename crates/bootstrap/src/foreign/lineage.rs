@@ -13,8 +13,8 @@ use crate::sys;
 
 const INVITATION: [&str; 6] = ["PMI_FD", "PMI_PORT", "PMI_ID", "PMI_RANK", "PMIX_NAMESPACE", "PMIX_RANK"];
 
-/// False if an ancestor below `launcher` is already the rank.
-pub(super) fn claim(launcher: Option<u32>) -> bool {
+/// Marks this process as the rank. False if an ancestor below `launcher` already is.
+pub(super) fn become_rank(launcher: Option<u32>) -> bool {
     let job =
         short_name(&format!("{:?}", (INVITATION.map(env::var_os), fs::read_link("/proc/self/ns/pid").ok())));
     let address = |pid: u32| SocketAddr::from_abstract_name(format!("{job}-{pid}"));

@@ -74,7 +74,7 @@ pub fn check_really_alone() -> Result<(), Error> {
 impl Foreign {
     /// `None` when an ancestor of this process is already the rank.
     pub fn join() -> Result<Option<Self>, Error> {
-        if !lineage::claim(pmi::server_pid()) {
+        if !lineage::become_rank(pmi::server_pid()) {
             return Ok(None);
         }
         let (service, place) = if pmi::is_invited() { pmi::join() } else { pmix::join() }?;

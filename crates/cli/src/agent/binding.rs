@@ -11,13 +11,13 @@ use crate::topology::{Cpu, units};
 
 /// Marks, for other Ferry jobs, the cores that this one has pinned ranks to, for as long as it lives.
 #[derive(Default)]
-pub struct Claims(Vec<UnixDatagram>);
+pub struct CpuLocks(Vec<UnixDatagram>);
 
-impl Claims {
+impl CpuLocks {
     /// False if another job has the CPU.
-    pub fn take(&mut self, cpu: &Cpu) -> bool {
+    pub fn try_lock(&mut self, cpu: &Cpu) -> bool {
         let name = SocketAddr::from_abstract_name(format!("ferry-cpu-{}", cpu.number()));
-        name.and_then(|name| UnixDatagram::bind_addr(&name)).map(|claim| self.0.push(claim)).is_ok()
+        name.and_then(|name| UnixDatagram::bind_addr(&name)).map(|socket| self.0.push(socket)).is_ok()
     }
 }
 
@@ -26,12 +26,12 @@ pub fn assign(
     cpus: &[Cpu],
     ranks: usize,
     binding: Binding,
-    claim: impl FnMut(&Cpu) -> bool,
+    try_lock: impl FnMut(&Cpu) -> bool,
 ) -> Option<Vec<Vec<Cpu>>> {
     match binding {
         Binding::None => None,
         Binding::Share => shares(cpus, ranks),
-        Binding::Each(count, level) => pin(cpus, ranks, count, level, claim),
+        Binding::Each(count, level) => pin(cpus, ranks, count, level, try_lock),
         Binding::Within(level) => {
             let widen =
                 |share: Vec<Cpu>| cpus.iter().filter(|cpu| cpu.shares(&share[0], level)).copied().collect();
@@ -71,7 +71,7 @@ fn pin(
     ranks: usize,
     count: usize,
     level: Level,
-    mut claim: impl FnMut(&Cpu) -> bool,
+    mut try_lock: impl FnMut(&Cpu) -> bool,
 ) -> Option<Vec<Vec<Cpu>>> {
     let mut unused = units(cpus, level);
     if ranks.checked_mul(count)? > unused.len() {
@@ -82,7 +82,7 @@ fn pin(
         let mut mine = Vec::new();
         for _ in 0..count {
             let start = unused.iter().position(|unit| unit[0] >= share[0]).unwrap_or(0);
-            let free = (start..unused.len()).chain(0..start).find(|&index| claim(&unused[index][0]));
+            let free = (start..unused.len()).chain(0..start).find(|&index| try_lock(&unused[index][0]));
             mine.extend(unused.remove(free.unwrap_or(start)));
         }
         pinned.push(mine);

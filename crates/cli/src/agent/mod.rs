@@ -4,26 +4,24 @@
 //! It is two processes. If the one that works is killed, its parent clears up after it.
 
 mod binding;
-mod door;
 mod rank;
 mod spawn;
 mod streams;
 mod sweep;
 mod uplink;
-mod wire;
 
-use std::collections::HashSet;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::io;
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use anyhow::{Context, Result};
+use ferry_bootstrap::poll::{self, Interest, Ready};
+use ferry_bootstrap::seal::Sealed;
+use ferry_bootstrap::server::{Client, Event, PmiServer};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitStatus, waitpid};
 
-use self::door::Door;
 use self::rank::Rank;
 use self::spawn::Failure;
 use self::streams::Streams;
@@ -38,8 +36,9 @@ struct Agent {
     plan: Plan,
     uplink: Uplink,
     signals: SignalFd,
-    door: Door,
+    server: PmiServer,
     streams: Streams,
+    /// In the order of the server's clients.
     ranks: Vec<Rank>,
     ask_at: Option<Instant>,
     kill_at: Option<Instant>,
@@ -50,9 +49,6 @@ struct Agent {
     terminating: bool,
 }
 
-/// The descriptors that `poll` picked.
-struct Ready(HashSet<RawFd>);
-
 pub fn main(is_sealed: bool) -> Result<u8> {
     // Out of the terminal's reach: signals come from the front end, once.
     let _ = nix::unistd::setsid();
@@ -60,7 +56,7 @@ pub fn main(is_sealed: bool) -> Result<u8> {
     sys::restore_default(Signal::SIGCHLD);
     sweep::adopt_orphans();
     // SAFETY: the agent starts no thread.
-    if let Some(worker) = unsafe { sys::fork() }? {
+    if let Some(worker) = unsafe { sys::fork() }.context("cannot start the agent")? {
         let status = waitpid(worker, None);
         sweep::sweep();
         return Ok(match status? {
@@ -85,7 +81,7 @@ impl Agent {
         let watched = Signal::SIGCHLD | Signal::SIGTERM;
         Ok(Self {
             signals: SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
-            door: Door::open(&plan)?,
+            server: PmiServer::open(plan.job.clone())?,
             plan,
             uplink,
             streams: Streams::default(),
@@ -99,9 +95,10 @@ impl Agent {
     }
 
     fn run(&mut self) -> Result<(), Failure> {
-        let _claims = spawn::start_all(&self.plan, &mut self.ranks, &mut self.streams, &mut self.uplink)?;
+        let _cpu_locks =
+            spawn::start_all(&self.plan, &self.server, &mut self.ranks, &mut self.streams, &mut self.uplink)?;
         if self.ranks.is_empty() {
-            // It serves a program that was started alone, which waits to hear that the door is open.
+            // It serves a program that was started alone, which waits to hear that the PMI server listens.
             self.uplink.send(&Report::Heartbeat);
         }
         while !self.is_over() {
@@ -111,7 +108,9 @@ impl Agent {
                 self.obey(order);
             }
             self.streams.serve(&ready, &mut self.uplink);
-            self.door.serve(&ready, &self.plan, &mut self.ranks, &mut self.uplink);
+            for event in self.server.serve(&ready) {
+                self.report(event);
+            }
             self.watch_ranks();
             self.uplink.tend();
         }
@@ -125,37 +124,47 @@ impl Agent {
         Ok(())
     }
 
-    fn wait(&self) -> nix::Result<Ready> {
-        let signals = PollFd::new(self.signals.as_fd(), PollFlags::POLLIN);
-        let mut watched: Vec<_> = self
-            .uplink
-            .watch()
-            .chain(self.streams.watch())
-            .chain(self.door.watch())
-            .chain([signals])
-            .collect();
-        let deadlines = [self.ask_at, self.kill_at, self.leave_at, self.uplink.deadline()];
-        let deadline = deadlines.into_iter().chain(self.ranks.iter().map(Rank::deadline)).flatten().min();
-        let timeout =
-            deadline.map(|due| due.saturating_duration_since(Instant::now()) + Duration::from_millis(1));
-        match poll(
-            &mut watched,
-            timeout.and_then(|timeout| timeout.try_into().ok()).unwrap_or(PollTimeout::NONE),
-        ) {
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(error) => return Err(error),
-        }
-        Ok(Ready(
-            watched.iter().filter(|fd| fd.any() != Some(false)).map(|fd| fd.as_fd().as_raw_fd()).collect(),
-        ))
+    fn wait(&self) -> io::Result<Ready> {
+        let interests =
+            self.uplink.interests().chain(self.streams.interests()).chain(self.server.interests());
+        let deadlines =
+            [self.ask_at, self.kill_at, self.leave_at, self.uplink.deadline(), self.server.deadline()];
+        let of_ranks = self.clients().map(|(rank, client)| rank.deadline(client));
+        poll::wait(
+            interests.chain([(self.signals.as_fd(), Interest::Read)]),
+            deadlines.into_iter().chain(of_ranks).flatten().min(),
+        )
+    }
+
+    /// Each rank that has been started, and what the PMI server knows of it.
+    fn clients(&self) -> impl Iterator<Item = (&Rank, &Client)> {
+        self.ranks.iter().enumerate().map(|(index, rank)| (rank, self.server.client(index)))
+    }
+
+    fn signal_all(&self, signal: Signal) {
+        self.clients().for_each(|(rank, client)| rank.signal_all(client, signal));
+    }
+
+    /// Passes an event of the PMI server's on to the front end.
+    fn report(&mut self, event: Event) {
+        self.uplink.send(&match event {
+            Event::FirstJoined => Report::Joined,
+            Event::FenceBegun => Report::Waiting,
+            Event::FenceFull(puts) => Report::Fence(puts),
+            Event::Service { ticket, service } => {
+                Report::Asked { ticket, service: Sealed::new(&self.plan.job.key, &service) }
+            }
+            Event::Aborted { rank, code, message } => Report::Aborted { rank, code, message },
+        });
     }
 
     fn obey(&mut self, order: Order) {
         match order {
-            Order::Fenced(puts) => self.door.release(puts),
-            Order::Answer { ticket, answer } => self
-                .door
-                .answer(ticket, answer.open(&self.plan.key).unwrap_or_else(|error| Err(error.to_string()))),
+            Order::Fenced(puts) => self.server.end_fence(puts),
+            Order::Answer { ticket, answer } => {
+                let answer = answer.open(&self.plan.job.key).unwrap_or_else(|error| Err(error.to_string()));
+                self.server.answer(ticket, answer);
+            }
             Order::Input(bytes) => self.streams.give_input(&bytes),
             Order::Credit(bytes) => self.streams.credit(bytes),
             Order::Signal(number) => {
@@ -163,8 +172,8 @@ impl Agent {
             }
             Order::BreakIn => {
                 let debugged =
-                    self.ranks.iter().filter(|rank| Some(rank.seat.rank) == self.plan.debugged_rank);
-                debugged.for_each(|rank| rank.signal_program(Signal::SIGINT));
+                    self.clients().filter(|(rank, _)| Some(rank.number) == self.plan.options.debugged_rank);
+                debugged.for_each(|(rank, client)| rank.signal_program(client, Signal::SIGINT));
             }
             Order::End { ask_after, kill_after } => {
                 let sooner = |due: Option<Instant>, delay: Option<Duration>| {
@@ -179,10 +188,10 @@ impl Agent {
 
     fn pass_on(&mut self, signal: Signal) {
         self.terminating |= signal == Signal::SIGTERM;
-        for rank in &self.ranks {
+        for (rank, client) in self.clients() {
             match signal {
-                Signal::SIGTERM | Signal::SIGUSR1 | Signal::SIGUSR2 => rank.signal_program(signal),
-                _ => rank.signal_all(signal),
+                Signal::SIGTERM | Signal::SIGUSR1 | Signal::SIGUSR2 => rank.signal_program(client, signal),
+                _ => rank.signal_all(client, signal),
             }
         }
     }
@@ -198,16 +207,18 @@ impl Agent {
                 rank.exit = Some(status);
             }
         }
-        for rank in self.ranks.iter_mut().filter(|rank| !rank.ended) {
-            let Some(exit) = rank.ending(self.terminating || self.asked) else { continue };
-            rank.ended = true;
-            if !self.asked && !rank.aborted {
-                self.uplink.send(&Report::Ended { rank: rank.seat.rank, exit, phase: rank.phase });
+        for (index, rank) in self.ranks.iter_mut().enumerate().filter(|(_, rank)| !rank.ended) {
+            let client = self.server.client(index);
+            let Some(exit) = rank.ending(client, self.terminating || self.asked) else { continue };
+            if !self.asked && !client.has_aborted {
+                self.uplink.send(&Report::Ended { rank: rank.number, exit, phase: client.phase });
             }
+            rank.ended = true;
+            self.server.retire(index);
         }
         if self.ask_at.take_if(|due| *due <= Instant::now()).is_some() {
             self.asked = true;
-            self.ranks.iter().for_each(|rank| rank.signal_all(Signal::SIGTERM));
+            self.signal_all(Signal::SIGTERM);
         }
     }
 
@@ -218,8 +229,8 @@ impl Agent {
         }
         if self.kill_at.is_some() {
             // A rank that has aborted waits to be killed, but not before its peers on other hosts.
-            let may_kill = self.asked || self.ranks.len() == self.plan.size as usize;
-            return self.ranks.iter().all(|rank| rank.ended || rank.aborted && may_kill);
+            let may_kill = self.asked || self.ranks.len() == self.plan.job.size as usize;
+            return self.clients().all(|(rank, client)| rank.ended || client.has_aborted && may_kill);
         }
         if self.ranks.is_empty() || !self.ranks.iter().all(|rank| rank.ended) {
             return false;
@@ -232,15 +243,9 @@ impl Agent {
 
     fn finish(mut self) {
         self.uplink.tend();
-        self.ranks.iter().for_each(|rank| rank.signal_all(Signal::SIGKILL));
+        self.signal_all(Signal::SIGKILL);
         sweep::sweep();
         self.streams.drain(&mut self.uplink);
         self.uplink.close();
-    }
-}
-
-impl Ready {
-    fn has(&self, file: &impl AsRawFd) -> bool {
-        self.0.contains(&file.as_raw_fd())
     }
 }

@@ -6,21 +6,20 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use ferry_bootstrap::wire;
+use ferry_bootstrap::server::{self, PmiServer};
+use ferry_bootstrap::sys::{die_with_parent, with_remedy};
 use nix::sched::CpuSet;
 use nix::unistd::{AccessFlags, Pid, access};
 
-use super::binding::{self, Claims};
-use super::door::{self, STRANGERS};
+use super::binding::{self, CpuLocks};
 use super::rank::Rank;
 use super::streams::Streams;
 use super::uplink::Uplink;
-use crate::control::{Plan, Program, Report};
+use crate::control::{Binding, Plan, Program, Report};
 use crate::sys;
 use crate::topology::{self, Cpu};
 
-/// Output, error, the connection, and a claim on a core.
-const FILES_PER_RANK: usize = 4;
+/// The descriptors that the agent needs whatever the number of ranks.
 const OWN_FILES: usize = 16;
 
 /// Why the job cannot start, and the status that a shell would give for it.
@@ -28,13 +27,16 @@ pub struct Failure(pub u8, pub String);
 
 pub fn start_all(
     plan: &Plan,
+    server: &PmiServer,
     ranks: &mut Vec<Rank>,
     streams: &mut Streams,
     uplink: &mut Uplink,
-) -> Result<Claims, Failure> {
-    let count = plan.ranks.len();
+) -> Result<CpuLocks, Failure> {
+    let count = plan.job.slots.len();
     let files = sys::raise_file_limit()?;
-    let needed = FILES_PER_RANK * count + STRANGERS + OWN_FILES;
+    // Output, error, and a lock on the CPU if the rank is pinned.
+    let for_each_rank = 2 + usize::from(matches!(plan.options.binding, Binding::Each(..)));
+    let needed = for_each_rank * count + PmiServer::descriptors_for(count) + OWN_FILES;
     if needed as u64 > files.hard {
         return Err(Failure(
             1,
@@ -46,44 +48,46 @@ pub fn start_all(
     }
     let paths: Vec<_> = plan.programs.iter().map(|program| locate(plan, program)).collect();
     if let Some(Err(Failure(status, message))) =
-        plan.ranks.iter().map(|seat| &paths[seat.program]).find(|path| path.is_err())
+        plan.job.slots.iter().map(|slot| &paths[slot.program]).find(|path| path.is_err())
     {
         return Err(Failure(*status, message.clone()));
     }
-    let mut claims = Claims::default();
-    let shares = binding::assign(&topology::allowed(), count, plan.binding, |cpu| claims.take(cpu));
+    let mut locks = CpuLocks::default();
+    let shares =
+        binding::assign(&topology::allowed(), count, plan.options.binding, |cpu| locks.try_lock(cpu));
 
-    for (local_rank, &seat) in plan.ranks.iter().enumerate() {
-        let program = &plan.programs[seat.program];
-        let Ok(path) = &paths[seat.program] else { continue };
+    for (local_rank, &slot) in plan.job.slots.iter().enumerate() {
+        let program = &plan.programs[slot.program];
+        let Ok(path) = &paths[slot.program] else { continue };
         let cpus =
             shares.as_ref().map(|shares| shares[local_rank].iter().map(Cpu::number).collect::<Vec<_>>());
         let mut command = command(plan, local_rank, path);
+        server.invite(&mut command, local_rank);
         crate::redirect::spare(&mut command);
-        streams.attach(&mut command, seat.rank, plan.input_rank == Some(seat.rank))?;
-        sys::die_with_parent(&mut command);
+        streams.attach(&mut command, slot.rank, plan.options.input_rank == Some(slot.rank))?;
+        die_with_parent(&mut command);
         sys::prepare_rank(&mut command, files, cpus.as_deref().map(mask));
-        let child = command.spawn().map_err(|error| match plan.debugged_rank == Some(seat.rank) {
+        let child = command.spawn().map_err(|error| match plan.options.debugged_rank == Some(slot.rank) {
             true => Failure(127, format!("cannot run gdb: {error}. Install it, or put it on the PATH")),
             false => cannot_run(program, &error),
         })?;
-        ranks.push(Rank::new(seat, Pid::from_raw(child.id() as i32)));
-        if plan.report_bindings {
-            uplink.send(&Report::Bound { rank: seat.rank, cpus });
+        ranks.push(Rank::new(slot.rank, Pid::from_raw(child.id() as i32)));
+        if plan.options.report_bindings {
+            uplink.send(&Report::Bound { rank: slot.rank, cpus });
         }
         uplink.tend();
     }
-    Ok(claims)
+    Ok(locks)
 }
 
 fn command(plan: &Plan, local_rank: usize, path: &Path) -> Command {
-    let seat = plan.ranks[local_rank];
-    let program = &plan.programs[seat.program];
-    let is_debugged = plan.debugged_rank == Some(seat.rank);
+    let slot = plan.job.slots[local_rank];
+    let program = &plan.programs[slot.program];
+    let is_debugged = plan.options.debugged_rank == Some(slot.rank);
     let mut command = Command::new(if is_debugged { Path::new("gdb") } else { path });
     if is_debugged {
         let welcome =
-            format!("echo ferry: this is rank {}. Set any breakpoints, then type run.\\n", seat.rank);
+            format!("echo ferry: this is rank {}. Set any breakpoints, then type run.\\n", slot.rank);
         command
             .args(["-q", "-return-child-result", "-ex", "set pagination off", "-ex", &welcome, "--args"])
             .arg(path);
@@ -95,26 +99,11 @@ fn command(plan: &Plan, local_rank: usize, path: &Path) -> Command {
             None => command.env_remove(name),
         };
     }
-    // A rank that saw an outer launcher's variables would try to join that job.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| ferry_bootstrap::is_foreign_variable(name)) {
-        command.env_remove(name);
-    }
+    server::withhold_foreign_variables(&mut command);
     if let Some(directory) = &program.directory {
         command.current_dir(directory).env("PWD", directory);
     }
     command.envs(program.environment.iter().cloned());
-    command.env(wire::KEY_VARIABLE, hex::encode(plan.key)).env(wire::AGENT_VARIABLE, door::name(plan));
-    for (name, value) in [
-        (wire::RANK_VARIABLE, seat.rank as usize),
-        ("FERRY_RANK", seat.rank as usize),
-        ("FERRY_SIZE", plan.size as usize),
-        ("FERRY_LOCAL_RANK", local_rank),
-        ("FERRY_LOCAL_SIZE", plan.ranks.len()),
-        ("MPI_LOCALRANKID", local_rank),
-        ("MPI_LOCALNRANKS", plan.ranks.len()),
-    ] {
-        command.env(name, value.to_string());
-    }
     command
 }
 
@@ -163,7 +152,7 @@ fn cannot_run(program: &Program, error: &io::Error) -> Failure {
         ErrorKind::NotFound => {
             Failure(127, format!("cannot run {name}: its interpreter or loader is not found"))
         }
-        ErrorKind::WouldBlock => Failure(1, format!("cannot run {name}: too many processes. See ulimit -u")),
+        ErrorKind::WouldBlock => Failure(1, format!("cannot run {name}: {}", with_remedy(error))),
         _ => Failure(126, format!("cannot run {name}: {error}")),
     }
 }
@@ -178,6 +167,6 @@ fn mask(cpus: &[usize]) -> CpuSet {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Self(1, format!("cannot start the ranks: {error}"))
+        Self(1, format!("cannot start the ranks: {}", with_remedy(&error)))
     }
 }

@@ -2,14 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeWriter, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::{Command, Stdio};
 
-use nix::poll::{PollFd, PollFlags};
+use ferry_bootstrap::buffers::Outbox;
+use ferry_bootstrap::poll::{Interest, Ready};
 
-use super::Ready;
 use super::uplink::Uplink;
-use super::wire::Outbox;
 use crate::control::{OUTPUT_WINDOW, Report, Stream};
 use crate::sys;
 
@@ -72,11 +71,11 @@ impl Streams {
         self.outputs.is_empty()
     }
 
-    pub fn watch(&self) -> impl Iterator<Item = PollFd<'_>> {
+    pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
         let outputs = self.outputs.iter().filter(|_| !self.is_backed_up());
         let input = self.input.iter().filter(|_| !self.unread.is_empty());
-        let outputs = outputs.map(|output| PollFd::new(output.file.as_fd(), PollFlags::POLLIN));
-        outputs.chain(input.map(|input| PollFd::new(input.as_fd(), PollFlags::POLLOUT)))
+        let outputs = outputs.map(|output| (output.file.as_fd(), Interest::Read));
+        outputs.chain(input.map(|input| (input.as_fd(), Interest::Write)))
     }
 
     pub fn serve(&mut self, ready: &Ready, uplink: &mut Uplink) {

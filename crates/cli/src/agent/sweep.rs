@@ -37,8 +37,7 @@ pub fn sweep() {
 
 fn children() -> Vec<Pid> {
     let me = std::process::id();
-    // The numbers in a /proc of another PID namespace would name the wrong processes.
-    if !fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == me.to_string().as_str()) {
+    if !ferry_bootstrap::sys::proc_is_ours() {
         return Vec::new();
     }
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();

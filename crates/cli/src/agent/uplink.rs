@@ -2,15 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use ferry_bootstrap::buffers::{Inbox, Outbox};
 use ferry_bootstrap::frame;
+use ferry_bootstrap::poll::{self, Interest};
 use ferry_bootstrap::seal::Seal;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::wire::{Inbox, Outbox};
 use crate::control::{self, Order, Plan, Report};
 use crate::liveness::{BEAT, Connection, Monitor, Stalls};
 use crate::sys;
@@ -80,10 +80,9 @@ impl Uplink {
         self.patience.map(|_| self.next_beat)
     }
 
-    pub fn watch(&self) -> impl Iterator<Item = PollFd<'_>> {
-        let writable =
-            (!self.outbox.is_empty()).then(|| PollFd::new(self.output.as_fd(), PollFlags::POLLOUT));
-        [PollFd::new(self.input.as_fd(), PollFlags::POLLIN)].into_iter().chain(writable)
+    pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
+        let writable = (!self.outbox.is_empty()).then(|| (self.output.as_fd(), Interest::Write));
+        [(self.input.as_fd(), Interest::Read)].into_iter().chain(writable)
     }
 
     /// Sends the last reports, unless the front end is gone.
@@ -91,7 +90,7 @@ impl Uplink {
         self.send(&Report::Done);
         self.tend();
         while !self.lost && !self.outbox.is_empty() {
-            let _ = poll(&mut self.watch().collect::<Vec<_>>(), PollTimeout::from(BEAT.as_millis() as u16));
+            let _ = poll::wait(self.interests(), self.deadline());
             self.receive();
             self.tend();
         }

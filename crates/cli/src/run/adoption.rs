@@ -10,17 +10,20 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Result, bail};
+use ferry_bootstrap::poll::{self, Interest};
+use ferry_bootstrap::sys::{peer_pid, pidfd};
 use ferry_bootstrap::wire::Lifeline;
 use ferry_bootstrap::{WIRE_VERSION, frame};
 
-use super::cluster::{Cluster, Launch};
+use super::cluster::{Cluster, Launch, State};
 use super::environment::Environment;
 use super::events::{self, Event};
-use super::job::{Job, State};
+use super::job::{Job, Limits};
 use super::options::Options;
 use super::output::{Output, Prefix};
 use super::placement::Site;
-use super::{choose_routes, limits, slurm, this_host};
+use super::routes::Routes;
+use super::{hosts, slurm};
 use crate::control::Report;
 use crate::sys;
 
@@ -29,30 +32,44 @@ pub fn adopt() -> Result<u8> {
     let Lifeline::Key(WIRE_VERSION, key) = frame::read(&mut lifeline)? else {
         bail!("this command and the program's library are different versions of Ferry")
     };
-    let mut options = Options::default();
+    let options = Options::default();
     let (environment, allocation) = (Environment::new(&options)?, slurm::allocation()?);
-    let (limits, routes) = (limits(&options, &environment), choose_routes(&mut options, &allocation));
-    let slots = if allocation.is_empty() { vec![this_host()] } else { allocation };
+    let (limits, routes) = (Limits::new(&options, &environment.settings), Routes::new(&allocation));
+    let slots = hosts::or_this_host(allocation);
 
     let (events, inbox) = mpsc::channel();
     events::watch_signals(events.clone())?;
     let cluster = Cluster { environment, routes, slots, patience: limits.patience, events: events.clone() };
-    let (sites, mut hosts) = (vec![Site { name: sys::host_name(), ranks: Vec::new() }], Vec::new());
-    cluster.start(Launch { key, programs: Vec::new(), sites, parent: None }, 0, &mut hosts)?;
+    let (sites, mut agents) = (vec![Site { name: sys::host_name(), ranks: Vec::new() }], Vec::new());
+    cluster.start(Launch { key, sites, ..Launch::default() }, 0, &mut agents)?;
     // The agent listens before its first heartbeat.
     match inbox.iter().find(|event| !matches!(event, Event::Greeted { .. })) {
-        Some(Event::Report { report: Report::Heartbeat, .. }) => hosts[0].state = State::Running,
+        Some(Event::Report { report: Report::Heartbeat, .. }) => agents[0].state = State::Running,
         _ => bail!("cannot start Ferry's agent"),
     }
     lifeline.write_all(&[0])?;
 
-    let (mut watched, output) = (lifeline.try_clone()?, Output::start(Prefix::None, events.clone())?);
-    thread::Builder::new().spawn(move || {
-        let last = std::iter::from_fn(|| frame::read(&mut watched).ok()).last();
-        let _ = events.send(Event::AdopteeEnded { properly: matches!(last, Some(Lifeline::MayExit(true))) });
-    })?;
-    let status = Job::new(hosts, output, None, limits, cluster).run(&inbox);
+    let (watched, output) = (lifeline.try_clone()?, Output::start(Prefix::None, events.clone())?);
+    thread::Builder::new().spawn(move || events.send(Event::AdopteeEnded { properly: watch(watched) }))?;
+    let status = Job::new(agents, output, None, limits, cluster).run(&inbox);
     // A program that has gone needs no telling.
     let _ = lifeline.write_all(&[status]);
     Ok(status)
+}
+
+/// Waits until the program closes the lifeline or exits, and tells whether it had finalised.
+fn watch(mut lifeline: UnixStream) -> bool {
+    // A forked child keeps the lifeline open after the program has crashed.
+    let exit = peer_pid(lifeline.as_fd()).and_then(pidfd);
+    let mut may_exit = false;
+    loop {
+        let files = exit.iter().map(AsFd::as_fd).chain([lifeline.as_fd()]);
+        let Ok(ready) = poll::wait(files.map(|file| (file, Interest::Read)), None) else { return may_exit };
+        if ready.has(&lifeline) {
+            let Ok(Lifeline::MayExit(now)) = frame::read(&mut lifeline) else { return may_exit };
+            may_exit = now;
+        } else if exit.as_ref().is_some_and(|exit| ready.has(exit)) {
+            return may_exit;
+        }
+    }
 }

@@ -1,48 +1,68 @@
-//! The hosts on which a running job may start others, and how it does.
+//! The hosts that the front end may use: places spawned jobs on them, and starts every job's agents.
 
 use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result, ensure};
 use ferry_bootstrap::JobKey;
-use ferry_bootstrap::wire::{Child, Parent};
+use ferry_bootstrap::server::{LocalJob, Slot};
+use ferry_bootstrap::wire::{Child, MOST_RANKS, Parent};
 
-use super::Routes;
 use super::environment::Environment;
 use super::events::Event;
 use super::hosts::{self, Host};
-use super::job::{self, State};
-use super::link::{Link, Route};
-use super::options::MOST_RANKS;
+use super::link::Link;
 use super::placement::Site;
-use crate::control::{Binding, Order, Plan, Program, Seat};
+use super::routes::{Route, Routes};
+use crate::control::{Binding, Order, Plan, Program, RankOptions};
+use crate::liveness::Monitor;
 use crate::sys;
 
 pub struct Cluster {
     pub environment: Environment,
     pub routes: Routes,
-    /// The first job's, with or without ranks.
+    /// The first job's hosts, with or without ranks.
     pub slots: Vec<Host>,
+    /// The seconds for which a host may be unreachable.
     pub patience: usize,
     pub events: Sender<Event>,
 }
 
 /// A job that is placed and has yet to be started.
+#[derive(Default)]
 pub struct Launch {
     pub key: JobKey,
     pub programs: Vec<Program>,
     pub sites: Vec<Site>,
+    pub universe_size: u32,
     pub parent: Option<Parent>,
+    pub options: RankOptions,
+}
+
+/// What the front end knows of one agent. A host has one for each job with ranks there.
+pub struct Agent {
+    /// The host's name.
+    pub name: String,
+    /// Zero, or else the number of a spawned job.
+    pub job: usize,
+    pub key: JobKey,
+    pub ranks: Vec<u32>,
+    pub route: Route,
+    pub link: Link,
+    pub state: State,
+    pub monitor: Monitor,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Starting,
+    Running,
+    Finished,
 }
 
 impl Cluster {
-    /// Each process goes to the first of its hosts that has a free slot, or else that is least overfull.
-    pub fn place(
-        &mut self,
-        children: Vec<Child>,
-        running: &[job::Host],
-        parents_host: &str,
-    ) -> Result<Launch> {
+    /// Places a spawned job. Each process goes to the first of its hosts that has a free slot, or else that is least overfull.
+    pub fn place(&mut self, children: Vec<Child>, running: &[Agent], parents_host: &str) -> Result<Launch> {
         let size = children.iter().fold(0, |size: usize, child| size.saturating_add(child.count));
         ensure!((1..=MOST_RANKS).contains(&size), "a job must have from 1 to {MOST_RANKS} ranks");
         let mut loads = HashMap::new();
@@ -73,7 +93,7 @@ impl Cluster {
                         });
                         sites.len() - 1
                     });
-                sites[site].ranks.push(Seat { rank, program });
+                sites[site].ranks.push(Slot { rank, program });
                 rank += 1;
             }
             let (directory, search) = (Some(child.directory.into()), child.search);
@@ -81,58 +101,59 @@ impl Cluster {
         }
         let parent =
             if sites[0].name.eq_ignore_ascii_case(parents_host) { Parent::Near } else { Parent::Afar };
-        Ok(Launch { key: ferry_bootstrap::sys::random()?, programs, sites, parent: Some(parent) })
+        let universe_size = self.slots.iter().map(|host| host.slots.unwrap_or(1) as u32).sum();
+        // Its ranks come and go beside others, so no share of the processors would stay fair.
+        let options = RankOptions { binding: Binding::None, ..RankOptions::default() };
+        Ok(Launch {
+            key: ferry_bootstrap::sys::random()?,
+            programs,
+            sites,
+            universe_size,
+            parent: Some(parent),
+            options,
+        })
     }
 
-    /// Adds the job's hosts to `hosts`, even if not all of them can be started.
-    pub fn start(&self, launch: Launch, job: usize, hosts: &mut Vec<job::Host>) -> Result<()> {
-        let size = launch.sites.iter().map(|site| site.ranks.len() as u32).sum();
-        for (host_number, site) in launch.sites.into_iter().enumerate() {
-            let route = if site.ranks.is_empty() { Route::Local } else { self.routes.of(&site.name) };
+    /// Starts the job's agents. Those that did start are added to `agents` even if another fails.
+    pub fn start(&self, launch: Launch, job: usize, agents: &mut Vec<Agent>) -> Result<()> {
+        let Launch { key, programs, sites, universe_size, parent, options } = launch;
+        let size = sites.iter().map(|site| site.ranks.len() as u32).sum();
+        let route_to =
+            |site: &Site| if site.ranks.is_empty() { Route::Local } else { self.routes.of(&site.name) };
+        let mut sites: Vec<_> = sites.into_iter().map(|site| (route_to(&site), site)).collect();
+        // The local agent gives its ranks the descriptor limit that it inherits, so it starts before that is raised.
+        sites.sort_by_key(|(route, _)| *route != Route::Local);
+        for (host_number, (route, Site { name, ranks: slots })) in sites.into_iter().enumerate() {
+            let is_remote = route != Route::Local;
+            if is_remote {
+                sys::raise_file_limit()?;
+            }
             let link =
-                Link::start(&site.name, route, &self.environment.settings, hosts.len(), self.events.clone());
-            let link = link.with_context(|| format!("cannot start on {}", site.name))?;
-            let ranks = site.ranks.iter().map(|seat| seat.rank).collect();
+                Link::start(&name, route, &self.environment.settings, agents.len(), self.events.clone());
+            let link = link.with_context(|| format!("cannot start on {name}"))?;
+            let ranks = slots.iter().map(|slot| slot.rank).collect();
+            let here = std::env::current_dir().ok().filter(|_| is_remote);
+            let located = |program: &Program| Program {
+                directory: program.directory.clone().or(here.clone()),
+                ..program.clone()
+            };
             link.orders.send(&Order::Start(Box::new(Plan {
-                key: launch.key,
-                host_number,
-                size,
-                universe_size: self.slots.iter().map(|host| host.slots.unwrap_or(1) as u32).sum(),
-                programs: launch.programs.clone(),
-                ranks: site.ranks,
+                job: LocalJob { key, host_number, size, universe_size, slots, parent },
+                programs: programs.iter().map(located).collect(),
                 environment: self.environment.for_route(route),
-                // Its ranks come and go beside others, so no share of the processors would stay fair.
-                binding: Binding::None,
-                report_bindings: false,
-                input_rank: None,
-                debugged_rank: None,
-                patience: (route != Route::Local).then_some(self.patience),
-                parent: launch.parent,
+                options,
+                patience: is_remote.then_some(self.patience),
             })));
-            let (name, state) = (site.name, State::Starting);
-            hosts.push(job::Host {
-                name,
-                job,
-                key: launch.key,
-                ranks,
-                route,
-                link,
-                state,
-                monitor: Default::default(),
-            });
+            let (state, monitor) = (State::Starting, Monitor::default());
+            agents.push(Agent { name, job, key, ranks, route, link, state, monitor });
         }
         Ok(())
     }
 
-    /// The hosts of an info key, with this machine under its one name.
+    /// The hosts that an info key names.
     fn named(&mut self, list: &str) -> Result<Vec<Host>> {
         let mut listed = hosts::parse_list(list).context("the info key host")?;
-        for host in &mut listed {
-            let unknown = || if hosts::is_local(&host.name) { Route::Local } else { Route::Ssh };
-            if *self.routes.0.entry(host.name.to_ascii_lowercase()).or_insert_with(unknown) == Route::Local {
-                host.name = sys::host_name();
-            }
-        }
+        self.routes.add(listed.iter_mut().collect());
         Ok(listed)
     }
 }

@@ -7,8 +7,8 @@ use std::ffi::{OsStr, OsString};
 use anyhow::Result;
 use ferry_settings::{Origin, Settings, WARNED_VARIABLE, table};
 
-use super::link::Route;
 use super::options::Options;
+use super::routes::Route;
 use super::slurm;
 use crate::redirect;
 

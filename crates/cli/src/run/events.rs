@@ -1,18 +1,13 @@
-//! Everything that can happen to the front end, and the threads that wait for signals and input.
+//! Everything that can happen to the front end, and the thread that waits for signals.
 
-use std::io::{self, ErrorKind, Read};
-use std::sync::mpsc::{self, Sender};
+use std::io;
+use std::sync::mpsc::Sender;
 use std::thread;
-use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use super::link::Orders;
-use crate::control::{Order, Report, Stream};
+use crate::control::{Report, Stream};
 use crate::sys;
-
-const INPUT_PIECE: usize = 256 << 10;
-const INPUT_RETRY: Duration = Duration::from_millis(100);
 
 pub enum Event {
     Greeted {
@@ -51,28 +46,4 @@ pub fn watch_signals(events: Sender<Event>) -> io::Result<()> {
         while watched.wait().is_ok_and(|signal| events.send(Event::Signal(signal)).is_ok()) {}
     })?;
     Ok(())
-}
-
-/// Forwards standard input. Send to the result each time that the rank has taken a piece.
-pub fn forward_input(orders: Orders) -> io::Result<Sender<()>> {
-    let (taken, wait) = mpsc::channel();
-    thread::Builder::new().spawn(move || {
-        let mut piece = vec![0; INPUT_PIECE];
-        loop {
-            let length = match io::stdin().read(&mut piece) {
-                Err(error)
-                    if error.kind() == ErrorKind::WouldBlock || error.raw_os_error() == Some(libc::EIO) =>
-                {
-                    thread::sleep(INPUT_RETRY);
-                    continue;
-                }
-                outcome => outcome.unwrap_or(0),
-            };
-            orders.send(&Order::Input(piece[..length].into()));
-            if length == 0 || wait.recv().is_err() {
-                return;
-            }
-        }
-    })?;
-    Ok(taken)
 }

@@ -6,9 +6,10 @@ use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use ferry_bootstrap::wire::MOST_RANKS;
 
-use super::options::count;
-use crate::sys;
+use crate::control::Level;
+use crate::{sys, topology};
 
 const LARGEST_FILE: u64 = 64 << 20;
 
@@ -33,6 +34,21 @@ pub fn read_file(path: &Path) -> Result<Vec<Host>> {
         parse_file(&text)
     };
     read().with_context(|| path.display().to_string())
+}
+
+/// The hosts of an allocation, or without one this machine, with a slot for each core.
+pub fn or_this_host(allocation: Vec<Host>) -> Vec<Host> {
+    if !allocation.is_empty() {
+        return allocation;
+    }
+    let cores = topology::units(&topology::allowed(), Level::Core).len();
+    vec![Host { name: sys::host_name(), slots: Some(cores.max(1)) }]
+}
+
+/// Reads a count of ranks or slots.
+pub fn count(text: &str) -> Result<usize> {
+    let count = text.trim().parse().ok().filter(|count| (1..=MOST_RANKS).contains(count));
+    count.with_context(|| format!("{text:?} is not a number from 1 to {MOST_RANKS}"))
 }
 
 /// Whether the name or address is one of this machine's own.

@@ -11,18 +11,21 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use ferry_bootstrap::frame;
+use ferry_bootstrap::server::Phase;
 use ferry_bootstrap::wire::Puts;
-use ferry_bootstrap::{JobKey, frame};
+use ferry_settings::{Settings, table};
 use nix::sys::signal::{Signal, raise};
 
 use self::services::{Asker, Birth};
-use super::cluster::Cluster;
+use super::cluster::{Agent, Cluster, State};
 use super::events::Event;
-use super::link::{Link, Route};
+use super::options::Options;
 use super::output::Output;
+use super::routes::Route;
 use super::verdict::{self, Verdict};
-use crate::control::{Exit, Order, Phase, Report, Stream};
-use crate::liveness::{BEAT, Monitor, Stalls};
+use crate::control::{Exit, Order, Report, Stream};
+use crate::liveness::{BEAT, Stalls};
 use crate::ranges;
 
 /// After a failure, the time for other ranks to print, or to fail alike.
@@ -37,26 +40,6 @@ const CARRIER_DELAY: Duration = Duration::from_secs(2);
 const LONG_SILENCE: usize = 10;
 const TIMED_OUT: u8 = 124;
 
-/// One agent. A machine has one for each job with ranks there.
-pub struct Host {
-    pub name: String,
-    /// Zero, or else the number of a spawned job.
-    pub job: usize,
-    pub key: JobKey,
-    pub ranks: Vec<u32>,
-    pub route: Route,
-    pub link: Link,
-    pub state: State,
-    pub monitor: Monitor,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum State {
-    Starting,
-    Running,
-    Finished,
-}
-
 pub struct Limits {
     pub timeout: Option<Duration>,
     /// Ctrl-C is then for the debugger, and does not end the job.
@@ -67,7 +50,7 @@ pub struct Limits {
 }
 
 pub struct Job {
-    hosts: Vec<Host>,
+    hosts: Vec<Agent>,
     output: Output,
     input_taken: Option<Sender<()>>,
     limits: Limits,
@@ -103,9 +86,24 @@ struct StartUp {
     departed: Vec<(usize, u32, Phase)>,
 }
 
+impl Limits {
+    pub fn new(options: &Options, settings: &Settings) -> Self {
+        let seconds = |setting| settings.value(setting).number().unwrap_or_default();
+        Self {
+            timeout: options.timeout,
+            debugging: options.debugged_rank.is_some(),
+            term_grace: Duration::from_secs(seconds(&table::TERM_GRACE) as u64),
+            patience: match seconds(&table::HOST_TIMEOUT) {
+                0 => usize::MAX,
+                seconds => seconds,
+            },
+        }
+    }
+}
+
 impl Job {
     pub fn new(
-        hosts: Vec<Host>,
+        hosts: Vec<Agent>,
         output: Output,
         input_taken: Option<Sender<()>>,
         limits: Limits,
@@ -413,7 +411,7 @@ impl Job {
 
     fn blame(&mut self, host: usize, ranks: &[u32], status: u8, cause: &str) {
         if self.ending.is_none_or(|since| Instant::now() < since) {
-            let Host { name, job, .. } = &self.hosts[host];
+            let Agent { name, job, .. } = &self.hosts[host];
             self.verdict.add(status, Some((ranks, name)), &(self.start_ups[*job].label.clone() + cause));
         }
     }
@@ -423,7 +421,7 @@ impl Job {
         if self.miscarry(host, cause) {
             return;
         }
-        let Host { ranks, name, job, .. } = &self.hosts[host];
+        let Agent { ranks, name, job, .. } = &self.hosts[host];
         self.verdict.add(status, Some((ranks, name)), &(self.start_ups[*job].label.clone() + cause));
         self.end(LINGER);
     }

@@ -12,24 +12,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use ferry_bootstrap::seal::{Public, Seal};
-use ferry_bootstrap::{WIRE_VERSION, frame};
+use ferry_bootstrap::{WIRE_VERSION, frame, sys};
 use ferry_settings::{Settings, table};
 
 use super::events::Event;
+use super::routes::Route;
 use super::slurm;
 use crate::control::{self, AGENT_FLAG, GREETING_START, Order, SEALED_AGENT_FLAG};
-use crate::{sys, tree};
+use crate::tree;
 
 /// How much a login shell may print before the agent's greeting.
 const MOST_CHATTER: u64 = 1 << 20;
-
-/// How an agent is started.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Route {
-    Local,
-    Ssh,
-    Srun,
-}
 
 pub struct Link {
     /// The agent, or the ssh or `srun` that runs it.
@@ -60,6 +53,7 @@ impl Link {
             Some(libc::EMFILE) => {
                 anyhow!("too few file descriptors for so many hosts. Raise the limit with ulimit -n")
             }
+            Some(libc::EAGAIN) => error.into(),
             _ if route == Route::Ssh => {
                 anyhow!("cannot run {carrier_name}: {error}. FERRY_SSH names another command")
             }
@@ -69,7 +63,7 @@ impl Link {
             carrier.stdin.take().zip(carrier.stdout.take()).context("the agent has no pipes")?;
         let (orders, queue) = mpsc::channel::<Arc<[u8]>>();
         let (public_keys, agents_key) = (route == Route::Srun).then(mpsc::channel).unzip();
-        let seal = Seal::new(ferry_bootstrap::sys::random()?);
+        let seal = Seal::new(sys::random()?);
         thread::Builder::new().spawn(move || {
             if let Some(agents_key) = agents_key {
                 let mut plan = queue.recv().ok()?.to_vec();

@@ -6,11 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-pub use ferry_bootstrap::wire::MOST_RANKS;
 use ferry_settings::{Value, table};
 
 use super::flags::{self, Action};
-use super::hosts::{self, Host};
+use super::hosts::{self, Host, count};
 use super::output::Prefix;
 use crate::control::{Binding, Level, Program};
 use crate::{VERSION, topology};
@@ -208,11 +207,6 @@ impl<'a> Words<'a> {
         let (name, value) = split_assignment(self.value()?)?;
         Ok((name.into(), value.map_or_else(|| self.value(), Ok)?.into()))
     }
-}
-
-pub fn count(text: &str) -> Result<usize> {
-    let count = text.trim().parse().ok().filter(|count| (1..=MOST_RANKS).contains(count));
-    count.with_context(|| format!("{text:?} is not a number from 1 to {MOST_RANKS}"))
 }
 
 fn timeout(text: &str) -> Result<Option<Duration>> {

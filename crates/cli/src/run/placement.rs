@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
+use ferry_bootstrap::server::Slot;
+use ferry_bootstrap::wire::MOST_RANKS;
 
 use super::hosts::Host;
-use super::options::{MOST_RANKS, Options, Part};
-use crate::control::Seat;
+use super::options::{Options, Part};
 
 pub struct Placement {
     pub sites: Vec<Site>,
@@ -19,7 +20,7 @@ pub struct Placement {
 /// A host that has ranks.
 pub struct Site {
     pub name: String,
-    pub ranks: Vec<Seat>,
+    pub ranks: Vec<Slot>,
 }
 
 /// The hosts' slots in the order in which ranks take them, round and round.
@@ -48,7 +49,7 @@ pub fn place(options: &Options, unnamed: &[Host]) -> Result<Placement> {
                 sites.push(Site { name: name.into(), ranks: Vec::new() });
                 sites.len() - 1
             });
-            sites[site].ranks.push(Seat { rank: rank as u32, program });
+            sites[site].ranks.push(Slot { rank: rank as u32, program });
         }
         size += count;
     }

@@ -4,9 +4,9 @@ use std::env;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use ferry_bootstrap::wire::MOST_RANKS;
 
-use super::hosts::{Host, checked_name};
-use super::options::{MOST_RANKS, count};
+use super::hosts::{Host, checked_name, count};
 
 /// They describe the allocation's tasks, and `srun` would apply them to the one agent.
 pub const TASK_VARIABLES: [&str; 10] = [

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use ferry_bootstrap::server::Phase;
 use nix::sys::signal::Signal;
 
-use crate::control::{Exit, Phase};
+use crate::control::Exit;
 use crate::ranges;
 
 const MOST_CAUSES: usize = 8;

@@ -32,6 +32,15 @@ fn main() {
         "leave" if is_last => exit(0),
         "miss" if is_last => drop(job.get("absent", 0)),
         "abort" | "leave" | "miss" => sleep(FOR_EVER),
+        "key" => println!("key {}", hex::encode(job.job_key())),
+        "fork-and-die" if is_last => {
+            // SAFETY: the process has one thread.
+            if unsafe { nix::unistd::fork() }.unwrap().is_parent() {
+                std::process::abort();
+            }
+            sleep(FOR_EVER);
+        }
+        "fork-and-die" => sleep(FOR_EVER),
         "wait" => {
             println!("ready {}", std::process::id());
             sleep(FOR_EVER);

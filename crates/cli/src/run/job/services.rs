@@ -83,7 +83,7 @@ impl Job {
             ..StartUp::default()
         });
         if let Err(error) = started {
-            self.abandon(job, format!("{error:#}"));
+            self.abandon(job, crate::sys::describe(&error));
         }
     }
 

@@ -1,11 +1,12 @@
-//! Frames over descriptors that never block the agent.
+//! Reads and writes frames on non-blocking descriptors.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 
-use ferry_bootstrap::frame;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::frame;
 
 /// Bytes that have arrived, up to the first incomplete frame.
 #[derive(Default)]

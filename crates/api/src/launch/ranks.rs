@@ -1,0 +1,143 @@
+//! Starts copies of this program as the ranks of one job, and watches how they end.
+
+use std::fmt;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use ferry_bootstrap::server::{self, Event, LocalJob, Phase, PmiServer, Slot};
+use ferry_bootstrap::sys;
+
+use crate::{Error, ErrorKind, Result};
+
+/// The launcher keeps a few descriptors for each rank.
+const MOST_RANKS: usize = 256;
+/// The longest time between looks at the ranks' exit statuses.
+const TICK: Duration = Duration::from_millis(5);
+
+/// A running job's processes. Dropping it ends them.
+pub(super) struct Ranks {
+    server: PmiServer,
+    pub children: Vec<Child>,
+}
+
+/// Why a job failed.
+pub(super) struct Failure {
+    /// `None` if no rank is to blame.
+    pub rank: Option<usize>,
+    pub status: u8,
+    cause: String,
+}
+
+impl Ranks {
+    pub fn start(count: usize, mut prepare: impl FnMut(usize, &mut Command)) -> Result<Self> {
+        if !(1..=MOST_RANKS).contains(&count) {
+            let message = format!("{count} ranks were asked for; give 1 to {MOST_RANKS}, or use `ferry run`");
+            return Err(Error::argument(message));
+        }
+        let mut start = || {
+            let (key, size) = (sys::random()?, count as u32);
+            let slots = (0..size).map(|rank| Slot { rank, program: 0 }).collect();
+            let job = LocalJob { key, host_number: 0, size, universe_size: size, slots, parent: None };
+            let mut ranks = Self { server: PmiServer::open(job)?, children: Vec::new() };
+            for rank in 0..count {
+                let mut command = Command::new(std::env::current_exe()?);
+                server::withhold_foreign_variables(&mut command);
+                ranks.server.invite(&mut command, rank);
+                sys::die_with_parent(&mut command);
+                prepare(rank, &mut command);
+                ranks.children.push(command.spawn()?);
+            }
+            Ok(ranks)
+        };
+        start().map_err(|error: io::Error| {
+            Error::new(ErrorKind::Other, format!("cannot start the ranks: {}", sys::with_remedy(&error)))
+        })
+    }
+
+    /// Serves the ranks until all have finished, or one has failed.
+    pub fn watch(&mut self, limit: Option<Duration>) -> Result<(), Failure> {
+        let began = Instant::now();
+        loop {
+            self.serve()?;
+            let mut is_over = true;
+            for rank in 0..self.children.len() {
+                is_over &= self.has_finished(rank)?;
+            }
+            if is_over {
+                return Ok(());
+            }
+            if let Some(limit) = limit.filter(|limit| began.elapsed() > *limit) {
+                return Err(Failure {
+                    rank: None,
+                    status: 1,
+                    cause: format!("still running after {limit:?}"),
+                });
+            }
+        }
+    }
+
+    /// Kills the ranks. It stops them all first, so that none lives to report the loss of another.
+    pub fn end(&mut self) {
+        for child in &mut self.children {
+            if matches!(child.try_wait(), Ok(None)) {
+                // SAFETY: the call takes only numbers, and the child has not been reaped, so the id is still its own.
+                unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGSTOP) };
+            }
+        }
+        for child in &mut self.children {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+
+    fn serve(&mut self) -> Result<(), Failure> {
+        let failed =
+            |error| Failure { rank: None, status: 1, cause: format!("cannot watch the ranks: {error}") };
+        for event in self.server.serve_within(TICK).map_err(failed)? {
+            match event {
+                Event::FenceFull(puts) => self.server.end_fence(puts),
+                Event::Service { ticket, .. } => self
+                    .server
+                    .answer(ticket, Err("this launcher cannot spawn or keep names. Use `ferry run`".into())),
+                Event::Aborted { rank, code, message } => {
+                    let status = ferry_bootstrap::exit_status(code);
+                    return Err(Failure { rank: Some(rank as usize), status, cause: message });
+                }
+                Event::FirstJoined | Event::FenceBegun => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn has_finished(&mut self, rank: usize) -> Result<bool, Failure> {
+        let blame = |status, cause| Failure { rank: Some(rank), status, cause };
+        let exit = self.children[rank]
+            .try_wait()
+            .map_err(|error| blame(1, format!("cannot be watched: {error}")))?;
+        let Some(exit) = exit else { return Ok(false) };
+        let when = match self.server.client(rank).phase {
+            Phase::Finalized if exit.success() => return Ok(true),
+            Phase::Finalized => "after",
+            Phase::BeforeInit => "before it joined",
+            Phase::Running => "during",
+        };
+        let status = exit.code().or(exit.signal().map(|signal| 128 + signal)).unwrap_or(1).max(1);
+        Err(blame(status as u8, format!("ended {when} the job, with {exit}")))
+    }
+}
+
+impl Drop for Ranks {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.rank {
+            Some(rank) => write!(f, "rank {rank}: {}", self.cause),
+            None => f.write_str(&self.cause),
+        }
+    }
+}

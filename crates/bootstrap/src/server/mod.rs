@@ -1,0 +1,143 @@
+//! The PMI server: the launcher's side of [`crate::Bootstrap`], for the ranks of one job on one host.
+//!
+//! `mpiexec`'s agent and the launcher inside `ferry-mpi` each own one. It has no thread and never blocks. It keeps each
+//! rank's state and reports [`Event`]s; its owner joins the fences of several hosts, and decides what a failure means.
+
+mod access;
+mod connection;
+mod store;
+
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixListener;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use self::connection::Connection;
+use self::store::Store;
+pub use self::store::{Client, Event, LocalJob, Phase, Process, Slot};
+use crate::poll::{self, Interest, Ready};
+use crate::wire::{self, Answer, Puts};
+
+/// The connections that may stay open without joining, beyond one for each absent rank. More push out the oldest.
+const SPARE_CONNECTIONS: usize = 16;
+/// The most connections taken in one turn, so that a flood cannot starve the owner's other work.
+const ACCEPTS_A_TURN: usize = 16;
+/// How long new connections wait after `accept` has failed, as it does when no descriptor is free.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct PmiServer {
+    name: String,
+    listener: UnixListener,
+    paused_until: Option<Instant>,
+    /// The oldest first.
+    connections: Vec<Connection>,
+    store: Store,
+}
+
+impl PmiServer {
+    pub fn open(job: LocalJob) -> io::Result<Self> {
+        let name = wire::server_name(&job.key, job.host_number);
+        let listener = UnixListener::bind_addr(&wire::server_address(&name)?)?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { name, listener, paused_until: None, connections: Vec::new(), store: Store::new(job) })
+    }
+
+    /// How many descriptors a server for this many ranks may hold.
+    pub fn descriptors_for(ranks: usize) -> usize {
+        2 * ranks + SPARE_CONNECTIONS + 2
+    }
+
+    /// Sets the variables by which a process joins as the host's rank of this index. None of them is secret.
+    pub fn invite(&self, command: &mut Command, index: usize) {
+        let job = &self.store.job;
+        let ranks = [wire::RANK_VARIABLE, "FERRY_RANK"].map(|name| (name, job.slots[index].rank as usize));
+        let local_ranks = ["FERRY_LOCAL_RANK", "MPI_LOCALRANKID"].map(|name| (name, index));
+        let local_sizes = ["FERRY_LOCAL_SIZE", "MPI_LOCALNRANKS"].map(|name| (name, job.slots.len()));
+        let numbers = [ranks, local_ranks, local_sizes].concat();
+        command.envs(numbers.iter().map(|(name, number)| (name, number.to_string())));
+        command.env("FERRY_SIZE", job.size.to_string()).env(wire::AGENT_VARIABLE, &self.name);
+    }
+
+    /// The state of the host's rank of this index.
+    pub fn client(&self, index: usize) -> &Client {
+        &self.store.clients[index]
+    }
+
+    /// Lets no more processes join as a rank that has ended.
+    pub fn retire(&mut self, index: usize) {
+        self.store.clients[index].is_retired = true;
+    }
+
+    /// What to wait for before the next [`serve`](Self::serve), besides the [`deadline`](Self::deadline).
+    pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
+        let listener = self.paused_until.is_none().then(|| (self.listener.as_fd(), Interest::Read));
+        self.connections.iter().flat_map(Connection::interests).chain(listener)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.paused_until
+    }
+
+    /// Answers the requests that have arrived, and takes new connections.
+    pub fn serve(&mut self, ready: &Ready) -> Vec<Event> {
+        self.connections.retain_mut(|connection| connection.serve(ready, &mut self.store));
+        self.paused_until.take_if(|due| *due <= Instant::now());
+        if ready.has(&self.listener) {
+            self.accept();
+        }
+        std::mem::take(&mut self.store.events)
+    }
+
+    /// Waits for requests and serves them, for an owner that has no descriptors of its own to watch.
+    pub fn serve_within(&mut self, time: Duration) -> io::Result<Vec<Event>> {
+        let ready = poll::wait(self.interests(), Some(Instant::now() + time))?;
+        Ok(self.serve(&ready))
+    }
+
+    /// Publishes what all hosts put, and lets the ranks out of the fence.
+    pub fn end_fence(&mut self, puts: Puts) {
+        self.store.published.extend(puts);
+        self.connections.iter_mut().for_each(Connection::end_fence);
+    }
+
+    /// Answers an [`Event::Service`].
+    pub fn answer(&mut self, ticket: u64, answer: Answer) {
+        if let Some(connection) = self.connections.iter_mut().find(|it| it.ticket == Some(ticket)) {
+            connection.answer(answer);
+        }
+    }
+
+    fn accept(&mut self) {
+        let absent = self.store.clients.iter().filter(|client| client.process == Process::Absent).count();
+        for _ in 0..ACCEPTS_A_TURN {
+            let most_waiting = match self.listener.accept() {
+                Ok((socket, _)) => {
+                    self.connections.extend(Connection::admit(socket));
+                    absent + SPARE_CONNECTIONS
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(_) => {
+                    self.paused_until = Some(Instant::now() + ACCEPT_PAUSE);
+                    return self.close_oldest_waiting(0);
+                }
+            };
+            self.close_oldest_waiting(most_waiting);
+        }
+    }
+
+    /// Closes the oldest connection that has not joined, if there are more than `most` of those.
+    fn close_oldest_waiting(&mut self, most: usize) {
+        let mut waiting = (0..self.connections.len()).filter(|&at| !self.connections[at].is_member());
+        if let Some(oldest) = waiting.next().filter(|_| waiting.count() >= most) {
+            self.connections.remove(oldest);
+        }
+    }
+}
+
+/// Hides an outer launcher's variables from a rank, which would otherwise try to join that launcher's job.
+pub fn withhold_foreign_variables(command: &mut Command) {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| crate::is_foreign_variable(name)) {
+        command.env_remove(name);
+    }
+}

@@ -1,0 +1,155 @@
+//! What the PMI server knows of its job: each rank's state, the key-value store and the fence. It does no I/O.
+
+use std::collections::HashMap;
+use std::mem;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::JobKey;
+use crate::wire::{Parent, Puts, Reply, Service, Welcome};
+
+/// One host's part of a job.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LocalJob {
+    pub key: JobKey,
+    pub host_number: usize,
+    pub size: u32,
+    pub universe_size: u32,
+    /// The ranks of this host.
+    pub slots: Vec<Slot>,
+    /// `None` unless the job was spawned.
+    pub parent: Option<Parent>,
+}
+
+/// A rank, and which of the job's programs it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub rank: u32,
+    pub program: usize,
+}
+
+/// One rank, as the server sees it.
+#[derive(Clone, Default)]
+pub struct Client {
+    pub phase: Phase,
+    pub process: Process,
+    pub has_aborted: bool,
+    pub(super) is_retired: bool,
+    /// How many programs have joined as this rank.
+    runs: u32,
+}
+
+/// How far a rank has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    BeforeInit,
+    Running,
+    Finalized,
+}
+
+/// The process that has joined as a rank. It may be a descendant of the one that the launcher started.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Process {
+    #[default]
+    Absent,
+    /// With its id, unless it is outside the server's PID namespace.
+    Connected(Option<u32>),
+    /// It went at this time, without finalising.
+    Lost(Instant),
+}
+
+/// What the server's owner must act on.
+pub enum Event {
+    /// The host's first rank has joined.
+    FirstJoined,
+    /// The host's first rank has entered the fence.
+    FenceBegun,
+    /// The last has. Call `end_fence` once every host has come so far.
+    FenceFull(Puts),
+    /// Call `answer` with the ticket.
+    Service { ticket: u64, service: Service },
+    /// The rank waits to be killed.
+    Aborted { rank: u32, code: i32, message: String },
+}
+
+pub(super) struct Store {
+    pub job: LocalJob,
+    /// In the order of the job's slots.
+    pub clients: Vec<Client>,
+    pub published: HashMap<String, Vec<u8>>,
+    pub events: Vec<Event>,
+    unpublished: Puts,
+    in_fence: usize,
+    tickets: u64,
+}
+
+impl Store {
+    pub fn new(job: LocalJob) -> Self {
+        Self {
+            clients: vec![Client::default(); job.slots.len()],
+            job,
+            published: HashMap::new(),
+            events: Vec::new(),
+            unpublished: Puts::new(),
+            in_fence: 0,
+            tickets: 0,
+        }
+    }
+
+    /// Makes a process the rank, and gives the rank's index and the reply. If it cannot be, gives only the reply.
+    pub fn join(&mut self, rank: u32, pid: Option<u32>) -> Result<(usize, Reply), Option<Reply>> {
+        let LocalJob { key, host_number, size, universe_size, ref slots, parent } = self.job;
+        let index = slots.iter().position(|slot| slot.rank == rank).ok_or(Some(Reply::Taken))?;
+        if self.clients.iter().all(|client| client.runs == 0) {
+            self.events.push(Event::FirstJoined);
+        }
+        let client = &mut self.clients[index];
+        match client.process {
+            Process::Absent if !client.is_retired => {}
+            Process::Connected(_) => return Err(Some(Reply::Taken)),
+            // The rank has failed or ended. With no reply, this process cannot run on as a job of one.
+            Process::Absent | Process::Lost(_) => return Err(None),
+        }
+        let (run, app_number) = (client.runs, slots[index].program as u32);
+        (client.process, client.phase, client.runs) = (Process::Connected(pid), Phase::Running, run + 1);
+        let parent = parent.filter(|_| run == 0);
+        Ok((
+            index,
+            Reply::Welcome(Welcome { key, host_number, size, app_number, universe_size, run, parent }),
+        ))
+    }
+
+    /// Notes that a rank's process has exited, or closed its connection.
+    pub fn leave(&mut self, index: usize) {
+        let client = &mut self.clients[index];
+        client.process =
+            if client.phase == Phase::Running { Process::Lost(Instant::now()) } else { Process::Absent };
+    }
+
+    pub fn enter_fence(&mut self, index: usize, puts: Puts) {
+        self.clients[index].phase = Phase::Running;
+        self.unpublished.extend(puts);
+        self.in_fence += 1;
+        if self.in_fence == 1 {
+            self.events.push(Event::FenceBegun);
+        }
+        if self.in_fence == self.clients.len() {
+            self.in_fence = 0;
+            self.events.push(Event::FenceFull(mem::take(&mut self.unpublished)));
+        }
+    }
+
+    pub fn abort(&mut self, index: usize, code: i32, message: String) {
+        self.clients[index].has_aborted = true;
+        self.events.push(Event::Aborted { rank: self.job.slots[index].rank, code, message });
+    }
+
+    /// Passes a request to the server's owner, and gives the ticket that its answer will quote.
+    pub fn request_service(&mut self, service: Service) -> u64 {
+        self.tickets += 1;
+        self.events.push(Event::Service { ticket: self.tickets, service });
+        self.tickets
+    }
+}
