@@ -15,21 +15,41 @@ fn ranks_go_where_the_host_file_says() {
 }
 
 #[test]
-fn words_directory_and_settings_follow_intact() {
-    let script = r#"mkdir 'a "b"' ferry; echo 'tcp.eager_limit = 5' >ferry/settings.toml; cd 'a "b"'
+fn words_and_the_directory_follow_intact() {
+    let script = r#"mkdir 'a "b"'; cd 'a "b"'
         export word=$'it\'s "$(touch /dev/null/x)"  * \xff\n;' DISPLAY=:0
-        show='printf "[%s]" "$@" "$word" "$given" "$(pwd)" $FERRY_TCP_EAGER_LIMIT $DISPLAY'
+        show='printf "[%s]" "$@" "$word" "$given" "$(pwd)" $DISPLAY'
         mpiexec --host me@a -x given="$word" sh -c "$show" sh "$word" '' >far
-        printf '[%s]' "$word" '' "$word" "$word" "$PWD" 5 | cmp - far"#;
+        printf '[%s]' "$word" '' "$word" "$word" "$PWD" | cmp - far"#;
     run(script).prints(&[]);
 }
 
-/// The inner launcher reads the settings as a rank would, and would warn of the unknown name.
+/// `ferry info` reads the settings as a rank would, and would warn of the unknown name.
 #[test]
-fn a_settings_file_that_is_replaced_here_is_not_read_elsewhere() {
-    let script = "mkdir ferry; echo 'unknown = 1' >ferry/settings.toml; echo 'term_grace = 7' >other.toml
-        FERRY_SETTINGS_FILE=other.toml mpiexec --host me@a mpiexec -n 1 printenv FERRY_TERM_GRACE";
-    run(script).prints(&["7"]);
+fn settings_have_the_same_precedence_on_every_host() {
+    for (flags, wanted) in [
+        ("", "5"),
+        ("-env FERRY_EAGER_LIMIT 6", "6"),
+        ("-x FERRY_EAGER_LIMIT=6", "6"),
+        ("--set eager_limit=7 -env FERRY_TCP_EAGER_LIMIT 6", "7"),
+        ("--set tcp_eager_limit=7 -genv FERRY_TCP_EAGER_LIMIT 6 -env FERRY_EAGER_LIMIT 4", "7"),
+        ("env FERRY_EAGER_LIMIT=8", "8"),
+    ] {
+        let script = format!(
+            r#"mkdir ferry; echo 'unknown = 1' >ferry/settings.toml; echo 'tcp.eager_limit = 5' >other.toml
+            FERRY_SETTINGS_FILE=other.toml FERRY_TRANSPORTS=shm mpiexec --host localhost,me@a {flags} \
+                sh -c "ferry info --json | tr -d ' \n' | grep -oP '\d+(?=,.variable.:.FERRY_TCP_EAGER_LIMIT)'""#
+        );
+        run(&script).prints(&[wanted, wanted]);
+    }
+}
+
+#[test]
+fn a_host_file_may_be_a_pipe_or_in_latin_1_but_must_end() {
+    run(r"mpiexec -f <(printf '# n\xe6ste\nlocalhost\n'; sleep 1.2; echo localhost) probe").one_job_of(2);
+    run("mpiexec -f /dev/zero probe").status(1).says(&["/dev/zero", "64 MiB"]);
+    run("mkfifo pipe; mpiexec -f pipe probe").status(1).says(&["pipe", "nothing writes"]);
+    run("mkfifo pipe; FERRY_SETTINGS_FILE=pipe mpiexec probe").status(1).says(&["pipe", "regular file"]);
 }
 
 #[test]

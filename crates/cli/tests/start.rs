@@ -65,6 +65,9 @@ fn settings_are_checked_once_and_set_outranks_the_environment() {
         .says(&["--mca"]);
     run("FERRY_TCP_EAGER_LIMIT=1 mpiexec -n 1 --set eager-limit=2k env | grep EAGER")
         .prints(&["FERRY_EAGER_LIMIT=2k"]);
+    run("seq -f 'key%g = 1' 2000 >many; FERRY_SETTINGS_FILE=many mpiexec -n 2 probe")
+        .says(&["1995 more"])
+        .one_job_of(2);
 }
 
 #[test]

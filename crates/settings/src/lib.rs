@@ -2,22 +2,27 @@
 //!
 //! [`table`] declares each setting. [`Settings`] holds what the environment and the files say.
 
+mod effect;
 mod source;
 pub mod table;
+mod transport;
 mod value;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use source::Layer;
-pub use source::Origin;
+pub use source::{Error, Origin};
 pub use table::Setting;
+pub use transport::Transport;
 pub use value::{Kind, Value, parse_size};
 
 /// The launcher lists here, one a line, the warnings that it has printed, so that no rank repeats them.
 pub const WARNED_VARIABLE: &str = "FERRY_JOB_WARNED";
+
+/// Set where the values that `mpiexec` has passed on take the place of the user's file.
+const FORWARDED_VARIABLE: &str = "FERRY_JOB_FORWARDED";
 
 const SITE_FILE: &str = "/etc/ferry/settings.toml";
 
@@ -27,14 +32,6 @@ pub struct Settings {
     /// The strongest source first.
     layers: Vec<Layer>,
     warnings: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Transport {
-    Shm,
-    Tcp,
-    Verbs,
-    Ofi,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,10 +53,6 @@ pub struct Limits {
     /// At least 1, and `usize::MAX` when not set.
     pub max_transfer: usize,
 }
-
-/// A message for the user that names the setting and the fix.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(String);
 
 impl Settings {
     /// Reads this process's environment, the user's file and the site's.
@@ -102,20 +95,22 @@ impl Settings {
         let config = variable("XDG_CONFIG_HOME").map(PathBuf::from);
         if let Some(path) = variable("FERRY_SETTINGS_FILE") {
             layers.push(Layer::from_file(Path::new(path))?);
+        } else if variable(FORWARDED_VARIABLE).is_some() {
+            layers.push(Layer::from_launcher(&texts)?);
         } else if let Some(config) = config.or_else(|| Some(Path::new(variable("HOME")?).join(".config"))) {
             layers.push(Layer::from_file_if_present(&config.join("ferry/settings.toml"))?);
         }
         layers.extend(site_file.map(Layer::from_file_if_present).transpose()?);
 
         let warned = variable(WARNED_VARIABLE).map(|text| text.to_string_lossy()).unwrap_or_default();
-        let mut warnings: Vec<_> = layers.iter().flat_map(|layer| layer.warnings.clone()).collect();
+        let mut warnings: Vec<_> = layers.iter().flat_map(Layer::warnings).collect();
         warnings.retain(|warning| !warned.contains(warning));
         let settings = Self { layers, warnings };
         settings.check_prefixes()?;
         Ok(settings)
     }
 
-    /// Unknown names that the launcher has not yet reported. Print them on rank 0 only.
+    /// Warnings of ignored names that the launcher has not yet reported. Print them on rank 0 only.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -148,15 +143,21 @@ impl Settings {
         self.get(setting, None).0
     }
 
-    /// Every value that a file or the environment gives, as the variables that would give the same.
-    pub fn as_variables(&self) -> Vec<(String, String)> {
-        table::every_name()
-            .filter_map(|(setting, transport)| {
-                let (value, origin) = self.get(setting, transport);
-                let differs = transport.is_none() || origin != self.get(setting, None).1;
-                (origin != Origin::Default && differs)
-                    .then(|| (setting.variable(transport), value.to_string()))
-            })
+    /// The changes to a process's environment that give it the values of this one's files. `None` removes a variable.
+    ///
+    /// Those values keep their precedence: any `FERRY_` variable, for one transport or for all, still outranks them.
+    pub fn forwarded(&self) -> Vec<(String, Option<String>)> {
+        let files = Self { layers: self.layers.iter().skip(1).cloned().collect(), warnings: Vec::new() };
+        let values = table::every_name().map(|(setting, transport)| {
+            let (value, origin) = files.get(setting, transport);
+            let differs = transport.is_none() || origin != files.get(setting, None).1;
+            (
+                setting.forwarded_variable(transport),
+                (origin != Origin::Default && differs).then(|| value.to_string()),
+            )
+        });
+        values
+            .chain([("FERRY_SETTINGS_FILE".into(), None), (FORWARDED_VARIABLE.into(), Some("1".into()))])
             .collect()
     }
 
@@ -230,26 +231,3 @@ impl Settings {
         Ok(())
     }
 }
-
-impl Transport {
-    pub const ALL: [Self; 4] = [Self::Shm, Self::Tcp, Self::Verbs, Self::Ofi];
-    pub const NAMES: [&str; 4] = ["shm", "tcp", "verbs", "ofi"];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
-    }
-}
-
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}

@@ -1,12 +1,21 @@
 //! Where values come from: the environment and TOML files.
 
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
 
 use toml::de::{DeTable, DeValue};
 
 use crate::table::{self, Setting};
-use crate::{Error, Transport, Value};
+use crate::transport::Transport;
+use crate::value::Value;
+
+const LARGEST_FILE: u64 = 256 << 10;
+/// How many of a source's ignored names get a warning each. One more warning counts the rest.
+const MOST_WARNINGS: usize = 5;
+/// How many characters of a name are read. Every setting's is shorter.
+const LONGEST_NAME: usize = 100;
 
 /// Variables that start with `FERRY_` and are no settings. So is all that starts with `FERRY_JOB_`.
 const NOT_SETTINGS: [&str; 5] =
@@ -16,8 +25,18 @@ const NOT_SETTINGS: [&str; 5] =
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Default,
-    Environment { variable: String },
-    File { path: PathBuf, line: usize, key: String },
+    Environment {
+        variable: String,
+    },
+    File {
+        path: PathBuf,
+        line: usize,
+        key: String,
+    },
+    /// A file that `mpiexec` read on another host.
+    Forwarded {
+        key: String,
+    },
 }
 
 impl fmt::Display for Origin {
@@ -26,9 +45,22 @@ impl fmt::Display for Origin {
             Self::Default => f.write_str("the default"),
             Self::Environment { variable } => f.write_str(variable),
             Self::File { path, line, key } => write!(f, "{key} ({}, line {line})", path.display()),
+            Self::Forwarded { key } => write!(f, "{key} (in a settings file of mpiexec's)"),
         }
     }
 }
+
+/// A message for the user that names the setting and the fix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(pub(crate) String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Assignment {
@@ -42,7 +74,9 @@ pub(crate) struct Assignment {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layer {
     pub assignments: Vec<Assignment>,
-    pub warnings: Vec<String>,
+    warnings: Vec<String>,
+    /// How many names were ignored, with or without a warning.
+    ignored: usize,
 }
 
 impl Layer {
@@ -59,58 +93,83 @@ impl Layer {
         Ok(layer)
     }
 
-    pub fn from_file(path: &Path) -> Result<Self, Error> {
-        Self::from_read(path, fs::read_to_string(path))
+    /// The values that `mpiexec` has passed on from its files.
+    pub fn from_launcher(variables: &[(String, String)]) -> Result<Self, Error> {
+        let mut layer = Self::default();
+        for (setting, transport) in table::every_name() {
+            let (wanted, key) = (setting.forwarded_variable(transport), setting.key(transport));
+            if let Some((_, text)) = variables.iter().find(|(variable, _)| *variable == wanted) {
+                layer.assign(&key, text, Origin::Forwarded { key: key.clone() })?;
+            }
+        }
+        Ok(layer)
     }
 
     /// For the usual places, where no file, or a home directory that is not ours, is normal.
     pub fn from_file_if_present(path: &Path) -> Result<Self, Error> {
-        match fs::read_to_string(path) {
-            Err(_) if !path.exists() => Ok(Self::default()),
-            text => Self::from_read(path, text),
-        }
+        if path.exists() { Self::from_file(path) } else { Ok(Self::default()) }
     }
 
-    fn from_read(path: &Path, text: io::Result<String>) -> Result<Self, Error> {
-        let text =
-            text.map_err(|error| Error(format!("cannot read the settings in {}: {error}", path.display())))?;
+    pub fn from_file(path: &Path) -> Result<Self, Error> {
+        let text = read(path)
+            .map_err(|error| Error(format!("cannot read the settings in {}: {error}", path.display())))?;
+        let line_ends: Vec<_> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        let file = Text { path, text: &text, line_ends };
         let table = DeTable::parse(&text).map_err(|error| {
             Error(format!(
                 "{}, line {}: {}. Write each setting as TOML, such as eager_limit = \"64k\"",
                 path.display(),
-                line_of(&text, error.span().map_or(0, |span| span.start)),
+                file.line_of(error.span().map_or(0, |span| span.start)),
                 error.message().trim_end(),
             ))
         })?;
         let mut layer = Self::default();
-        layer.assign_table(table.get_ref(), "", path, &text)?;
+        layer.assign_table(table.get_ref(), "", &file)?;
         Ok(layer)
     }
 
-    fn assign_table(&mut self, table: &DeTable, prefix: &str, path: &Path, text: &str) -> Result<(), Error> {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let more = self.ignored - self.warnings.len();
+        self.warnings.iter().cloned().chain((more > 0).then(|| format!("{more} more names are ignored too")))
+    }
+
+    fn assign_table(&mut self, table: &DeTable, prefix: &str, file: &Text) -> Result<(), Error> {
         for (name, value) in table {
-            let key = format!("{prefix}{}", name.get_ref());
+            let key: String =
+                prefix.chars().chain(name.get_ref().escape_debug()).take(LONGEST_NAME).collect();
             if let DeValue::Table(inner) = value.get_ref() {
-                self.assign_table(inner, &format!("{key}."), path, text)?;
+                self.assign_table(inner, &format!("{key}."), file)?;
                 continue;
             }
-            let origin =
-                Origin::File { path: path.into(), line: line_of(text, name.span().start), key: key.clone() };
-            let written = plain_text(value.get_ref()).unwrap_or_else(|| text[value.span()].to_owned());
+            let origin = Origin::File {
+                path: file.path.into(),
+                line: file.line_of(name.span().start),
+                key: key.clone(),
+            };
+            let written = plain_text(value.get_ref()).unwrap_or_else(|| file.text[value.span()].to_owned());
             self.assign(&key, &written, origin)?;
         }
         Ok(())
     }
 
+    fn ignore(&mut self, warning: impl FnOnce() -> String) {
+        self.ignored += 1;
+        self.warnings.extend((self.ignored <= MOST_WARNINGS).then(warning));
+    }
+
     fn assign(&mut self, name: &str, text: &str, origin: Origin) -> Result<(), Error> {
         let Some((setting, transport)) = table::find(name) else {
-            self.warnings.push(unknown(name, &origin));
+            self.ignore(|| unknown(name, &origin));
             return Ok(());
         };
         let Some(value) = setting.kind.parse(text) else {
             return Err(Error(format!("{origin} is {text:?}, but must be {}", setting.kind.describe())));
         };
         if value == Value::Unset {
+            return Ok(());
+        }
+        if let Some(transport) = transport.filter(|transport| !setting.acts_on().contains(transport)) {
+            self.ignore(|| format!("{origin} is ignored: {transport} has no use for {}", setting.name));
             return Ok(());
         }
         if let Some(other) = self.get(setting, transport).filter(|other| other.value != value) {
@@ -123,6 +182,33 @@ impl Layer {
     pub fn get(&self, setting: &Setting, transport: Option<Transport>) -> Option<&Assignment> {
         self.assignments.iter().find(|set| set.setting.name == setting.name && set.transport == transport)
     }
+}
+
+/// A settings file's content.
+struct Text<'a> {
+    path: &'a Path,
+    text: &'a str,
+    line_ends: Vec<usize>,
+}
+
+impl Text<'_> {
+    fn line_of(&self, offset: usize) -> usize {
+        1 + self.line_ends.partition_point(|&end| end < offset)
+    }
+}
+
+/// Refuses pipes and devices: every rank reads the file again, and opening one may block.
+fn read(path: &Path) -> io::Result<String> {
+    if !fs::metadata(path)?.is_file()
+        && path.canonicalize().ok().is_none_or(|real| real != Path::new("/dev/null"))
+    {
+        return Err(io::Error::other("it must be a regular file, not a directory, a pipe or a device"));
+    }
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 > LARGEST_FILE {
+        return Err(io::Error::other(format!("a settings file may hold at most {} KiB", LARGEST_FILE >> 10)));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into())
 }
 
 /// A TOML value as the environment would hold it.
@@ -138,10 +224,6 @@ fn plain_text(value: &DeValue) -> Option<String> {
         }
         _ => None,
     }
-}
-
-fn line_of(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 fn unknown(name: &str, origin: &Origin) -> String {

@@ -3,7 +3,8 @@
 //! To add one: declare it here, list it in [`ALL`], and add its row to `docs/settings.md`
 //! (the `manual` test prints the row).
 
-use crate::{Kind, Transport};
+use crate::transport::Transport::{self, Ofi, Shm, Tcp, Verbs};
+use crate::value::Kind;
 
 /// The declaration of one setting.
 #[derive(Debug)]
@@ -103,8 +104,8 @@ pub static RENDEZVOUS_PREFIX: Setting = Setting {
 pub static WRITE_THRESHOLD: Setting = Setting {
     name: "write_threshold",
     kind: Kind::Size,
-    scope: Scope::Transport(["", "4MiB", "1MiB", "1MiB"]),
-    help: "The size from which the `auto` rendezvous writes instead of reading, where the transport can do both.",
+    scope: Scope::Transport(["", "", "1MiB", ""]),
+    help: "The size from which the `auto` rendezvous writes instead of reading, on `shm` and `verbs`.",
 };
 
 pub static MAX_TRANSFER: Setting = Setting {
@@ -282,6 +283,23 @@ impl Setting {
             Scope::Job(_) => &[],
             Scope::Transport(_) => &Transport::ALL,
         }
+    }
+
+    /// The transports on which it has an effect. All of them, for a setting that concerns none.
+    pub fn acts_on(&self) -> &'static [Transport] {
+        match self.name {
+            name if name == RAILS.name => &[Tcp, Verbs, Ofi],
+            // Under `auto`, TCP only writes and libfabric only reads.
+            name if name == WRITE_THRESHOLD.name => &[Shm, Verbs],
+            name if name == REGISTRATION_CACHE.name => &[Verbs, Ofi],
+            name if name.starts_with("verbs_") => &[Verbs],
+            _ => &Transport::ALL,
+        }
+    }
+
+    /// The variable by which `mpiexec` passes a file's value to another host.
+    pub(crate) fn forwarded_variable(&self, transport: Option<Transport>) -> String {
+        format!("FERRY_JOB_FILE_{}", self.key(transport).to_ascii_uppercase())
     }
 
     pub(crate) fn key(&self, transport: Option<Transport>) -> String {

@@ -9,14 +9,14 @@ fn load(variables: &[(&str, &str)]) -> Result<Settings, Error> {
     Settings::from_sources(variables.iter().copied(), None)
 }
 
-fn file(name: &str, text: &str) -> PathBuf {
+fn file(name: &str, text: impl AsRef<[u8]>) -> PathBuf {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(&path, text).unwrap();
     path
 }
 
-fn load_file(name: &str, text: &str) -> Result<Settings, Error> {
+fn load_file(name: &str, text: impl AsRef<[u8]>) -> Result<Settings, Error> {
     load(&[("FERRY_SETTINGS_FILE", file(name, text).to_str().unwrap())])
 }
 
@@ -33,7 +33,9 @@ fn environment_beats_user_beats_site() {
     let origin = Origin::File { path: site, line: 3, key: "write_threshold".into() };
     assert_eq!(settings.get(&table::WRITE_THRESHOLD, Some(Shm)).1, origin);
 
-    let copy = Settings::from_sources(settings.as_variables(), None).unwrap();
+    let forwarded = settings.forwarded().into_iter().filter_map(|(name, value)| Some((name, value?)));
+    let variables = variables[1..].iter().map(|&(name, value)| (name.into(), value.into()));
+    let copy = Settings::from_sources(forwarded.chain(variables), None).unwrap();
     assert_eq!([copy.limits(Shm), copy.limits(Tcp)], [limits, settings.limits(Tcp)]);
 }
 
@@ -107,4 +109,51 @@ fn unknown_names_warn_once_with_the_nearest() {
         assert!(warning.starts_with(name) && warning.ends_with(nearest), "{warning}");
         assert!(load(&[(name, "1"), (WARNED_VARIABLE, warning)]).unwrap().warnings().is_empty());
     }
+}
+
+#[test]
+fn a_comment_may_be_in_any_encoding() {
+    assert_eq!(load_file("latin.toml", b"# st\xf8rre\neager_limit = 7").unwrap().limits(Shm).eager_limit, 7);
+}
+
+#[test]
+fn files_past_the_limit_and_devices_are_refused() {
+    let comment = |length| "#".repeat(length);
+    assert!(load_file("full.toml", comment(256 << 10)).is_ok());
+    assert!(load_file("large.toml", comment((256 << 10) + 1)).unwrap_err().to_string().contains("256 KiB"));
+    assert!(load(&[("FERRY_SETTINGS_FILE", "/dev/zero")]).unwrap_err().to_string().contains("regular file"));
+    assert!(load(&[("FERRY_SETTINGS_FILE", "/dev/null")]).is_ok());
+}
+
+#[test]
+fn thousands_of_unknown_names_give_a_few_warnings() {
+    let keys: String = (0..2000).map(|number| format!("key_{number} = 1\n")).collect();
+    let settings =
+        load_file("many.toml", format!("{keys}{} = 1\neager_limit = 7", "a".repeat(200_000))).unwrap();
+    assert_eq!(settings.limits(Shm).eager_limit, 7);
+    assert!(settings.warnings().concat().len() < 2000 && settings.warnings()[5].starts_with("1996 more"));
+}
+
+#[test]
+fn settings_with_no_effect_are_named() {
+    for name in ["FERRY_SHM_RAILS", "FERRY_TCP_WRITE_THRESHOLD", "FERRY_OFI_WRITE_THRESHOLD"] {
+        assert!(load(&[(name, "1")]).unwrap().warnings()[0].starts_with(&format!("{name} is ignored")));
+    }
+    for (name, value, other, useless_on, useful_on) in [
+        ("FERRY_RAILS", "eth0", ("", ""), Shm, Tcp),
+        ("FERRY_TCP_EAGER_LIMIT", "1", ("", ""), Shm, Tcp),
+        ("FERRY_WRITE_THRESHOLD", "1", ("", ""), Tcp, Shm),
+        ("FERRY_WRITE_THRESHOLD", "1", ("FERRY_SHM_RENDEZVOUS", "copy"), Shm, Verbs),
+        ("FERRY_REGISTRATION_CACHE", "0", ("", ""), Tcp, Verbs),
+        ("FERRY_VERBS_MTU", "1024", ("", ""), Tcp, Verbs),
+    ] {
+        let settings = load(&[(name, value), other]).unwrap();
+        let names_it =
+            |open| settings.without_effect(&[open]).iter().any(|warning| warning.starts_with(name));
+        assert!(names_it(useless_on) && !names_it(useful_on), "{name}");
+    }
+    let strict =
+        load(&[("FERRY_STRICT", "on"), ("FERRY_UNEXPECTED_BUDGET", "1M"), ("FERRY_ON_DEADLOCK", "report")]);
+    assert_eq!(strict.unwrap().without_effect(&[Shm]).len(), 2);
+    assert!(load_file("rails.toml", "rails = 'eth0'").unwrap().without_effect(&[Shm]).is_empty());
 }

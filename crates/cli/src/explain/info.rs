@@ -163,6 +163,7 @@ impl Entry {
             Origin::Default => "default".into(),
             Origin::Environment { variable } => variable.clone(),
             Origin::File { path, line, .. } => format!("{}:{line}", path.display()),
+            Origin::Forwarded { .. } => "a file of mpiexec's".into(),
         }
     }
 }

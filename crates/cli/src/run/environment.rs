@@ -1,6 +1,6 @@
 //! The environment that the ranks get, and the settings in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::env;
 use std::ffi::{OsStr, OsString};
 
@@ -32,6 +32,9 @@ type Changes = Vec<(OsString, Option<OsString>)>;
 pub struct Environment {
     /// What the command line and the launcher add to the launcher's own.
     changes: Changes,
+    /// What gives another host the values of this one's settings files.
+    forwarded: Changes,
+    /// The first program's, which the launcher follows too.
     pub settings: Settings,
     pub warnings: Vec<String>,
 }
@@ -40,37 +43,30 @@ impl Environment {
     /// Checks the settings here, so that a mistake is reported once rather than by every rank.
     pub fn new(options: &Options) -> Result<Self> {
         let assign = |(name, value): &(OsString, OsString)| (name.clone(), Some(value.clone()));
-        let mut changes: Changes = options.environment.iter().map(assign).collect();
-        // `--set eager_limit` outranks the environment's FERRY_TCP_EAGER_LIMIT too.
-        for (name, _) in &options.settings {
-            if let Some((setting, None)) = table::find(&name.to_string_lossy()) {
-                changes.extend(
-                    setting.transports().iter().map(|&one| (setting.variable(Some(one)).into(), None)),
-                );
-            }
-        }
-        changes.extend(options.settings.iter().map(assign));
-
+        let mut changes: Changes = options.outranked_by_set().map(|name| (name, None)).collect();
+        changes.extend(options.environment.iter().chain(&options.settings).map(assign));
         if options.debugged_rank.is_some() {
-            changes.splice(..0, patience_for_debugging()?);
+            changes.extend(patience_for_debugging(&Settings::load_with(changed(&changes))?));
         }
 
-        let mut variables: BTreeMap<_, _> = env::vars_os().collect();
-        for (name, value) in changes.iter().cloned() {
-            match value {
-                Some(value) => variables.insert(name, value),
-                None => variables.remove(&name),
-            };
-        }
-        let settings = Settings::load_with(variables.clone())?;
+        let variables = changed(&changes);
+        let mut settings = Settings::load_with(variables.clone())?;
+        let forwarded =
+            settings.forwarded().into_iter().map(|(name, value)| (name.into(), value.map(Into::into)));
         let mut warnings = settings.warnings().to_vec();
-        for part in options.parts.iter().filter(|part| !part.program.environment.is_empty()) {
+        for (index, part) in
+            options.parts.iter().enumerate().filter(|(_, part)| !part.program.environment.is_empty())
+        {
             let mut own = variables.clone();
             own.extend(part.program.environment.iter().cloned());
-            warnings.extend_from_slice(Settings::load_with(own)?.warnings());
+            let own = Settings::load_with(own)?;
+            warnings.extend_from_slice(own.warnings());
+            if index == 0 {
+                settings = own;
+            }
         }
-        warnings.sort();
-        warnings.dedup();
+        let mut seen = HashSet::new();
+        warnings.retain(|warning| seen.insert(warning.clone()));
         if !warnings.is_empty() {
             changes.push((WARNED_VARIABLE.into(), Some(warnings.join("\n").into())));
         }
@@ -80,7 +76,7 @@ impl Environment {
         }
         let redirects = settings.value(&table::REDIRECT).is_on();
         changes.extend(redirect::variables(&variables, redirects, &mut warnings)?);
-        Ok(Self { changes, settings, warnings })
+        Ok(Self { changes, forwarded: forwarded.collect(), settings, warnings })
     }
 
     /// What to change in the environment of an agent that was started this way.
@@ -102,23 +98,28 @@ impl Environment {
             .collect();
         changes.extend(self.changes.iter().cloned());
         if route != Route::Local {
-            // All ranks must agree, so values travel as variables, and an empty file stands in for the user's.
-            changes.push(("FERRY_SETTINGS_FILE".into(), Some("/dev/null".into())));
-            changes.extend(
-                self.settings
-                    .as_variables()
-                    .into_iter()
-                    .map(|(name, value)| (name.into(), Some(value.into()))),
-            );
+            changes.extend(self.forwarded.iter().cloned());
         }
         changes
     }
 }
 
-/// Neither a stopped rank nor a deadlock should end a debugging session, unless the user has said otherwise.
-fn patience_for_debugging() -> Result<Changes> {
-    let settings = Settings::load()?;
-    let wanted = [(&table::ON_DEADLOCK, "report"), (&table::HOST_TIMEOUT, "0")].into_iter();
+/// The launcher's environment after these changes.
+fn changed(changes: &Changes) -> BTreeMap<OsString, OsString> {
+    let mut variables: BTreeMap<_, _> = env::vars_os().collect();
+    for (name, value) in changes.iter().cloned() {
+        match value {
+            Some(value) => variables.insert(name, value),
+            None => variables.remove(&name),
+        };
+    }
+    variables
+}
+
+/// The settings that keep a deadlock or an outage from ending a debugging session, where the user has given none.
+fn patience_for_debugging(settings: &Settings) -> Changes {
+    let on_deadlock = (!settings.is_strict()).then_some((&table::ON_DEADLOCK, "report"));
+    let wanted = on_deadlock.into_iter().chain([(&table::HOST_TIMEOUT, "0")]);
     let unset = wanted.filter(|(setting, _)| settings.get(setting, None).1 == Origin::Default);
-    Ok(unset.map(|(setting, value)| (setting.variable(None).into(), Some(value.into()))).collect())
+    unset.map(|(setting, value)| (setting.variable(None).into(), Some(value.into()))).collect()
 }

@@ -1,17 +1,23 @@
 //! Host lists and host files, in Open MPI's dialect and in Hydra's.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use ferry_bootstrap::poll::{self, Interest};
 use ferry_bootstrap::wire::MOST_RANKS;
 
 use crate::control::Level;
 use crate::{sys, topology};
 
 const LARGEST_FILE: u64 = 64 << 20;
+/// How long a named pipe may be without a writer, and how long the writer may then take.
+const PIPE_PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
@@ -27,13 +33,30 @@ pub fn parse_list(list: &str) -> Result<Vec<Host>> {
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<Host>> {
-    let read = || {
-        let mut text = String::new();
-        let length = File::open(path)?.take(LARGEST_FILE).read_to_string(&mut text)?;
-        ensure!((length as u64) < LARGEST_FILE, "a host file must be under {} MiB", LARGEST_FILE >> 20);
-        parse_file(&text)
-    };
-    read().with_context(|| path.display().to_string())
+    let hosts = read_bytes(path).and_then(|bytes| parse_file(&String::from_utf8_lossy(&bytes)));
+    hosts.with_context(|| path.display().to_string())
+}
+
+/// Reads a file, or a pipe such as the shell's `<(command)`, within the limits.
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let [writer_due, end_due] = PIPE_PATIENCE.map(|time| Instant::now() + time);
+    let is_ready_by =
+        |due| poll::wait([(file.as_fd(), Interest::Read)], Some(due)).map(|ready| ready.has(&file));
+    // A named pipe that has yet to get its writer would read as empty.
+    is_ready_by(writer_due)?;
+    let (mut bytes, mut input) = (Vec::new(), (&file).take(LARGEST_FILE));
+    while let Err(error) = input.read_to_end(&mut bytes) {
+        ensure!(error.kind() == ErrorKind::WouldBlock, error);
+        ensure!(
+            Instant::now() < end_due && is_ready_by(end_due)?,
+            "it did not end within {:?}",
+            PIPE_PATIENCE[1]
+        );
+    }
+    ensure!(input.limit() > 0, "a host file must be under {} MiB", LARGEST_FILE >> 20);
+    ensure!(is_ready_by(writer_due)?, "nothing writes to this pipe");
+    Ok(bytes)
 }
 
 /// The hosts of an allocation, or without one this machine, with a slot for each core.
@@ -133,7 +156,11 @@ fn parse_entry(entry: &str) -> Result<Host> {
 /// A name must stay a name when ssh or a shell reads it.
 pub fn checked_name(name: &str) -> Result<String> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_@:%".contains(c));
-    ensure!(is_plain && !name.is_empty() && !name.starts_with('-'), "{name:?} is not a host name");
+    ensure!(
+        is_plain && !name.is_empty() && !name.starts_with('-'),
+        "{:?} is not a host name",
+        name.chars().take(80).collect::<String>()
+    );
     Ok(name.to_owned())
 }
 

@@ -82,6 +82,11 @@ pub fn parse(arguments: &[OsString]) -> Result<Request> {
         part.program.arguments = words.rest.to_vec();
         options.parts.push(part);
     }
+    let outranked: Vec<_> = options.outranked_by_set().collect();
+    let programs = options.parts.iter_mut().map(|part| &mut part.program.environment);
+    for environment in programs.chain([&mut options.environment]) {
+        environment.retain(|(name, _)| !outranked.contains(name));
+    }
     options.input_rank = options.debugged_rank.or(options.input_rank);
     options.binding = match (options.cores_each, options.binding) {
         (None, binding) | (_, binding @ Binding::None) => binding,
@@ -92,6 +97,16 @@ pub fn parse(arguments: &[OsString]) -> Result<Request> {
 }
 
 impl Options {
+    /// The variables that yield to `--set`. `--set eager_limit` outranks `FERRY_TCP_EAGER_LIMIT` too.
+    pub fn outranked_by_set(&self) -> impl Iterator<Item = OsString> {
+        let settings = self.settings.iter().filter_map(|(name, _)| table::find(&name.to_string_lossy()));
+        settings.flat_map(|(setting, transport)| {
+            let narrower =
+                setting.transports().iter().filter(move |_| transport.is_none()).copied().map(Some);
+            narrower.chain([transport]).map(|transport| setting.variable(transport).into())
+        })
+    }
+
     fn apply(&mut self, action: Action, words: &mut Words, part: &mut Part) -> Result<()> {
         match action {
             Action::Count => part.count = Some(count(&words.text()?)?),

@@ -31,7 +31,7 @@ pub fn values(setting: &Setting, transport: Transport, now: &Limits) -> Vec<Valu
         sizes(&[segment / 2, segment.saturating_mul(4)].map(|size| size.max(LEAST_SEGMENT_LIMIT)))
     } else if is(&table::RENDEZVOUS_PREFIX) {
         sizes(&[0, eager])
-    } else if transport == Transport::Tcp {
+    } else if transport == Transport::Tcp || !setting.acts_on().contains(&transport) {
         // On a stream, read, write and copy are one thing.
         Vec::new()
     } else if is(&table::RENDEZVOUS) {

@@ -45,7 +45,7 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
     let bench = Bench::new(options.hosts, Duration::from_secs(options.seconds.into()));
     let (transport, _) = bench.measure(&Changes::new(), &[1])?;
     let output = options.output.unwrap_or_else(|| format!("ferry-{transport}.toml").into());
-    claim(&output)?;
+    check_output(&output)?;
 
     let mut changes = Changes::new();
     for (done, setting) in TUNED.into_iter().enumerate() {
@@ -100,7 +100,7 @@ impl Options {
 }
 
 /// Finds out before the measuring that the file can be written, and that it holds nothing of the user's.
-fn claim(path: &Path) -> Result<()> {
+fn check_output(path: &Path) -> Result<()> {
     let failure = || format!("cannot write {}; give another --output", path.display());
     let file = fs::File::options().append(true).create(true).open(path).with_context(failure)?;
     ensure!(
@@ -165,11 +165,14 @@ fn timings(sizes: &[usize], rounds: &[Round]) -> String {
 
 /// A default is only a comment, so that a later Ferry's better default takes effect.
 fn file(transport: Transport, settings: &Settings) -> String {
-    let lines = TUNED.map(|setting| {
+    let lines = TUNED.iter().filter(|setting| setting.acts_on().contains(&transport)).map(|setting| {
         let mark = if settings.get(setting, Some(transport)).1 == Origin::Default { "# " } else { "" };
         format!("{mark}{} = \"{}\"\n", setting.name, settings.in_force(setting, Some(transport)))
     });
-    format!("{HEADING} A line that starts with # keeps the default.\n[{transport}]\n{}", lines.concat())
+    format!(
+        "{HEADING} A line that starts with # keeps the default.\n[{transport}]\n{}",
+        String::from_iter(lines)
+    )
 }
 
 #[cfg(test)]
@@ -184,15 +187,16 @@ mod tests {
         fs::write(&saved, file(Transport::Tcp, &tuned)).unwrap();
         let loaded = Settings::from_sources([("FERRY_SETTINGS_FILE", saved.path())], None).unwrap();
         assert_eq!(loaded.limits(Transport::Tcp), tuned.limits(Transport::Tcp));
-        assert_eq!(loaded.as_variables(), tuned.as_variables());
-        assert!(loaded.warnings().is_empty() && claim(saved.path()).is_ok());
+        let is_set = |&(setting, transport): &_| loaded.get(setting, transport).1 != Origin::Default;
+        assert_eq!(ferry_settings::table::every_name().filter(is_set).count(), changes.len());
+        assert!(loaded.warnings().is_empty() && check_output(saved.path()).is_ok());
     }
 
     #[test]
     fn a_file_of_the_users_is_left_alone() {
         let saved = tempfile::NamedTempFile::new().unwrap();
         fs::write(&saved, "rails = \"eth0\"").unwrap();
-        assert!(claim(saved.path()).unwrap_err().to_string().contains("did not write it"));
+        assert!(check_output(saved.path()).unwrap_err().to_string().contains("did not write it"));
         assert_eq!(fs::read_to_string(&saved).unwrap(), "rails = \"eth0\"");
     }
 }
