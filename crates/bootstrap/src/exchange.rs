@@ -4,7 +4,7 @@ use std::io::{self, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use crate::lock;
+use crate::sys::lock;
 
 /// A launcher's answer.
 pub trait Reply: Sized {

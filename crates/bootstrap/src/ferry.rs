@@ -8,12 +8,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, mem};
 
+use crate::client::{Bootstrap, Error, Identity, announce, never_put, number_in};
 use crate::exchange::{self, Exchange, Shared};
+use crate::sys::lock;
 use crate::wire::{self, Puts, Reply, Request, Welcome};
-use crate::{
-    Bootstrap, Error, Identity, JobKey, WIRE_VERSION, announce, frame, lock, never_put, number_in, proof,
-    stdio, sys,
-};
+use crate::{JobKey, WIRE_VERSION, frame, proof, stdio, sys};
 
 /// How often to connect. A server that is flooded with silent connections drops the oldest, which may be ours.
 const ATTEMPTS: usize = 5;

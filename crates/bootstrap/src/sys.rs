@@ -140,7 +140,7 @@ pub(crate) fn own_file() -> Option<PathBuf> {
     }
 }
 
-/// For calls that start a thread, which must not take the program's signals.
+/// Makes a call with every signal blocked, so that a thread which it starts takes none of the program's signals.
 pub(crate) fn with_signals_blocked<T>(call: impl FnOnce() -> T) -> T {
     // SAFETY: all zeros is a valid set, and both sets outlive the calls that use them.
     let before = unsafe {
@@ -171,5 +171,15 @@ pub fn flush_streams() {
 /// Exits without running the program's exit handlers, which may call MPI.
 pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(crate::exit_status(code).into()) }
+    unsafe { libc::_exit(exit_status(code).into()) }
+}
+
+/// The exit status for an abort code. A failure never wraps round to success.
+pub fn exit_status(code: i32) -> u8 {
+    if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
+}
+
+/// Locks a mutex, poisoned or not. No code under these locks leaves a half-made change behind when it panics.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

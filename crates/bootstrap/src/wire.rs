@@ -16,8 +16,8 @@ pub const AGENT_VARIABLE: &str = "FERRY_JOB_AGENT";
 /// The rank to join as. It is separate from `FERRY_RANK`, which a script may change.
 pub const RANK_VARIABLE: &str = "FERRY_JOB_RANK";
 
-/// Starts the front end for a program that was started alone.
-pub const ADOPT_FLAG: &str = "--ferry-adopt";
+/// Starts the front end for a singleton: a program that was started with no launcher.
+pub const SINGLETON_FLAG: &str = "--ferry-singleton";
 /// The largest count of ranks or slots.
 pub const MOST_RANKS: usize = 1 << 24;
 
@@ -47,7 +47,7 @@ pub enum Request {
     /// Undoes [`Request::Finalize`].
     Resume,
     Serve(Service),
-    /// Never answered: the agent ends the process.
+    /// Ends the job. It has no reply: the launcher kills the process.
     Abort {
         code: i32,
         message: String,
@@ -122,9 +122,9 @@ pub enum Parent {
     Afar,
 }
 
-/// From a program that was started alone, to the front end that it has started.
+/// From a singleton to the front end that it has started.
 #[derive(Serialize, Deserialize)]
-pub enum Lifeline {
+pub enum SingletonMessage {
     /// With the wire version.
     Key(u16, JobKey),
     MayExit(bool),

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::liveness::Endpoint;
 
 pub const AGENT_FLAG: &str = "--ferry-agent";
-/// For a carrier that others can read. Each side's first frame is then its public key, and the plan is sealed.
+/// Starts an agent whose standard streams others can read, as under `srun`. Each side's first frame is then its public key, and the plan is sealed.
 pub const SEALED_AGENT_FLAG: &str = "--ferry-sealed-agent";
 pub const GREETING_START: &str = "ferry agent, wire version ";
 
@@ -25,11 +25,11 @@ pub const OUTPUT_WINDOW: usize = 1 << 20;
 
 /// From the front end to an agent.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum ToAgent {
     Start(Box<Plan>),
     /// Every rank has entered the fence, and put these.
     Fenced(Puts),
-    /// Empty at the end of the input. The next piece waits for [`Report::InputTaken`].
+    /// A piece of standard input, empty at its end. The next piece waits for [`FromAgent::InputTaken`].
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This much output has been written.
     Credit(usize),
@@ -39,10 +39,10 @@ pub enum Order {
     },
     Signal(i32),
     /// Stops the debugged rank in its debugger.
-    BreakIn,
+    InterruptDebugged,
     /// End the ranks, asking with SIGTERM first if there is a time for it.
     End {
-        ask_after: Option<Duration>,
+        term_after: Option<Duration>,
         kill_after: Duration,
     },
     Heartbeat,
@@ -50,8 +50,8 @@ pub enum Order {
 
 /// From an agent to the front end.
 #[derive(Serialize, Deserialize)]
-pub enum Report {
-    /// Empty `bytes` close the stream.
+pub enum FromAgent {
+    /// A piece of a rank's output. Empty `bytes` close the stream.
     Output {
         rank: u32,
         stream: Stream,
@@ -69,10 +69,11 @@ pub enum Report {
     Joined,
     /// The first rank here has entered the fence.
     Waiting,
-    /// The last has.
+    /// The last rank here has entered the fence.
     Fence(Puts),
-    /// [`Order::Answer`] quotes the ticket. Both may hold a port's name, and `srun` encrypts nothing.
-    Asked {
+    /// A rank's request, whose [`ToAgent::Answer`] quotes the ticket. Both are sealed, since they may hold a port's
+    /// name and `srun` encrypts nothing.
+    Service {
         ticket: u64,
         service: Sealed,
     },
@@ -81,7 +82,7 @@ pub enum Report {
         code: i32,
         message: String,
     },
-    /// Not sent for ranks that the agent itself ended.
+    /// A rank has ended, other than by the agent's doing.
     Ended {
         rank: u32,
         exit: Exit,
@@ -108,7 +109,7 @@ pub struct Plan {
     pub environment: Vec<(OsString, Option<OsString>)>,
     pub options: RankOptions,
     /// The seconds for which the other side may be unreachable. `None` within one machine.
-    pub patience: Option<usize>,
+    pub host_timeout: Option<usize>,
 }
 
 /// How the ranks are to be started.
@@ -123,7 +124,7 @@ pub struct RankOptions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     pub arguments: Vec<OsString>,
-    /// `None` for the agent's own.
+    /// The working directory, or `None` for the agent's own.
     pub directory: Option<PathBuf>,
     /// Where to look for it before the `PATH`.
     pub search: Vec<OsString>,

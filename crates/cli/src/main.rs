@@ -57,7 +57,7 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
     match (name, first.as_deref()) {
         (_, Some(control::AGENT_FLAG)) => agent::main(false),
         (_, Some(control::SEALED_AGENT_FLAG)) => agent::main(true),
-        (_, Some(ferry_bootstrap::wire::ADOPT_FLAG)) => run::adopt(),
+        (_, Some(ferry_bootstrap::wire::SINGLETON_FLAG)) => run::serve_singleton(),
         ("mpiexec" | "mpirun", _) => run::main(arguments),
         (_, Some("run")) => run::main(&arguments[1..]),
         (_, Some("status")) => status::main(&arguments[1..]),

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use ferry_bootstrap::server::{self, Event, LocalJob, Phase, PmiServer, Slot};
+use ferry_bootstrap::server::{self, Event, LocalJob, LocalRank, Phase, PmiServer};
 use ferry_bootstrap::sys;
 
 use crate::{Error, ErrorKind, Result};
@@ -38,8 +38,8 @@ impl Ranks {
         }
         let mut start = || {
             let (key, size) = (sys::random()?, count as u32);
-            let slots = (0..size).map(|rank| Slot { rank, program: 0 }).collect();
-            let job = LocalJob { key, host_number: 0, size, universe_size: size, slots, parent: None };
+            let local = (0..size).map(|rank| LocalRank { rank, program: 0 }).collect();
+            let job = LocalJob { key, host_number: 0, size, universe_size: size, ranks: local, parent: None };
             let mut ranks = Self { server: PmiServer::open(job)?, children: Vec::new() };
             for rank in 0..count {
                 let mut command = Command::new(std::env::current_exe()?);

@@ -1,42 +1,26 @@
 //! A rank under another launcher: Slurm's `srun`, MPICH's Hydra, Open MPI's.
 
+mod ancestry;
+mod client;
 mod key;
-mod lineage;
 mod pmi;
 mod pmix;
 mod pmix_abi;
 
-use std::env;
 use std::ffi::OsStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::{Bootstrap, Error, Identity, announce, never_put, number_in, proof, sys};
+use self::client::{PmiClient, RankInfo, is_set, short_name};
+use crate::client::{Bootstrap, Error, Identity, announce, never_put, number_in};
+use crate::{proof, sys};
 
-/// How long a launcher gets to pass on our last words, and then to act on an abort.
+/// How long a launcher gets to pass on the abort message, and then to act on an abort.
 const ABORT_DELAY: Duration = Duration::from_millis(100);
-
-/// What PMI and PMIx have in common.
-trait Service: Send + Sync {
-    fn put(&self, key: &str, value: &[u8]) -> Result<(), Error>;
-    fn fence(&self) -> Result<(), Error>;
-    fn get(&self, key: &str, owner: u32) -> Result<Option<Vec<u8>>, Error>;
-    fn finalize(&self) -> Result<(), Error>;
-    fn abort(&self, status: u8);
-}
-
-/// What the launcher says about this process.
-struct Place {
-    rank: u32,
-    size: u32,
-    app_number: u32,
-    universe_size: u32,
-    launcher_pid: Option<u32>,
-}
 
 pub struct Foreign {
     identity: Identity,
-    service: Box<dyn Service>,
+    client: Box<dyn PmiClient>,
     finalized: AtomicBool,
 }
 
@@ -74,23 +58,23 @@ pub fn check_really_alone() -> Result<(), Error> {
 impl Foreign {
     /// `None` when an ancestor of this process is already the rank.
     pub fn join() -> Result<Option<Self>, Error> {
-        if !lineage::become_rank(pmi::server_pid()) {
+        if !ancestry::become_rank(pmi::server_pid()) {
             return Ok(None);
         }
-        let (service, place) = if pmi::is_invited() { pmi::join() } else { pmix::join() }?;
-        let key = key::share(&*service, &place)?;
-        let Place { rank, size, app_number, universe_size, launcher_pid } = place;
+        let (client, info) = if pmi::is_invited() { pmi::join() } else { pmix::join() }?;
+        let key = key::share(&*client, &info)?;
+        let RankInfo { rank, size, app_number, universe_size, launcher_pid } = info;
         let name = proof::job_name(&key);
         let identity =
             Identity { rank, size, app_number, universe_size, key, name, launcher_pid, parent: None };
-        Ok(Some(Self { identity, service, finalized: AtomicBool::new(false) }))
+        Ok(Some(Self { identity, client, finalized: AtomicBool::new(false) }))
     }
 
-    fn call<T>(&self, request: impl FnOnce(&dyn Service) -> Result<T, Error>) -> T {
+    fn call<T>(&self, request: impl FnOnce(&dyn PmiClient) -> Result<T, Error>) -> T {
         if self.finalized.load(Ordering::Relaxed) {
             self.abort(1, "this launcher cannot start MPI again once it has ended. Use Ferry's mpiexec");
         }
-        request(&*self.service).unwrap_or_else(|error| self.abort(1, &error.0))
+        request(&*self.client).unwrap_or_else(|error| self.abort(1, &error.0))
     }
 }
 
@@ -100,20 +84,20 @@ impl Bootstrap for Foreign {
     }
 
     fn put(&self, key: &str, value: &[u8]) {
-        self.call(|service| service.put(&short_name(key), value));
+        self.call(|client| client.put(&short_name(key), value));
     }
 
     fn fence(&self) {
-        self.call(|service| service.fence());
+        self.call(|client| client.fence());
     }
 
     fn get(&self, key: &str, owner: u32) -> Vec<u8> {
-        self.call(|service| service.get(&short_name(key), owner)?.ok_or_else(|| Error(never_put(key))))
+        self.call(|client| client.get(&short_name(key), owner)?.ok_or_else(|| Error(never_put(key))))
     }
 
     fn finalize(&self) {
         if !self.finalized.swap(true, Ordering::Relaxed) {
-            self.service.finalize().unwrap_or_else(|error| self.abort(1, &error.0));
+            self.client.finalize().unwrap_or_else(|error| self.abort(1, &error.0));
         }
     }
 
@@ -122,18 +106,9 @@ impl Bootstrap for Foreign {
         announce(self.rank(), message);
         if !self.finalized.load(Ordering::Relaxed) {
             std::thread::sleep(ABORT_DELAY);
-            self.service.abort(crate::exit_status(code));
+            self.client.abort(sys::exit_status(code));
             std::thread::sleep(ABORT_DELAY);
         }
         sys::exit(code)
     }
-}
-
-/// Launchers limit the length and the characters of a key.
-fn short_name(key: &str) -> String {
-    format!("ferry-{}", hex::encode(&proof::derive(&[0; 32], key.as_bytes())[..12]))
-}
-
-fn is_set(variable: &str) -> bool {
-    env::var_os(variable).is_some_and(|value| !value.is_empty())
 }

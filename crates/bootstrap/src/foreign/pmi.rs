@@ -9,9 +9,11 @@ use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::{Place, Service, is_set};
+use super::client::{PmiClient, RankInfo, is_set};
+use crate::client::{Error, number_in};
 use crate::exchange::{Exchange, Reply, Shared};
-use crate::{Error, lock, number_in, sys};
+use crate::sys;
+use crate::sys::lock;
 
 /// Slurm reads a whole PMI-1 request, with its key and the job's name, into 1,024 bytes.
 const LONGEST_VALUE: usize = 640;
@@ -48,7 +50,7 @@ pub(super) fn server_pid() -> Option<u32> {
     sys::peer_pid(sys::inherited_socket(number_in("PMI_FD")?).ok()?.as_fd())
 }
 
-pub(super) fn join() -> Result<(Box<dyn Service>, Place), Error> {
+pub(super) fn join() -> Result<(Box<dyn PmiClient>, RankInfo), Error> {
     let (Some(number), Some(rank), Some(size)) =
         (number_in("PMI_FD"), number_in("PMI_RANK"), number_in("PMI_SIZE"))
     else {
@@ -72,14 +74,14 @@ pub(super) fn join() -> Result<(Box<dyn Service>, Place), Error> {
         Ok(job) => pmi.start_second_version(job, rank)?,
         Err(_) => pmi.start_first_version()?,
     };
-    let place = Place {
+    let info = RankInfo {
         rank,
         size,
         app_number: app_number.unwrap_or(0),
         universe_size: universe_size.unwrap_or(size),
         launcher_pid,
     };
-    Ok((Box::new(pmi), place))
+    Ok((Box::new(pmi), info))
 }
 
 impl Pmi {
@@ -152,7 +154,7 @@ impl Pmi {
 }
 
 /// A value travels in hexadecimal, in numbered pieces. Each ends with `+` if another follows, else `.`.
-impl Service for Pmi {
+impl PmiClient for Pmi {
     fn put(&self, key: &str, value: &[u8]) -> Result<(), Error> {
         let last = value.len().saturating_sub(1) / self.piece;
         for number in 0..=last {

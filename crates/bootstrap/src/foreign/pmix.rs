@@ -9,9 +9,10 @@ use std::{fs, mem, ptr, slice};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
+use super::client::{PmiClient, RankInfo, is_set};
 use super::pmix_abi::*;
-use super::{Place, Service, is_set};
-use crate::{Error, sys};
+use crate::client::Error;
+use crate::sys;
 
 const SONAME: &str = "libpmix.so.2";
 
@@ -31,7 +32,7 @@ pub(super) fn is_invited() -> bool {
     is_set("PMIX_NAMESPACE") && is_set("PMIX_RANK")
 }
 
-pub(super) fn join() -> Result<(Box<dyn Service>, Place), Error> {
+pub(super) fn join() -> Result<(Box<dyn PmiClient>, RankInfo), Error> {
     let server = server();
     // The server's own copy is sure to understand it.
     let library = server.iter().flat_map(|(_, path)| open(path)).next().map_or_else(|| open(SONAME), Ok);
@@ -47,7 +48,7 @@ pub(super) fn join() -> Result<(Box<dyn Service>, Place), Error> {
         |key, rank| pmix.fetch(key, rank).and_then(|bytes| Some(u32::from_ne_bytes(bytes.try_into().ok()?)));
     let size =
         number(JOB_SIZE, RANK_WILDCARD).ok_or_else(|| Error("PMIx does not give the job's size".into()))?;
-    let place = Place {
+    let info = RankInfo {
         rank: pmix.me.rank,
         size,
         app_number: number(APPNUM, pmix.me.rank).unwrap_or(0),
@@ -55,7 +56,7 @@ pub(super) fn join() -> Result<(Box<dyn Service>, Place), Error> {
         launcher_pid: Some(server.map_or(std::os::unix::process::parent_id(), |(pid, _)| pid))
             .filter(|&pid| pid > 1),
     };
-    Ok((Box::new(Pmix { size, ..pmix }), place))
+    Ok((Box::new(Pmix { size, ..pmix }), info))
 }
 
 /// The nearest ancestor that has libpmix loaded, and that library's path.
@@ -128,7 +129,7 @@ impl Pmix {
 }
 
 /// A value travels with one more byte, since an empty one may not arrive.
-impl Service for Pmix {
+impl PmiClient for Pmix {
     fn put(&self, key: &str, value: &[u8]) -> Result<(), Error> {
         let padded = [value, &[0]].concat();
         let value = Value {

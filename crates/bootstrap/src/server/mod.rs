@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use self::connection::Connection;
 use self::store::Store;
-pub use self::store::{Client, Event, LocalJob, Phase, Process, Slot};
+pub use self::store::{Client, Event, LocalJob, LocalRank, Phase, Process};
 use crate::poll::{self, Interest, Ready};
 use crate::wire::{self, Answer, Puts};
 
@@ -51,9 +51,9 @@ impl PmiServer {
     /// Sets the variables by which a process joins as the host's rank of this index. None of them is secret.
     pub fn invite(&self, command: &mut Command, index: usize) {
         let job = &self.store.job;
-        let ranks = [wire::RANK_VARIABLE, "FERRY_RANK"].map(|name| (name, job.slots[index].rank as usize));
+        let ranks = [wire::RANK_VARIABLE, "FERRY_RANK"].map(|name| (name, job.ranks[index].rank as usize));
         let local_ranks = ["FERRY_LOCAL_RANK", "MPI_LOCALRANKID"].map(|name| (name, index));
-        let local_sizes = ["FERRY_LOCAL_SIZE", "MPI_LOCALNRANKS"].map(|name| (name, job.slots.len()));
+        let local_sizes = ["FERRY_LOCAL_SIZE", "MPI_LOCALNRANKS"].map(|name| (name, job.ranks.len()));
         let numbers = [ranks, local_ranks, local_sizes].concat();
         command.envs(numbers.iter().map(|(name, number)| (name, number.to_string())));
         command.env("FERRY_SIZE", job.size.to_string()).env(wire::AGENT_VARIABLE, &self.name);
@@ -137,7 +137,7 @@ impl PmiServer {
 
 /// Hides an outer launcher's variables from a rank, which would otherwise try to join that launcher's job.
 pub fn withhold_foreign_variables(command: &mut Command) {
-    for (name, _) in std::env::vars_os().filter(|(name, _)| crate::is_foreign_variable(name)) {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| crate::foreign::is_foreign_variable(name)) {
         command.env_remove(name);
     }
 }

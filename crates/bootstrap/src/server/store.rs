@@ -17,14 +17,14 @@ pub struct LocalJob {
     pub size: u32,
     pub universe_size: u32,
     /// The ranks of this host.
-    pub slots: Vec<Slot>,
+    pub ranks: Vec<LocalRank>,
     /// `None` unless the job was spawned.
     pub parent: Option<Parent>,
 }
 
 /// A rank, and which of the job's programs it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slot {
+pub struct LocalRank {
     pub rank: u32,
     pub program: usize,
 }
@@ -76,7 +76,7 @@ pub enum Event {
 
 pub(super) struct Store {
     pub job: LocalJob,
-    /// In the order of the job's slots.
+    /// In the order of the job's ranks.
     pub clients: Vec<Client>,
     pub published: HashMap<String, Vec<u8>>,
     pub events: Vec<Event>,
@@ -88,7 +88,7 @@ pub(super) struct Store {
 impl Store {
     pub fn new(job: LocalJob) -> Self {
         Self {
-            clients: vec![Client::default(); job.slots.len()],
+            clients: vec![Client::default(); job.ranks.len()],
             job,
             published: HashMap::new(),
             events: Vec::new(),
@@ -100,8 +100,8 @@ impl Store {
 
     /// Makes a process the rank, and gives the rank's index and the reply. If it cannot be, gives only the reply.
     pub fn join(&mut self, rank: u32, pid: Option<u32>) -> Result<(usize, Reply), Option<Reply>> {
-        let LocalJob { key, host_number, size, universe_size, ref slots, parent } = self.job;
-        let index = slots.iter().position(|slot| slot.rank == rank).ok_or(Some(Reply::Taken))?;
+        let LocalJob { key, host_number, size, universe_size, ref ranks, parent } = self.job;
+        let index = ranks.iter().position(|local| local.rank == rank).ok_or(Some(Reply::Taken))?;
         if self.clients.iter().all(|client| client.runs == 0) {
             self.events.push(Event::FirstJoined);
         }
@@ -112,7 +112,7 @@ impl Store {
             // The rank has failed or ended. With no reply, this process cannot run on as a job of one.
             Process::Absent | Process::Lost(_) => return Err(None),
         }
-        let (run, app_number) = (client.runs, slots[index].program as u32);
+        let (run, app_number) = (client.runs, ranks[index].program as u32);
         (client.process, client.phase, client.runs) = (Process::Connected(pid), Phase::Running, run + 1);
         let parent = parent.filter(|_| run == 0);
         Ok((
@@ -143,7 +143,7 @@ impl Store {
 
     pub fn abort(&mut self, index: usize, code: i32, message: String) {
         self.clients[index].has_aborted = true;
-        self.events.push(Event::Aborted { rank: self.job.slots[index].rank, code, message });
+        self.events.push(Event::Aborted { rank: self.job.ranks[index].rank, code, message });
     }
 
     /// Passes a request to the server's owner, and gives the ticket that its answer will quote.

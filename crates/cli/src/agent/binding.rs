@@ -14,7 +14,7 @@ use crate::topology::{Cpu, units};
 pub struct CpuLocks(Vec<UnixDatagram>);
 
 impl CpuLocks {
-    /// False if another job has the CPU.
+    /// Marks the CPU as this job's. False if another job has it.
     pub fn try_lock(&mut self, cpu: &Cpu) -> bool {
         let name = SocketAddr::from_abstract_name(format!("ferry-cpu-{}", cpu.number()));
         name.and_then(|name| UnixDatagram::bind_addr(&name)).map(|socket| self.0.push(socket)).is_ok()
@@ -65,7 +65,7 @@ fn divide(cpus: &[Cpu], ranks: usize, levels: &[Level]) -> Vec<Vec<Cpu>> {
     parts.iter().zip(counts).flat_map(|(part, count)| divide(part, count, &levels[1..])).collect()
 }
 
-/// Prefers units that no other job has claimed, and among them each rank's own share.
+/// Prefers units that no other job has locked, and among them each rank's own share.
 fn pin(
     cpus: &[Cpu],
     ranks: usize,

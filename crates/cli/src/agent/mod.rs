@@ -1,7 +1,7 @@
 //! The agent: one on each host of a job. It starts the ranks there, carries their streams, and reports
 //! how they end. It decides nothing, except to end them when the front end is gone.
 //!
-//! It is two processes. If the one that works is killed, its parent clears up after it.
+//! It is two processes. The child does the work, and the parent kills what is left if the child is killed.
 
 mod binding;
 mod rank;
@@ -26,11 +26,11 @@ use self::rank::Rank;
 use self::spawn::Failure;
 use self::streams::Streams;
 use self::uplink::Uplink;
-use crate::control::{Order, Plan, Report};
+use crate::control::{FromAgent, Plan, ToAgent};
 use crate::sys::{self, Reaped};
 
 /// How long the ranks' children, such as a `tee`, may go on writing after the last rank has ended.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 struct Agent {
     plan: Plan,
@@ -40,17 +40,17 @@ struct Agent {
     streams: Streams,
     /// In the order of the server's clients.
     ranks: Vec<Rank>,
-    ask_at: Option<Instant>,
+    term_at: Option<Instant>,
     kill_at: Option<Instant>,
     leave_at: Option<Instant>,
-    /// The agent has told the ranks to end, so how they do is no news.
-    asked: bool,
+    /// The agent has sent SIGTERM to end the ranks, so their exits are not failures.
+    sent_term: bool,
     /// The user has sent SIGTERM, and the ranks may be saving their work.
     terminating: bool,
 }
 
 pub fn main(is_sealed: bool) -> Result<u8> {
-    // Out of the terminal's reach: signals come from the front end, once.
+    // A session of its own keeps the terminal's signals away, so that each arrives once, from the front end.
     let _ = nix::unistd::setsid();
     SigSet::all().thread_set_mask()?;
     sys::restore_default(Signal::SIGCHLD);
@@ -70,7 +70,7 @@ pub fn main(is_sealed: bool) -> Result<u8> {
     let Ok((uplink, plan)) = Uplink::open(is_sealed) else { return Ok(1) };
     let mut agent = Agent::new(plan, uplink)?;
     if let Err(Failure(status, message)) = agent.run() {
-        agent.uplink.send(&Report::Failed { status, message });
+        agent.uplink.send(&FromAgent::Failed { status, message });
     }
     agent.finish();
     Ok(0)
@@ -86,10 +86,10 @@ impl Agent {
             uplink,
             streams: Streams::default(),
             ranks: Vec::new(),
-            ask_at: None,
+            term_at: None,
             kill_at: None,
             leave_at: None,
-            asked: false,
+            sent_term: false,
             terminating: false,
         })
     }
@@ -98,21 +98,21 @@ impl Agent {
         let _cpu_locks =
             spawn::start_all(&self.plan, &self.server, &mut self.ranks, &mut self.streams, &mut self.uplink)?;
         if self.ranks.is_empty() {
-            // It serves a program that was started alone, which waits to hear that the PMI server listens.
-            self.uplink.send(&Report::Heartbeat);
+            // It serves a singleton, which waits to hear that the PMI server listens.
+            self.uplink.send(&FromAgent::Heartbeat);
         }
         while !self.is_over() {
             let ready =
                 self.wait().map_err(|error| Failure(1, format!("cannot watch the ranks: {error}")))?;
-            for order in self.uplink.receive() {
-                self.obey(order);
+            for message in self.uplink.receive() {
+                self.handle(message);
             }
             self.streams.serve(&ready, &mut self.uplink);
             for event in self.server.serve(&ready) {
                 self.report(event);
             }
             self.watch_ranks();
-            self.uplink.tend();
+            self.uplink.maintain();
         }
         if self.uplink.lost {
             // If the link comes back, the front end must not take the ranks' end for success.
@@ -128,7 +128,7 @@ impl Agent {
         let interests =
             self.uplink.interests().chain(self.streams.interests()).chain(self.server.interests());
         let deadlines =
-            [self.ask_at, self.kill_at, self.leave_at, self.uplink.deadline(), self.server.deadline()];
+            [self.term_at, self.kill_at, self.leave_at, self.uplink.deadline(), self.server.deadline()];
         let of_ranks = self.clients().map(|(rank, client)| rank.deadline(client));
         poll::wait(
             interests.chain([(self.signals.as_fd(), Interest::Read)]),
@@ -148,41 +148,41 @@ impl Agent {
     /// Passes an event of the PMI server's on to the front end.
     fn report(&mut self, event: Event) {
         self.uplink.send(&match event {
-            Event::FirstJoined => Report::Joined,
-            Event::FenceBegun => Report::Waiting,
-            Event::FenceFull(puts) => Report::Fence(puts),
+            Event::FirstJoined => FromAgent::Joined,
+            Event::FenceBegun => FromAgent::Waiting,
+            Event::FenceFull(puts) => FromAgent::Fence(puts),
             Event::Service { ticket, service } => {
-                Report::Asked { ticket, service: Sealed::new(&self.plan.job.key, &service) }
+                FromAgent::Service { ticket, service: Sealed::new(&self.plan.job.key, &service) }
             }
-            Event::Aborted { rank, code, message } => Report::Aborted { rank, code, message },
+            Event::Aborted { rank, code, message } => FromAgent::Aborted { rank, code, message },
         });
     }
 
-    fn obey(&mut self, order: Order) {
-        match order {
-            Order::Fenced(puts) => self.server.end_fence(puts),
-            Order::Answer { ticket, answer } => {
+    fn handle(&mut self, message: ToAgent) {
+        match message {
+            ToAgent::Fenced(puts) => self.server.end_fence(puts),
+            ToAgent::Answer { ticket, answer } => {
                 let answer = answer.open(&self.plan.job.key).unwrap_or_else(|error| Err(error.to_string()));
                 self.server.answer(ticket, answer);
             }
-            Order::Input(bytes) => self.streams.give_input(&bytes),
-            Order::Credit(bytes) => self.streams.credit(bytes),
-            Order::Signal(number) => {
+            ToAgent::Input(bytes) => self.streams.give_input(&bytes),
+            ToAgent::Credit(bytes) => self.streams.credit(bytes),
+            ToAgent::Signal(number) => {
                 Signal::try_from(number).into_iter().for_each(|signal| self.pass_on(signal))
             }
-            Order::BreakIn => {
+            ToAgent::InterruptDebugged => {
                 let debugged =
                     self.clients().filter(|(rank, _)| Some(rank.number) == self.plan.options.debugged_rank);
                 debugged.for_each(|(rank, client)| rank.signal_program(client, Signal::SIGINT));
             }
-            Order::End { ask_after, kill_after } => {
+            ToAgent::End { term_after, kill_after } => {
                 let sooner = |due: Option<Instant>, delay: Option<Duration>| {
                     due.into_iter().chain(delay.map(|delay| Instant::now() + delay)).min()
                 };
-                self.ask_at = sooner(self.ask_at, ask_after.filter(|_| !self.asked));
+                self.term_at = sooner(self.term_at, term_after.filter(|_| !self.sent_term));
                 self.kill_at = sooner(self.kill_at, Some(kill_after));
             }
-            Order::Start(_) | Order::Heartbeat => {}
+            ToAgent::Start(_) | ToAgent::Heartbeat => {}
         }
     }
 
@@ -199,7 +199,7 @@ impl Agent {
     fn watch_ranks(&mut self) {
         while let Ok(Some(signal)) = self.signals.read_signal() {
             if signal.ssi_signo == Signal::SIGTERM as u32 {
-                self.uplink.send(&Report::Terminated);
+                self.uplink.send(&FromAgent::Terminated);
             }
         }
         while let Reaped::Child(pid, status) = sys::reap() {
@@ -209,15 +209,15 @@ impl Agent {
         }
         for (index, rank) in self.ranks.iter_mut().enumerate().filter(|(_, rank)| !rank.ended) {
             let client = self.server.client(index);
-            let Some(exit) = rank.ending(client, self.terminating || self.asked) else { continue };
-            if !self.asked && !client.has_aborted {
-                self.uplink.send(&Report::Ended { rank: rank.number, exit, phase: client.phase });
+            let Some(exit) = rank.ending(client, self.terminating || self.sent_term) else { continue };
+            if !self.sent_term && !client.has_aborted {
+                self.uplink.send(&FromAgent::Ended { rank: rank.number, exit, phase: client.phase });
             }
             rank.ended = true;
             self.server.retire(index);
         }
-        if self.ask_at.take_if(|due| *due <= Instant::now()).is_some() {
-            self.asked = true;
+        if self.term_at.take_if(|due| *due <= Instant::now()).is_some() {
+            self.sent_term = true;
             self.signal_all(Signal::SIGTERM);
         }
     }
@@ -229,20 +229,20 @@ impl Agent {
         }
         if self.kill_at.is_some() {
             // A rank that has aborted waits to be killed, but not before its peers on other hosts.
-            let may_kill = self.asked || self.ranks.len() == self.plan.job.size as usize;
+            let may_kill = self.sent_term || self.ranks.len() == self.plan.job.size as usize;
             return self.clients().all(|(rank, client)| rank.ended || client.has_aborted && may_kill);
         }
         if self.ranks.is_empty() || !self.ranks.iter().all(|rank| rank.ended) {
             return false;
         }
         if self.leave_at.is_none() || self.streams.is_backed_up() {
-            self.leave_at = (!self.streams.is_backed_up()).then_some(now + LAST_WORDS);
+            self.leave_at = (!self.streams.is_backed_up()).then_some(now + DRAIN_TIME);
         }
         self.streams.all_closed() || self.leave_at.is_some_and(|due| due <= now)
     }
 
     fn finish(mut self) {
-        self.uplink.tend();
+        self.uplink.maintain();
         self.signal_all(Signal::SIGKILL);
         sweep::sweep();
         self.streams.drain(&mut self.uplink);

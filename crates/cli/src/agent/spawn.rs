@@ -15,7 +15,7 @@ use super::binding::{self, CpuLocks};
 use super::rank::Rank;
 use super::streams::Streams;
 use super::uplink::Uplink;
-use crate::control::{Binding, Plan, Program, Report};
+use crate::control::{Binding, FromAgent, Plan, Program};
 use crate::sys;
 use crate::topology::{self, Cpu};
 
@@ -32,7 +32,7 @@ pub fn start_all(
     streams: &mut Streams,
     uplink: &mut Uplink,
 ) -> Result<CpuLocks, Failure> {
-    let count = plan.job.slots.len();
+    let count = plan.job.ranks.len();
     let files = sys::raise_file_limit()?;
     // Output, error, and a lock on the CPU if the rank is pinned.
     let for_each_rank = 2 + usize::from(matches!(plan.options.binding, Binding::Each(..)));
@@ -48,7 +48,7 @@ pub fn start_all(
     }
     let paths: Vec<_> = plan.programs.iter().map(|program| locate(plan, program)).collect();
     if let Some(Err(Failure(status, message))) =
-        plan.job.slots.iter().map(|slot| &paths[slot.program]).find(|path| path.is_err())
+        plan.job.ranks.iter().map(|local| &paths[local.program]).find(|path| path.is_err())
     {
         return Err(Failure(*status, message.clone()));
     }
@@ -56,38 +56,38 @@ pub fn start_all(
     let shares =
         binding::assign(&topology::allowed(), count, plan.options.binding, |cpu| locks.try_lock(cpu));
 
-    for (local_rank, &slot) in plan.job.slots.iter().enumerate() {
-        let program = &plan.programs[slot.program];
-        let Ok(path) = &paths[slot.program] else { continue };
-        let cpus =
-            shares.as_ref().map(|shares| shares[local_rank].iter().map(Cpu::number).collect::<Vec<_>>());
-        let mut command = command(plan, local_rank, path);
-        server.invite(&mut command, local_rank);
+    for (index, &local) in plan.job.ranks.iter().enumerate() {
+        let program = &plan.programs[local.program];
+        let Ok(path) = &paths[local.program] else { continue };
+        let cpus = shares.as_ref().map(|shares| shares[index].iter().map(Cpu::number).collect::<Vec<_>>());
+        let mut command = command(plan, index, path);
+        server.invite(&mut command, index);
         crate::redirect::spare(&mut command);
-        streams.attach(&mut command, slot.rank, plan.options.input_rank == Some(slot.rank))?;
+        streams.attach(&mut command, local.rank, plan.options.input_rank == Some(local.rank))?;
         die_with_parent(&mut command);
         sys::prepare_rank(&mut command, files, cpus.as_deref().map(mask));
-        let child = command.spawn().map_err(|error| match plan.options.debugged_rank == Some(slot.rank) {
-            true => Failure(127, format!("cannot run gdb: {error}. Install it, or put it on the PATH")),
-            false => cannot_run(program, &error),
-        })?;
-        ranks.push(Rank::new(slot.rank, Pid::from_raw(child.id() as i32)));
+        let child =
+            command.spawn().map_err(|error| match plan.options.debugged_rank == Some(local.rank) {
+                true => Failure(127, format!("cannot run gdb: {error}. Install it, or put it on the PATH")),
+                false => cannot_run(program, &error),
+            })?;
+        ranks.push(Rank::new(local.rank, Pid::from_raw(child.id() as i32)));
         if plan.options.report_bindings {
-            uplink.send(&Report::Bound { rank: slot.rank, cpus });
+            uplink.send(&FromAgent::Bound { rank: local.rank, cpus });
         }
-        uplink.tend();
+        uplink.maintain();
     }
     Ok(locks)
 }
 
-fn command(plan: &Plan, local_rank: usize, path: &Path) -> Command {
-    let slot = plan.job.slots[local_rank];
-    let program = &plan.programs[slot.program];
-    let is_debugged = plan.options.debugged_rank == Some(slot.rank);
+fn command(plan: &Plan, index: usize, path: &Path) -> Command {
+    let local = plan.job.ranks[index];
+    let program = &plan.programs[local.program];
+    let is_debugged = plan.options.debugged_rank == Some(local.rank);
     let mut command = Command::new(if is_debugged { Path::new("gdb") } else { path });
     if is_debugged {
         let welcome =
-            format!("echo ferry: this is rank {}. Set any breakpoints, then type run.\\n", slot.rank);
+            format!("echo ferry: this is rank {}. Set any breakpoints, then type run.\\n", local.rank);
         command
             .args(["-q", "-return-child-result", "-ex", "set pagination off", "-ex", &welcome, "--args"])
             .arg(path);

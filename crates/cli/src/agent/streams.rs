@@ -9,17 +9,17 @@ use ferry_bootstrap::buffers::Outbox;
 use ferry_bootstrap::poll::{Interest, Ready};
 
 use super::uplink::Uplink;
-use crate::control::{OUTPUT_WINDOW, Report, Stream};
+use crate::control::{FromAgent, OUTPUT_WINDOW, Stream};
 use crate::sys;
 
 const PIECE: u64 = 64 << 10;
-/// More than a pipe or a terminal can hold.
+/// The most that is read from a stream at the end: more than a pipe or a terminal can hold.
 const LEFT_OVER: u64 = 2 << 20;
 
 #[derive(Default)]
 pub struct Streams {
     outputs: Vec<Output>,
-    /// Sent, and not yet written by the front end.
+    /// The bytes that have been sent, and not yet written by the front end.
     in_flight: usize,
     input: Option<PipeWriter>,
     unread: Outbox,
@@ -83,7 +83,7 @@ impl Streams {
             .retain(|output| !ready.has(&output.file) || output.forward(PIECE, &mut self.in_flight, uplink));
         let Some(input) = self.input.as_ref().filter(|_| !self.unread.is_empty()) else { return };
         match self.unread.flush(input) {
-            Ok(()) if self.unread.is_empty() => uplink.send(&Report::InputTaken),
+            Ok(()) if self.unread.is_empty() => uplink.send(&FromAgent::InputTaken),
             Ok(()) => {}
             Err(_) => self.input = None,
         }
@@ -98,7 +98,7 @@ impl Streams {
 }
 
 impl Output {
-    /// False once the stream has ended, which a terminal reports as an error.
+    /// Sends what the rank has written. False once the stream has ended, which a terminal reports as an error.
     fn forward(&self, most: u64, in_flight: &mut usize, uplink: &mut Uplink) -> bool {
         let Self { rank, stream, ref file } = *self;
         let mut bytes = Vec::new();
@@ -108,10 +108,10 @@ impl Output {
         };
         *in_flight += bytes.len();
         if !bytes.is_empty() {
-            uplink.send(&Report::Output { rank, stream, bytes });
+            uplink.send(&FromAgent::Output { rank, stream, bytes });
         }
         if !open {
-            uplink.send(&Report::Output { rank, stream, bytes: Vec::new() });
+            uplink.send(&FromAgent::Output { rank, stream, bytes: Vec::new() });
         }
         open
     }

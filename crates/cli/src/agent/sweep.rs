@@ -1,4 +1,4 @@
-//! Leaves no process behind.
+//! Kills every process that the ranks have left behind.
 //!
 //! The agent is a subreaper, so a process whose parent dies becomes its child, even after `setsid`.
 //! Killing children until there are none therefore reaches every descendant, and nothing else.
@@ -12,10 +12,10 @@ use nix::unistd::Pid;
 
 use crate::sys::{self, Reaped};
 
-/// A process stuck in the kernel, or one of another user, may never go.
+/// How long to keep trying. A process that is stuck in the kernel, or is another user's, may never go.
 const GIVE_UP: Duration = Duration::from_secs(10);
 
-/// qemu-user refuses this. Jobs still run there, but a process that a rank has detached outlives them.
+/// Makes this process a subreaper. qemu-user refuses that: jobs still run there, but a process that a rank has detached outlives them.
 pub fn adopt_orphans() {
     let _ = prctl::set_child_subreaper(true);
 }

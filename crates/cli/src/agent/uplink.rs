@@ -1,4 +1,4 @@
-//! The agent's line to the front end.
+//! The agent's link to the front end.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,7 +11,7 @@ use ferry_bootstrap::frame;
 use ferry_bootstrap::poll::{self, Interest};
 use ferry_bootstrap::seal::Seal;
 
-use crate::control::{self, Order, Plan, Report};
+use crate::control::{self, FromAgent, Plan, ToAgent};
 use crate::liveness::{BEAT, Connection, Monitor, Stalls};
 use crate::sys;
 
@@ -20,7 +20,7 @@ pub struct Uplink {
     output: File,
     inbox: Inbox,
     outbox: Outbox,
-    patience: Option<usize>,
+    host_timeout: Option<usize>,
     next_beat: Instant,
     monitor: Monitor,
     pub lost: bool,
@@ -32,8 +32,9 @@ impl Uplink {
         let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         output.write_all(control::greeting().as_bytes())?;
-        let order = if is_sealed { read_sealed(&mut input, &mut output)? } else { frame::read(&mut input)? };
-        let Order::Start(plan) = order else { bail!("mpiexec sent no plan") };
+        let message =
+            if is_sealed { read_sealed(&mut input, &mut output)? } else { frame::read(&mut input)? };
+        let ToAgent::Start(plan) = message else { bail!("mpiexec sent no plan") };
         sys::set_nonblocking(&input, true)?;
         sys::set_nonblocking(&output, true)?;
         let mut uplink = Self {
@@ -41,43 +42,43 @@ impl Uplink {
             output,
             inbox: Inbox::default(),
             outbox: Outbox::default(),
-            patience: plan.patience,
+            host_timeout: plan.host_timeout,
             next_beat: Instant::now() + BEAT,
             monitor: Monitor::default(),
             lost: false,
         };
-        if let Some(connection) = plan.patience.and_then(|_| Connection::of_this_agent()) {
+        if let Some(connection) = plan.host_timeout.and_then(|_| Connection::of_this_agent()) {
             uplink.monitor.peer = Some(connection.launcher);
-            uplink.send(&Report::Endpoint(connection.agent));
+            uplink.send(&FromAgent::Endpoint(connection.agent));
         }
         Ok((uplink, *plan))
     }
 
-    pub fn send(&mut self, report: &Report) {
-        self.outbox.send(report);
+    pub fn send(&mut self, message: &FromAgent) {
+        self.outbox.send(message);
     }
 
-    pub fn receive(&mut self) -> Vec<Order> {
-        let (orders, open) = self.inbox.receive(&self.input);
+    pub fn receive(&mut self) -> Vec<ToAgent> {
+        let (messages, open) = self.inbox.receive(&self.input);
         self.lost |= !open;
-        if !orders.is_empty() {
+        if !messages.is_empty() {
             self.monitor.heard();
         }
-        orders
+        messages
     }
 
     /// Sends what it can, and keeps the heartbeat.
-    pub fn tend(&mut self) {
-        if let Some(limit) = self.patience.filter(|_| self.next_beat <= Instant::now()) {
+    pub fn maintain(&mut self) {
+        if let Some(limit) = self.host_timeout.filter(|_| self.next_beat <= Instant::now()) {
             self.next_beat = Instant::now() + BEAT;
             self.lost |= self.monitor.beat(limit, &Stalls::default());
-            self.send(&Report::Heartbeat);
+            self.send(&FromAgent::Heartbeat);
         }
         self.lost |= self.outbox.flush(&self.output).is_err();
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.patience.map(|_| self.next_beat)
+        self.host_timeout.map(|_| self.next_beat)
     }
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
@@ -87,20 +88,20 @@ impl Uplink {
 
     /// Sends the last reports, unless the front end is gone.
     pub fn close(mut self) {
-        self.send(&Report::Done);
-        self.tend();
+        self.send(&FromAgent::Done);
+        self.maintain();
         while !self.lost && !self.outbox.is_empty() {
             let _ = poll::wait(self.interests(), self.deadline());
             self.receive();
-            self.tend();
+            self.maintain();
         }
     }
 }
 
-fn read_sealed(input: &mut File, output: &mut File) -> io::Result<Order> {
+fn read_sealed(input: &mut File, output: &mut File) -> io::Result<ToAgent> {
     let seal = Seal::new(ferry_bootstrap::sys::random()?);
     output.write_all(&frame::encode(&seal.public()))?;
-    let (theirs, mut order): (_, Vec<u8>) = frame::read(input)?;
-    seal.toggle(theirs, &mut order);
-    frame::read(&mut &order[..])
+    let (theirs, mut message): (_, Vec<u8>) = frame::read(input)?;
+    seal.toggle(theirs, &mut message);
+    frame::read(&mut &message[..])
 }

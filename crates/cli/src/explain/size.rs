@@ -64,7 +64,7 @@ impl Trip<'_> {
         format!("{}: {}\n{}", self.transport, journeys[0].protocol.name(), columns(&rows, 2))
     }
 
-    /// Shared memory decides while the job runs whether direct transfers pay, so it may have two.
+    /// The ways in which the message may travel. Shared memory decides while the job runs whether direct transfers pay, so it may have two.
     fn journeys(&self) -> Vec<Journey> {
         let foretell = if self.lacks_room() { Journey::unpaid } else { Journey::new };
         let journey =

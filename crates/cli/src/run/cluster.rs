@@ -5,16 +5,16 @@ use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result, ensure};
 use ferry_bootstrap::JobKey;
-use ferry_bootstrap::server::{LocalJob, Slot};
+use ferry_bootstrap::server::{LocalJob, LocalRank};
 use ferry_bootstrap::wire::{Child, MOST_RANKS, Parent};
 
 use super::environment::Environment;
 use super::events::Event;
 use super::hosts::{self, Host};
-use super::link::Link;
-use super::placement::Site;
+use super::link::AgentLink;
+use super::placement::PlacedHost;
 use super::routes::{Route, Routes};
-use crate::control::{Binding, Order, Plan, Program, RankOptions};
+use crate::control::{Binding, Plan, Program, RankOptions, ToAgent};
 use crate::liveness::Monitor;
 use crate::sys;
 
@@ -24,7 +24,7 @@ pub struct Cluster {
     /// The first job's hosts, with or without ranks.
     pub slots: Vec<Host>,
     /// The seconds for which a host may be unreachable.
-    pub patience: usize,
+    pub host_timeout: usize,
     pub events: Sender<Event>,
 }
 
@@ -33,7 +33,7 @@ pub struct Cluster {
 pub struct Launch {
     pub key: JobKey,
     pub programs: Vec<Program>,
-    pub sites: Vec<Site>,
+    pub sites: Vec<PlacedHost>,
     pub universe_size: u32,
     pub parent: Option<Parent>,
     pub options: RankOptions,
@@ -48,7 +48,7 @@ pub struct Agent {
     pub key: JobKey,
     pub ranks: Vec<u32>,
     pub route: Route,
-    pub link: Link,
+    pub link: AgentLink,
     pub state: State,
     pub monitor: Monitor,
 }
@@ -69,7 +69,7 @@ impl Cluster {
         for host in running.iter().filter(|host| host.state != State::Finished) {
             *loads.entry(host.name.to_ascii_lowercase()).or_insert(0) += host.ranks.len();
         }
-        let (mut sites, mut programs, mut rank) = (Vec::<Site>::new(), Vec::new(), 0);
+        let (mut sites, mut programs, mut rank) = (Vec::<PlacedHost>::new(), Vec::new(), 0);
         for (program, child) in children.into_iter().enumerate() {
             ensure!(!child.arguments.is_empty(), "no program to run");
             let hosts = child.hosts.map_or(Ok(self.slots.clone()), |list| self.named(&list))?;
@@ -87,13 +87,13 @@ impl Cluster {
                 let site =
                     sites.iter().position(|site| site.name.eq_ignore_ascii_case(name)).unwrap_or_else(|| {
                         let spelled = hosts.iter().find(|host| host.name.eq_ignore_ascii_case(name));
-                        sites.push(Site {
+                        sites.push(PlacedHost {
                             name: spelled.map_or(name, |host| &host.name).clone(),
                             ranks: Vec::new(),
                         });
                         sites.len() - 1
                     });
-                sites[site].ranks.push(Slot { rank, program });
+                sites[site].ranks.push(LocalRank { rank, program });
                 rank += 1;
             }
             let (directory, search) = (Some(child.directory.into()), child.search);
@@ -119,30 +119,30 @@ impl Cluster {
         let Launch { key, programs, sites, universe_size, parent, options } = launch;
         let size = sites.iter().map(|site| site.ranks.len() as u32).sum();
         let route_to =
-            |site: &Site| if site.ranks.is_empty() { Route::Local } else { self.routes.of(&site.name) };
+            |site: &PlacedHost| if site.ranks.is_empty() { Route::Local } else { self.routes.of(&site.name) };
         let mut sites: Vec<_> = sites.into_iter().map(|site| (route_to(&site), site)).collect();
         // The local agent gives its ranks the descriptor limit that it inherits, so it starts before that is raised.
         sites.sort_by_key(|(route, _)| *route != Route::Local);
-        for (host_number, (route, Site { name, ranks: slots })) in sites.into_iter().enumerate() {
+        for (host_number, (route, PlacedHost { name, ranks: local })) in sites.into_iter().enumerate() {
             let is_remote = route != Route::Local;
             if is_remote {
                 sys::raise_file_limit()?;
             }
             let link =
-                Link::start(&name, route, &self.environment.settings, agents.len(), self.events.clone());
+                AgentLink::start(&name, route, &self.environment.settings, agents.len(), self.events.clone());
             let link = link.with_context(|| format!("cannot start on {name}"))?;
-            let ranks = slots.iter().map(|slot| slot.rank).collect();
+            let ranks = local.iter().map(|local| local.rank).collect();
             let here = std::env::current_dir().ok().filter(|_| is_remote);
             let located = |program: &Program| Program {
                 directory: program.directory.clone().or(here.clone()),
                 ..program.clone()
             };
-            link.orders.send(&Order::Start(Box::new(Plan {
-                job: LocalJob { key, host_number, size, universe_size, slots, parent },
+            link.sender.send(&ToAgent::Start(Box::new(Plan {
+                job: LocalJob { key, host_number, size, universe_size, ranks: local, parent },
                 programs: programs.iter().map(located).collect(),
                 environment: self.environment.for_route(route),
                 options,
-                patience: is_remote.then_some(self.patience),
+                host_timeout: is_remote.then_some(self.host_timeout),
             })));
             let (state, monitor) = (State::Starting, Monitor::default());
             agents.push(Agent { name, job, key, ranks, route, link, state, monitor });

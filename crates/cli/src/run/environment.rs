@@ -46,7 +46,7 @@ impl Environment {
         let mut changes: Changes = options.outranked_by_set().map(|name| (name, None)).collect();
         changes.extend(options.environment.iter().chain(&options.settings).map(assign));
         if options.debugged_rank.is_some() {
-            changes.extend(patience_for_debugging(&Settings::load_with(changed(&changes))?));
+            changes.extend(defaults_for_debugging(&Settings::load_with(changed(&changes))?));
         }
 
         let variables = changed(&changes);
@@ -117,7 +117,7 @@ fn changed(changes: &Changes) -> BTreeMap<OsString, OsString> {
 }
 
 /// The settings that keep a deadlock or an outage from ending a debugging session, where the user has given none.
-fn patience_for_debugging(settings: &Settings) -> Changes {
+fn defaults_for_debugging(settings: &Settings) -> Changes {
     let on_deadlock = (!settings.is_strict()).then_some((&table::ON_DEADLOCK, "report"));
     let wanted = on_deadlock.into_iter().chain([(&table::HOST_TIMEOUT, "0")]);
     let unset = wanted.filter(|(setting, _)| settings.get(setting, None).1 == Origin::Default);

@@ -6,24 +6,24 @@ use std::thread;
 
 use nix::sys::signal::Signal;
 
-use crate::control::{Report, Stream};
+use crate::control::{FromAgent, Stream};
 use crate::sys;
 
 pub enum Event {
     Greeted {
         host: usize,
     },
-    Report {
+    Message {
         host: usize,
-        report: Report,
+        message: FromAgent,
     },
     Closed {
         host: usize,
-        complaint: Option<String>,
+        error: Option<String>,
     },
     Signal(Signal),
     /// The program that started this front end for itself has exited, or is about to.
-    AdopteeEnded {
+    SingletonEnded {
         properly: bool,
     },
     CannotWrite(Stream, io::Error),
@@ -31,7 +31,7 @@ pub enum Event {
     Written,
 }
 
-/// Call before any other thread starts. ssh inherits the mask, and so outlives a Ctrl-C.
+/// Starts the thread that turns signals into events. Call it before any other thread starts. ssh inherits the mask, and so outlives a Ctrl-C.
 pub fn watch_signals(events: Sender<Event>) -> io::Result<()> {
     use Signal::*;
     let mut watched = SIGINT | SIGQUIT | SIGTERM | SIGUSR1 | SIGUSR2 | SIGTSTP | SIGHUP;

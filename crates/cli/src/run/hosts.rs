@@ -26,7 +26,7 @@ pub struct Host {
     pub slots: Option<usize>,
 }
 
-/// `a:2,b`.
+/// Reads a list such as `a:2,b`.
 pub fn parse_list(list: &str) -> Result<Vec<Host>> {
     let entries = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty());
     with_room(entries.map(parse_entry).collect::<Result<_>>()?)
@@ -153,7 +153,7 @@ fn parse_entry(entry: &str) -> Result<Host> {
     Ok(Host { name: checked_name(name)?, slots: count.map(slots).transpose()? })
 }
 
-/// A name must stay a name when ssh or a shell reads it.
+/// Refuses a name that ssh or a shell would take for a flag or a command.
 pub fn checked_name(name: &str) -> Result<String> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_@:%".contains(c));
     ensure!(

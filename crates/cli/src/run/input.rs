@@ -5,14 +5,14 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::Duration;
 
-use super::link::Orders;
-use crate::control::Order;
+use super::link::AgentSender;
+use crate::control::ToAgent;
 
 const INPUT_PIECE: usize = 256 << 10;
 const INPUT_RETRY: Duration = Duration::from_millis(100);
 
 /// Starts the thread that does it. Send to the result each time that the rank has taken a piece.
-pub fn forward(orders: Orders) -> io::Result<Sender<()>> {
+pub fn forward(sender: AgentSender) -> io::Result<Sender<()>> {
     let (taken, wait) = mpsc::channel();
     thread::Builder::new().spawn(move || {
         let mut piece = vec![0; INPUT_PIECE];
@@ -26,7 +26,7 @@ pub fn forward(orders: Orders) -> io::Result<Sender<()>> {
                 }
                 outcome => outcome.unwrap_or(0),
             };
-            orders.send(&Order::Input(piece[..length].into()));
+            sender.send(&ToAgent::Input(piece[..length].into()));
             if length == 0 || wait.recv().is_err() {
                 return;
             }

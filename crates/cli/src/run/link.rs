@@ -18,24 +18,24 @@ use ferry_settings::{Settings, table};
 use super::events::Event;
 use super::routes::Route;
 use super::slurm;
-use crate::control::{self, AGENT_FLAG, GREETING_START, Order, SEALED_AGENT_FLAG};
+use crate::control::{self, AGENT_FLAG, GREETING_START, SEALED_AGENT_FLAG, ToAgent};
 use crate::tree;
 
 /// How much a login shell may print before the agent's greeting.
-const MOST_CHATTER: u64 = 1 << 20;
+const MOST_LOGIN_OUTPUT: u64 = 1 << 20;
 
-pub struct Link {
+pub struct AgentLink {
     /// The agent, or the ssh or `srun` that runs it.
-    carrier: Child,
-    pub carrier_name: String,
-    pub orders: Orders,
+    process: Child,
+    pub process_name: String,
+    pub sender: AgentSender,
 }
 
-/// Queues orders without ever blocking. The agent's input closes when the last copy is dropped.
+/// Queues messages without ever blocking. The agent's input closes when the last copy is dropped.
 #[derive(Clone)]
-pub struct Orders(Sender<Arc<[u8]>>);
+pub struct AgentSender(Sender<Arc<[u8]>>);
 
-impl Link {
+impl AgentLink {
     pub fn start(
         name: &str,
         route: Route,
@@ -44,24 +44,24 @@ impl Link {
         events: Sender<Event>,
     ) -> Result<Self> {
         let mut command = command(name, route, settings)?;
-        let carrier_name = match route {
+        let process_name = match route {
             Route::Local => "Ferry's agent".into(),
             _ => command.get_program().display().to_string(),
         };
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut carrier = spawned.map_err(|error| match error.raw_os_error() {
+        let mut process = spawned.map_err(|error| match error.raw_os_error() {
             Some(libc::EMFILE) => {
                 anyhow!("too few file descriptors for so many hosts. Raise the limit with ulimit -n")
             }
             Some(libc::EAGAIN) => error.into(),
             _ if route == Route::Ssh => {
-                anyhow!("cannot run {carrier_name}: {error}. FERRY_SSH names another command")
+                anyhow!("cannot run {process_name}: {error}. FERRY_SSH names another command")
             }
-            _ => anyhow!("cannot run {carrier_name}: {error}"),
+            _ => anyhow!("cannot run {process_name}: {error}"),
         })?;
         let (mut input, output) =
-            carrier.stdin.take().zip(carrier.stdout.take()).context("the agent has no pipes")?;
-        let (orders, queue) = mpsc::channel::<Arc<[u8]>>();
+            process.stdin.take().zip(process.stdout.take()).context("the agent has no pipes")?;
+        let (sender, queue) = mpsc::channel::<Arc<[u8]>>();
         let (public_keys, agents_key) = (route == Route::Srun).then(mpsc::channel).unzip();
         let seal = Seal::new(sys::random()?);
         thread::Builder::new().spawn(move || {
@@ -70,26 +70,26 @@ impl Link {
                 seal.toggle(agents_key.recv().ok()?, &mut plan);
                 input.write_all(&frame::encode(&(seal.public(), plan))).ok()?;
             }
-            queue.iter().try_for_each(|order| input.write_all(&order)).ok()
+            queue.iter().try_for_each(|message| input.write_all(&message)).ok()
         })?;
         thread::Builder::new().spawn(move || {
-            let complaint = listen(output, host, &events, public_keys);
-            let _ = events.send(Event::Closed { host, complaint });
+            let error = listen(output, host, &events, public_keys);
+            let _ = events.send(Event::Closed { host, error });
         })?;
-        Ok(Self { carrier, carrier_name, orders: Orders(orders) })
+        Ok(Self { process, process_name, sender: AgentSender(sender) })
     }
 
-    /// Gives back the process, the thread and the descriptor of an agent that has finished.
+    /// Frees the process, the thread and the descriptor of an agent that has finished.
     pub fn release(&mut self, deadline: Instant) {
-        self.orders = Orders(mpsc::channel().0);
+        self.sender = AgentSender(mpsc::channel().0);
         self.end(deadline);
     }
 
-    /// Waits for the carrier to exit until the deadline, then kills it.
+    /// Waits for the process to exit until the deadline, then kills it.
     pub fn end(&mut self, deadline: Instant) -> Option<ExitStatus> {
         let start = Instant::now();
         loop {
-            match self.carrier.try_wait() {
+            match self.process.try_wait() {
                 Ok(None) if Instant::now() < deadline => {
                     thread::sleep(Duration::from_micros(100) + start.elapsed() / 8)
                 }
@@ -97,19 +97,19 @@ impl Link {
                 outcome => return outcome.ok().flatten(),
             }
         }
-        let _ = self.carrier.kill().and_then(|()| self.carrier.wait());
+        let _ = self.process.kill().and_then(|()| self.process.wait());
         None
     }
 }
 
-impl Orders {
-    pub fn send(&self, order: &Order) {
-        self.send_encoded(frame::encode(order).into());
+impl AgentSender {
+    pub fn send(&self, message: &ToAgent) {
+        self.send_encoded(frame::encode(message).into());
     }
 
-    /// An agent that has gone is reported by the thread that listens to it.
-    pub fn send_encoded(&self, order: Arc<[u8]>) {
-        let _ = self.0.send(order);
+    /// Queues a frame. An agent that has gone is reported by the thread that listens to it.
+    pub fn send_encoded(&self, message: Arc<[u8]>) {
+        let _ = self.0.send(message);
     }
 }
 
@@ -133,7 +133,7 @@ fn command(name: &str, route: Route, settings: &Settings) -> Result<Command> {
     Ok(command)
 }
 
-/// This program on another host. It dies with the calling thread.
+/// The command that runs this program on another host. It dies with the calling thread.
 pub fn ferry_by_ssh(name: &str, settings: &Settings) -> Result<Command> {
     let words = shlex::split(&settings.value(&table::SSH).to_string()).unwrap_or_default();
     let (ssh, flags) = words.split_first().context("FERRY_SSH is not a command")?;
@@ -157,7 +157,7 @@ fn keep_alive_options(settings: &Settings) -> [String; 2] {
     [format!("-oServerAliveInterval={interval}"), "-oServerAliveCountMax=3".into()]
 }
 
-/// Passes on reports until the stream ends. Says what was wrong with it, if anything.
+/// Passes on the agent's messages until the stream ends. Says what was wrong with it, if anything.
 fn listen(
     output: ChildStdout,
     host: usize,
@@ -165,7 +165,7 @@ fn listen(
     public_keys: Option<Sender<Public>>,
 ) -> Option<String> {
     let mut output = BufReader::new(output);
-    let lines = output.by_ref().take(MOST_CHATTER).split(b'\n').map_while(Result::ok);
+    let lines = output.by_ref().take(MOST_LOGIN_OUTPUT).split(b'\n').map_while(Result::ok);
     let mut greetings = lines
         .filter_map(|line| Some(String::from_utf8_lossy(&line).split_once(GREETING_START)?.1.to_owned()));
     let version = greetings.next()?;
@@ -182,7 +182,7 @@ fn listen(
     events.send(Event::Greeted { host }).ok()?;
     loop {
         match frame::read(&mut output) {
-            Ok(report) => events.send(Event::Report { host, report }).ok()?,
+            Ok(message) => events.send(Event::Message { host, message }).ok()?,
             Err(error) => return (error.kind() != ErrorKind::UnexpectedEof).then(|| error.to_string()),
         }
     }

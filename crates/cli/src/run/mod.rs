@@ -1,22 +1,22 @@
 //! `ferry run`: the front end. It reads the command line, starts an agent on each host, and then
 //! merges their output and judges how the ranks end.
 
-mod adoption;
 mod cluster;
 mod environment;
 mod events;
 mod flags;
 mod hosts;
 mod input;
-mod job;
 mod lines;
 mod link;
 mod options;
+mod outcome;
 mod output;
 mod placement;
 mod routes;
+mod singleton;
 mod slurm;
-mod verdict;
+mod supervisor;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -24,20 +24,20 @@ use std::sync::mpsc;
 
 use anyhow::{Result, ensure};
 
-pub use self::adoption::adopt;
 use self::cluster::{Cluster, Launch};
 use self::environment::Environment;
-use self::job::{Job, Limits};
 pub use self::link::ferry_by_ssh;
 use self::options::{Options, Request};
 use self::output::Output;
 use self::routes::Routes;
+pub use self::singleton::serve_singleton;
+use self::supervisor::{Limits, Supervisor};
 use crate::control::{Program, RankOptions};
 use crate::show;
 
 pub fn main(arguments: &[OsString]) -> Result<u8> {
     let mut options = match options::parse(arguments)? {
-        Request::Job(options) => *options,
+        Request::Run(options) => *options,
         Request::Show(text) => return show(text),
     };
     let environment = Environment::new(&options)?;
@@ -59,7 +59,7 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
         environment,
         routes,
         slots: placement.slots,
-        patience: limits.patience,
+        host_timeout: limits.host_timeout,
         events: events.clone(),
     };
     let Options { binding, report_bindings, input_rank, debugged_rank, .. } = options;
@@ -74,9 +74,9 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
     let mut agents = Vec::new();
     cluster.start(launch, 0, &mut agents)?;
     let reader = agents.iter().find(|agent| input_rank.is_some_and(|rank| agent.ranks.contains(&rank)));
-    let input_taken = reader.map(|agent| input::forward(agent.link.orders.clone())).transpose()?;
+    let input_taken = reader.map(|agent| input::forward(agent.link.sender.clone())).transpose()?;
     let output = Output::start(options.prefix, events)?;
-    Ok(Job::new(agents, output, input_taken, limits, cluster).run(&inbox))
+    Ok(Supervisor::new(agents, output, input_taken, limits, cluster).run(&inbox))
 }
 
 /// The job's programs. The first one's `-wdir` is the default for the others.

@@ -15,7 +15,7 @@ use crate::control::{Binding, Level, Program};
 use crate::{VERSION, topology};
 
 pub enum Request {
-    Job(Box<Options>),
+    Run(Box<Options>),
     Show(String),
 }
 
@@ -93,7 +93,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Request> {
         (Some(count), Binding::Each(_, level)) => Binding::Each(count, level),
         (Some(count), _) => Binding::Each(count, Level::Core),
     };
-    Ok(Request::Job(Box::new(options)))
+    Ok(Request::Run(Box::new(options)))
 }
 
 impl Options {
@@ -267,7 +267,7 @@ mod tests {
     use super::*;
 
     fn options(line: &str) -> Result<Options> {
-        let Request::Job(options) = parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())? else {
+        let Request::Run(options) = parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())? else {
             panic!()
         };
         Ok(*options)

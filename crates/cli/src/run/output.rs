@@ -16,8 +16,8 @@ use nix::sys::stat::fstat;
 
 use super::events::Event;
 use super::lines::Lines;
-use super::link::Orders;
-use crate::control::{Order, Stream};
+use super::link::AgentSender;
+use crate::control::{Stream, ToAgent};
 
 /// What starts each line of a rank's.
 #[derive(Clone, Copy, Default)]
@@ -41,13 +41,13 @@ pub struct Output {
     clock: Arc<Clock>,
 }
 
-/// Stands still during a write. A rank that a slow reader holds up in mid-line is not pausing.
+/// A clock that stops during each write, so that a rank which a slow reader holds up in mid-line does not seem silent.
 #[derive(Default)]
 struct Clock(Mutex<(Duration, Option<Instant>)>);
 
 enum Task {
     Write(Stream, Vec<u8>),
-    Credit(Orders, usize),
+    Credit(AgentSender, usize),
     Finish,
 }
 
@@ -62,8 +62,8 @@ impl Output {
         Ok(Self { lines: [Lines::new(), Lines::new()], joined, prefix, tasks, clock })
     }
 
-    /// Gives the agent credit for the bytes once the writing thread has caught up with them.
-    pub fn write(&mut self, (job, rank, stream): Writer, bytes: &[u8], agent: &Orders) {
+    /// Prints a rank's output, and gives the agent credit for the bytes once the writing thread has caught up with them.
+    pub fn write(&mut self, (job, rank, stream): Writer, bytes: &[u8], agent: &AgentSender) {
         let prefix = match (self.prefix, stream) {
             (Prefix::None, _) => String::new(),
             (Prefix::Rank, _) if job == 0 => format!("[{rank}] "),
@@ -138,13 +138,13 @@ fn write_tasks(queue: &Receiver<Task>, events: &Sender<Event>, clock: &Clock) {
                     let _ = events.send(Event::CannotWrite(stream, error.into()));
                 }
             }
-            Task::Credit(agent, bytes) => agent.send(&Order::Credit(bytes)),
+            Task::Credit(agent, bytes) => agent.send(&ToAgent::Credit(bytes)),
             Task::Finish => drop(events.send(Event::Written)),
         }
     }
 }
 
-/// ssh shares these files, and makes them non-blocking.
+/// Writes all the bytes, even to a non-blocking file. ssh shares the standard streams, and makes them so.
 fn write_all(file: BorrowedFd, mut bytes: &[u8]) -> nix::Result<()> {
     while !bytes.is_empty() {
         match nix::unistd::write(file, bytes) {

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
-use ferry_bootstrap::server::Slot;
+use ferry_bootstrap::server::LocalRank;
 use ferry_bootstrap::wire::MOST_RANKS;
 
 use super::hosts::Host;
 use super::options::{Options, Part};
 
 pub struct Placement {
-    pub sites: Vec<Site>,
+    pub sites: Vec<PlacedHost>,
     pub size: u32,
     pub universe_size: u32,
     /// Where spawned jobs go.
@@ -18,9 +18,9 @@ pub struct Placement {
 }
 
 /// A host that has ranks.
-pub struct Site {
+pub struct PlacedHost {
     pub name: String,
-    pub ranks: Vec<Slot>,
+    pub ranks: Vec<LocalRank>,
 }
 
 /// The hosts' slots in the order in which ranks take them, round and round.
@@ -30,10 +30,10 @@ struct Slots {
     taken: usize,
 }
 
-/// `unnamed` are the hosts to use when the command line names none.
+/// Gives each rank a host. `unnamed` are the hosts to use when the command line names none.
 pub fn place(options: &Options, unnamed: &[Host]) -> Result<Placement> {
     let mut shared = Slots::new(&hosts_of(&options.parts[0]).unwrap_or_else(|| unnamed.into()), options)?;
-    let mut sites: Vec<Site> = Vec::new();
+    let mut sites: Vec<PlacedHost> = Vec::new();
     let mut site_of = HashMap::new();
     let mut size = 0;
     for (program, part) in options.parts.iter().enumerate() {
@@ -46,10 +46,10 @@ pub fn place(options: &Options, unnamed: &[Host]) -> Result<Placement> {
         for rank in size..size + count {
             let name = slots.take();
             let site = *site_of.entry(name.to_ascii_lowercase()).or_insert_with(|| {
-                sites.push(Site { name: name.into(), ranks: Vec::new() });
+                sites.push(PlacedHost { name: name.into(), ranks: Vec::new() });
                 sites.len() - 1
             });
-            sites[site].ranks.push(Slot { rank: rank as u32, program });
+            sites[site].ranks.push(LocalRank { rank: rank as u32, program });
         }
         size += count;
     }
@@ -57,7 +57,7 @@ pub fn place(options: &Options, unnamed: &[Host]) -> Result<Placement> {
     Ok(Placement { sites, slots, size: size as u32, universe_size: size.max(shared.order.len()) as u32 })
 }
 
-/// Given both, the list picks hosts, and the file supplies the slots that the list leaves out.
+/// A program's hosts. Given both, the list picks hosts, and the file supplies the slots that the list leaves out.
 fn hosts_of(part: &Part) -> Option<Vec<Host>> {
     if part.hosts.is_empty() {
         return Some(part.host_file.clone()).filter(|hosts| !hosts.is_empty());
@@ -123,7 +123,7 @@ mod tests {
             ("-n 1 -host a x : -n 2 -host b y : -n 1 z", "abba"),
         ] {
             let words: Vec<_> = line.split(' ').map(Into::into).collect();
-            let Request::Job(options) = parse(&words).unwrap() else { panic!() };
+            let Request::Run(options) = parse(&words).unwrap() else { panic!() };
             let placement = place(&options, &[Host { name: "h".into(), slots: Some(3) }]).unwrap();
             let mut hosts = vec![""; placement.size as usize];
             for site in &placement.sites {

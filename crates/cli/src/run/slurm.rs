@@ -8,7 +8,7 @@ use ferry_bootstrap::wire::MOST_RANKS;
 
 use super::hosts::{Host, checked_name, count};
 
-/// They describe the allocation's tasks, and `srun` would apply them to the one agent.
+/// The variables that are hidden from `srun`. They describe the allocation's tasks, and it would apply them to the agent.
 pub const TASK_VARIABLES: [&str; 10] = [
     "SLURM_CPUS_PER_TASK",
     "SRUN_CPUS_PER_TASK",
@@ -22,7 +22,7 @@ pub const TASK_VARIABLES: [&str; 10] = [
     "SLURM_UNBUFFEREDIO",
 ];
 
-/// Its nodes, with a slot for each task. Empty outside an allocation.
+/// The allocation's nodes, with a slot for each task. Empty outside an allocation.
 pub fn allocation() -> Result<Vec<Host>> {
     let (Ok(_), Ok(list)) = (env::var("SLURM_JOB_ID"), env::var("SLURM_JOB_NODELIST")) else {
         return Ok(Vec::new());
@@ -43,7 +43,7 @@ pub fn allocation() -> Result<Vec<Host>> {
     Ok(names.into_iter().map(|name| Host { name, slots: None }).collect())
 }
 
-/// A step of one task that has all of the allocation's CPUs on the node, beside any other step.
+/// The command for a step of one task that has all of the allocation's CPUs on the node, beside any other step.
 pub fn srun(node: &str) -> Command {
     let mut command = Command::new("srun");
     command.args([
@@ -63,7 +63,7 @@ pub fn srun(node: &str) -> Command {
     command
 }
 
-/// `a[08-10,12],b` or `rack[1-2]n[1-4]`.
+/// Expands a node list such as `a[08-10,12],b` or `rack[1-2]n[1-4]`.
 fn expand_names(list: &str) -> Result<Vec<String>> {
     let mut inside = false;
     let patterns = list.split(|c| {
@@ -98,7 +98,7 @@ fn expand_pattern(start: &str, pattern: &str, names: &mut Vec<String>) -> Result
     Ok(())
 }
 
-/// `2(x3),1`.
+/// Expands counts such as `2(x3),1`.
 fn expand_counts(text: &str) -> Result<Vec<usize>> {
     let mut counts = Vec::new();
     for run in text.split(',') {

@@ -15,7 +15,7 @@ use crate::tree;
 /// `FERRY_` variables, with their values.
 pub type Changes = BTreeMap<String, String>;
 
-/// One measurement takes about a second at most.
+/// The time limit of one measurement, which should take about a second at most.
 const JOB_SECONDS: &str = "120";
 const BAR_WIDTH: usize = 30;
 

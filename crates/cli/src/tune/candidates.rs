@@ -2,7 +2,7 @@
 
 use ferry_settings::{Limits, Rendezvous, Setting, Transport, Value, table};
 
-/// In the order of trying: the later ones depend on the earlier.
+/// The settings that are tuned, in order: the later ones depend on the earlier.
 pub static TUNED: [&Setting; 5] = [
     &table::EAGER_LIMIT,
     &table::SEGMENT_LIMIT,
@@ -11,7 +11,7 @@ pub static TUNED: [&Setting; 5] = [
     &table::WRITE_THRESHOLD,
 ];
 
-/// Programs that get by on other libraries' buffering need this much.
+/// The least segment limit to try. Programs that rely on other libraries' buffering need this much.
 const LEAST_SEGMENT_LIMIT: usize = 128 << 10;
 
 pub const LARGEST_SIZE: usize = 8 << 20;

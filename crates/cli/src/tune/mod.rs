@@ -27,7 +27,7 @@ Usage: ferry tune [--host A,B] [--seconds SECONDS] [--output FILE]
   --seconds SECONDS    about how long to measure; by default 60
   --output FILE        the settings file to write; by default ferry-TRANSPORT.toml";
 
-/// A file that starts so may be replaced.
+/// The start of a tuned file. Only a file that starts so may be replaced.
 const HEADING: &str = "# Written by `ferry tune`.";
 
 /// The final check gets as much time as this many settings.
@@ -80,7 +80,7 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
 }
 
 impl Options {
-    /// `None` asks for help.
+    /// Reads the command line. `None` asks for help.
     fn parse(arguments: &[OsString]) -> Result<Option<Self>> {
         use lexopt::prelude::*;
         let mut options = Self { hosts: None, seconds: 60, output: None };
@@ -163,7 +163,7 @@ fn timings(sizes: &[usize], rounds: &[Round]) -> String {
     columns(&rows, 1)
 }
 
-/// A default is only a comment, so that a later Ferry's better default takes effect.
+/// The text of the settings file. A default is only a comment, so that a later Ferry's better default takes effect.
 fn file(transport: Transport, settings: &Settings) -> String {
     let lines = TUNED.iter().filter(|setting| setting.acts_on().contains(&transport)).map(|setting| {
         let mark = if settings.get(setting, Some(transport)).1 == Origin::Default { "# " } else { "" };

@@ -2,10 +2,10 @@
 //!
 //! A machine's speed drifts by more than any setting is worth, so only the two halves of one round are compared.
 
-/// With fewer, chance alone would win too often.
+/// The fewest rounds to judge by. With fewer, chance alone would win too often.
 pub const LEAST_ROUNDS: usize = 5;
 
-/// A smaller gain is not worth leaving the default for. Like all below, it is the logarithm of a ratio of times.
+/// The least gain that is worth leaving the default for. Like all below, it is the logarithm of a ratio of times.
 const LEAST_GAIN: f64 = 0.03;
 /// No row's median may be worse by more than this.
 const MOST_LOSS: f64 = 0.03;
@@ -35,7 +35,7 @@ pub fn gain(rounds: &[Round]) -> Option<f64> {
     (gain > noise.max(LEAST_GAIN) && lost_rounds * 6 <= rounds.len() && no_row_loses).then_some(gain)
 }
 
-/// There must be at least one.
+/// The median of one or more values.
 pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);

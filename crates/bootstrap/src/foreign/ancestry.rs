@@ -8,7 +8,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::{env, fs};
 
-use super::short_name;
+use super::client::short_name;
 use crate::sys;
 
 const INVITATION: [&str; 6] = ["PMI_FD", "PMI_PORT", "PMI_ID", "PMI_RANK", "PMIX_NAMESPACE", "PMIX_RANK"];

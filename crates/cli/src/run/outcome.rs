@@ -11,9 +11,9 @@ use crate::ranges;
 const MOST_CAUSES: usize = 8;
 const MOST_HOSTS: usize = 4;
 
-/// The first failure gives the status. Ranks that fail alike share a line.
+/// Collects a job's failures. The first gives the status. Ranks that fail alike share a line.
 #[derive(Default)]
-pub struct Verdict {
+pub struct Outcome {
     status: Option<u8>,
     causes: Vec<Cause>,
     index: HashMap<String, usize>,
@@ -25,12 +25,12 @@ struct Cause {
     hosts: BTreeSet<String>,
 }
 
-impl Verdict {
+impl Outcome {
     pub fn status(&self) -> u8 {
         self.status.unwrap_or(0)
     }
 
-    /// Fails with nothing to say.
+    /// Fails the job with no message.
     pub fn set_status(&mut self, status: u8) {
         self.status.get_or_insert(status);
     }

@@ -1,4 +1,4 @@
-//! The launcher that a program with none starts for itself, when it first spawns or publishes a name.
+//! The launcher that a singleton starts for itself, when it first spawns or publishes a name.
 
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -12,40 +12,41 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 
-use crate::wire::{self, Lifeline};
-use crate::{Error, JobKey, announce, frame, sys};
+use crate::client::{Error, announce};
+use crate::wire::{self, SingletonMessage};
+use crate::{JobKey, frame, sys};
 
-pub struct Adoption {
-    lifeline: UnixStream,
+pub struct Launcher {
+    socket: UnixStream,
     /// Ends this process if the launcher ends the job.
     watcher: JoinHandle<()>,
     is_finishing: Arc<AtomicBool>,
 }
 
-impl Adoption {
-    /// Returns once the launcher's agent takes calls.
+impl Launcher {
+    /// Starts the launcher, and returns once its PMI server listens.
     pub fn start(key: &JobKey) -> Result<Self, Error> {
         let command = launcher();
         let start = || {
-            let (mut lifeline, theirs) = UnixStream::pair()?;
-            // Ctrl-C is the program's to handle. If it dies of it, the lifeline says so.
+            let (mut socket, theirs) = UnixStream::pair()?;
+            // Ctrl-C is the program's to handle. If it dies of it, the socket says so.
             let child = Command::new(&command)
-                .arg(wire::ADOPT_FLAG)
+                .arg(wire::SINGLETON_FLAG)
                 .stdin(OwnedFd::from(theirs))
                 .process_group(0)
                 .spawn();
             let mut child = child?;
-            let greet = lifeline.write_all(&frame::encode(&Lifeline::Key(crate::WIRE_VERSION, *key)));
-            if let Err(error) = greet.and_then(|()| lifeline.read_exact(&mut [0])) {
+            let greet = socket.write_all(&frame::encode(&SingletonMessage::Key(crate::WIRE_VERSION, *key)));
+            if let Err(error) = greet.and_then(|()| socket.read_exact(&mut [0])) {
                 let _ = child.wait();
                 return Err(io::Error::other(format!("it ended at once ({error})")));
             }
-            let (copy, is_finishing) = (lifeline.try_clone()?, Arc::<AtomicBool>::default());
+            let (copy, is_finishing) = (socket.try_clone()?, Arc::<AtomicBool>::default());
             let flag = is_finishing.clone();
             let watcher = sys::with_signals_blocked(|| {
                 thread::Builder::new().spawn(move || watch(copy, child, &flag))
             })?;
-            Ok(Self { lifeline, watcher, is_finishing })
+            Ok(Self { socket, watcher, is_finishing })
         };
         start().map_err(|error: io::Error| {
             let fix = "Put Ferry's bin directory on the PATH, or start the program with mpiexec";
@@ -57,24 +58,24 @@ impl Adoption {
         })
     }
 
-    /// Whether this process's exit would now be a proper one.
+    /// Tells the launcher whether this process's exit would now be a proper one.
     pub fn may_exit(&self, may_exit: bool) {
         // A launcher that has gone is the watcher's business.
-        let _ = (&self.lifeline).write_all(&frame::encode(&Lifeline::MayExit(may_exit)));
+        let _ = (&self.socket).write_all(&frame::encode(&SingletonMessage::MayExit(may_exit)));
     }
 
     /// Waits for the spawned jobs, as `mpiexec` would. If one fails, this process exits with its status.
     pub fn finish(self) {
         self.is_finishing.store(true, SeqCst);
-        let _ = self.lifeline.shutdown(Shutdown::Write);
+        let _ = self.socket.shutdown(Shutdown::Write);
         let _ = self.watcher.join();
     }
 }
 
-/// The status comes by the lifeline, since the program may reap any child of its own.
-fn watch(mut lifeline: UnixStream, mut launcher: Child, is_finishing: &AtomicBool) {
+/// Waits for the launcher, and exits if the job has failed. The status comes by the socket, since the program may reap any child of its own.
+fn watch(mut socket: UnixStream, mut launcher: Child, is_finishing: &AtomicBool) {
     let mut status = [0];
-    if lifeline.read_exact(&mut status).is_err() {
+    if socket.read_exact(&mut status).is_err() {
         announce(0, "lost its launcher");
         status = [1];
     }
@@ -85,7 +86,7 @@ fn watch(mut lifeline: UnixStream, mut launcher: Child, is_finishing: &AtomicBoo
     }
 }
 
-/// The one that was installed with this library. A program that has Ferry linked in uses the `PATH`.
+/// The `ferry` command that was installed with this library. A program that has Ferry linked in uses the `PATH`.
 fn launcher() -> PathBuf {
     let library = sys::own_file().and_then(|file| file.canonicalize().ok());
     let library = library

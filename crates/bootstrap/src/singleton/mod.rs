@@ -1,19 +1,23 @@
-//! A job of one, with no launcher.
+//! A singleton: a job of one process, started with no launcher.
+
+mod launcher;
 
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
-use crate::adoption::Adoption;
-use crate::{Bootstrap, Error, Identity, announce, ferry, lock, never_put, new_key, proof, sys, wire};
+use self::launcher::Launcher;
+use crate::client::{Bootstrap, Error, Identity, announce, never_put, new_key};
+use crate::sys::lock;
+use crate::{ferry, proof, sys, wire};
 
-pub struct Alone {
+pub struct Singleton {
     identity: Identity,
     values: Mutex<BTreeMap<String, Vec<u8>>>,
-    adoption: Mutex<Option<Adoption>>,
+    launcher: Mutex<Option<Launcher>>,
 }
 
-impl Alone {
+impl Singleton {
     pub fn new() -> Result<Self, Error> {
         let key = new_key()?;
         let name = proof::job_name(&key);
@@ -28,11 +32,11 @@ impl Alone {
             launcher_pid: None,
             parent: None,
         };
-        Ok(Self { identity, values: Mutex::default(), adoption: Mutex::default() })
+        Ok(Self { identity, values: Mutex::default(), launcher: Mutex::default() })
     }
 }
 
-impl Bootstrap for Alone {
+impl Bootstrap for Singleton {
     fn identity(&self) -> &Identity {
         &self.identity
     }
@@ -49,7 +53,7 @@ impl Bootstrap for Alone {
     }
 
     fn finalize(&self) {
-        lock(&self.adoption).iter().for_each(|adoption| adoption.may_exit(true));
+        lock(&self.launcher).iter().for_each(|launcher| launcher.may_exit(true));
     }
 
     fn pause(&self) {
@@ -57,18 +61,18 @@ impl Bootstrap for Alone {
     }
 
     fn resume(&self) {
-        lock(&self.adoption).iter().for_each(|adoption| adoption.may_exit(false));
+        lock(&self.launcher).iter().for_each(|launcher| launcher.may_exit(false));
     }
 
     fn close(&self) {
-        lock(&self.adoption).take().into_iter().for_each(Adoption::finish);
+        lock(&self.launcher).take().into_iter().for_each(Launcher::finish);
     }
 
     fn call_launcher(&self) -> Result<UnixStream, Error> {
         let _stdio = crate::stdio::reserve();
-        let (mut adoption, key) = (lock(&self.adoption), &self.identity.key);
-        if adoption.is_none() {
-            *adoption = Some(Adoption::start(key)?);
+        let (mut launcher, key) = (lock(&self.launcher), &self.identity.key);
+        if launcher.is_none() {
+            *launcher = Some(Launcher::start(key)?);
         }
         ferry::call(key, &wire::server_name(key, 0))
     }

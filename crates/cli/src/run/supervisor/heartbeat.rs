@@ -1,0 +1,69 @@
+//! Watches the agents on other hosts for silence.
+
+use std::time::Instant;
+
+use super::Supervisor;
+use crate::control::ToAgent;
+use crate::liveness::Stalls;
+use crate::run::cluster::State;
+use crate::run::routes::Route;
+
+/// The seconds of a host's silence that bring a warning. A job that is ending waits no longer for it.
+const LONG_SILENCE: usize = 10;
+
+impl Supervisor {
+    /// Sends each remote host a heartbeat, and gives up those that have been gone for too long.
+    pub(super) fn check_hosts(&mut self) {
+        let (stalls, limit) = (Stalls::default(), self.limits.host_timeout);
+        let while_ending = self.ending.map(|_| if self.interrupts > 1 { 1 } else { LONG_SILENCE.min(limit) });
+        for index in 0..self.agents.len() {
+            let host = &mut self.agents[index];
+            // A busy Slurm may take long to start a step, and reports its own failures.
+            if let (Route::Local, _) | (_, State::Finished) | (Route::Srun, State::Starting) =
+                (host.route, host.state)
+            {
+                continue;
+            }
+            host.link.sender.send(&ToAgent::Heartbeat);
+            let is_unreachable = host.monitor.beat(limit, &stalls);
+            let silence = host.monitor.silent_beats();
+            let cause = if host.state == State::Starting && silence > limit {
+                format!(
+                    "{} did not start Ferry there within {limit} s (FERRY_HOST_TIMEOUT)",
+                    host.link.process_name
+                )
+            } else if is_unreachable {
+                format!("the host is dead or cut off: no answer for {limit} s (FERRY_HOST_TIMEOUT)")
+            } else if while_ending.is_some_and(|limit| silence > limit) {
+                "the host is dead, cut off or stopped: it did not confirm the job's end".into()
+            } else {
+                continue;
+            };
+            host.state = State::Finished;
+            host.link.end(Instant::now());
+            self.blame_host(index, 1, &cause);
+        }
+    }
+
+    pub(super) fn warn_of_silence(&mut self) {
+        let silent_for = |beats| {
+            self.agents
+                .iter()
+                .filter(move |host| host.state == State::Running && host.monitor.silent_beats() > beats)
+        };
+        self.warned_of_silence &= silent_for(LONG_SILENCE / 2).next().is_some();
+        let Some(host) = silent_for(LONG_SILENCE).next().filter(|_| !self.warned_of_silence) else { return };
+        let who = match silent_for(LONG_SILENCE / 2).filter(|other| other.name != host.name).count() {
+            0 => format!("{} has", host.name),
+            others => format!("{} and {others} more have", host.name),
+        };
+        let outlook = match self.limits.host_timeout {
+            usize::MAX => "waits for ever".into(),
+            limit => format!("ends if a host cannot be reached for {limit} s"),
+        };
+        self.output.say(&format!(
+            "warning: {who} not answered for {LONG_SILENCE} s. The job {outlook} (FERRY_HOST_TIMEOUT)"
+        ));
+        self.warned_of_silence = true;
+    }
+}
