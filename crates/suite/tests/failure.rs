@@ -86,6 +86,13 @@ fn a_killed_launcher_leaves_no_rank_that_a_script_started() {
     stopped(job, |job, _| job.signal(job.pid(), Signal::KILL));
 }
 
+/// The pipe keeps the command running for as long as the forked child does.
+#[test]
+fn a_forked_child_does_not_keep_a_dead_singletons_spawned_job_alive() {
+    let job = Job::new("failure/forked").without_launcher().set("on_deadlock", "ignore");
+    job.around(["sh", "-c", r#""$@" | cat"#, "sh"]).passes();
+}
+
 #[test]
 fn term_leaves_time_for_a_checkpoint() {
     let mut job = Job::new("failure/checkpoint").ranks(3).start();

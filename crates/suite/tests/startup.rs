@@ -58,6 +58,20 @@ fn ten_megabytes_of_input_reach_rank_0() {
 }
 
 #[test]
+fn closed_standard_streams_stay_closed() {
+    for (when, transports) in [("early", "shm,tcp"), ("late", "shm,tcp"), ("early", "tcp"), ("late", "tcp")] {
+        Job::new("startup/closed_streams").ranks(3).args([when]).set("transports", transports).passes();
+    }
+}
+
+#[test]
+fn a_setting_that_the_job_has_no_use_for_is_named_once() {
+    let outcome = ring(3).set("transports", "shm").set("tcp_eager_limit", 100).passes();
+    assert_eq!(outcome.stderr.matches("FERRY_TCP_EAGER_LIMIT has no effect").count(), 1, "{outcome}");
+    ring(3).set("transports", "tcp").set("tcp_eager_limit", 100).passes().is_quiet();
+}
+
+#[test]
 fn a_bad_setting_stops_the_job_and_is_named() {
     ring(2).set("eager_limit", "plenty").fails().complains(&["FERRY_EAGER_LIMIT", "plenty"]);
     ring(1)
