@@ -11,6 +11,7 @@ mod diagnosis;
 mod dynamic;
 pub mod file;
 mod group;
+mod guard;
 mod lifetime;
 mod partitioned;
 mod process;

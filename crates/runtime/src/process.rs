@@ -21,6 +21,7 @@ use crate::comm::Contexts;
 use crate::diagnosis::{Diagnosis, Stack, Verdict};
 use crate::dynamic::Ports;
 use crate::report::Reporter;
+use crate::window::IdleHandlers;
 
 pub(crate) type State = ferry_progress::State<Process>;
 pub(crate) type Awaited<'a> = ferry_progress::Awaited<'a, Outline>;
@@ -40,6 +41,7 @@ pub struct Process {
     pub(crate) directory: Option<Arc<Directory>>,
     pub(crate) host: Arc<Host>,
     pub(crate) contexts: Contexts,
+    pub(crate) idle_handlers: IdleHandlers,
     pub(crate) settings: Settings,
     pub(crate) bootstrap: Box<dyn Bootstrap>,
 }
@@ -82,7 +84,8 @@ impl Platform for Process {
         std::thread::sleep(length);
     }
 
-    /// A signal counts as a ring. The helper also answers `ferry status` and watches the budget here.
+    /// A signal counts as a ring. Here the helper also answers `ferry status`, watches the budget and starts windows'
+    /// handlers.
     fn watch(progress: &Progress<Self>, sleeper: Sleeper, watched: Watched, length: Duration) -> bool {
         let Process { host, diagnosis, alarms, networks, .. } = progress.platform();
         let others = match watched {
@@ -105,6 +108,9 @@ impl Platform for Process {
         }
         if sleeper == Sleeper::Helper {
             diagnosis.check_budget(progress);
+        }
+        if sleeper == Sleeper::Helper && host.take_handler_request() {
+            progress.platform().idle_handlers.start_wanted();
         }
         woken
     }

@@ -73,6 +73,7 @@ impl Runtime {
             alarms: engine.link().alarms().unwrap_or_else(cannot_watch).into(),
             register: Register::new(&*bootstrap, host.peer(0)).into(),
             ports: Ports::default(),
+            idle_handlers: <_>::default(),
             directory: engine.link().directory().cloned(),
             collectives,
             diagnosis: Diagnosis::new(&settings, &*bootstrap, &mut engine, host.size()),

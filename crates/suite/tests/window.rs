@@ -16,6 +16,21 @@ fn with_cross_memory_calls_denied() {
 }
 
 #[test]
+fn with_cross_memory_calls_denied_midway() {
+    Job::new("window/denied").ranks(3).as_ordinary_user().passes().is_quiet();
+}
+
+#[test]
+fn a_flooded_target_keeps_to_its_budget() {
+    Job::new("window/flood")
+        .ranks(8)
+        .set("transports", "tcp")
+        .set("unexpected_budget", "4MiB")
+        .passes()
+        .is_quiet();
+}
+
+#[test]
 fn on_tcp() {
     suite(|job| job.set("transports", "tcp"));
 }

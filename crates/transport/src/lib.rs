@@ -15,6 +15,7 @@ mod memory;
 mod network;
 mod ofi;
 mod rdma;
+pub mod rma;
 mod shm;
 mod survey;
 mod tcp;

@@ -149,6 +149,31 @@ static void attachments(void) {
     MPI_Type_free(&ends);
 }
 
+/* An origin follows many attachments and detachments, both a few at a time and after a long lapse. */
+static void churning_attachments(void) {
+    enum { CELLS = 300 };
+    static int cells[CELLS][2];
+    MPI_Aint own, theirs;
+    MPI_Get_address(cells, &own);
+    MPI_Sendrecv(&own, 1, MPI_AINT, LEFT, 0, &theirs, 1, MPI_AINT, RIGHT, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, win);
+    for (int turn = 0; turn < 6 * CELLS; turn++) {
+        int cell = turn * 7 % CELLS, attaches = turn / CELLS % 2 == 0;
+        CHECK_EQ(attaches ? MPI_Win_attach(win, cells[cell], sizeof(int)) : MPI_Win_detach(win, cells[cell]), MPI_SUCCESS);
+        if (turn % (turn < 2 * CELLS ? 37 : 389)) continue;
+        CONTEXT("turn %d", turn);
+        MPI_Barrier(WORLD);
+        int code = MPI_Put(&turn, 1, MPI_INT, RIGHT, theirs + cell * sizeof *cells, 1, MPI_INT, win);
+        CHECK_CLASS(code ?: MPI_Win_flush(RIGHT, win), attaches ? MPI_SUCCESS : MPI_ERR_RMA_RANGE);
+        MPI_Barrier(WORLD), MPI_Win_sync(win);
+        CHECK_EQ(cells[cell][0] == turn, attaches);
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
 /* The large-count form of each call that no other case makes. */
 static void large_count_forms(void) {
     int64_t *words, *seen, own = rank + 1, got[3];
@@ -196,4 +221,4 @@ static void many_windows(void) {
 }
 
 RUN_CASES(CASE(attributes), CASE(hints), CASE(uneven_parts), CASE(shared_memory), CASE(attachments),
-          CASE(large_count_forms), CASE(many_windows))
+          CASE(churning_attachments), CASE(large_count_forms), CASE(many_windows))

@@ -5,67 +5,48 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::direct::give_way;
-use super::job::{Job, Part};
-use super::{File, Items, refuse};
+use super::direct::yield_task;
+use super::mode::Direction;
+use super::operation::{Access, CollectiveIo, IndependentIo};
+use super::refuse::refuse;
+use super::state::File;
 use crate::process::Awaited;
 use crate::{Call, ErrorClass, Request, Result, Runner, Status};
 
 /// A non-blocking access of no more than this is done within its call.
 const AT_ONCE: usize = 256 << 10;
 
-pub struct Access {
-    pub direction: Direction,
-    pub position: Position,
-    pub items: Items,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    Read,
-    Write,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Position {
-    /// In etypes of the view.
-    At(i64),
-    Individual,
-    /// In a collective access the ranks take their places in order, and the call waits for all of them to come.
-    Shared,
-}
-
 impl File {
     pub fn access(&self, access: Access) -> Result<usize> {
-        self.comm().runtime().block_on(Job::new(self, access, false)?.run(self))
+        self.comm().runtime().block_on(IndependentIo::new(self, access, false)?.run(self))
     }
 
-    /// Collective.
+    /// Reads or writes together with all other ranks.
     pub fn access_all(&self, access: Access) -> Result<usize> {
         let describe = || (self.comm().context(), Call::Barrier.outline());
         let awaited = Awaited::Collective(&describe);
-        self.comm().runtime().block_for(awaited, Part::new(self, access)?.run())
+        self.comm().runtime().block_for(awaited, CollectiveIo::new(self, access)?.run())
     }
 
     pub fn start(&self, access: Access) -> Result<Request> {
-        let (job, file) = (Job::new(self, access, false)?, self.clone());
-        Ok(self.spawn(job.calls_the_program(), async move {
-            if job.remaining() > AT_ONCE {
-                give_way(file.comm().runtime()).await;
+        let (io, file) = (IndependentIo::new(self, access, false)?, self.clone());
+        Ok(self.spawn(io.calls_the_program(), async move {
+            if io.remaining() > AT_ONCE {
+                yield_task(file.comm().runtime()).await;
             }
-            job.run(&file).await
+            io.run(&file).await
         }))
     }
 
-    /// Collective. If this rank's arguments are refused, the other ranks' requests end with that error.
+    /// Starts a collective access. If this rank's arguments are refused, the other ranks' requests end with that error.
     pub fn start_all(&self, access: Access) -> Result<Request> {
-        let part = Part::new(self, access)?;
-        let checked = part.job.as_ref().map(Job::calls_the_program).map_err(Clone::clone);
+        let part = CollectiveIo::new(self, access)?;
+        let checked = part.io.as_ref().map(IndependentIo::calls_the_program).map_err(Clone::clone);
         let request = self.spawn(checked == Ok(true), part.run());
         checked.map(|_| request).or_else(|error| self.comm().runtime().free(request).and(Err(error)))
     }
 
-    /// Collective. A file has one split access at a time.
+    /// Begins a split collective access. A file has one split access at a time.
     pub fn begin(&self, access: Access) -> Result<()> {
         if self.state().split.is_some() {
             return refuse(

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Descriptor;
 use super::stream::room;
+use super::system::Descriptor;
 use crate::Result;
 
 /// A read passes over a gap of fewer words of the map than this, which are 32 KiB.

@@ -7,10 +7,11 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 use std::task::Poll;
 
-use super::Direction;
-use super::hints::Switch;
-use super::job::Job;
-use super::stream::room;
+use super::hints::{Switch, Tuning};
+use super::mode::Direction;
+use super::stream::{Stream, room};
+use super::system::Descriptor;
+use super::view::Stretch;
 use crate::{Result, Runtime};
 
 /// What a task moves before it lets its thread do other work.
@@ -18,9 +19,18 @@ const PIECE: usize = 16 << 20;
 /// Reading this much more costs about as much as another system call.
 const LONGEST_GAP: u64 = 8 << 10;
 
-impl Job {
-    /// Gives the bytes moved.
-    pub async fn move_directly(&mut self, runtime: &Runtime) -> Result<usize> {
+/// Moves a stream to or from a stretch of the file.
+pub(super) struct DirectIo<'a> {
+    pub descriptor: &'a Descriptor,
+    pub direction: Direction,
+    pub tuning: &'a Tuning,
+    pub stretch: &'a Stretch,
+    pub stream: &'a mut Stream,
+}
+
+impl DirectIo<'_> {
+    /// Moves the bytes, and gives how many. A read finds fewer at the end of the file.
+    pub async fn run(mut self, runtime: &Runtime) -> Result<usize> {
         let (mut done, mut stage, mut sieve) = (0, Vec::new(), Vec::new());
         let piece = match self.direction {
             _ if !self.stream.is_staged() => PIECE,
@@ -36,7 +46,7 @@ impl Job {
             if done < places.end || done == self.stretch.len {
                 return Ok(done);
             }
-            give_way(runtime).await;
+            yield_task(runtime).await;
         }
     }
 
@@ -97,7 +107,7 @@ impl Job {
 }
 
 /// Ends a task's turn. A blocking call goes straight on.
-pub(super) async fn give_way(runtime: &Runtime) {
+pub(super) async fn yield_task(runtime: &Runtime) {
     let mut has_waited = false;
     std::future::poll_fn(|context| {
         runtime.note_step();

@@ -1,11 +1,11 @@
 //! The hints that tune a file. Most have ROMIO's names. One that makes no sense is ignored, as a hint may be.
 
-use super::Direction;
+use super::mode::Direction;
 
 /// Keys and values.
 pub type Hints<'a> = &'a [(&'a str, &'a str)];
 
-/// Offsets within a buffer fit 32 bits.
+/// The most that a size may be, so that offsets within a buffer fit 32 bits.
 const LARGEST_BUFFER: usize = 1 << 30;
 
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub(super) enum Switch {
 }
 
 impl Tuning {
-    /// On one host a chunk should stay in the cache. A file server does better with longer requests.
+    /// The defaults. On one host a chunk should stay in the cache. A file server does better with longer requests.
     pub fn new(aggregators: u32, spans_hosts: bool) -> Self {
         Self {
             chunk: if spans_hosts { 8 << 20 } else { 1 << 20 },

@@ -1,6 +1,6 @@
 //! How a file is opened, and what that allows.
 
-use super::{Direction, refuse};
+use super::refuse::refuse;
 use crate::{ErrorClass, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +17,12 @@ pub struct Mode {
     pub sequential: bool,
     /// Both pointers start at the end of the file.
     pub append: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
 }
 
 impl Mode {

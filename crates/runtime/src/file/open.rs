@@ -4,18 +4,24 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::crew::Crew;
-use super::{Descriptor, Direction, File, Hints, Inner, Keeper, Mode, State, Tuning, View, refuse, system};
+use super::exchange::Exchange;
+use super::hints::{Hints, Tuning};
+use super::mode::{Direction, Mode};
+use super::refuse::refuse;
+use super::shared_pointer::SharedPointer;
+use super::state::{File, Inner, State};
+use super::system::{self, Descriptor};
+use super::view::View;
 use crate::{Comm, ErrorClass, Result, Runtime};
 
-/// More would only queue for the same locks in the kernel, and the same link.
+/// The default number of aggregators on a host. More would only queue for the same locks in the kernel, and the same link.
 const AGGREGATORS_A_HOST: u32 = 4;
 
 impl File {
-    /// Collective. The view is the whole file, as bytes.
+    /// Opens a file. Collective. The view is the whole file, as bytes.
     pub fn open(parent: &Comm, name: &Path, mode: Mode, hints: Hints) -> Result<Self> {
         parent.require_intra()?;
-        let comm = parent.duplicate()?;
+        let comm = parent.duplicate_locally()?;
         comm.set_name(&name.to_string_lossy());
         let (candidates, aggregators, spans_hosts) = candidates(&comm);
         let mut tuning = Tuning::new(aggregators, spans_hosts);
@@ -23,29 +29,38 @@ impl File {
         let is_shared = || spans_hosts || !mode.unique && job_spans_hosts(parent.runtime());
 
         // On the parent, which a deadlock report can name on the ranks that have not come.
-        let crew = Crew::new(parent);
-        let (path, descriptor, end) = crew.block_on(async {
+        let exchange = Exchange::new(parent);
+        let (path, descriptor, end) = exchange.block_on(async {
             let path = mode.check().and_then(|()| system::resolve(name));
-            let path = crew.agree_on(path, "amode", [mode.to_word(), 0]).await?;
+            let path = exchange.agree_on(path, "amode", [mode.to_word(), 0]).await?;
             let open = |mode| Descriptor::open(&path, mode, tuning.permissions, is_shared);
             let made = (mode.create && comm.rank() == 0).then(|| open(mode)).transpose();
-            let made = if mode.create { crew.agree(made).await? } else { None };
+            let made = if mode.create { exchange.agree(made).await? } else { None };
             let opened =
                 made.map_or_else(|| open(Mode { create: false, ..mode }), Ok).and_then(|descriptor| {
                     let end = if mode.append { descriptor.size()? } else { 0 };
                     Ok((path, descriptor, end))
                 });
-            crew.agree(opened).await
+            exchange.agree(opened).await
         })?;
 
-        let keeper = Keeper::new(parent)?;
-        let placed = if comm.rank() == 0 { keeper.set(end) } else { Ok(()) };
-        crew.block_on(crew.agree(placed))?;
+        let shared_pointer = SharedPointer::new(parent)?;
+        let placed = if comm.rank() == 0 { shared_pointer.set(end) } else { Ok(()) };
+        exchange.block_on(exchange.agree(placed))?;
         descriptor.set_syncs_on_close(tuning.syncs_on_close && !mode.delete_on_close);
         let (descriptor, view) = (Some(Arc::new(descriptor)), Arc::new(View::of_bytes()));
         let state = State { descriptor, view, position: end, is_atomic: false, tuning, split: None }.into();
         let name = name.into();
-        Ok(Self(Arc::new(Inner { comm, mode, name, path, keeper, candidates, state, pending: 0.into() })))
+        Ok(Self(Arc::new(Inner {
+            comm,
+            mode,
+            name,
+            path,
+            shared_pointer,
+            candidates,
+            state,
+            pending: 0.into(),
+        })))
     }
 
     pub fn delete(name: &Path) -> Result<()> {
@@ -61,37 +76,37 @@ impl File {
             return Ok(());
         };
         split.map(|(_, request)| self.comm().runtime().free(request)).transpose()?;
-        self.settle();
+        self.wait_for_pending();
         let synced = descriptor.finish_writes();
         let closed = Arc::into_inner(descriptor).map_or(Ok(()), Descriptor::close);
         let mut closed = self.agree(synced.and(closed));
         if self.mode().delete_on_close {
             closed = closed.and(self.on_first_rank(|| system::delete(&self.0.path)));
         }
-        closed.and(self.0.keeper.free())
+        closed.and(self.0.shared_pointer.free())
     }
 
-    /// Collective. Every rank's earlier writes are on the device when it returns.
+    /// Waits until every rank's earlier writes are on the device. Collective.
     pub fn sync(&self) -> Result<()> {
         let descriptor = self.descriptor()?;
-        self.settle();
+        self.wait_for_pending();
         self.agree(descriptor.sync())
     }
 
-    /// Collective. It cuts the file short, or extends it with zeros.
+    /// Cuts the file short, or extends it with zeros. Collective.
     pub fn set_size(&self, size: i64) -> Result<()> {
         self.resize(size, Descriptor::set_size)
     }
 
-    /// Collective. It reserves space for the first `size` bytes, and never shortens the file.
+    /// Reserves space for the first `size` bytes, and never shortens the file. Collective.
     pub fn preallocate(&self, size: i64) -> Result<()> {
         self.resize(size, Descriptor::preallocate)
     }
 
-    /// Collective.
+    /// Turns atomic mode on or off. Collective.
     pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
         self.descriptor()?;
-        self.settle();
+        self.wait_for_pending();
         self.agree_on(Ok(()), "flag", [is_atomic.into(), 0])?;
         self.state().is_atomic = is_atomic;
         Ok(())
@@ -102,11 +117,11 @@ impl File {
     }
 
     pub(super) fn agree_on<T>(&self, own: Result<T>, what: &str, words: [i64; 2]) -> Result<T> {
-        let crew = Crew::new(self.comm());
-        crew.block_on(crew.agree_on(own, what, words))
+        let exchange = Exchange::new(self.comm());
+        exchange.block_on(exchange.agree_on(own, what, words))
     }
 
-    /// No rank returns before rank 0 has done it.
+    /// Has rank 0 do the work, and gives every rank its outcome.
     pub(super) fn on_first_rank(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.agree(if self.comm().rank() == 0 { work() } else { Ok(()) })
     }
@@ -115,7 +130,7 @@ impl File {
         let descriptor = self.descriptor()?;
         self.mode().allow(Direction::Write)?;
         self.mode().allow_random_access()?;
-        self.settle();
+        self.wait_for_pending();
         let checked = u64::try_from(size)
             .or_else(|_| refuse(ErrorClass::Arg, format!("size is {size}, which is negative")));
         let size = self.agree_on(checked, "size", [size, 0])?;
@@ -123,15 +138,17 @@ impl File {
     }
 }
 
-/// Each host's first rank, then each one's second, and so on; how many to use; and whether hosts are several.
+/// Gives the ranks in the order in which they become aggregators, how many to use, and whether hosts are several.
+///
+/// Each host's first rank comes first, then each one's second, and so on.
 fn candidates(comm: &Comm) -> (Vec<u32>, u32, bool) {
     let mut seen = HashMap::new();
-    let mut seat =
-        |peer| *seen.entry(comm.runtime().host_of(peer)).and_modify(|seat| *seat += 1).or_insert(0);
-    let mut seats: Vec<(u32, u32)> = comm.group().peers().map(&mut seat).zip(0..).collect();
-    seats.sort_unstable();
-    let aggregators = seats.partition_point(|(seat, _)| *seat < AGGREGATORS_A_HOST) as u32;
-    (seats.into_iter().map(|(_, rank)| rank).collect(), aggregators, seen.len() > 1)
+    let mut place =
+        |peer| *seen.entry(comm.runtime().host_of(peer)).and_modify(|place| *place += 1).or_insert(0);
+    let mut places: Vec<(u32, u32)> = comm.group().peers().map(&mut place).zip(0..).collect();
+    places.sort_unstable();
+    let aggregators = places.partition_point(|(place, _)| *place < AGGREGATORS_A_HOST) as u32;
+    (places.into_iter().map(|(_, rank)| rank).collect(), aggregators, seen.len() > 1)
 }
 
 fn job_spans_hosts(runtime: &Runtime) -> bool {

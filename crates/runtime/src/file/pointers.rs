@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use ferry_datatype::Datatype;
 
-use super::crew::Crew;
-use super::{File, Hints, Representation, View, refuse};
+use super::exchange::Exchange;
+use super::hints::Hints;
+use super::refuse::refuse;
+use super::representation::Representation;
+use super::state::File;
+use super::view::View;
 use crate::{ErrorClass, Result};
 
 /// What a seek counts from.
@@ -18,8 +22,8 @@ pub enum Whence {
 }
 
 impl File {
-    /// Collective. Both pointers go to zero. The displacement is `None`, which means that of the shared pointer,
-    /// if and only if the file is sequential.
+    /// Sets the view, and both pointers to zero. Collective. The displacement is `None`, which means that of the
+    /// shared pointer, if and only if the file is sequential.
     pub fn set_view(
         &self,
         displacement: Option<i64>,
@@ -29,7 +33,7 @@ impl File {
         hints: Hints,
     ) -> Result<()> {
         self.descriptor()?;
-        self.settle();
+        self.wait_for_pending();
         let mut name = DefaultHasher::new();
         representation.name().hash(&mut name);
         let view =
@@ -38,9 +42,10 @@ impl File {
         let mut view = self.agree_on(view, "datarep, and the size of etype,", words)?;
         view.displacement = match displacement {
             Some(bytes) => bytes as u64,
-            None => self.agree(self.0.keeper.advance(0).and_then(|at| self.view().byte_offset(at as i64)))?,
+            None => self
+                .agree(self.0.shared_pointer.advance(0).and_then(|at| self.view().byte_offset(at as i64)))?,
         };
-        self.on_first_rank(|| self.0.keeper.set(0))?;
+        self.on_first_rank(|| self.0.shared_pointer.set(0))?;
         self.set_hints(hints);
         let mut state = self.state();
         (state.view, state.position) = (Arc::new(view), 0);
@@ -62,27 +67,27 @@ impl File {
     pub fn shared_position(&self) -> Result<u64> {
         self.descriptor()?;
         self.mode().allow_random_access()?;
-        self.0.keeper.advance(0)
+        self.0.shared_pointer.advance(0)
     }
 
-    /// Collective.
+    /// Moves the shared pointer. Collective.
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
         self.descriptor()?;
         self.mode().allow_random_access()?;
-        self.settle();
+        self.wait_for_pending();
         self.agree_on(Ok(()), "offset and whence", [offset, whence as i64])?;
-        let keeper = &self.0.keeper;
-        self.on_first_rank(|| keeper.set(self.target(offset, whence, || keeper.advance(0))?))
+        let shared_pointer = &self.0.shared_pointer;
+        self.on_first_rank(|| shared_pointer.set(self.target(offset, whence, || shared_pointer.advance(0))?))
     }
 
     /// Collective. Moves the shared pointer past every rank's etypes, and gives where this rank's begin.
-    pub(super) fn take_turns(&self, etypes: u64) -> Result<u64> {
-        let (crew, rank) = (Crew::new(self.comm()), self.comm().rank() as usize);
-        let all = crew.block_on(crew.gather([etypes]))?;
+    pub(super) fn advance_in_rank_order(&self, etypes: u64) -> Result<u64> {
+        let (exchange, rank) = (Exchange::new(self.comm()), self.comm().rank() as usize);
+        let all = exchange.block_on(exchange.allgather([etypes]))?;
         let sum = |ranks: &[[u64; 1]]| ranks.iter().fold(0, |sum: u64, [etypes]| sum.saturating_add(*etypes));
-        let start = if rank == 0 { self.0.keeper.advance(sum(&all)) } else { Ok(0) };
+        let start = if rank == 0 { self.0.shared_pointer.advance(sum(&all)) } else { Ok(0) };
         let mut word = start.as_ref().map_or(u64::MAX, |start| *start).to_le_bytes();
-        crew.block_on(crew.broadcast(&mut word, 0))?;
+        exchange.block_on(exchange.broadcast(&mut word, 0))?;
         start.map(|_| u64::from_le_bytes(word).saturating_add(sum(&all[..rank])))
     }
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use ferry_datatype::{Basic, Datatype, Prefix};
 
-use super::stream::{Stream, zeros};
-use super::{Direction, Items, refuse};
+use super::mode::Direction;
+use super::refuse::refuse;
+use super::stream::{Items, Stream, zeros};
 use crate::{Error, ErrorClass, Result};
 
 /// Items that do not lie in a row are converted about this many bytes at a time.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ferry_datatype::{Datatype, Region};
 
-use super::refuse;
+use super::refuse::refuse;
 use crate::{ErrorClass, Result};
 
 /// The buffer of an access.

@@ -15,7 +15,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use ferry_datatype::copy_stalls;
 use rustix::fs::{AtFlags, FallocateFlags, OFlags, StatxFlags};
 
-use super::{Mode, guard};
+use super::mode::Mode;
+use crate::guard::guard;
 use crate::{Error, ErrorClass, Result};
 
 /// ROMIO takes these before a name as the kind of file system.
@@ -77,9 +78,10 @@ pub(super) fn delete(path: &Path) -> Result<()> {
 }
 
 impl Descriptor {
-    /// `is_shared` tells whether another host may write to the file meanwhile.
+    /// Opens a file. `is_shared` tells whether another host may write to the file meanwhile.
     pub fn open(path: &Path, mode: Mode, permissions: u32, is_shared: impl Fn() -> bool) -> Result<Self> {
         let open = || {
+            let _stdio = ferry_bootstrap::stdio::reserve();
             let mut options = OpenOptions::new();
             options.read(mode.read).write(mode.write).mode(permissions);
             let file = options.create(mode.create).create_new(mode.create && mode.exclusive).open(path)?;
@@ -111,7 +113,7 @@ impl Descriptor {
         open().map_err(|error| failure("open", path, error))
     }
 
-    /// Gives the bytes read, which are fewer only at the end of the file.
+    /// Fills `space`, and gives the bytes read, which are fewer only at the end of the file.
     pub fn read(&self, offset: u64, space: &mut [u8]) -> Result<usize> {
         let is_local = matches!(self.kind, Kind::Ext4 | Kind::OtherLocal);
         if !is_local || space.len() < DETOUR || !copy_stalls(offset as usize, space.as_ptr().addr()) {
@@ -151,7 +153,7 @@ impl Descriptor {
         })
     }
 
-    /// On NFS it asks the server, which also has this host drop its pages of a file that has changed.
+    /// Gives the file's size. On NFS it asks the server, which also has this host drop its pages of a file that has changed.
     pub fn size(&self) -> Result<u64> {
         let size = if self.kind == Kind::Nfs {
             let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
@@ -169,7 +171,7 @@ impl Descriptor {
         self.file.set_len(size).map_err(|error| failure("resize", &self.path, error))
     }
 
-    /// Where the file system cannot reserve space, the C library writes to each block.
+    /// Reserves space. Where the file system cannot, the C library writes to each block.
     pub fn preallocate(&self, size: u64) -> Result<()> {
         self.is_dirty.store(true, Relaxed);
         loop {

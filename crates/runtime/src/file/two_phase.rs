@@ -8,11 +8,12 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 
 use super::chunk::{Chunk, Runs};
-use super::crew::Crew;
+use super::exchange::Exchange;
 use super::hints::{Switch, Tuning};
+use super::mode::Direction;
 use super::stream::{Stream, room};
+use super::system::Descriptor;
 use super::view::Stretch;
-use super::{Descriptor, Direction};
 use crate::Result;
 
 /// Runs of this length are written as fast directly.
@@ -32,7 +33,7 @@ pub(super) struct Plan<'a> {
 
 /// One rank's part in one.
 pub(super) struct Rounds<'a> {
-    crew: &'a Crew,
+    exchange: &'a Exchange,
     plan: Plan<'a>,
     descriptor: &'a Descriptor,
     chunk: Chunk,
@@ -60,7 +61,7 @@ struct Client {
 impl<'a> Plan<'a> {
     /// `None` if each rank should do its own part.
     pub async fn agree(
-        crew: &Crew,
+        exchange: &Exchange,
         candidates: &'a [u32],
         direction: Direction,
         tuning: &Tuning,
@@ -68,7 +69,8 @@ impl<'a> Plan<'a> {
     ) -> Result<Option<Self>> {
         let [start, end, len, runs] = outline(stretch);
         let (switch, chunk) = (tuning.aggregates(direction) as u64, tuning.chunk() as u64);
-        let all = crew.gather([start, end, len, runs, switch, chunk, tuning.aggregators.into()]).await?;
+        let all =
+            exchange.allgather([start, end, len, runs, switch, chunk, tuning.aggregators.into()]).await?;
         let column = |index: usize| all.iter().map(move |words| words[index]);
         let (start, end) = (column(0).min().unwrap_or(NOWHERE), column(1).max().unwrap_or(0));
         if start >= end {
@@ -125,9 +127,9 @@ impl<'a> Plan<'a> {
 }
 
 impl<'a> Rounds<'a> {
-    pub fn new(crew: &'a Crew, plan: Plan<'a>, descriptor: &'a Descriptor) -> Self {
+    pub fn new(exchange: &'a Exchange, plan: Plan<'a>, descriptor: &'a Descriptor) -> Self {
         let (chunk, theirs, stage) = Default::default();
-        Self { crew, plan, descriptor, chunk, theirs, stage, outcome: Ok(()) }
+        Self { exchange, plan, descriptor, chunk, theirs, stage, outcome: Ok(()) }
     }
 
     /// The stretch must ascend, and one that is read must lie within the file. The error may be of any rank's data.
@@ -141,7 +143,7 @@ impl<'a> Rounds<'a> {
             }
             done = round.places.end;
             // A task that never had to wait would otherwise keep its thread to the end.
-            super::direct::give_way(self.crew.comm.runtime()).await;
+            super::direct::yield_task(self.exchange.comm.runtime()).await;
         }
         self.outcome
     }
@@ -150,11 +152,11 @@ impl<'a> Rounds<'a> {
     async fn begin(&mut self, stretch: &Stretch, from: usize) -> Result<Round> {
         let rank = self.rank();
         let (own, beyond) = self.plan.sort(stretch, from);
-        let mut notes = vec![[0, 0, beyond]; self.crew.comm.size() as usize];
+        let mut notes = vec![[0, 0, beyond]; self.exchange.comm.size() as usize];
         for (to, runs) in &own {
             notes[*to] = [runs.list().len() as u64, runs.bytes as u64, beyond];
         }
-        let notes = self.crew.deal(notes).await?;
+        let notes = self.exchange.alltoall(notes).await?;
         let senders = notes.iter().enumerate().filter(|(from, [list, ..])| *from != rank && *list > 0);
         let mut clients: Vec<_> = senders
             .map(|(rank, &[list, bytes, _])| Client {
@@ -165,7 +167,7 @@ impl<'a> Rounds<'a> {
             .collect();
         let sends = own.iter().filter(|(to, _)| *to != rank).map(|(to, runs)| (*to, runs.list())).collect();
         let receives = clients.iter_mut().map(|client| (client.rank, &mut client.list[..])).collect();
-        self.crew.trade(sends, receives).await?;
+        self.exchange.send_receive(sends, receives).await?;
 
         if let Some(chunk) = self.plan.chunks().find(|chunk| self.plan.owner(*chunk) == rank) {
             let own = own.iter().filter(|(to, _)| *to == rank).map(|(_, runs)| runs.list());
@@ -185,7 +187,7 @@ impl<'a> Rounds<'a> {
             let data = data.split_off(..runs.bytes).expect("the places are those of the runs");
             if *to == rank { kept = Some((runs.list(), data)) } else { sends.push((*to, data)) }
         }
-        self.crew.trade(sends, round.shares(&mut self.theirs)).await?;
+        self.exchange.send_receive(sends, round.shares(&mut self.theirs)).await?;
         kept.into_iter().for_each(|(list, data)| self.chunk.put(list, data));
         for (client, (_, data)) in round.clients.iter().zip(round.shares(&mut self.theirs)) {
             self.chunk.put(&client.list, data);
@@ -210,13 +212,13 @@ impl<'a> Rounds<'a> {
             let space = space.split_off_mut(..runs.bytes).expect("the places are those of the runs");
             if *from == rank { self.chunk.take(runs.list(), space) } else { receives.push((*from, space)) }
         }
-        self.crew.trade(sends, receives).await?;
+        self.exchange.send_receive(sends, receives).await?;
         stream.store(round.places.clone(), &self.stage);
         Ok(())
     }
 
     fn rank(&self) -> usize {
-        self.crew.comm.rank() as usize
+        self.exchange.comm.rank() as usize
     }
 }
 

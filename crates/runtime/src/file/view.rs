@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use ferry_datatype::{Basic, Datatype, Region};
 
-use super::{Representation, refuse};
+use super::refuse::refuse;
+use super::representation::Representation;
 use crate::{Error, ErrorClass, Result};
 
 pub struct View {

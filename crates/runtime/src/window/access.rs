@@ -1,188 +1,149 @@
-//! Put, get and the accumulating calls: their checks, and the choice of how to carry each out.
+//! Put, get and the accumulating calls: their checks, before the target's endpoint carries them out.
+//!
+//! As with a message, the side that receives may have more room than the other has data.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
+use ferry_datatype::{Operation, Region};
+use ferry_transport::rma::LockKind;
 
-use ferry_datatype::{Datatype, Operation, Region};
-
-use super::order::Action;
-use super::outbox::Transfer;
-use super::update::is_integer;
-use super::{Access, Path, Target, Update, Window};
+use super::am::Completion;
+use super::bounds::Place;
+use super::endpoint::Endpoint;
+use super::epoch::{Epoch, out_of_turn};
+use super::state::{Access, Flavor, Window};
+use super::update::Update;
 use crate::{Error, ErrorClass, Request, Result};
 
-/// The target's side of an access. Its packed size must not overflow.
-#[derive(Clone, Copy)]
-pub struct Place<'a> {
-    pub rank: u32,
-    /// In the target's units.
-    pub displacement: i64,
-    pub count: usize,
-    pub datatype: &'a Datatype,
-}
-
-/// What tells the program that it may use its buffers again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
-    Synchronisation,
-    Request,
-}
-
-/// As with a message, the side that receives may have more room than the other has data.
 impl Window {
     #[inline(always)]
     pub fn put(&self, data: &Region, to: Place<'_>) -> Result<()> {
-        let Some((_, address)) = self.at_hand(to, data.len()) else {
-            return self.put_anyhow(data, to, Ending::Synchronisation).map(drop);
-        };
-        // SAFETY: the bytes are in the window, and mapped.
-        unsafe { Region::bytes(address as *mut u8, data.len()) }.copy_from(data);
-        Ok(())
+        if self.open_endpoint(to.rank).is_some_and(|endpoint| endpoint.try_put(data, to)) {
+            return Ok(());
+        }
+        self.put_slow(data, to, Completion::Synchronisation).map(drop)
     }
 
     #[inline(always)]
     pub fn get(&self, space: &Region, from: Place<'_>) -> Result<()> {
-        let Some((_, address)) = self.at_hand(from, space.len()) else {
-            return self.get_anyhow(space, from, Ending::Synchronisation).map(drop);
-        };
-        // SAFETY: the bytes are in the window, and mapped.
-        space.copy_from(&unsafe { Region::bytes(address as *mut u8, space.len()) });
-        Ok(())
-    }
-
-    /// The update's regions must consist of the target's type of element.
-    #[inline(always)]
-    pub fn update(&self, update: Update<'_>, at: Place<'_>) -> Result<()> {
-        let len = at.size();
-        if let Some((Target { seat: Some(seat), .. }, address)) = self.at_hand(at, len)
-            && update.fits_word(address, len)
-            && !self.adapters.do_atomics
-            && update.result.is_none_or(|result| result.len() >= len)
-        {
-            let (element, kernel) = (at.datatype.element(), update.kernel(at.datatype)?);
-            // SAFETY: the word is in the window, and mapped.
-            self.block.update_word(*seat, || unsafe { update.apply_to_word(address, len, element, kernel) });
+        if self.open_endpoint(from.rank).is_some_and(|endpoint| endpoint.try_get(space, from)) {
             return Ok(());
         }
-        self.update_anyhow(update, at, Ending::Synchronisation).map(drop)
+        self.get_slow(space, from, Completion::Synchronisation).map(drop)
     }
 
-    /// The commonest update, on one 64-bit integer. `None` where it takes [`update`](Self::update).
+    /// Accumulates. The update's regions must consist of the target's type of element.
+    #[inline(always)]
+    pub fn update(&self, update: Update<'_>, at: Place<'_>) -> Result<()> {
+        if let Some(endpoint) = self.open_endpoint(at.rank)
+            && endpoint.try_atomic(&self.domain, update, at)?
+        {
+            return Ok(());
+        }
+        self.update_slow(update, at, Completion::Synchronisation).map(drop)
+    }
+
+    /// Adds to one 64-bit integer, which is the commonest update. `None` where it takes [`update`](Self::update).
     #[inline(always)]
     pub fn fetch_add(&self, amount: impl FnOnce() -> u64, at: Place<'_>) -> Option<u64> {
-        at.datatype.as_predefined().filter(|basic| is_integer(*basic, 8) && !self.adapters.do_atomics)?;
-        let (target, address) = self.at_hand(at, 8).filter(|(_, address)| address.is_multiple_of(8))?;
-        // SAFETY: the word is in the window, mapped and aligned.
-        let (word, amount) = (unsafe { AtomicU64::from_ptr(address as *mut u64) }, amount());
-        Some(self.block.update_word(target.seat?, || word.fetch_add(amount, SeqCst)))
+        self.open_endpoint(at.rank)?.try_fetch_add(&self.domain, amount, at)
     }
 
-    /// The request ends when `data` may be changed, which is before the target has it.
+    /// Starts a put. The request ends when `data` may be changed, which is before the target has it.
     pub fn start_put(&self, data: &Region, to: Place<'_>) -> Result<Request> {
-        self.put_anyhow(data, to, Ending::Request)
+        self.put_slow(data, to, Completion::Request)
     }
 
     pub fn start_get(&self, space: &Region, from: Place<'_>) -> Result<Request> {
-        self.get_anyhow(space, from, Ending::Request)
+        self.get_slow(space, from, Completion::Request)
     }
 
     pub fn start_update(&self, update: Update<'_>, at: Place<'_>) -> Result<Request> {
-        self.update_anyhow(update, at, Ending::Request)
+        self.update_slow(update, at, Completion::Request)
     }
 
-    /// The common case: `len` bytes in a row, in mapped memory that may be accessed now.
-    #[inline(always)]
-    fn at_hand(&self, place: Place<'_>, len: usize) -> Option<(&Target, usize)> {
-        let (target, datatype) = (self.target(place.rank), place.datatype);
-        let offset = place.displacement.checked_mul(target.unit as i64)?;
-        let start = offset.checked_add(datatype.true_lower_bound() as i64)?;
-        let is_plain = target.path == Path::Mapped && datatype.is_contiguous() && place.size() == len;
-        (is_plain && target.allows(Access::Active) && target.holds(start, len))
-            .then(|| (target, target.base + start as usize))
+    /// Exposes more memory in a dynamic window.
+    ///
+    /// # Safety
+    /// The memory must stay readable and writable until it is detached, or the window is freed.
+    pub unsafe fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
+        self.require_dynamic()?;
+        ferry_transport::mark_filled_elsewhere(base, size);
+        self.domain.change_attachments(|attachments| attachments.attach(base as usize, size))
+    }
+
+    pub fn detach(&self, base: *const u8) -> Result<()> {
+        self.require_dynamic()?;
+        self.domain.change_attachments(|attachments| attachments.detach(base as usize))
     }
 
     #[inline(never)]
-    fn put_anyhow(&self, data: &Region, to: Place<'_>, ending: Ending) -> Result<Request> {
+    fn put_slow(&self, data: &Region, to: Place<'_>, completion: Completion) -> Result<Request> {
         check_room(("the origin", data.len()), ("the target", to.size()))?;
-        let (target, theirs) = self.reach(to)?;
-        match target.path {
-            _ if data.is_empty() => {}
-            Path::Mapped => _ = theirs.copy_from(data),
-            Path::Cross(local) => self.write_across(to.rank, local, data, &theirs, 0)?,
-            Path::Distant => {
-                let transfer =
-                    Transfer { action: Action::Put, place: to, data, expected: None, result: None };
-                return Ok(self.send_transfer(transfer, ending));
-            }
-        }
-        Ok(Request::SENT)
+        self.endpoint_for(to)?.put(&self.domain, data, to, completion)
     }
 
     #[inline(never)]
-    fn get_anyhow(&self, space: &Region, from: Place<'_>, ending: Ending) -> Result<Request> {
+    fn get_slow(&self, space: &Region, from: Place<'_>, completion: Completion) -> Result<Request> {
         check_room(("the target", from.size()), ("the origin", space.len()))?;
-        let ((target, theirs), space) = (self.reach(from)?, &space.clone().truncated(from.size()));
-        match target.path {
-            _ if space.is_empty() => {}
-            Path::Mapped => _ = space.copy_from(&theirs),
-            Path::Cross(local) => self.read_across(from.rank, local, &theirs, 0, space)?,
-            Path::Distant => {
-                let (data, result) = (&Region::EMPTY, Some(space));
-                let transfer = Transfer { action: Action::Get, place: from, data, expected: None, result };
-                return Ok(self.send_transfer(transfer, ending));
-            }
-        }
-        Ok(Request::SENT)
+        self.endpoint_for(from)?.get(&self.domain, &space.clone().truncated(from.size()), from, completion)
     }
 
     #[inline(never)]
-    fn update_anyhow(&self, update: Update<'_>, at: Place<'_>, ending: Ending) -> Result<Request> {
-        let Update { operation, expected, result, .. } = update;
-        let operand = if operation == Operation::NoOp { &Region::EMPTY } else { update.operand };
+    fn update_slow(&self, update: Update<'_>, at: Place<'_>, completion: Completion) -> Result<Request> {
+        let operand = if update.operation == Operation::NoOp { &Region::EMPTY } else { update.operand };
         check_room(("the origin", operand.len()), ("the target", at.size()))?;
-        check_room(("the target", at.size()), ("the result", result.map_or(usize::MAX, Region::len)))?;
-        let (kernel, (target, theirs)) = (update.kernel(at.datatype)?, self.reach(at)?);
-        let len = if result.is_some() { theirs.len() } else { operand.len() };
-        if len == 0 {
-            return Ok(Request::SENT);
-        }
-        if self.adapters.do_atomics {
-            self.update_by_adapter((at, &theirs, len), Update { operand, ..update }, kernel)?;
-            return Ok(Request::SENT);
-        }
-        if target.path != Path::Distant {
-            self.apply(
-                at.rank,
-                (&theirs, 0, len),
-                at.datatype.element(),
-                Update { operand, ..update },
-                kernel,
-            )?;
-            return Ok(Request::SENT);
-        }
-        let action = if expected.is_some() { Action::Swap } else { Action::Update(operation) };
-        let result = result.map(|result| result.clone().truncated(len));
-        let transfer = Transfer { action, place: at, data: operand, expected, result: result.as_ref() };
-        Ok(self.send_transfer(transfer, ending))
+        check_room(("the target", at.size()), ("the result", update.result.map_or(usize::MAX, Region::len)))?;
+        let kernel = update.kernel(at.datatype)?;
+        self.endpoint_for(at)?.atomic(&self.domain, (Update { operand, ..update }, kernel), at, completion)
     }
 
-    /// Checks the range and the epoch.
+    /// A target's endpoint, if it may be accessed now.
     #[inline(always)]
-    fn reach(&self, place: Place<'_>) -> Result<(&Target, Region)> {
-        let (rank, target) = (place.rank, self.target(place.rank));
+    fn open_endpoint(&self, rank: u32) -> Option<&Endpoint> {
+        let target = self.target(rank);
+        target.allows(Access::Active).then_some(&target.endpoint)
+    }
+
+    #[inline(always)]
+    fn endpoint_for(&self, place: Place<'_>) -> Result<&Endpoint> {
+        let target = self.target(place.rank);
         if !target.allows(Access::Active) {
             self.open(place)?;
         }
-        let theirs = self.locate(rank, target.offset(place.displacement), place.count, place.datatype)?;
-        Ok((target, theirs.map_err(|span| self.out_of_range(rank, span))?))
+        Ok(&target.endpoint)
     }
-}
 
-impl Place<'_> {
-    /// Packed bytes.
-    #[inline(always)]
-    fn size(&self) -> usize {
-        self.count * self.datatype.size()
+    /// Opens a target for its first access, if the epoch allows that.
+    #[inline(never)]
+    fn open(&self, place: Place<'_>) -> Result<()> {
+        let (rank, target, mut epochs) = (place.rank, self.target(place.rank), self.epochs());
+        if target.access() != Access::Closed {
+            drop(epochs);
+            self.runtime().wait_until(|| (target.access() != Access::Opening).then_some(()));
+            return Ok(());
+        }
+        let why = match epochs.access {
+            Epoch::Fence => {
+                epochs.touched.push(rank);
+                target.set_access(Access::Active);
+                return Ok(());
+            }
+            Epoch::LockAll { checked } => return self.take_lock(epochs, rank, LockKind::Shared, checked),
+            Epoch::None => "call MPI_Win_fence, MPI_Win_start, MPI_Win_lock or MPI_Win_lock_all first",
+            Epoch::Start => "it is not in the group that MPI_Win_start was given",
+            Epoch::Locks => "lock it first",
+        };
+        let (offset, size) = (target.endpoint.bounds.offset(place.displacement), target.endpoint.bounds.size);
+        Err(out_of_turn(format!(
+            "no epoch is open on target rank {rank}, for offset {offset} of its window of {size} bytes; {why}"
+        )))
+    }
+
+    fn require_dynamic(&self) -> Result<()> {
+        if self.flavor != Flavor::Dynamic {
+            let message = "win is not dynamic; make it with MPI_Win_create_dynamic";
+            return Err(Error::new(ErrorClass::RmaFlavor, message));
+        }
+        Ok(())
     }
 }
 

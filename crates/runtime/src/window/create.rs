@@ -4,21 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use ferry_datatype::Operation;
-use ferry_transport::Local;
 
-use super::{Access, Adapters, Block, Path, Target, Window};
+use super::bounds::Bounds;
+use super::control::Slot;
+use super::endpoint::{Domain, Endpoint, Registrations, Route};
+use super::segment::Segment;
+use super::state::{Flavor, Target, Window};
 use crate::{Comm, Error, ErrorClass, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flavor {
-    /// Over the program's own memory.
-    Created,
-    Allocated,
-    /// Allocated, and every rank can load and store all of it.
-    Shared,
-    /// Over whatever is attached. Displacements are addresses.
-    Dynamic,
-}
 
 /// What one rank brings to a window.
 #[derive(Clone, Copy, Debug)]
@@ -36,16 +28,18 @@ pub struct Offer {
     pub updates_only_words: bool,
 }
 
-/// Where each part lies in one host's block.
-struct Plan {
-    /// The ranks that share the block, by seat.
-    mates: Vec<u32>,
+/// Where each part lies in one host's segment.
+struct Layout {
+    /// The ranks that share the segment, by slot.
+    local_ranks: Vec<u32>,
     starts: Vec<usize>,
     size: usize,
     has_gaps: bool,
 }
 
 impl Window {
+    /// Makes a window. Collective.
+    ///
     /// # Safety
     /// The memory that the offer names must stay readable and writable until the window is freed.
     pub unsafe fn new(parent: &Comm, offer: Offer) -> Result<Arc<Self>> {
@@ -63,55 +57,50 @@ impl Window {
                 format!("rank {other} is making another kind of window"),
             ));
         }
-        let plan = Plan::new(parent, &offers);
-        if offer.flavor == Flavor::Shared && plan.mates.len() < offers.len() {
+        let layout = Layout::new(parent, &offers);
+        if offer.flavor == Flavor::Shared && layout.local_ranks.len() < offers.len() {
             let message = "the ranks of comm cannot all share memory; split it with MPI_COMM_TYPE_SHARED, \
                            and keep shm in FERRY_TRANSPORTS";
             return Err(Error::new(ErrorClass::RmaShared, message));
         }
 
-        let block = plan.map(parent);
-        let mut targets: Box<[_]> = offers.iter().map(Target::distant).collect();
-        plan.seat(parent, offer.flavor, &mut targets);
-        let failed_rank = if block.is_ok() { -1 } else { parent.rank().into() };
-        let uses_messages = targets.iter().any(|target| target.path == Path::Distant);
-        let [failed_rank, is_served] =
-            parent.allreduce_words([failed_rank, uses_messages.into()], Operation::Max)?;
-        let block = block?;
+        let (segment, routes) = (layout.map(parent), layout.routes(parent, offer.flavor));
+        let failed_rank = if segment.is_ok() { -1 } else { parent.rank().into() };
+        let is_any_remote = layout.local_ranks.len() < offers.len() || routes.contains(&Route::Remote);
+        let [failed_rank, needs_handlers] =
+            parent.allreduce_words([failed_rank, is_any_remote.into()], Operation::Max)?;
+        let segment = segment?;
         if failed_rank >= 0 {
-            block.discard(runtime.host());
-            return Err(Error::new(
-                ErrorClass::NoMem,
-                format!("rank {failed_rank} cannot have the window's memory"),
-            ));
+            segment.discard(runtime.host());
+            let message = format!("rank {failed_rank} cannot have the window's memory");
+            return Err(Error::new(ErrorClass::NoMem, message));
         }
+
+        let mut parts: Vec<_> = offers.iter().zip(0..).map(|(offer, rank)| offer.bounds(rank)).collect();
         if offer.flavor.is_allocated() {
-            plan.place(parent, &offers, &block, &mut targets)?;
+            layout.place(parent, &offers, &segment, &mut parts)?;
         }
-
-        let adapters = if plan.mates.len() < offers.len() && offer.flavor != Flavor::Dynamic {
-            Adapters::open(parent, &targets, offers.iter().all(|offer| offer.updates_only_words))?
+        let registrations = if layout.local_ranks.len() < offers.len() && offer.flavor != Flavor::Dynamic {
+            Registrations::open(parent, &parts, offers.iter().all(|offer| offer.updates_only_words))?
         } else {
-            Adapters::default()
+            Registrations::default()
         };
-
         let window = Arc::new(Self {
             flavor: offer.flavor,
-            targets,
-            block,
+            targets: layout.endpoints(parent, parts, &routes).map(Target::new).collect(),
             epochs: <_>::default(),
-            attached: <_>::default(),
-            adapters,
-            service: OnceLock::new(),
-            is_lent: (offer.flavor == Flavor::Shared).into(),
+            handler: OnceLock::new(),
+            has_shared_addresses: (offer.flavor == Flavor::Shared).into(),
             has_ended: false.into(),
-            must_attend: is_served != 0 || runtime.is_crowded(),
+            flushes_make_progress: runtime.is_crowded().into(),
             flushes: 0.into(),
-            comm,
+            domain: Domain::new(comm, segment, registrations),
         });
-        runtime.contexts().set_window(window.comm.context(), Arc::downgrade(&window) as _);
-        if is_served != 0 {
-            window.service.get_or_init(|| window.start_service());
+        runtime.contexts().set_window(window.comm().context(), Arc::downgrade(&window) as _);
+        if needs_handlers != 0 {
+            window.start_handler();
+        } else if !offer.flavor.is_allocated() {
+            window.offer_handler();
         }
         Ok(window)
     }
@@ -132,13 +121,13 @@ impl Window {
     /// Ends the window and gives its memory back. No call may follow one that succeeds.
     pub fn free(&self) -> Result<()> {
         self.end()?;
-        self.service.get().into_iter().for_each(|service| self.stop_service(*service));
-        self.adapters.close(&self.comm);
+        self.stop_handler();
+        self.domain.registrations.close(self.runtime());
         if self.flavor.is_allocated() {
             // Discarding zeroes the whole host's memory, which another rank's delete callback may still be reading.
-            self.comm.barrier()?;
+            self.comm().barrier()?;
         }
-        self.block.discard(self.runtime().host());
+        self.domain.segment.discard(self.runtime().host());
         Ok(())
     }
 }
@@ -161,6 +150,11 @@ impl Offer {
         updates_only_words: false,
     };
 
+    fn bounds(&self, rank: u32) -> Bounds {
+        let Self { base, size, unit, flavor, .. } = *self;
+        Bounds { rank, base: base as usize, size, unit, is_dynamic: flavor == Flavor::Dynamic }
+    }
+
     fn to_words(self) -> [usize; 4] {
         let [gaps, words] = [self.allows_gaps, self.updates_only_words].map(u8::from);
         let small = [self.flavor as u8, self.alignment.ilog2() as u8, gaps, words, 0, 0, 0, 0];
@@ -176,76 +170,78 @@ impl Offer {
     }
 }
 
-impl Target {
-    fn distant(offer: &Offer) -> Self {
-        let (base, access, outbox) = (offer.base as usize, (Access::Closed as u8).into(), OnceLock::new());
-        Self { base, size: offer.size, unit: offer.unit, path: Path::Distant, seat: None, access, outbox }
-    }
-}
-
-impl Plan {
+impl Layout {
     fn new(comm: &Comm, offers: &[Offer]) -> Self {
-        let is_mate = |rank: &u32| {
+        let is_local = |rank: &u32| {
             let host = comm.runtime().shared_memory();
             *rank == comm.rank() || host.is_some_and(|host| host.local(comm.group().peer(*rank)).is_some())
         };
-        let mates: Vec<_> = (0..comm.size()).filter(is_mate).collect();
+        let local_ranks: Vec<_> = (0..comm.size()).filter(is_local).collect();
         let has_gaps = offers.iter().all(|offer| offer.flavor != Flavor::Shared || offer.allows_gaps);
         let page = rustix::param::page_size();
-        let mut size = Block::controls_size(mates.len()).next_multiple_of(page);
+        let mut size = Segment::controls_size(local_ranks.len()).next_multiple_of(page);
         let mut starts = Vec::new();
         for offer in
-            mates.iter().map(|rank| offers[*rank as usize]).filter(|offer| offer.flavor.is_allocated())
+            local_ranks.iter().map(|rank| offers[*rank as usize]).filter(|offer| offer.flavor.is_allocated())
         {
             starts.push(size);
             let padded =
                 offer.size.next_multiple_of(page).saturating_add(offer.alignment.saturating_sub(page));
             size = size.saturating_add(if has_gaps { padded } else { offer.size });
         }
-        Self { mates, starts, size, has_gaps }
+        Self { local_ranks, starts, size, has_gaps }
     }
 
-    /// The first mate allocates. The exchange is the same whether or not that works.
-    fn map(&self, comm: &Comm) -> Result<Block> {
+    /// Maps the segment, which the host's first rank allocates. The exchange is the same whether or not that works.
+    fn map(&self, comm: &Comm) -> Result<Segment> {
         let (host, size, memory) = (comm.runtime().host(), self.size, memory_and_swap());
-        let own_seat = self.mates.partition_point(|rank| *rank < comm.rank());
-        let offset = if own_seat == 0 && size <= memory { host.allocate(size) } else { 0 };
-        let [offset] = gather(comm, [offset as usize])?[self.mates[0] as usize];
+        let own_slot = self.local_ranks.partition_point(|rank| *rank < comm.rank());
+        let offset = if own_slot == 0 && size <= memory { host.allocate(size) } else { 0 };
+        let [offset] = gather(comm, [offset as usize])?[self.local_ranks[0] as usize];
         let refuse = |why| {
             Error::new(ErrorClass::NoMem, format!("the window needs {size} bytes on this host, but {why}"))
         };
         if offset == 0 {
             return Err(refuse(format!("its memory and swap hold {memory}")));
         }
-        let peers = self.mates.iter().map(|rank| comm.group().peer(*rank)).collect();
-        Block::map(host, offset as u64, size, peers, own_seat as Local)
+        let peers = self.local_ranks.iter().map(|rank| comm.group().peer(*rank)).collect();
+        Segment::map(host, offset as u64, size, peers, own_slot as Slot)
             .map_err(|error| refuse(format!("they cannot be mapped: {error}")))
     }
 
-    /// Gives each mate the best path that it allows.
-    fn seat(&self, comm: &Comm, flavor: Flavor, targets: &mut [Target]) {
+    /// The best route to each rank of this host, by slot.
+    fn routes(&self, comm: &Comm, flavor: Flavor) -> Vec<Route> {
         let host = comm.runtime().host();
-        for (seat, &rank) in self.mates.iter().enumerate() {
-            let (target, local) = (&mut targets[rank as usize], host.local(comm.group().peer(rank)));
-            target.seat = Some(seat as Local);
-            target.path = if rank == comm.rank() || flavor.is_allocated() {
-                Path::Mapped
-            } else {
-                local.filter(|local| host.can_reach(*local)).map_or(Path::Distant, Path::Cross)
-            };
-        }
+        let route = |&rank: &u32| match host.local(comm.group().peer(rank)) {
+            _ if rank == comm.rank() || flavor.is_allocated() => Route::Mapped,
+            Some(local) if host.can_reach(local) => Route::Cma,
+            _ => Route::Remote,
+        };
+        self.local_ranks.iter().map(route).collect()
     }
 
-    /// Finds the allocated parts. Alignment past a page depends on where the part's owner mapped the block.
-    fn place(&self, comm: &Comm, offers: &[Offer], block: &Block, targets: &mut [Target]) -> Result<()> {
-        let own = block.address() + self.starts[self.mates.partition_point(|rank| *rank < comm.rank())];
+    /// An endpoint for each part.
+    fn endpoints(&self, comm: &Comm, parts: Vec<Bounds>, routes: &[Route]) -> impl Iterator<Item = Endpoint> {
+        parts.into_iter().map(move |part| match self.local_ranks.binary_search(&part.rank) {
+            Ok(slot) => {
+                let local = comm.runtime().host().local(comm.group().peer(part.rank));
+                Endpoint::new(part, routes[slot], local.map(|local| (slot as Slot, local)))
+            }
+            Err(_) => Endpoint::new(part, Route::Remote, None),
+        })
+    }
+
+    /// Finds the allocated parts. Alignment past a page depends on where the part's owner mapped the segment.
+    fn place(&self, comm: &Comm, offers: &[Offer], segment: &Segment, parts: &mut [Bounds]) -> Result<()> {
+        let own =
+            segment.address() + self.starts[self.local_ranks.partition_point(|rank| *rank < comm.rank())];
         let paddings = if self.has_gaps && offers.iter().any(|offer| offer.alignment > 1) {
             gather(comm, [own.next_multiple_of(offers[comm.rank() as usize].alignment) - own])?
         } else {
             vec![[0]; offers.len()]
         };
-        for (&rank, start) in self.mates.iter().zip(&self.starts) {
-            targets[rank as usize].base = block.address() + start + paddings[rank as usize][0];
+        for (&rank, start) in self.local_ranks.iter().zip(&self.starts) {
+            parts[rank as usize].base = segment.address() + start + paddings[rank as usize][0];
         }
         Ok(())
     }
@@ -257,6 +253,8 @@ fn gather<const N: usize>(comm: &Comm, own: [usize; N]) -> Result<Vec<[usize; N]
     Ok(words.iter().map(|words| words.map(usize::from_le_bytes)).collect())
 }
 
+/// The bytes of the host's memory and swap, which no window may exceed.
+///
 /// The host's heap is sparse, so the kernel would agree to any size, and kill the rank that went on to use it.
 fn memory_and_swap() -> usize {
     let info = rustix::system::sysinfo();

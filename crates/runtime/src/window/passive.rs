@@ -1,25 +1,23 @@
-//! Synchronisation that the target takes no part in: locks and flushes.
+//! Passive-target synchronisation: locks and flushes.
 
 use std::sync::MutexGuard;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::fence;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::time::{ClockId, clock_gettime};
+use ferry_transport::rma::LockKind;
+use ferry_transport::rma::ordering::complete_remotely;
 
+use super::endpoint::{Endpoint, Route};
 use super::epoch::{Epoch, Epochs, out_of_turn};
-use super::lock::Claim;
-use super::order::Action;
-use super::{Access, Control, LockKind, Path, Window};
-use crate::Result;
+use super::state::{Access, Part, Target, Window};
 use crate::comm::Lockable;
+use crate::{Error, PeerId, Result};
 
 /// A loop of flushes makes progress, and may yield, once in so many.
 const FLUSHES_A_LOOK: u32 = 16;
 
 /// With `checked` false, the program promises that no one holds or wants a lock that conflicts.
 impl Window {
-    /// Returns with the lock held.
+    /// Locks one target, and returns with the lock held.
     pub fn lock(&self, kind: LockKind, rank: u32, checked: bool) -> Result<()> {
         let mut epochs = self.epochs();
         epochs.expect(epochs.is_idle() || epochs.access == Epoch::Locks)?;
@@ -50,15 +48,22 @@ impl Window {
         epochs.null_locks = epochs.null_locks.saturating_add_signed(change);
     }
 
-    /// The program is about to have this rank's address, so `lock_all` can no longer wait for an access to it.
-    pub(super) fn lend(&self, rank: u32) {
-        self.is_lent.fetch_or(rank != self.comm.rank(), Relaxed);
+    /// Gives a rank's part, for the program to load and store if this process can.
+    ///
+    /// Within `lock_all` it takes the rank's lock, which can no longer wait for a first access.
+    pub fn part(&self, rank: u32) -> Part {
+        let target = self.target(rank);
+        let bounds = &target.endpoint.bounds;
+        if !target.endpoint.has_route(Route::Mapped) {
+            return Part { base: std::ptr::null_mut(), size: 0, unit: bounds.unit };
+        }
+        self.has_shared_addresses.fetch_or(rank != self.comm().rank(), Relaxed);
         let epochs = self.epochs();
-        if epochs.access == (Epoch::LockAll { checked: true }) && self.target(rank).access() == Access::Closed
-        {
+        if epochs.access == (Epoch::LockAll { checked: true }) && target.access() == Access::Closed {
             self.take_lock(epochs, rank, LockKind::Shared, true)
                 .expect("a lock in shared memory cannot fail");
         }
+        Part { base: bounds.base as *mut u8, size: bounds.size, unit: bounds.unit }
     }
 
     /// Locks at once only what the program can load and store by itself, and any other target at its first use.
@@ -67,9 +72,10 @@ impl Window {
         epochs.expect(epochs.is_idle())?;
         epochs.access = Epoch::LockAll { checked };
         drop(epochs);
-        let own = self.comm.rank();
-        let ranks = if checked && self.is_lent.load(Relaxed) { 0..self.size() } else { own..own + 1 };
-        let mut mapped = ranks.filter(|rank| self.target(*rank).path == Path::Mapped);
+        let own = self.comm().rank();
+        let ranks =
+            if checked && self.has_shared_addresses.load(Relaxed) { 0..self.size() } else { own..own + 1 };
+        let mut mapped = ranks.filter(|rank| self.target(*rank).endpoint.has_route(Route::Mapped));
         mapped.try_for_each(|rank| self.take_lock(self.epochs(), rank, LockKind::Shared, checked))
     }
 
@@ -85,39 +91,27 @@ impl Window {
     /// Returns once this rank's accesses to the target are in its memory.
     #[inline(always)]
     pub fn flush(&self, rank: u32) -> Result<()> {
-        let target = self.target(rank);
-        if !target.allows(Access::Unchecked) || target.path == Path::Distant {
-            return self.flush_slowly(rank, true);
-        }
-        // A later load, here or by another path, must not pass the stores.
-        fence(SeqCst);
-        self.attend();
-        Ok(())
+        self.flush_one(rank, true)
     }
 
     /// Returns once the buffers of this rank's accesses to the target may be used again.
     #[inline(always)]
     pub fn flush_local(&self, rank: u32) -> Result<()> {
-        let target = self.target(rank);
-        if !target.allows(Access::Unchecked) || target.path == Path::Distant {
-            return self.flush_slowly(rank, false);
-        }
-        self.attend();
-        Ok(())
+        self.flush_one(rank, false)
     }
 
     pub fn flush_all(&self) -> Result<()> {
-        self.flush_touched(true)
+        self.flush_incomplete(true)
     }
 
     pub fn flush_local_all(&self) -> Result<()> {
-        self.flush_touched(false)
+        self.flush_incomplete(false)
     }
 
     /// Orders this rank's own loads and stores with everyone's accesses. Programs poll memory with it.
     pub fn sync(&self) {
-        self.attend();
-        fence(SeqCst);
+        self.count_flush();
+        complete_remotely();
     }
 
     /// Adds a target to the epoch. Other threads see it as opening until the lock is held.
@@ -135,107 +129,81 @@ impl Window {
         if !checked {
             return Ok(());
         }
-        match self.control(target) {
-            Some(control) => runtime.block_on(self.acquire(control, kind)),
-            None => {
-                self.send_request(rank, Action::Lock(kind));
-                self.settle(rank)?;
-            }
-        }
-        target.set_access(if kind == LockKind::Shared { Access::Shared } else { Access::Exclusive });
+        let locked = target.endpoint.lock(&self.domain, kind);
+        target.set_access(match kind {
+            // The target stays in the epoch, for the program's unlock to end.
+            _ if locked.is_err() => Access::Unchecked,
+            LockKind::Shared => Access::Shared,
+            LockKind::Exclusive => Access::Exclusive,
+        });
         runtime.wake(runtime.rank());
-        Ok(())
+        locked
     }
 
-    pub(super) async fn acquire(&self, control: &Control, kind: LockKind) {
-        let (lock, mut claim) = (&control.lock, control.lock.claim(kind));
-        if lock.admits(&mut claim, host_time) {
-            return;
-        }
-        let is_admitted = || {
-            if matches!(claim, Claim::Reader { .. }) {
-                self.runtime().not_blocked();
-            }
-            lock.await_release(self.block.own_bit());
-            lock.admits(&mut claim, host_time)
-        };
-        self.runtime().until(is_admitted).await;
-    }
-
-    pub(super) fn release(&self, control: &Control, kind: LockKind) {
-        self.block.mates_among(control.lock.release(kind)).for_each(|peer| self.runtime().wake(peer));
+    /// Ends the accesses to every target of the epoch.
+    pub(super) fn close_touched(&self, mut epochs: MutexGuard<'_, Epochs>) -> Result<()> {
+        let touched = std::mem::take(&mut epochs.touched);
+        drop(epochs);
+        self.close(&touched)
     }
 
     /// Completes the accesses to these targets, all at once, and gives up any locks on them.
-    pub(super) fn close(&self, ranks: &[u32]) -> Result<()> {
-        let held = |rank| match self.target(rank).access() {
-            Access::Shared => Some(LockKind::Shared),
-            Access::Exclusive => Some(LockKind::Exclusive),
-            _ => None,
-        };
-        self.flush_lanes(ranks.iter().copied());
-        for &rank in ranks {
-            match held(rank).filter(|_| self.target(rank).seat.is_none()) {
-                Some(kind) => self.send_request(rank, Action::Unlock(kind)),
-                None => self.send_flush(rank),
-            }
+    fn close(&self, ranks: &[u32]) -> Result<()> {
+        let targets = ranks.iter().map(|rank| self.target(*rank));
+        let closed = Endpoint::close(&self.domain, targets.clone().map(|it| (&it.endpoint, it.held_lock())));
+        targets.for_each(|target| target.set_access(Access::Closed));
+        self.count_flush();
+        closed
+    }
+
+    #[inline(always)]
+    fn flush_one(&self, rank: u32, remotely: bool) -> Result<()> {
+        let target = self.target(rank);
+        if !(target.allows(Access::Unchecked) && target.endpoint.try_flush(&self.domain, remotely)) {
+            return self.flush_slow(rank, remotely);
         }
-        fence(SeqCst);
-        let mut outcome = Ok(());
-        for &rank in ranks {
-            outcome = outcome.and(self.settle(rank));
-            if let Some((control, kind)) = self.control(self.target(rank)).zip(held(rank)) {
-                self.release(control, kind);
-            }
-            self.target(rank).set_access(Access::Closed);
-        }
-        self.attend();
-        outcome
+        self.count_flush();
+        Ok(())
     }
 
     #[inline(never)]
-    fn flush_slowly(&self, rank: u32, is_remote: bool) -> Result<()> {
+    fn flush_slow(&self, rank: u32, remotely: bool) -> Result<()> {
         if !self.target(rank).allows(Access::Unchecked)
             && !matches!(self.epochs().access, Epoch::LockAll { .. })
         {
             return Err(not_locked(rank));
         }
-        self.flush_each(&[rank], is_remote)
+        self.flush_each(&[rank], remotely)
     }
 
-    fn flush_touched(&self, is_remote: bool) -> Result<()> {
+    fn flush_incomplete(&self, remotely: bool) -> Result<()> {
         let epochs = self.epochs();
         if !matches!(epochs.access, Epoch::Locks | Epoch::LockAll { .. }) && epochs.null_locks == 0 {
             return Err(out_of_turn("no rank is locked; call MPI_Win_lock or MPI_Win_lock_all first"));
         }
-        let is_distant = |rank: &u32| self.target(*rank).path == Path::Distant;
-        let distant: Vec<_> = epochs.touched.iter().copied().filter(is_distant).collect();
         drop(epochs);
-        self.flush_each(&distant, is_remote)
+        self.flush_each(&self.domain.origin.incomplete_targets(remotely), remotely)
     }
 
-    fn flush_each(&self, ranks: &[u32], is_remote: bool) -> Result<()> {
+    fn flush_each(&self, ranks: &[u32], remotely: bool) -> Result<()> {
         // A lock that another thread is waiting for must not hold this one up.
-        let open = || ranks.iter().copied().filter(|rank| self.target(*rank).allows(Access::Unchecked));
-        if is_remote {
-            open().for_each(|rank| self.send_flush(rank));
-            self.flush_lanes(open());
-            fence(SeqCst);
-        }
-        self.attend();
-        open().map(|rank| self.settle(rank)).fold(Ok(()), Result::and)
+        let open = ranks.iter().map(|rank| self.target(*rank)).filter(|it| it.allows(Access::Unchecked));
+        let flushed = Endpoint::flush(&self.domain, open.map(|target| &target.endpoint), remotely);
+        self.count_flush();
+        flushed
     }
 
-    /// A program that polls a window may be waiting for this rank's service, or for a rank that needs its processor.
+    /// Makes progress now and then. A program that polls a window may be waiting for this rank's handler, or for a
+    /// rank that needs its processor.
     #[inline(always)]
-    fn attend(&self) {
-        if self.must_attend {
-            self.attend_now_and_then();
+    fn count_flush(&self) {
+        if self.flushes_make_progress.load(Relaxed) {
+            self.count_flush_slow();
         }
     }
 
     #[inline(never)]
-    fn attend_now_and_then(&self) {
+    fn count_flush_slow(&self) {
         // A count that threads lose does no harm.
         let flushes = self.flushes.load(Relaxed).wrapping_add(1);
         self.flushes.store(flushes, Relaxed);
@@ -245,23 +213,18 @@ impl Window {
     }
 }
 
-/// The same for every process of a host.
-fn host_time() -> Duration {
-    clock_gettime(ClockId::Monotonic).try_into().expect("the clock starts at zero")
-}
-
 #[cold]
-fn not_locked(rank: u32) -> crate::Error {
+fn not_locked(rank: u32) -> Error {
     out_of_turn(format!("rank {rank} is not locked; call MPI_Win_lock first"))
 }
 
 impl Lockable for Window {
-    fn locks(&self) -> Vec<(crate::PeerId, bool)> {
-        let lock = |(peer, target): (_, &super::Target)| match target.access() {
+    fn locks(&self) -> Vec<(PeerId, bool)> {
+        let lock = |(peer, target): (_, &Target)| match target.access() {
             Access::Opening => Some((peer, false)),
             Access::Shared | Access::Exclusive => Some((peer, true)),
             _ => None,
         };
-        self.comm.group().peers().zip(&self.targets).filter_map(lock).collect()
+        self.comm().group().peers().zip(&self.targets).filter_map(lock).collect()
     }
 }

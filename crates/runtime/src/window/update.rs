@@ -10,6 +10,9 @@ use crate::{Error, ErrorClass, Result};
 /// A multiple of every element's size, so data may be cut at its multiples.
 pub(super) const GRAIN: usize = 480;
 
+/// How much is updated before other origins get a turn, and how much is staged at once.
+pub(super) const PIECE: usize = 64 * GRAIN;
+
 /// The longest element that can be compared and swapped.
 pub(super) const MOST_COMPARED: usize = 16;
 
@@ -28,6 +31,7 @@ pub struct Update<'a> {
 }
 
 impl Update<'_> {
+    /// Finds the operation's kernel for a datatype, if the standard allows the pair.
     #[inline(always)]
     pub(super) fn kernel(&self, datatype: &Datatype) -> Result<Kernel> {
         let is_comparable = |basic: Basic| {
@@ -97,24 +101,38 @@ impl Update<'_> {
         }
     }
 
-    /// Updates `elements`, which are the target's packed bytes from `offset`. Gives how many of them it changed.
-    pub(super) fn apply_to_bytes(&self, offset: usize, elements: &mut [u8], kernel: Kernel) -> usize {
-        if let Some(result) = self.result.filter(|_| elements.len() <= LONGEST_ELEMENT) {
-            // Programs fetch one element into the very variable that holds its operand, or its expected value.
-            let before = &mut [0; LONGEST_ELEMENT][..elements.len()];
-            before.copy_from_slice(elements);
-            let changed = Self { result: None, ..*self }.apply_to_bytes(offset, elements, kernel);
-            result.unpack(offset, before);
-            return changed;
+    /// Updates `elements`, which are the target's packed bytes from `offset`, and gives those it changed to `store`.
+    ///
+    /// If `store` gives `false`, the same update can be made again.
+    pub(super) fn apply_to_bytes(
+        &self,
+        offset: usize,
+        elements: &mut [u8],
+        kernel: Kernel,
+        store: impl FnOnce(&[u8]) -> bool,
+    ) {
+        // Programs fetch one element into the very variable that holds its operand, or its expected value.
+        let (mut before, len) = ([0; LONGEST_ELEMENT], elements.len());
+        match self.result {
+            Some(_) if len <= LONGEST_ELEMENT => before[..len].copy_from_slice(elements),
+            Some(result) => result.unpack(offset, elements),
+            None => {}
         }
+        let changed = self.combine(offset, elements, kernel);
+        if store(&elements[..changed])
+            && let Some(result) = self.result.filter(|_| len <= LONGEST_ELEMENT)
+        {
+            result.unpack(offset, &before[..len]);
+        }
+    }
+
+    /// Combines the operand into `elements`, and gives how many of their bytes it changed.
+    fn combine(&self, offset: usize, elements: &mut [u8], kernel: Kernel) -> usize {
         let is_unexpected = self.expected.is_some_and(|expected| {
             let wanted = &mut [0; MOST_COMPARED][..elements.len()];
             expected.pack(0, wanted);
             wanted != elements
         });
-        if let Some(result) = self.result {
-            result.unpack(offset, elements);
-        }
         if is_unexpected {
             return 0;
         }

@@ -2,36 +2,59 @@
 
 use std::sync::Arc;
 
-use super::crew::Crew;
-use super::stream::Stream;
+use super::direct::DirectIo;
+use super::exchange::Exchange;
+use super::hints::Tuning;
+use super::mode::Direction;
+use super::refuse::refuse;
+use super::state::File;
+use super::stream::{Items, Stream};
+use super::system::Descriptor;
 use super::two_phase::{Plan, Rounds};
-use super::view::{Stretch, natural};
-use super::{Access, Descriptor, Direction, File, Items, Position, Tuning, View, refuse};
-use crate::{ErrorClass, Result};
+use super::view::{Stretch, View, natural};
+use crate::{ErrorClass, Result, Runtime};
 
-pub(super) struct Job {
-    pub descriptor: Arc<Descriptor>,
+/// A read or a write, as the program asks for it.
+pub struct Access {
     pub direction: Direction,
-    pub tuning: Tuning,
-    pub stretch: Stretch,
-    pub stream: Stream,
+    pub position: Position,
+    pub items: Items,
+}
+
+/// Where an access starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// In etypes of the view.
+    At(i64),
+    Individual,
+    /// In a collective access the ranks take their places in order, and the call waits for all of them to come.
+    Shared,
+}
+
+/// What one rank reads or writes, once it has passed the checks.
+pub(super) struct IndependentIo {
+    descriptor: Arc<Descriptor>,
+    direction: Direction,
+    tuning: Tuning,
+    stretch: Stretch,
+    stream: Stream,
     view: Arc<View>,
     items: Items,
     /// The bytes of the stream, once they have been moved.
     moved: Option<Result<usize>>,
 }
 
-/// A rank's part in a collective access. One whose own job is faulty must still serve the others.
-pub(super) struct Part {
-    crew: Crew,
+/// A rank's part in a collective access. One whose own arguments are refused must still serve the others.
+pub(super) struct CollectiveIo {
+    exchange: Exchange,
     file: File,
     descriptor: Arc<Descriptor>,
     direction: Direction,
-    pub job: Result<Job>,
+    pub io: Result<IndependentIo>,
 }
 
-impl Job {
-    /// Moves the pointer. In atomic mode it moves the data too, since a task cannot wait for the lock.
+impl IndependentIo {
+    /// Checks an access and moves the file pointer. In atomic mode it moves the data too, since a task cannot wait for the lock.
     pub fn new(file: &File, access: Access, is_collective: bool) -> Result<Self> {
         let (Access { direction, position, items }, descriptor) = (access, file.descriptor()?);
         let (view, tuning, is_atomic) = {
@@ -42,9 +65,9 @@ impl Job {
         let etypes = stream.as_ref().map_or(0, |stream| (stream.len() / view.unit) as u64);
         let start = match position {
             Position::At(offset) => natural(offset),
-            Position::Shared if is_collective => file.take_turns(etypes),
+            Position::Shared if is_collective => file.advance_in_rank_order(etypes),
             Position::Shared if etypes == 0 => Ok(0),
-            Position::Shared => file.0.keeper.advance(etypes),
+            Position::Shared => file.0.shared_pointer.advance(etypes),
             Position::Individual => {
                 let position = &mut file.state().position;
                 Ok(std::mem::replace(position, position.saturating_add(etypes)))
@@ -55,13 +78,14 @@ impl Job {
         if direction == Direction::Write && stretch.len < stream.len() {
             return refuse(ErrorClass::Type, "the view's filetype has no data, so nothing can be written");
         }
-        let mut job = Self { descriptor, direction, tuning, stretch, stream, view, items, moved: None };
-        if is_atomic && job.stretch.len > 0 {
+        let mut io = Self { descriptor, direction, tuning, stretch, stream, view, items, moved: None };
+        if is_atomic && io.stretch.len > 0 {
             let runtime = file.comm().runtime();
-            job.moved =
-                Some(file.0.keeper.atomically(direction, || runtime.block_on(job.move_directly(runtime))));
+            io.moved = Some(
+                file.0.shared_pointer.atomically(direction, || runtime.block_on(io.move_directly(runtime))),
+            );
         }
-        Ok(job)
+        Ok(io)
     }
 
     /// The bytes that have yet to be moved.
@@ -73,7 +97,7 @@ impl Job {
         self.view.representation.is_custom()
     }
 
-    /// Gives the packed bytes of the items that were read or written.
+    /// Moves the data, and gives the packed bytes of the items that were read or written.
     pub async fn run(mut self, file: &File) -> Result<usize> {
         let moved = match self.moved.take() {
             Some(moved) => moved,
@@ -81,29 +105,34 @@ impl Job {
         };
         self.view.representation.finish(self.direction, &self.items, self.stream, moved?)
     }
+
+    async fn move_directly(&mut self, runtime: &Runtime) -> Result<usize> {
+        let Self { descriptor, direction, tuning, stretch, stream, .. } = self;
+        DirectIo { descriptor, direction: *direction, tuning, stretch, stream }.run(runtime).await
+    }
 }
 
-impl Part {
+impl CollectiveIo {
     pub fn new(file: &File, access: Access) -> Result<Self> {
         let (descriptor, direction) = (file.descriptor()?, access.direction);
-        let job = Job::new(file, access, true);
-        Ok(Self { crew: Crew::new(file.comm()), file: file.clone(), descriptor, direction, job })
+        let io = IndependentIo::new(file, access, true);
+        Ok(Self { exchange: Exchange::new(file.comm()), file: file.clone(), descriptor, direction, io })
     }
 
-    /// It fails on all ranks or on none, and ends on none before every rank's data has moved.
+    /// Runs the access. It fails on all ranks or on none, and ends on none before every rank's data has moved.
     pub async fn run(mut self) -> Result<usize> {
-        let served = if self.crew.comm.size() > 1 { self.aggregate().await } else { Ok(()) };
-        let own = match served.and(self.job) {
-            Ok(job) => job.run(&self.file).await,
+        let served = if self.exchange.comm.size() > 1 { self.aggregate().await } else { Ok(()) };
+        let own = match served.and(self.io) {
+            Ok(io) => io.run(&self.file).await,
             Err(error) => Err(error),
         };
-        self.crew.agree(own).await
+        self.exchange.agree(own).await
     }
 
-    /// Moves the job's data, if that is better done together.
+    /// Moves this rank's data, if that is better done together.
     async fn aggregate(&mut self) -> Result<()> {
-        let mut job = self.job.as_mut().ok().filter(|job| job.remaining() > 0 && job.stretch.ascends);
-        if let Some(reader) = job.as_mut().filter(|job| job.direction == Direction::Read) {
+        let mut io = self.io.as_mut().ok().filter(|io| io.remaining() > 0 && io.stretch.ascends);
+        if let Some(reader) = io.as_mut().filter(|io| io.direction == Direction::Read) {
             match reader.descriptor.size() {
                 Ok(size) => reader.stretch.len = reader.stretch.len_before(size),
                 Err(error) => (reader.stretch.len, reader.moved) = (0, Some(Err(error))),
@@ -111,15 +140,16 @@ impl Part {
         }
         let (tuning, no_stretch, mut no_stream) =
             (self.file.state().tuning, Stretch::EMPTY, Stream::Converted(Vec::new()));
-        let (stretch, stream) = match &mut job {
-            Some(job) => (&job.stretch, &mut job.stream),
+        let (stretch, stream) = match &mut io {
+            Some(io) => (&io.stretch, &mut io.stream),
             None => (&no_stretch, &mut no_stream),
         };
-        let plan = Plan::agree(&self.crew, &self.file.0.candidates, self.direction, &tuning, stretch).await?;
+        let plan =
+            Plan::agree(&self.exchange, &self.file.0.candidates, self.direction, &tuning, stretch).await?;
         let Some(plan) = plan else { return Ok(()) };
-        Rounds::new(&self.crew, plan, &self.descriptor).run(self.direction, stretch, stream).await?;
-        if let Some(job) = job {
-            job.moved.get_or_insert(Ok(job.stretch.len));
+        Rounds::new(&self.exchange, plan, &self.descriptor).run(self.direction, stretch, stream).await?;
+        if let Some(io) = io {
+            io.moved.get_or_insert(Ok(io.stretch.len));
         }
         Ok(())
     }

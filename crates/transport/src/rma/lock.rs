@@ -8,8 +8,9 @@
 //! Then they queue, with twice the patience, until it outlasts those that hold the lock and the writer gets it.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
+
+use super::atomic::{AtomicU32, AtomicU64};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockKind {
@@ -17,10 +18,10 @@ pub enum LockKind {
     Exclusive,
 }
 
-/// All zeroes is free.
+/// A reader-writer lock whose waiters sleep elsewhere. All zeroes is free.
 #[derive(Default)]
 #[repr(C, align(128))]
-pub(super) struct FairLock {
+pub struct FairLock {
     /// Readers that hold it or are next, and [`WRITER`].
     holders: AtomicU32,
     writers_asked: AtomicU32,
@@ -28,13 +29,13 @@ pub(super) struct FairLock {
     /// How often the patience of readers has doubled since a writer last got in.
     doublings: AtomicU32,
     /// Until this many microseconds, readers do not queue.
-    truce_end: AtomicU64,
+    overtaking_until: AtomicU64,
     /// A bit for each class of waiter that a release must wake.
     waiters: AtomicU64,
 }
 
-/// A place in the queue. It must be held on to until it is admitted.
-pub(super) enum Claim {
+/// A place in the queue. It cannot be given up before it is admitted.
+pub enum LockRequest {
     Writer { ticket: u32 },
     Reader { writers_before: u32, doublings: u32, since: Option<Duration> },
     CountedReader,
@@ -44,10 +45,12 @@ const WRITER: u32 = 1 << 31;
 const PATIENCE: Duration = Duration::from_millis(100);
 
 impl FairLock {
-    pub fn claim(&self, kind: LockKind) -> Claim {
+    /// Joins the queue.
+    #[inline]
+    pub fn request(&self, kind: LockKind) -> LockRequest {
         match kind {
-            LockKind::Exclusive => Claim::Writer { ticket: self.writers_asked.fetch_add(1, SeqCst) },
-            LockKind::Shared => Claim::Reader {
+            LockKind::Exclusive => LockRequest::Writer { ticket: self.writers_asked.fetch_add(1, SeqCst) },
+            LockKind::Shared => LockRequest::Reader {
                 writers_before: self.writers_asked.load(SeqCst),
                 doublings: self.doublings.load(Relaxed),
                 since: None,
@@ -55,39 +58,41 @@ impl FairLock {
         }
     }
 
-    /// Whether the claim now holds the lock. Ask until it does, and no more. `now` is the host's clock.
-    pub fn admits(&self, claim: &mut Claim, now: impl FnOnce() -> Duration) -> bool {
-        match *claim {
-            Claim::Writer { ticket } => {
+    /// Whether the request now holds the lock. Ask until it does, and no more. `now` is the host's clock.
+    pub fn admits(&self, request: &mut LockRequest, now: impl FnOnce() -> Duration) -> bool {
+        match *request {
+            LockRequest::Writer { ticket } => {
                 let admitted = self.writers_done.load(SeqCst) == ticket
                     && self.holders.load(SeqCst) == 0
                     && self.holders.compare_exchange(0, WRITER, SeqCst, SeqCst).is_ok();
                 if admitted {
                     self.doublings.store(0, Relaxed);
-                    self.truce_end.store(0, Relaxed);
+                    self.overtaking_until.store(0, Relaxed);
                 }
                 admitted
             }
-            Claim::Reader { writers_before, doublings, ref mut since } => {
+            LockRequest::Reader { writers_before, doublings, ref mut since } => {
                 let is_due = writers_before.wrapping_sub(self.writers_done.load(SeqCst)) as i32 <= 0;
                 if !is_due && !self.may_overtake(doublings, since, now()) {
                     return false;
                 }
-                *claim = Claim::CountedReader;
+                *request = LockRequest::CountedReader;
                 self.holders.fetch_add(1, SeqCst) & WRITER == 0
             }
-            Claim::CountedReader => self.holders.load(SeqCst) & WRITER == 0,
+            LockRequest::CountedReader => self.holders.load(SeqCst) & WRITER == 0,
         }
     }
 
     /// Has the next release report `bit`. Ask for admission once more afterwards.
+    #[inline]
     pub fn await_release(&self, bit: u64) {
         if self.waiters.load(SeqCst) & bit == 0 {
             self.waiters.fetch_or(bit, SeqCst);
         }
     }
 
-    /// Gives the bits of those to wake.
+    /// Releases the lock, and gives the bits of the waiters to wake.
+    #[inline]
     pub fn release(&self, kind: LockKind) -> u64 {
         match kind {
             LockKind::Shared => self.holders.fetch_sub(1, SeqCst),
@@ -100,7 +105,7 @@ impl FairLock {
     }
 
     fn may_overtake(&self, doublings: u32, since: &mut Option<Duration>, now: Duration) -> bool {
-        if now < Duration::from_micros(self.truce_end.load(Relaxed)) {
+        if now < Duration::from_micros(self.overtaking_until.load(Relaxed)) {
             return true;
         }
         let patience = PATIENCE * 2u32.saturating_pow(doublings);
@@ -108,12 +113,12 @@ impl FairLock {
             return false;
         }
         self.doublings.fetch_max(doublings + 1, Relaxed);
-        self.truce_end.store((now + patience).as_micros() as u64, Relaxed);
+        self.overtaking_until.store((now + patience).as_micros() as u64, Relaxed);
         true
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::LockKind::*;
     use super::*;
@@ -125,10 +130,10 @@ mod tests {
         let near_the_end = || AtomicU32::new(u32::MAX);
         let lock = FairLock { writers_asked: near_the_end(), writers_done: near_the_end(), ..<_>::default() };
         let kinds = [Shared, Exclusive, Shared, Exclusive, Exclusive, Shared];
-        let mut claims = kinds.map(|kind| lock.claim(kind));
+        let mut requests = kinds.map(|kind| lock.request(kind));
         for (turn, kind) in kinds.into_iter().enumerate() {
-            assert!(lock.admits(&mut claims[turn], NOW), "{turn}");
-            assert!(claims[turn + 1..].iter_mut().all(|later| !lock.admits(later, NOW)), "{turn}");
+            assert!(lock.admits(&mut requests[turn], NOW), "{turn}");
+            assert!(requests[turn + 1..].iter_mut().all(|later| !lock.admits(later, NOW)), "{turn}");
             lock.release(kind);
         }
     }
@@ -136,17 +141,17 @@ mod tests {
     #[test]
     fn a_reader_overtakes_a_waiting_writer_ever_more_reluctantly() {
         let lock = FairLock::default();
-        assert!(lock.admits(&mut lock.claim(Shared), NOW));
-        let mut writer = lock.claim(Exclusive);
+        assert!(lock.admits(&mut lock.request(Shared), NOW));
+        let mut writer = lock.request(Exclusive);
         let mut time = Duration::ZERO;
         for patience in [PATIENCE, 2 * PATIENCE, 4 * PATIENCE] {
-            let mut reader = lock.claim(Shared);
+            let mut reader = lock.request(Shared);
             assert!(!lock.admits(&mut reader, || time));
             assert!(!lock.admits(&mut reader, || time + patience * 9 / 10));
             assert!(lock.admits(&mut reader, || time + patience));
             lock.release(Shared);
             for _ in 0..100 {
-                assert!(lock.admits(&mut lock.claim(Shared), || time + patience * 19 / 10));
+                assert!(lock.admits(&mut lock.request(Shared), || time + patience * 19 / 10));
                 lock.release(Shared);
             }
             time += 2 * patience;
@@ -159,11 +164,82 @@ mod tests {
     #[test]
     fn no_impatience_gets_a_reader_past_a_writer_that_holds_the_lock() {
         let lock = FairLock::default();
-        assert!(lock.admits(&mut lock.claim(Exclusive), NOW));
-        let mut reader = lock.claim(Shared);
+        assert!(lock.admits(&mut lock.request(Exclusive), NOW));
+        let mut reader = lock.request(Shared);
         assert!((0..3).all(|turn| !lock.admits(&mut reader, || turn * 2 * PATIENCE)));
         lock.await_release(4);
         assert_eq!(lock.release(Exclusive), 4);
         assert!(lock.admits(&mut reader, NOW));
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use std::sync::Arc;
+
+    use loom::cell::UnsafeCell;
+    use loom::sync::{Condvar, Mutex};
+    use loom::thread;
+
+    use super::super::atomic::model;
+    use super::LockKind::*;
+    use super::*;
+
+    /// A waiter sleeps with no timer, so loom reports a lost wake-up as a deadlock.
+    #[derive(Default)]
+    struct Target {
+        lock: FairLock,
+        memory: UnsafeCell<()>,
+        rung: [(Mutex<bool>, Condvar); 2],
+    }
+
+    impl Target {
+        fn access(&self, rank: usize, kind: LockKind) {
+            let mut request = self.lock.request(kind);
+            let mut is_admitted = self.lock.admits(&mut request, Duration::default);
+            while !is_admitted {
+                self.lock.await_release(1 << rank);
+                is_admitted = self.lock.admits(&mut request, Duration::default);
+                if !is_admitted {
+                    self.sleep(rank);
+                }
+            }
+            match kind {
+                Shared => self.memory.with(|_| ()),
+                Exclusive => self.memory.with_mut(|_| ()),
+            }
+            let waiters = self.lock.release(kind);
+            for (_, (rung, bell)) in self.rung.iter().enumerate().filter(|(rank, _)| waiters >> rank & 1 == 1)
+            {
+                *rung.lock().unwrap() = true;
+                bell.notify_one();
+            }
+        }
+
+        fn sleep(&self, rank: usize) {
+            let mut rung = self.rung[rank].0.lock().unwrap();
+            while !std::mem::take(&mut *rung) {
+                rung = self.rung[rank].1.wait(rung).unwrap();
+            }
+        }
+    }
+
+    fn race(own: LockKind, other: LockKind) {
+        let target = Arc::new(Target::default());
+        let theirs = target.clone();
+        let other = thread::spawn(move || theirs.access(1, other));
+        target.access(0, own);
+        other.join().unwrap();
+    }
+
+    #[test]
+    fn writers_exclude_and_wake_each_other() {
+        model(|| race(Exclusive, Exclusive));
+    }
+
+    #[test]
+    fn a_reader_and_a_writer_exclude_and_wake_each_other() {
+        model(|| race(Shared, Exclusive));
+        model(|| race(Exclusive, Shared));
     }
 }

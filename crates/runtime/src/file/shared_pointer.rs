@@ -1,4 +1,4 @@
-//! What a file's ranks share between collectives: the shared pointer, and the lock of atomic mode.
+//! The shared file pointer, and the lock of atomic mode.
 //!
 //! Both are in a window, so they need no second file and no help from the file system. They are on different
 //! ranks, so that moving the pointer never waits for an access.
@@ -7,24 +7,27 @@ use std::sync::{Arc, Mutex};
 
 use ferry_datatype::{Basic, Operation, Region};
 
-use super::{Direction, guard};
+use super::mode::Direction;
+use crate::guard::guard;
 use crate::window::{Flavor, LockKind, Offer, Place, Update, Window};
 use crate::{Comm, Result};
 
 const POINTER_RANK: u32 = 0;
 const LOCK_RANK: u32 = 1;
 
+/// One rank's way to both.
+///
 /// A process may lock a rank of a window only once, so its threads take turns. No task calls anything here.
-pub(super) struct Keeper {
+pub(super) struct SharedPointer {
     /// A file of one rank needs none.
     window: Option<Arc<Window>>,
-    /// The turn for the pointer, and the pointer itself where there is no window.
+    /// Held while a thread uses the pointer. Where there is no window, it is the pointer.
     pointer: Mutex<u64>,
     lock: Mutex<()>,
 }
 
-impl Keeper {
-    /// Collective. The pointer has no value yet.
+impl SharedPointer {
+    /// Makes the window. Collective. The pointer has no value yet.
     pub fn new(comm: &Comm) -> Result<Self> {
         let size = if comm.rank() == POINTER_RANK { 8 } else { 0 };
         let offer = Offer { flavor: Flavor::Allocated, size, ..Offer::NOTHING };

@@ -1,11 +1,11 @@
-//! The messages of one collective call on a file.
+//! The collective I/O exchange: the messages of one collective call on a file.
 //!
 //! Every future here is awaited at once, and a task is never dropped while it waits. So the memory that a call
 //! borrows outlives the call's transfers.
 
 use ferry_datatype::{Basic, Kernel, Operation, Region};
 
-use super::refuse;
+use super::refuse::refuse;
 use crate::process::Awaited;
 use crate::{Blocks, Call, Comm, Error, ErrorClass, Reducer, Result, Root, Series, Typing};
 
@@ -33,13 +33,13 @@ const CLASSES: [ErrorClass; 17] = {
     ]
 };
 
-/// A place in the order of a communicator's collectives.
-pub(super) struct Crew {
+/// One collective call's messages. It holds a place in the order of the communicator's collectives.
+pub(super) struct Exchange {
     pub comm: Comm,
     series: Series,
 }
 
-impl Crew {
+impl Exchange {
     pub fn new(comm: &Comm) -> Self {
         Self { comm: comm.clone(), series: comm.series().typed(Typing::SET_UP) }
     }
@@ -62,32 +62,36 @@ impl Crew {
             return own;
         }
         let failed = if own.is_err() { -i64::from(self.comm.rank()) } else { i64::MIN };
-        match self.greatest([failed, a, !a, b, !b]).await? {
+        match self.allreduce_max([failed, a, !a, b, !b]).await? {
             [i64::MIN, most_a, least_a, most_b, least_b] if [most_a, most_b] == [!least_a, !least_b] => own,
             [i64::MIN, ..] => refuse(ErrorClass::NotSame, format!("{what} must be the same on every rank")),
             [first, ..] => {
-                let theirs = self.hear_error(-first as u32, own.as_ref().err()).await?;
+                let theirs = self.broadcast_error(-first as u32, own.as_ref().err()).await?;
                 own.and(Err(theirs))
             }
         }
     }
 
-    /// Every rank's words, in rank order.
-    pub async fn gather<const N: usize>(&self, own: [u64; N]) -> Result<Vec<[u64; N]>> {
+    /// Gives every rank's words, in rank order.
+    pub async fn allgather<const N: usize>(&self, own: [u64; N]) -> Result<Vec<[u64; N]>> {
         let mut all = vec![own; self.comm.size() as usize];
         let call = Call::Allgather { send: None, receive: blocks(&mut all) };
         self.series.run(&call).await.map(|()| all)
     }
 
     /// Gives each rank its own of these, and gets one from each.
-    pub async fn deal<const N: usize>(&self, mut own: Vec<[u64; N]>) -> Result<Vec<[u64; N]>> {
+    pub async fn alltoall<const N: usize>(&self, mut own: Vec<[u64; N]>) -> Result<Vec<[u64; N]>> {
         let mut theirs = own.clone();
         let call = Call::Alltoall { send: Some(blocks(&mut own)), receive: blocks(&mut theirs) };
         self.series.run(&call).await.map(|()| theirs)
     }
 
-    /// Messages between two ranks match in the order of the lists.
-    pub async fn trade(&self, sends: Vec<(usize, &[u8])>, receives: Vec<(usize, &mut [u8])>) -> Result<()> {
+    /// Sends and receives all of these. Messages between two ranks match in the order of the lists.
+    pub async fn send_receive(
+        &self,
+        sends: Vec<(usize, &[u8])>,
+        receives: Vec<(usize, &mut [u8])>,
+    ) -> Result<()> {
         // SAFETY: see the top of the file. A send only reads.
         let to_send = |data: &[u8]| unsafe { Region::bytes(data.as_ptr().cast_mut(), data.len()) };
         let call = Call::Neighbours {
@@ -101,7 +105,7 @@ impl Crew {
         self.series.run(&Call::Broadcast { buffer: lend(bytes), root: Root::Rank(root as usize) }).await
     }
 
-    async fn greatest<const N: usize>(&self, mut words: [i64; N]) -> Result<[i64; N]> {
+    async fn allreduce_max<const N: usize>(&self, mut words: [i64; N]) -> Result<[i64; N]> {
         let kernel = Kernel::find(Operation::Max, Basic::Int64.datatype()).expect("an operation on integers");
         // SAFETY: see the top of the file.
         let receive = unsafe { Region::bytes(words.as_mut_ptr().cast(), 8 * N) };
@@ -111,7 +115,7 @@ impl Crew {
         Ok(words)
     }
 
-    async fn hear_error(&self, from: u32, own: Option<&Error>) -> Result<Error> {
+    async fn broadcast_error(&self, from: u32, own: Option<&Error>) -> Result<Error> {
         let mut message = own.map_or("", Error::message).as_bytes().to_vec();
         let class = own.and_then(|own| CLASSES.iter().position(|class| *class == own.class()));
         let mut head = [class.unwrap_or(0), message.len()].map(usize::to_le_bytes);

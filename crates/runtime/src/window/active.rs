@@ -1,0 +1,95 @@
+//! Active-target synchronisation: fence, and post, start, complete and wait.
+
+use ferry_datatype::Region;
+
+use super::am::tag;
+use super::epoch::{Epoch, out_of_turn};
+use super::state::{Access, Window};
+use crate::{Error, ErrorClass, Group, Mode, Result};
+
+impl Window {
+    /// Completes every rank's accesses. More may follow if `opens`.
+    pub fn fence(&self, opens: bool) -> Result<()> {
+        let mut epochs = self.epochs();
+        epochs.expect(matches!(epochs.access, Epoch::None | Epoch::Fence))?;
+        epochs.expect_unexposed()?;
+        epochs.access = if opens { Epoch::Fence } else { Epoch::None };
+        let closed = self.close_touched(epochs);
+        // The other ranks are waiting, whether or not this one's accesses were refused.
+        self.comm().barrier().and(closed)
+    }
+
+    /// Lets `origins` access this rank. Unless `checked`, they know already, and start likewise.
+    pub fn post(&self, origins: &Group, checked: bool) -> Result<()> {
+        let (ranks, mut epochs) = (self.ranks_of(origins)?, self.epochs());
+        epochs.expect_unexposed()?;
+        let channel = self.comm().channel();
+        let completion = |rank: &u32| channel.ireceive(Region::EMPTY, Some(*rank), Some(tag::COMPLETE));
+        epochs.exposure = Some(ranks.iter().map(completion).collect());
+        ranks.iter().filter(|_| checked).try_for_each(|rank| self.signal(*rank, tag::POST))
+    }
+
+    /// Waits for each of `targets` to post, if `checked`.
+    pub fn start(&self, targets: &Group, checked: bool) -> Result<()> {
+        let (ranks, mut epochs) = (self.ranks_of(targets)?, self.epochs());
+        epochs.expect(epochs.is_idle())?;
+        epochs.access = Epoch::Start;
+        epochs.touched.clone_from(&ranks);
+        drop(epochs);
+        for rank in ranks {
+            if checked {
+                self.comm().channel().receive(Region::EMPTY, Some(rank), Some(tag::POST)).into_result()?;
+            }
+            self.target(rank).set_access(Access::Active);
+        }
+        Ok(())
+    }
+
+    pub fn complete(&self) -> Result<()> {
+        let mut epochs = self.epochs();
+        if epochs.access != Epoch::Start {
+            return Err(out_of_turn("no start is open; call MPI_Win_start first"));
+        }
+        epochs.access = Epoch::None;
+        let ranks = epochs.touched.clone();
+        let closed = self.close_touched(epochs);
+        ranks.iter().try_for_each(|rank| self.signal(*rank, tag::COMPLETE)).and(closed)
+    }
+
+    /// Waits for the origins of the last post to complete.
+    pub fn wait(&self) -> Result<()> {
+        self.runtime().wait_until(|| self.end_exposure())
+    }
+
+    /// As [`wait`](Self::wait), if that would not block.
+    pub fn test(&self) -> Result<bool> {
+        self.runtime().test(|| self.end_exposure()).map_or(Ok(false), |ended| ended.map(|()| true))
+    }
+
+    /// Ends the exposure epoch, if every origin has completed.
+    fn end_exposure(&self) -> Option<Result<()>> {
+        let mut epochs = self.epochs();
+        let Some(awaited) = &mut epochs.exposure else {
+            return Some(Err(out_of_turn("no post is open; call MPI_Win_post first")));
+        };
+        while let Some(request) = awaited.last() {
+            self.runtime().collect(*request).expect("only the window has the request")?;
+            awaited.pop();
+        }
+        epochs.exposure = None;
+        Some(Ok(()))
+    }
+
+    fn signal(&self, rank: u32, tag: u32) -> Result<()> {
+        self.runtime().free(self.comm().channel().isend(Region::EMPTY, rank, tag, Mode::Standard))
+    }
+
+    fn ranks_of(&self, group: &Group) -> Result<Vec<u32>> {
+        let find = |(member, peer)| {
+            self.comm().group().rank_of(peer).ok_or_else(|| {
+                Error::new(ErrorClass::Group, format!("rank {member} of group is not in the window's group"))
+            })
+        };
+        group.peers().enumerate().map(find).collect()
+    }
+}

@@ -1,0 +1,370 @@
+//! The operations of an endpoint. Its callers have checked the epoch, and that the two sides' lengths agree.
+
+use std::io;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU64};
+
+use ferry_datatype::{Kernel, Region};
+use ferry_protocol::Access;
+use ferry_transport::Local;
+use ferry_transport::rma::LockKind;
+use ferry_transport::rma::ordering::{complete_locally, complete_remotely};
+
+use super::cma::{Cma, is_denial};
+use super::domain::Domain;
+use crate::guard::guard;
+use crate::window::am::{Action, Completion, Transfer};
+use crate::window::bounds::{Bounds, Place, Span};
+use crate::window::control::Slot;
+use crate::window::mapped;
+use crate::window::update::{Update, is_integer};
+use crate::{Error, ErrorClass, Request, Result};
+
+/// How an origin reaches a target. It is chosen when the window is made, and changes only if CMA is denied later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(in crate::window) enum Route {
+    Mapped,
+    Cma,
+    Remote,
+}
+
+/// One origin's way to one target.
+pub(in crate::window) struct Endpoint {
+    pub bounds: Bounds,
+    route: AtomicU8,
+    /// The target's place in the segment, if it is on this host. Only the remote route can lack one.
+    slot: Option<Slot>,
+    /// The target's place on this host, for CMA.
+    local: Local,
+}
+
+/// The fast paths, for bytes in a row in mapped memory. Each does all of its access, or nothing.
+impl Endpoint {
+    #[inline(always)]
+    pub fn try_put(&self, data: &Region, to: Place<'_>) -> bool {
+        let Some(address) = self.mapped_address(to, data.len()) else { return false };
+        // SAFETY: the bytes are in the window, and mapped.
+        unsafe { Region::bytes(address as *mut u8, data.len()) }.copy_from(data);
+        true
+    }
+
+    #[inline(always)]
+    pub fn try_get(&self, space: &Region, from: Place<'_>) -> bool {
+        let Some(address) = self.mapped_address(from, space.len()) else { return false };
+        // SAFETY: the bytes are in the window, and mapped.
+        space.copy_from(&unsafe { Region::bytes(address as *mut u8, space.len()) });
+        true
+    }
+
+    /// Updates one aligned word.
+    #[inline(always)]
+    pub fn try_atomic(&self, domain: &Domain, update: Update<'_>, at: Place<'_>) -> Result<bool> {
+        let len = at.size();
+        if let Some(address) = self.mapped_address(at, len)
+            && let Some(slot) = self.slot
+            && update.fits_word(address, len)
+            && !domain.registrations.adapters_do_atomics
+            && update.result.is_none_or(|result| result.len() >= len)
+        {
+            let (element, kernel) = (at.datatype.element(), update.kernel(at.datatype)?);
+            // SAFETY: the word is in the window, and mapped.
+            let apply = || unsafe { update.apply_to_word(address, len, element, kernel) };
+            domain.segment.controls().update_word(slot, apply);
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Adds to one aligned 64-bit integer, and gives what it held.
+    #[inline(always)]
+    pub fn try_fetch_add(&self, domain: &Domain, amount: impl FnOnce() -> u64, at: Place<'_>) -> Option<u64> {
+        let is_plain = |basic: &_| is_integer(*basic, 8) && !domain.registrations.adapters_do_atomics;
+        at.datatype.as_predefined().filter(is_plain)?;
+        let address = self.mapped_address(at, 8).filter(|address| address.is_multiple_of(8))?;
+        // SAFETY: the word is in the window, mapped and aligned.
+        let (word, amount) = (unsafe { AtomicU64::from_ptr(address as *mut u64) }, amount());
+        Some(domain.segment.controls().update_word(self.slot?, || word.fetch_add(amount, SeqCst)))
+    }
+
+    /// Gives local completion, or with `remotely` remote completion, if a fence is all that it takes.
+    #[inline(always)]
+    pub fn try_flush(&self, domain: &Domain, remotely: bool) -> bool {
+        let is_direct = self.is_direct(domain, remotely);
+        if is_direct {
+            fence(remotely);
+        }
+        is_direct
+    }
+
+    #[inline(always)]
+    fn mapped_address(&self, place: Place<'_>, len: usize) -> Option<usize> {
+        let (bounds, datatype) = (&self.bounds, place.datatype);
+        let offset = place.displacement.checked_mul(bounds.unit as i64)?;
+        let start = offset.checked_add(datatype.true_lower_bound() as i64)?;
+        let is_plain = self.has_route(Route::Mapped) && datatype.is_contiguous() && place.size() == len;
+        (is_plain && bounds.holds(start, len)).then(|| bounds.base + start as usize)
+    }
+}
+
+/// Accesses of any shape, on any route. Each gives the request that `completion` asks for, or one that has ended.
+impl Endpoint {
+    /// `on_host` gives the target's slot and its place on this host.
+    pub fn new(bounds: Bounds, route: Route, on_host: Option<(Slot, Local)>) -> Self {
+        let (slot, local) = on_host.unzip();
+        Self { bounds, route: (route as u8).into(), slot, local: local.unwrap_or_default() }
+    }
+
+    #[inline(always)]
+    pub fn has_route(&self, route: Route) -> bool {
+        self.route.load(Relaxed) == route as u8
+    }
+
+    #[inline]
+    pub fn put(
+        &self,
+        domain: &Domain,
+        data: &Region,
+        to: Place<'_>,
+        completion: Completion,
+    ) -> Result<Request> {
+        let theirs = self.locate(domain, to)?;
+        if self.has_route(Route::Mapped) {
+            theirs.copy_from(data);
+        } else if !data.is_empty() && !self.by_cma(domain, |cma| cma.write(data, &theirs, 0))? {
+            let transfer = Transfer { data, ..self.transfer(Action::Put, to) };
+            return Ok(self.start_remote(domain, (Access::Write, data, &theirs), &transfer, completion));
+        }
+        Ok(Request::SENT)
+    }
+
+    /// `space` is exactly as long as the target's data.
+    #[inline]
+    pub fn get(
+        &self,
+        domain: &Domain,
+        space: &Region,
+        from: Place<'_>,
+        completion: Completion,
+    ) -> Result<Request> {
+        let theirs = self.locate(domain, from)?;
+        if self.has_route(Route::Mapped) {
+            space.copy_from(&theirs);
+        } else if !space.is_empty() && !self.by_cma(domain, |cma| cma.read(&theirs, 0, space))? {
+            let transfer = Transfer { result: Some(space), ..self.transfer(Action::Get, from) };
+            return Ok(self.start_remote(domain, (Access::Read, space, &theirs), &transfer, completion));
+        }
+        complete_locally();
+        Ok(Request::SENT)
+    }
+
+    #[inline]
+    pub fn atomic(
+        &self,
+        domain: &Domain,
+        (update, kernel): (Update<'_>, Kernel),
+        at: Place<'_>,
+        completion: Completion,
+    ) -> Result<Request> {
+        let (theirs, element, controls) =
+            (self.locate(domain, at)?, at.datatype.element(), domain.segment.controls());
+        let (len, mut skip) = (if update.result.is_some() { theirs.len() } else { update.operand.len() }, 0);
+        match self.slot {
+            _ if len == 0 => {}
+            _ if domain.registrations.adapters_do_atomics => {
+                let target =
+                    domain.registrations.target(&domain.comm, at.rank).expect("adapters reach every part");
+                target.update((self.bounds.base, &theirs, len), element, (update, kernel))?;
+                domain.origin.note_rdma_write(at.rank);
+            }
+            Some(slot) if self.has_route(Route::Mapped) => {
+                mapped::update((controls, slot), (&theirs, 0, len), element, update, kernel)
+            }
+            Some(slot)
+                if self.by_cma(domain, |cma| {
+                    cma.update((controls, slot), (&theirs, len), (update, kernel), &mut skip)
+                })? => {}
+            _ => {
+                let Update { operation, operand: data, expected, result } = update;
+                let action = if expected.is_some() { Action::Swap } else { Action::Update(operation) };
+                let result = result.map(|result| result.clone().truncated(len));
+                let transfer =
+                    Transfer { data, expected, result: result.as_ref(), skip, ..self.transfer(action, at) };
+                return Ok(domain.origin.start(&transfer, completion));
+            }
+        }
+        complete_locally();
+        Ok(Request::SENT)
+    }
+
+    /// The target's side of an access. What a remote target has attached is left for that target to check.
+    #[inline]
+    fn locate(&self, domain: &Domain, place: Place<'_>) -> Result<Region> {
+        let mut checked = Ok(true);
+        let items = (self.bounds.offset(place.displacement), place.count, place.datatype);
+        let located = self.bounds.locate(items, |span, region| {
+            checked = self.is_attached(domain, span, region);
+            checked == Ok(true)
+        });
+        located.map_err(|span| checked.err().unwrap_or_else(|| self.bounds.out_of_range(span)))
+    }
+
+    #[inline(never)]
+    fn is_attached(&self, domain: &Domain, span: Span, region: &Region) -> Result<bool> {
+        if self.has_route(Route::Mapped) {
+            return Ok(guard(&domain.attachments).ranges.cover(span, region));
+        }
+        let (Some(slot), mut is_covered) = (self.slot, true) else { return Ok(true) };
+        self.by_cma(domain, |cma| {
+            let (mut replicas, control) = (guard(&domain.replicas), domain.segment.controls().at(slot));
+            let replica = replicas.entry(self.bounds.rank).or_default();
+            if !replica.is_current(&control.attachments) {
+                let _held = control.gate.hold();
+                replica.refresh(&control.attachments, |theirs, ours| cma.read(theirs, 0, ours))?;
+            }
+            is_covered = replica.ranges.cover(span, region);
+            Ok(())
+        })?;
+        Ok(is_covered)
+    }
+
+    /// Tells whether CMA made the access. If not, the route is remote, or has just become so.
+    #[inline(always)]
+    fn by_cma(&self, domain: &Domain, access: impl FnOnce(Cma<'_>) -> io::Result<()>) -> Result<bool> {
+        if !self.has_route(Route::Cma) {
+            return Ok(false);
+        }
+        match access(Cma { runtime: domain.comm.runtime(), local: self.local }) {
+            Ok(()) => Ok(true),
+            Err(error) => self.leave_cma(domain, &error).map(|()| false),
+        }
+    }
+
+    /// Turns to active messages for good, if CMA was denied.
+    ///
+    /// Order holds, since every earlier access ended within its call. Atomicity holds, since the target's handler
+    /// takes the same gate.
+    #[cold]
+    #[inline(never)]
+    fn leave_cma(&self, domain: &Domain, error: &io::Error) -> Result<()> {
+        let Some(slot) = self.slot.filter(|_| is_denial(error)) else {
+            let message = format!(
+                "cannot copy to or from the window of target rank {}: {error}; \
+                 check that its memory and the origin's buffer are still allocated",
+                self.bounds.rank
+            );
+            return Err(Error::new(ErrorClass::Other, message));
+        };
+        let (runtime, control) = (domain.comm.runtime(), domain.segment.controls().at(slot));
+        control.handler_wanted.store(true, SeqCst);
+        runtime.host().request_handler(self.local);
+        runtime.wait_until(|| {
+            runtime.not_blocked();
+            control.handler_running.load(SeqCst).then_some(())
+        });
+        self.route.store(Route::Remote as u8, Relaxed);
+        Ok(())
+    }
+
+    /// Starts a put or a get by RDMA, if adapters reach the target and both sides are contiguous, or else by message.
+    #[inline(never)]
+    fn start_remote(
+        &self,
+        domain: &Domain,
+        (access, ours, theirs): (Access, &Region, &Region),
+        transfer: &Transfer<'_>,
+        completion: Completion,
+    ) -> Request {
+        let Bounds { rank, base, .. } = self.bounds;
+        let by_rdma = |start: *mut u8| {
+            domain.registrations.target(&domain.comm, rank)?.transfer(access, ours, start as usize - base)
+        };
+        let Some(operation) = theirs.as_contiguous().and_then(by_rdma) else {
+            return domain.origin.start(transfer, completion);
+        };
+        if access == Access::Write {
+            domain.origin.note_rdma_write(rank);
+        }
+        domain.origin.track(rank, operation, completion)
+    }
+
+    fn transfer<'a>(&'a self, action: Action, place: Place<'a>) -> Transfer<'a> {
+        const NOTHING: &Region = &Region::EMPTY;
+        Transfer { action, target: &self.bounds, place, data: NOTHING, expected: None, result: None, skip: 0 }
+    }
+}
+
+/// Completion and locks. The calls on several endpoints start on all before they wait for any.
+impl Endpoint {
+    /// Gives local completion on each endpoint, or with `remotely` remote completion, and reports the first error.
+    pub fn flush<'a>(
+        domain: &Domain,
+        endpoints: impl Iterator<Item = &'a Self> + Clone,
+        remotely: bool,
+    ) -> Result<()> {
+        let indirect = endpoints.filter(|endpoint| !endpoint.is_direct(domain, remotely));
+        for endpoint in indirect.clone().filter(|_| remotely) {
+            domain.origin.start_flush(&endpoint.bounds);
+            endpoint.start_rdma_flush(domain);
+        }
+        fence(remotely);
+        indirect.map(|endpoint| domain.origin.wait(endpoint.bounds.rank)).fold(Ok(()), Result::and)
+    }
+
+    /// Waits for the target's lock.
+    pub fn lock(&self, domain: &Domain, kind: LockKind) -> Result<()> {
+        let Some(slot) = self.slot else {
+            domain.origin.start_lock(&self.bounds, kind);
+            return domain.origin.wait(self.bounds.rank);
+        };
+        let runtime = domain.comm.runtime();
+        runtime.block_on(domain.segment.controls().lock(runtime, (slot, kind), Domain::host_time));
+        Ok(())
+    }
+
+    /// Gives remote completion on each endpoint, and only then releases the lock that is held there, if any.
+    pub fn close<'a>(
+        domain: &Domain,
+        endpoints: impl Iterator<Item = (&'a Self, Option<LockKind>)> + Clone,
+    ) -> Result<()> {
+        // An unlock by message follows earlier messages, but not RDMA.
+        let by_rdma = endpoints.clone().filter(|(it, _)| domain.registrations.is_used(it.bounds.rank));
+        by_rdma.clone().for_each(|(endpoint, _)| endpoint.start_rdma_flush(domain));
+        by_rdma.for_each(|(endpoint, _)| domain.origin.drain(endpoint.bounds.rank));
+        for (endpoint, held) in endpoints.clone().filter(|(it, _)| it.has_route(Route::Remote)) {
+            match held.filter(|_| endpoint.slot.is_none()) {
+                Some(kind) => domain.origin.start_unlock(&endpoint.bounds, kind),
+                None => domain.origin.start_flush(&endpoint.bounds),
+            }
+        }
+        complete_remotely();
+        let mut outcome = Ok(());
+        for (endpoint, held) in endpoints {
+            if endpoint.has_route(Route::Remote) {
+                outcome = outcome.and(domain.origin.wait(endpoint.bounds.rank));
+            }
+            if let Some((slot, kind)) = endpoint.slot.zip(held) {
+                domain.segment.controls().unlock(slot, kind).for_each(|waiter| domain.wake(waiter));
+            }
+        }
+        outcome
+    }
+
+    /// Whether a fence gives the completion. An adapter's atomic may store after it has answered, on any route.
+    #[inline(always)]
+    fn is_direct(&self, domain: &Domain, remotely: bool) -> bool {
+        !(self.has_route(Route::Remote) || remotely && domain.registrations.adapters_do_atomics)
+    }
+
+    fn start_rdma_flush(&self, domain: &Domain) {
+        let rank = self.bounds.rank;
+        if !domain.registrations.is_empty() {
+            domain.origin.start_rdma_flush(rank, || domain.registrations.target(&domain.comm, rank)?.flush());
+        }
+    }
+}
+
+#[inline(always)]
+fn fence(remotely: bool) {
+    if remotely { complete_remotely() } else { complete_locally() }
+}

@@ -1,0 +1,145 @@
+//! A window, and what its origin knows of each target.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+
+use ferry_transport::rma::LockKind;
+
+use super::am::Handler;
+use super::endpoint::{Domain, Endpoint};
+use super::epoch::Epochs;
+use crate::guard::guard;
+use crate::{Comm, Runtime};
+
+/// One rank's view of a window. Any thread may call anything.
+pub struct Window {
+    pub(super) domain: Domain,
+    pub(super) flavor: Flavor,
+    pub(super) targets: Box<[Target]>,
+    pub(super) epochs: Mutex<Epochs>,
+    /// It runs only once some origin needs active messages.
+    pub(super) handler: OnceLock<Handler>,
+    /// Whether the program may load and store other ranks' memory by itself.
+    pub(super) has_shared_addresses: AtomicBool,
+    pub(super) has_ended: AtomicBool,
+    /// Whether a loop of flushes could hold up what it waits for, and so must make progress.
+    pub(super) flushes_make_progress: AtomicBool,
+    pub(super) flushes: AtomicU32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    /// Over the program's own memory.
+    Created,
+    Allocated,
+    /// Allocated, and every rank can load and store all of it.
+    Shared,
+    /// Over whatever is attached. Displacements are addresses.
+    Dynamic,
+}
+
+/// One rank's part of a window.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    /// Null unless this process can load and store it.
+    pub base: *mut u8,
+    pub size: usize,
+    pub unit: usize,
+}
+
+pub(super) struct Target {
+    pub endpoint: Endpoint,
+    access: AtomicU8,
+}
+
+/// Why this origin may access a target now, if it may. Later ones allow more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub(super) enum Access {
+    Closed,
+    /// A thread is waiting for the lock.
+    Opening,
+    /// By a fence or a start.
+    Active,
+    /// By a lock that the program promised no one contends, so none was taken.
+    Unchecked,
+    Shared,
+    Exclusive,
+}
+
+impl Window {
+    /// The window's ranks, and the context of its requests.
+    #[inline(always)]
+    pub fn comm(&self) -> &Comm {
+        &self.domain.comm
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> u32 {
+        self.targets.len() as u32
+    }
+
+    pub fn flavor(&self) -> Flavor {
+        self.flavor
+    }
+
+    /// The lowest rank whose part is not empty, whether or not this process can load it.
+    pub fn first_with_memory(&self) -> Option<u32> {
+        (0..self.size()).find(|rank| self.target(*rank).endpoint.bounds.size > 0)
+    }
+
+    /// Whether the window took up the promise that every update is of aligned 64-bit elements.
+    pub fn uses_adapter_atomics(&self) -> bool {
+        self.domain.registrations.adapters_do_atomics
+    }
+
+    /// Whether this rank has no epoch open, so that the window can end.
+    pub fn is_idle(&self) -> bool {
+        let epochs = self.epochs();
+        epochs.is_idle() && epochs.exposure.is_none()
+    }
+
+    #[inline(always)]
+    pub(super) fn runtime(&self) -> &Runtime {
+        self.comm().runtime()
+    }
+
+    #[inline(always)]
+    pub(super) fn target(&self, rank: u32) -> &Target {
+        &self.targets[rank as usize]
+    }
+
+    pub(super) fn epochs(&self) -> MutexGuard<'_, Epochs> {
+        guard(&self.epochs)
+    }
+}
+
+impl Target {
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, access: (Access::Closed as u8).into() }
+    }
+
+    #[inline(always)]
+    pub fn allows(&self, least: Access) -> bool {
+        self.access.load(Acquire) >= least as u8
+    }
+
+    pub fn access(&self) -> Access {
+        use Access::*;
+        [Closed, Opening, Active, Unchecked, Shared, Exclusive][usize::from(self.access.load(Acquire))]
+    }
+
+    pub fn set_access(&self, access: Access) {
+        self.access.store(access as u8, Release);
+    }
+
+    /// The lock that this rank holds on the target.
+    pub fn held_lock(&self) -> Option<LockKind> {
+        match self.access() {
+            Access::Shared => Some(LockKind::Shared),
+            Access::Exclusive => Some(LockKind::Exclusive),
+            _ => None,
+        }
+    }
+}
