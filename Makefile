@@ -83,8 +83,9 @@ commands: $(STAGE)/lib/libferry_redirect.so
 standard-fortran: standard-abi
 	@$(call fortran,standard,libferry_fortran.so.1,libmpi_abi.so.1)
 	@ln -sf libferry_fortran.so.1 $(STAGE)/lib/libferry_fortran.so
-	@sed 's/-lmpi_abi/-lferry_fortran &/' $(STAGE)/lib/pkgconfig/ferry.pc > $(STAGE)/lib/pkgconfig/mpi-fort.pc
+	@sed 's/-lmpi_abi/-Wl,-u,mpipriv1_ -lferry_fortran &/' $(STAGE)/lib/pkgconfig/ferry.pc > $(STAGE)/lib/pkgconfig/mpi-fort.pc
 	@$(call generate,mpif standard,$(STAGE)/include/mpif.h)
+	@$(foreach form,plain checked,$(call generate,mpif-$(form),$(STAGE)/include/ferry/$(form)/mpif.h) &&) true
 	@$(call generate,modules,$(STAGE)/include/ferry_modules.F90)
 
 mpich-fortran: mpich-abi

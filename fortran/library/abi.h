@@ -30,9 +30,11 @@ typedef unsigned Length;
 #define ALIAS(text, function) __asm__(".weak " text "\n.set " text ", " #function)
 #define EXPORT(name, function) ALIAS(#name, function)
 
-/* The ways in which compilers spell an external name. */
-#define EXPORT_SPELLINGS(lower, upper, function)                                                                      \
+/* The ways in which gfortran's flags spell an external name, and those in which any compiler does. */
+#define EXPORT_UNDERSCORED(lower, function)                                                                           \
     ALIAS(#lower, function);                                                                                          \
     ALIAS(#lower "_", function);                                                                                      \
-    ALIAS(#lower "__", function);                                                                                     \
+    ALIAS(#lower "__", function)
+#define EXPORT_SPELLINGS(lower, upper, function)                                                                      \
+    EXPORT_UNDERSCORED(lower, function);                                                                              \
     ALIAS(#upper, function)

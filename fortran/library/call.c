@@ -1,15 +1,25 @@
-/* Memory that lasts for one call. */
+/* Memory that lasts for one call, and the end of a job whose call cannot be made. */
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "convert.h"
 
-void *allocated(void *memory) {
-    if (memory) return memory;
-    fputs("ferry: there is no memory to convert the arguments of a Fortran call\n", stderr);
-    PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_NO_MEM);
+void stop(int code, const char *format, ...) {
+    char reason[PATH_MAX + 512];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(reason, sizeof reason, format, values);
+    va_end(values);
+    fprintf(stderr, "ferry: %s\n", reason);
+    PMPI_Abort(MPI_COMM_WORLD, code);
     abort();
+}
+
+void *allocated(void *memory) {
+    if (!memory) stop(MPI_ERR_NO_MEM, "there is no memory to convert the arguments of a Fortran call");
+    return memory;
 }
 
 void *temporary(Call *call, size_t bytes, void (*conclude)(Temporary *), void *original, size_t length) {

@@ -3,7 +3,6 @@
  * Every supported machine is little-endian, so the address of a 64-bit integer also serves as that of a default one. */
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "convert.h"
 
@@ -43,26 +42,40 @@ int relay_delete(Handle object, int key, void *value, Closure *closure) {
 
 /* Generalised requests */
 
-Closure *request_closure(const Closure *closure) {
-    return memcpy(allocated(malloc(sizeof *closure)), closure, sizeof *closure);
+RequestClosure *request_closure(const Closure *closure, MPI_Aint *variable) {
+    RequestClosure *request = allocated(malloc(sizeof *request));
+    *request = (RequestClosure){*closure, variable};
+    return request;
 }
 
-int relay_query_fn(Closure *closure, MPI_Status *status) {
+/* Stores a state that a callback has changed, in the program's variable too, as Open MPI and MPICH do. Otherwise that
+ * is left alone, since it may be a constant, be gone, or have a new use. */
+static void keep_state(RequestClosure *request, MPI_Aint given, MPI_Aint state) {
+    if (state != given) *request->variable = request->closure.state = state;
+}
+
+int relay_query_fn(RequestClosure *request, MPI_Status *status) {
+    MPI_Aint given = request->closure.state, state = given;
     int code = MPI_SUCCESS;
-    ((FortranQuery *)closure->callbacks[0])(&closure->state, status, &code);
+    ((FortranQuery *)request->closure.callbacks[0])(&state, status, &code);
+    keep_state(request, given, state);
     return code;
 }
 
-int relay_free_fn(Closure *closure) {
+int relay_free_fn(RequestClosure *request) {
+    MPI_Aint given = request->closure.state, state = given;
     int code = MPI_SUCCESS;
-    ((FortranFree *)closure->callbacks[1])(&closure->state, &code);
-    free(closure);
+    ((FortranFree *)request->closure.callbacks[1])(&state, &code);
+    keep_state(request, given, state);
+    free(request);
     return code;
 }
 
-int relay_cancel_fn(Closure *closure, int complete) {
+int relay_cancel_fn(RequestClosure *request, int complete) {
+    MPI_Aint given = request->closure.state, state = given;
     int code = MPI_SUCCESS;
-    ((FortranCancel *)closure->callbacks[2])(&closure->state, &complete, &code);
+    ((FortranCancel *)request->closure.callbacks[2])(&state, &complete, &code);
+    keep_state(request, given, state);
     return code;
 }
 
@@ -135,19 +148,22 @@ F08_CALLBACKS(win);
 EXPORT(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null, no_conversion);
 EXPORT(__mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c, no_conversion);
 #else
-EXPORT(mpi_conversion_fn_null_c_, no_conversion);
+EXPORT_UNDERSCORED(mpi_conversion_fn_null_c, no_conversion);
 #endif
 
 /* In a program that is not position-independent, each name of a function has an address of its own. */
-extern void mpi_conversion_fn_null_(void), mpi_conversion_fn_null_c_(void);
-extern void __mpi_f08_callbacks_MOD_mpi_conversion_fn_null(void), __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c(void);
+#define IS_NAMED(function, name) ({ extern void name(void); function == name; })
+#define IS_UNDERSCORED(function, name)                                                                                \
+    (IS_NAMED(function, name) || IS_NAMED(function, name##_) || IS_NAMED(function, name##__))
+/* C's constant has the name that some compilers give the procedure. */
+#undef MPI_CONVERSION_FN_NULL
 
 bool converts(Procedure conversion) {
 #if MPICH_ABI
-    if (conversion == __mpi_f08_callbacks_MOD_mpi_conversion_fn_null) return false;
-    if (conversion == __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c) return false;
+    if (IS_NAMED(conversion, __mpi_f08_callbacks_MOD_mpi_conversion_fn_null)) return false;
+    if (IS_NAMED(conversion, __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c)) return false;
 #else
-    if (conversion == mpi_conversion_fn_null_c_) return false;
+    if (IS_UNDERSCORED(conversion, mpi_conversion_fn_null_c)) return false;
 #endif
-    return conversion != mpi_conversion_fn_null_;
+    return !IS_UNDERSCORED(conversion, mpi_conversion_fn_null) && !IS_NAMED(conversion, MPI_CONVERSION_FN_NULL);
 }

@@ -27,6 +27,8 @@ typedef struct {
 /* What the C function does with an argument. */
 enum { READ = 1, WRITE = 2 };
 
+/* Prints the reason and ends the job. */
+_Noreturn void stop(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Ends the job if memory is null. */
 void *allocated(void *memory);
 /* Zeroed memory, which finish frees. */
@@ -36,7 +38,10 @@ void finish(Call *call);
 /* sentinels.c */
 
 void *c_buffer(void *buffer);
+/* For the buffer of a collective that may be MPI_IN_PLACE. */
+void *c_in_place(void *buffer);
 MPI_Status *c_status(int *status);
+MPI_Status *c_statuses(int *statuses);
 int *c_weights(int *weights);
 int *c_errcodes(int *errcodes);
 bool is_argv_null(const char *arguments);
@@ -87,8 +92,14 @@ Closure *lasting_closure(const Closure *closure);
 
 /* callbacks.c: C callbacks that call Fortran ones */
 
+/* The closure of a generalised request, and the variable that its state came from. */
+typedef struct {
+    Closure closure;
+    MPI_Aint *variable;
+} RequestClosure;
+
 /* A copy that relay_free_fn frees. */
-Closure *request_closure(const Closure *closure);
+RequestClosure *request_closure(const Closure *closure, MPI_Aint *variable);
 /* Whether it is not MPI_CONVERSION_FN_NULL. */
 bool converts(Procedure conversion);
 
@@ -100,9 +111,9 @@ Copy relay_copy, relay_copy_integer;
 Conversion relay_read_conversion_fn, relay_write_conversion_fn;
 LargeConversion relay_read_conversion_fn_c, relay_write_conversion_fn_c;
 int relay_delete(Handle object, int key, void *value, Closure *closure);
-int relay_query_fn(Closure *closure, MPI_Status *status);
-int relay_free_fn(Closure *closure);
-int relay_cancel_fn(Closure *closure, int complete);
+int relay_query_fn(RequestClosure *request, MPI_Status *status);
+int relay_free_fn(RequestClosure *request);
+int relay_cancel_fn(RequestClosure *request, int complete);
 int relay_dtype_file_extent_fn(MPI_Datatype type, MPI_Aint *extent, Closure *closure);
 
 /* sections.c: buffers that come with an array descriptor */
@@ -126,11 +137,16 @@ typedef struct {
     MPI_Datatype datatype;
 } Data;
 
-/* For a call that is done with the buffer when it returns. */
-void *section_copy(Call *call, Descriptor *section, int access);
+/* The section's address, or that of a copy without gaps. For a call that is done with the buffer when it returns. */
+void *section_packed(Call *call, Descriptor *section, int access);
 /* For one that is not. The first describes any gaps with a datatype, and the second refuses them. */
 Data section_typed(Call *call, Descriptor *section, MPI_Count count, MPI_Datatype datatype);
 void *section_in_place(Call *call, Descriptor *section);
 
 int section_error(void);
 #define REFUSE_SECTION(Kind, object) (PMPI_##Kind##_call_errhandler(object, section_error()), section_error())
+
+/* promoted.c: checks that end the job, and name the argument, if it is wider than MPI takes it to be */
+
+void check_buffer(const char *argument, const Descriptor *buffer, const void *datatype);
+void check_integers(const char *argument, const Descriptor *integers);

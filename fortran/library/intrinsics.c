@@ -36,9 +36,9 @@ SIZE(1) SIZE(2) SIZE(4) SIZE(8) SIZE(16) SIZE(32)
     EXPORT(__mpi_f08_types_MOD_mpi_sizeof_##f08_name, size_##bytes)
 #else
 #define COMPARISONS(kind)                                                                                             \
-    EXPORT(ferry_##kind##_eq_, equal);                                                                                \
-    EXPORT(ferry_##kind##_ne_, unequal)
-#define SIZEOF(name, short_name, f08_name, bytes) EXPORT(ferry_sizeof_##name##_, size_##bytes)
+    EXPORT_UNDERSCORED(ferry_##kind##_eq, equal);                                                                     \
+    EXPORT_UNDERSCORED(ferry_##kind##_ne, unequal)
+#define SIZEOF(name, short_name, f08_name, bytes) EXPORT_UNDERSCORED(ferry_sizeof_##name, size_##bytes)
 #endif
 
 COMPARISONS(comm);

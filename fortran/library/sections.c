@@ -48,9 +48,9 @@ static void unpack(Temporary *copy) {
     move(section, section->rank, section->base, (char *)copy->data, WRITE);
 }
 
-void *section_copy(Call *call, Descriptor *section, int access) {
+void *section_packed(Call *call, Descriptor *section, int access) {
     size_t size = scattered_size(section);
-    if (!size) return c_buffer(section->base);
+    if (!size) return section->base;
     char *copy = temporary(call, size, access & WRITE ? unpack : NULL, section, size);
     move(section, section->rank, section->base, copy, READ);
     return copy;
@@ -58,7 +58,7 @@ void *section_copy(Call *call, Descriptor *section, int access) {
 
 void *section_in_place(Call *call, Descriptor *section) {
     call->refused |= scattered_size(section) != 0;
-    return c_buffer(section->base);
+    return section->base;
 }
 
 static void free_type(Temporary *type) { PMPI_Type_free((MPI_Datatype *)type->data); }

@@ -116,6 +116,13 @@ subroutine free_request(state, ierror)
   ierror = MPI_SUCCESS
 end subroutine
 
+subroutine count_down(state, ierror)
+  ADDRESS :: state
+  integer :: ierror
+  state = state - 1
+  ierror = MPI_SUCCESS
+end subroutine
+
 subroutine cancel_request(state, complete, ierror)
   ADDRESS :: state
   logical :: complete
@@ -126,6 +133,7 @@ end subroutine
 
 subroutine generalised_requests
   ADDRESS, parameter :: state = 7
+  ADDRESS, volatile :: variable
   HANDLE(MPI_Request) :: request
   A_STATUS :: status
   logical :: cancelled
@@ -136,4 +144,12 @@ subroutine generalised_requests
   call MPI_Wait(request, status, e)
   call MPI_Test_cancelled(status, cancelled, e)
   CHECK(calls == 707 .and. cancelled .and. FIELD(status, MPI_TAG) == 7)
+
+  ! A callback's change reaches the variable, and the variable's own later value does not reach the callback.
+  variable = 7
+  call MPI_Grequest_start(query_request, count_down, cancel_request, variable, request, e)
+  variable = 100
+  call MPI_Grequest_complete(request, e)
+  call MPI_Wait(request, status, e)
+  CHECK(variable == 6)
 end subroutine

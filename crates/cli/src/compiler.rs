@@ -12,6 +12,16 @@ use crate::{VERSION, modules, show, tree};
 
 const STOP_BEFORE_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 
+/// The flags whose value is the next argument, which is thus no input file.
+const TAKE_A_VALUE: &str = "-o -I -J -L -D -U -B -MF -MT -MQ -include -imacros -isystem -iquote -idirafter -isysroot \
+    --sysroot --param -target -Xassembler -Xpreprocessor -Xclang -dumpbase -dumpdir";
+
+const HEADER_EXTENSIONS: [&str; 9] = ["h", "hh", "H", "hp", "hxx", "hpp", "HPP", "h++", "tcc"];
+
+/// Keeps a sentinel's common block among a file's dynamic symbols even if the file never uses it. The Fortran library
+/// would otherwise take a stripped file to be hiding its blocks.
+const KEEP_SENTINELS: &str = "-Wl,-u,mpipriv1_";
+
 pub struct Language {
     compiler: &'static Setting,
     /// MPICH's flags for another compiler.
@@ -66,17 +76,20 @@ pub fn main(language: Language, arguments: &[OsString]) -> Result<u8> {
     let compiler: Vec<_> = command.iter().map(|word| Word("", word.into())).collect();
 
     let (include, lib) = (OsString::from(tree::folder("include")?), OsString::from(tree::folder("lib")?));
+    let texts: Vec<_> = given.iter().map(|word| word.1.to_string_lossy()).collect();
+    let texts: Vec<_> = texts.iter().map(AsRef::as_ref).collect();
     let mut compile = vec![Word("-I", include)];
     if language.has_modules && !matches!(query, Some("command" | "link" | "libdirs" | "libs" | "version")) {
         let fortran =
             modules::Compiler::identify(&command).map_err(|error| language.cannot_run(&command[0], error))?;
-        compile.push(Word("-I", fortran.modules()?.into()));
+        let (header, modules) = fortran.folders(&texts)?;
+        compile.splice(..0, header.map(|folder| Word("-I", folder.into())));
+        compile.push(Word("-I", modules.into()));
         compile.extend(fortran.refuses_mixed_buffers().then(|| Word("-fallow-argument-mismatch", "".into())));
     }
-    let link = link_flags(&lib, language.libraries);
-    let stops = given.iter().any(|word| STOP_BEFORE_LINKING.iter().any(|flag| word.1 == *flag));
-    // With a library as its only input, a compiler asked for `-v` would try to link.
-    let has_input = query.is_some() || given.iter().any(|word| word.1 != "-v");
+    let link = link_flags(&lib, &language);
+    let stops = texts.iter().any(|text| STOP_BEFORE_LINKING.contains(text));
+    let has_input = query.is_some() || has_linker_input(&texts);
     let links = !stops && has_input && query != Some("compile-info");
     let line = [&compiler[..], &compile, &given, if links { &link } else { &[] }].concat();
 
@@ -111,15 +124,39 @@ fn query_of(flag: &str) -> Option<&str> {
     }
 }
 
-fn link_flags(lib: &OsStr, libraries: &[&str]) -> Vec<Word> {
+/// Whether the compiler would link by itself. If it only precompiles a header or answers `-v`, a library would make it.
+fn has_linker_input(arguments: &[&str]) -> bool {
+    let mut language = "none";
+    let mut arguments = arguments.iter().copied();
+    while let Some(argument) = arguments.next() {
+        if let Some(joined) = argument.strip_prefix("-x") {
+            language = if joined.is_empty() { arguments.next().unwrap_or_default() } else { joined };
+        } else if TAKE_A_VALUE.split(' ').any(|flag| flag == argument) {
+            arguments.next();
+        } else if argument == "-" || !argument.starts_with('-') {
+            let extension = argument.rsplit_once('.').unwrap_or_default().1;
+            if !(language.ends_with("-header")
+                || language == "none" && HEADER_EXTENSIONS.contains(&extension))
+            {
+                return true;
+            }
+        } else if ["-l", "-Wl,", "-Xlinker", "-shared"].iter().any(|flag| argument.starts_with(flag)) {
+            return true;
+        }
+    }
+    false
+}
+
+fn link_flags(lib: &OsStr, language: &Language) -> Vec<Word> {
     let word = |flag| Word(flag, OsString::new());
     // `-Wl,` would split the path at a comma.
     let rpath = match lib.as_bytes().contains(&b',') {
         true => vec![word("-Xlinker"), word("-rpath"), word("-Xlinker"), Word("", lib.into())],
         false => vec![word("-Wl,-rpath"), Word("-Wl,", lib.into())],
     };
-    let libraries = libraries.iter().map(|name| Word("-l", name.into())).collect();
-    [vec![Word("-L", lib.into())], rpath, libraries].concat()
+    let sentinels = Vec::from_iter(language.has_modules.then(|| word(KEEP_SENTINELS)));
+    let libraries = language.libraries.iter().map(|name| Word("-l", name.into())).collect();
+    [vec![Word("-L", lib.into())], rpath, sentinels, libraries].concat()
 }
 
 fn show_words(words: &[Word]) -> Result<u8> {

@@ -22,6 +22,14 @@ fn programs_build_and_run_from_an_awkward_path() {
 }
 
 #[test]
+fn a_header_is_precompiled_and_not_linked() {
+    let steps = r#"echo '#include <mpi.h>' | tee all.h >all.txt
+        mpicc all.h; mpicc -I . -x c-header all.txt -o one.gch; mpicc -xc-header all.txt -o two.gch; ls *.gch
+        mpicc -include all.h -x c-header all.txt -x none main.c -o one; ./one; mpicc -x c - -o two <main.c; ./two"#;
+    run(&format!("name=t; {TREE}; {steps}")).prints(&["all.h.gch", "one.gch", "two.gch"]);
+}
+
+#[test]
 fn queries_show_the_parts() {
     let queries = r#"{ mpicxx -show -c x.cc; FERRY_CC='ccache gcc' mpicc -show; mpicc -cc=clang --showme:command; } |
         sed "s|$tree|T|g"; mpicc --showme:version | cut -c-5"#;

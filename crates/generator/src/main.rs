@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use ferry_generator::constants::Abi;
+use ferry_generator::fortran::Form;
 use ferry_generator::{bodies, fortran, header};
 
 const USAGE: &str = "usage: ferry-generator COMMAND
@@ -10,6 +11,8 @@ const USAGE: &str = "usage: ferry-generator COMMAND
   bodies         the Rust signature of every body
   modules        the source of the Fortran modules
   mpif ABI       mpif.h, for standard or mpich
+  mpif-plain     the mpif.h that mpifort uses
+  mpif-checked   the one that it uses with wider default kinds
   functions ABI  the Fortran library's view of the C library
   mpi ABI        the Fortran library's MPI_ entry points
   pmpi ABI       its PMPI_ entry points";
@@ -20,7 +23,9 @@ fn main() -> ExitCode {
         Some("header") => header::header(),
         Some("bodies") => bodies::signatures(),
         Some("modules") => fortran::modules(),
-        Some("mpif") => fortran::header(abi),
+        Some("mpif") => fortran::header(abi, Form::Guarded),
+        Some("mpif-plain") => fortran::header(abi, Form::Plain),
+        Some("mpif-checked") => fortran::header(abi, Form::Checked),
         Some("functions") => fortran::library_header(abi),
         Some("mpi") => fortran::shims(abi, "MPI"),
         Some("pmpi") => fortran::shims(abi, "PMPI"),

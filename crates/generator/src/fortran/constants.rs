@@ -19,6 +19,13 @@ const KEYS: [&str; 12] = [
     "WIN_MODEL",
 ];
 
+/// The combiners that MPI-3 removed, with their values in each ABI. Programs still name them, but no call returns one.
+const REMOVED_COMBINERS: [(&str, [i32; 2]); 3] = [
+    ("COMBINER_HVECTOR_INTEGER", [118, 5]),
+    ("COMBINER_HINDEXED_INTEGER", [119, 8]),
+    ("COMBINER_STRUCT_INTEGER", [120, 11]),
+];
+
 struct Constant {
     /// Without `MPI_`.
     name: &'static str,
@@ -56,10 +63,17 @@ pub fn handles(binding: Binding) -> String {
 }
 
 fn all(abi: Abi) -> impl Iterator<Item = Constant> {
-    constants::sections(abi).into_iter().flat_map(move |section| {
+    let removed = REMOVED_COMBINERS.map(|(name, values)| Constant {
+        name,
+        handle: None,
+        integer: "INTEGER",
+        value: values[abi as usize],
+    });
+    let listed = constants::sections(abi).into_iter().flat_map(move |section| {
         let constant = move |(name, value)| Constant::new(abi, section.c_type, name, value);
         section.constants.into_iter().filter_map(constant)
-    })
+    });
+    listed.filter(|constant| REMOVED_COMBINERS.iter().all(|(name, _)| *name != constant.name)).chain(removed)
 }
 
 impl Constant {

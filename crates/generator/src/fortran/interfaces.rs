@@ -1,5 +1,6 @@
 //! The modules' interface blocks and handle types.
 
+use super::checked;
 use super::procedure::{Binding, Dummy, HANDLES, Procedure, Role, Width};
 use crate::table::Direction;
 
@@ -50,6 +51,12 @@ fn generic_name(procedure: &Procedure) -> &str {
 fn integer_interface(procedure: &Procedure, prefix: &str) -> String {
     let name = format!("{prefix}{}", procedure.stem());
     let plain = body(procedure, &name, Binding::Integers, false);
+    if prefix == "MPI_" && checked::is_in_modules(procedure) {
+        let checked = checked::module_interface(procedure);
+        return format!(
+            "#ifdef FERRY_CHECKED\n{checked}#else\n  interface\n{plain}  end interface\n#endif\n"
+        );
+    }
     if !procedure.has("baseptr") {
         return format!("  interface\n{plain}  end interface\n");
     }
@@ -123,6 +130,8 @@ fn declaration(procedure: &Procedure, dummy: &Dummy, binding: Binding, c_pointer
     let is_always_set =
         matches!(dummy.role, Role::Integer(_) | Role::Logical | Role::Index | Role::Handle(_));
     let intent = match dummy.direction {
+        // A generalised request's callbacks may change it later.
+        Direction::In if name == "extra_state" && procedure.has("request") => ", target",
         Direction::In => ", intent(in)",
         Direction::Out if typed && is_always_set && !dummy.is_array => ", intent(out)",
         _ => "",

@@ -1,9 +1,11 @@
 //! Writes the Fortran bindings: `mpif.h`, the modules' source, and the generated part of the Fortran library.
 
+mod checked;
 mod constants;
 mod interfaces;
 mod procedure;
 mod shims;
+mod sizes;
 
 pub use shims::{library_header, shims};
 
@@ -12,11 +14,38 @@ use crate::table;
 use procedure::{Binding, Procedure};
 
 const HEADER: &str = include_str!("../../table/mpif.h.in");
+const GUARD: &str = include_str!("../../table/mpif_guard.h.in");
+const CHECKED_SIZEOF: &str = "      INTERFACE MPI_SIZEOF
+      SUBROUTINE FERRY_SIZEOF(X,SIZE,IERROR)
+      TYPE(*), DIMENSION(..) :: X,SIZE,IERROR
+      END SUBROUTINE
+      END INTERFACE
+";
 const MODULES: &str = include_str!("../../table/modules.F90.in");
 
+/// What `mpif.h` does about default kinds that a compiler flag has widened. A generic name clashes when two modules both
+/// export it, so `mpifort`, which sees the flags, picks a form that has no more of them than it needs.
+#[derive(Clone, Copy)]
+pub enum Form {
+    /// Nothing, for a program with no such flag.
+    Plain,
+    /// `MPI_INIT` refuses an 8-byte integer, for a program whose flags are unknown.
+    Guarded,
+    /// The checked interfaces.
+    Checked,
+}
+
 /// `mpif.h`. Only the standard ABI's is installed; the other is for comparison with MPICH's.
-pub fn header(abi: Abi) -> String {
-    HEADER.replace("@CONSTANTS@\n", &constants::fixed_form(abi))
+pub fn header(abi: Abi, form: Form) -> String {
+    let interfaces = match form {
+        Form::Plain => sizes::interface(),
+        Form::Guarded => sizes::interface() + GUARD,
+        Form::Checked => {
+            let procedures = procedures().into_iter().filter(checked::is_in_header);
+            procedures.fold(CHECKED_SIZEOF.to_owned(), |text, next| text + &checked::header_interface(&next))
+        }
+    };
+    HEADER.replace("@CONSTANTS@\n", &constants::fixed_form(abi)).replace("@INTERFACES@\n", &interfaces)
 }
 
 /// The source of `mpi` and `mpi_f08`, for the standard ABI.
@@ -31,6 +60,7 @@ pub fn modules() -> String {
         .replace("@TYPED_HANDLES@\n", &constants::handles(Binding::Types))
         .replace("@INTEGER_INTERFACES@\n", &interfaces(Binding::Integers))
         .replace("@TYPED_INTERFACES@\n", &interfaces(Binding::Types))
+        .replace("@CHECKED_NAMES@\n", &checked::renames(&procedures))
         .replace("@DESCRIPTOR_INTERFACES@\n", &interfaces(Binding::Descriptors))
 }
 

@@ -124,6 +124,12 @@ impl Procedure {
         self.dummies.iter().any(|dummy| matches!(dummy.role, Role::Buffer { .. }))
     }
 
+    /// The buffer that may be `MPI_IN_PLACE`.
+    pub fn in_place_buffer(&self) -> Option<&'static str> {
+        let scatters = self.has("root") && self.stem().to_lowercase().contains("scatter");
+        self.counts_each_peer.then_some(if scatters { "recvbuf" } else { "sendbuf" })
+    }
+
     /// Whether MPI may use a buffer after the call has returned.
     pub fn keeps_buffers(&self) -> bool {
         self.has("request")

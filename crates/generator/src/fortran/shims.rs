@@ -1,6 +1,7 @@
 //! The Fortran library's entry points. Each converts its arguments with the functions of `fortran/library`, and makes
 //! one call of the C library.
 
+use super::checked;
 use super::procedure::{Binding, Dummy, Procedure, Role, Width};
 use crate::constants::{self, Abi};
 use crate::header;
@@ -55,6 +56,10 @@ pub fn shims(abi: Abi, prefix: &str) -> String {
             previous = Some((function, code));
         }
     }
+    if matches!(abi, Abi::Standard) && prefix == "MPI" {
+        text.extend(super::procedures().iter().map(checked::entries));
+        text += &super::sizes::entries();
+    }
     text
 }
 
@@ -66,12 +71,13 @@ fn exports(procedure: &Procedure, binding: Binding, abi: Abi, prefix: &str) -> V
         let names = suffixes.iter().map(|suffix| format!("{prefix}_{specific}{suffix}"));
         return names.map(|name| format!("EXPORT_SPELLINGS({name}, {}", name.to_uppercase())).collect();
     }
-    let (mut prefixes, mut names) = (vec![prefix.as_str()], vec![specific.clone()]);
-    if matches!(abi, Abi::Mpich) {
-        prefixes.extend((prefix == "pmpi").then_some("pmpir"));
-        // MPICH 4.0 spells the large forms this way.
-        names.extend(procedure.is_large().then(|| specific.replace("_c_f08", "_f08") + "_large"));
+    if matches!(abi, Abi::Standard) {
+        return vec![format!("EXPORT_UNDERSCORED({prefix}_{specific}")];
     }
+    let (mut prefixes, mut names) = (vec![prefix.as_str()], vec![specific.clone()]);
+    prefixes.extend((prefix == "pmpi").then_some("pmpir"));
+    // MPICH 4.0 spells the large forms this way.
+    names.extend(procedure.is_large().then(|| specific.replace("_c_f08", "_f08") + "_large"));
     prefixes
         .iter()
         .flat_map(|prefix| names.iter().map(move |name| format!("EXPORT({prefix}_{name}_")))
@@ -171,6 +177,7 @@ impl<'a> Shim<'a> {
                 self.through("int", name, &format!("c_room(*{name})"), &format!("fortran_room({name}_c)"))
             }
             Role::Weights => format!("c_weights({name})"),
+            Role::Status if dummy.is_array => format!("c_statuses({name})"),
             Role::Status => format!("c_status({name})"),
             Role::Handle(handle) => self.handle(dummy, handle),
             Role::Buffer { writable } => self.buffer(name, writable),
@@ -227,16 +234,17 @@ impl<'a> Shim<'a> {
 
     fn buffer(&mut self, name: &str, writable: bool) -> String {
         let address = if self.binding != Binding::Descriptors {
-            format!("c_buffer({name})")
+            name.into()
         } else if self.procedure.only_locates() {
-            format!("c_buffer({name}->base)")
+            format!("{name}->base")
         } else if self.procedure.keeps_buffers() {
             self.may_refuse = true;
             format!("section_in_place(&call, {name})")
         } else {
-            format!("section_copy(&call, {name}, {})", if writable { "READ | WRITE" } else { "READ" })
+            format!("section_packed(&call, {name}, {})", if writable { "READ | WRITE" } else { "READ" })
         };
-        self.before.push(format!("void *{name}_c = {address};"));
+        let convert = if self.procedure.in_place_buffer() == Some(name) { "c_in_place" } else { "c_buffer" };
+        self.before.push(format!("void *{name}_c = {convert}({address});"));
         format!("{name}_c")
     }
 
@@ -293,8 +301,11 @@ impl<'a> Shim<'a> {
         if name == "extra_state" {
             let callbacks = self.procedure.present().filter(|dummy| dummy.role == Role::Callback);
             let callbacks: Vec<_> = callbacks.map(|dummy| dummy.name).collect();
-            let keep = if self.procedure.has("request") { "request_closure" } else { "lasting_closure" };
-            return format!("{keep}(&(Closure){{*{name}, {{{}}}}})", callbacks.join(", "));
+            let closure = format!("&(Closure){{*{name}, {{{}}}}}", callbacks.join(", "));
+            return match self.procedure.has("request") {
+                true => format!("request_closure({closure}, {name})"),
+                false => format!("lasting_closure({closure})"),
+            };
         }
         if dummy.is_input() {
             return format!("c_attribute(*{name})");
