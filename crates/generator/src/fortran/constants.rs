@@ -21,9 +21,9 @@ const KEYS: [&str; 12] = [
 
 /// The combiners that MPI-3 removed, with their values in each ABI. Programs still name them, but no call returns one.
 const REMOVED_COMBINERS: [(&str, [i32; 2]); 3] = [
-    ("COMBINER_HVECTOR_INTEGER", [118, 5]),
-    ("COMBINER_HINDEXED_INTEGER", [119, 8]),
-    ("COMBINER_STRUCT_INTEGER", [120, 11]),
+    ("COMBINER_HVECTOR_INTEGER", [4097, 5]),
+    ("COMBINER_HINDEXED_INTEGER", [4098, 8]),
+    ("COMBINER_STRUCT_INTEGER", [4099, 11]),
 ];
 
 struct Constant {
@@ -73,7 +73,7 @@ fn all(abi: Abi) -> impl Iterator<Item = Constant> {
         let constant = move |(name, value)| Constant::new(abi, section.c_type, name, value);
         section.constants.into_iter().filter_map(constant)
     });
-    listed.filter(|constant| REMOVED_COMBINERS.iter().all(|(name, _)| *name != constant.name)).chain(removed)
+    listed.chain(removed)
 }
 
 impl Constant {
