@@ -6,7 +6,7 @@
 //! caller   -> proof              (and its first data, at once)
 //! ```
 //!
-//! A greeting is `FERRY\0`, the wire version (16 bits, little-endian), a 16-byte claim and a 16-byte
+//! A greeting is `FERRY\0`, the wire version (16 bits, little-endian), 16 bytes of data and a 16-byte
 //! nonce. A proof is HMAC-SHA-256, under the key, of the prover's role and both greetings. This layout
 //! is the same in every wire version, so that a mismatch can be told from a stranger.
 
@@ -24,7 +24,7 @@ const GREETING: usize = 40;
 const PROOF: usize = 32;
 
 /// What one end says about itself, such as its rank, the rank it wants and the rail. The proof covers it.
-pub type Claim = [u8; 16];
+pub type GreetingData = [u8; 16];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -52,16 +52,16 @@ pub enum Refusal {
 }
 
 impl Handshake {
-    pub fn new(key: &JobKey, role: Role, claim: Claim) -> io::Result<Self> {
-        Self::of_version(key, role, claim, WIRE_VERSION)
+    pub fn new(key: &JobKey, role: Role, data: GreetingData) -> io::Result<Self> {
+        Self::of_version(key, role, data, WIRE_VERSION)
     }
 
     /// A handshake that states any wire version.
-    pub fn of_version(key: &JobKey, role: Role, claim: Claim, version: u16) -> io::Result<Self> {
+    pub fn of_version(key: &JobKey, role: Role, data: GreetingData, version: u16) -> io::Result<Self> {
         let mut greeting = [0; GREETING];
         greeting[..6].copy_from_slice(MAGIC);
         greeting[6..8].copy_from_slice(&version.to_le_bytes());
-        greeting[8..24].copy_from_slice(&claim);
+        greeting[8..24].copy_from_slice(&data);
         greeting[24..].copy_from_slice(&sys::random::<16>()?);
         let unsent = if role == Role::Caller { greeting.to_vec() } else { Vec::new() };
         Ok(Self { key: *key, role, greeting, received: [0; GREETING + PROOF], received_length: 0, unsent })
@@ -69,13 +69,13 @@ impl Handshake {
 
     /// A listener's end, whose key depends on who calls. Drive it with [`Self::advance_choosing_key`].
     pub fn without_key() -> io::Result<Self> {
-        Self::new(&sys::random()?, Role::Listener, Claim::default())
+        Self::new(&sys::random()?, Role::Listener, GreetingData::default())
     }
 
-    /// Goes as far as the socket allows, and gives the peer's claim once it is proved.
+    /// Goes as far as the socket allows, and gives the peer's data once it is proved.
     ///
     /// After `None`, call again when the socket is readable, or writable if [`Self::wants_to_write`].
-    pub fn advance(&mut self, socket: &mut (impl Read + Write)) -> Result<Option<Claim>, Refusal> {
+    pub fn advance(&mut self, socket: &mut (impl Read + Write)) -> Result<Option<GreetingData>, Refusal> {
         let own = (self.key, data_of(&self.greeting));
         self.advance_choosing_key(socket, |_| Some(own))
     }
@@ -85,8 +85,8 @@ impl Handshake {
     pub fn advance_choosing_key(
         &mut self,
         socket: &mut (impl Read + Write),
-        mut credentials: impl FnMut(Claim) -> Option<(JobKey, Claim)>,
-    ) -> Result<Option<Claim>, Refusal> {
+        mut credentials: impl FnMut(GreetingData) -> Option<(JobKey, GreetingData)>,
+    ) -> Result<Option<GreetingData>, Refusal> {
         while self.wants_to_write() || self.received_length < self.received.len() {
             match self.step(socket, &mut credentials) {
                 Err(Refusal::Io(error)) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
@@ -101,7 +101,7 @@ impl Handshake {
     }
 
     /// What the other end's greeting says, once that has arrived. It is unproved until the handshake succeeds.
-    pub fn peer_data(&self) -> Option<Claim> {
+    pub fn peer_data(&self) -> Option<GreetingData> {
         (self.received_length >= GREETING).then(|| data_of(&self.received))
     }
 
@@ -112,7 +112,7 @@ impl Handshake {
     fn step(
         &mut self,
         socket: &mut (impl Read + Write),
-        credentials: impl FnOnce(Claim) -> Option<(JobKey, Claim)>,
+        credentials: impl FnOnce(GreetingData) -> Option<(JobKey, GreetingData)>,
     ) -> Result<(), Refusal> {
         if self.wants_to_write() {
             let written = moved(socket.write(&self.unsent)?)?;
@@ -188,7 +188,7 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-fn data_of(greeting: &[u8]) -> Claim {
+fn data_of(greeting: &[u8]) -> GreetingData {
     *greeting[8..].first_chunk().expect("a whole greeting")
 }
 
@@ -206,7 +206,7 @@ mod tests {
 
     use super::*;
 
-    type Outcome = Result<Option<Claim>, Refusal>;
+    type Outcome = Result<Option<GreetingData>, Refusal>;
 
     fn pair() -> (UnixStream, UnixStream) {
         let (near, far) = UnixStream::pair().unwrap();
@@ -246,7 +246,7 @@ mod tests {
     }
 
     #[test]
-    fn ends_of_one_job_learn_each_others_claims_and_a_replay_fails() {
+    fn ends_of_one_job_learn_each_others_data_and_a_replay_fails() {
         let (outcomes, sent) = run(end(9, Role::Caller), end(9, Role::Listener), None);
         assert_eq!(outcomes.map(Result::unwrap), [Some([2; 16]), Some([1; 16])]);
         assert!(matches!(listener_given(&sent), Err(Refusal::Stranger)));

@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use ferry_bootstrap::JobKey;
-use ferry_bootstrap::proof::{Claim, Handshake, Refusal};
+use ferry_bootstrap::proof::{GreetingData, Handshake, Refusal};
 
 use super::poller::{Interest, Poller};
 use super::socket::{self, is_out_of_descriptors};
@@ -46,7 +46,7 @@ pub struct Backlog {
 pub struct Accepted {
     pub socket: TcpStream,
     /// What the caller said about itself.
-    pub data: Claim,
+    pub data: GreetingData,
     /// The caller's wire version, if it is not this one. The connection is then of no use.
     pub other_version: Option<u16>,
 }
@@ -77,7 +77,7 @@ impl Acceptor {
     pub fn poll(
         &mut self,
         backlog: Backlog,
-        mut credentials: impl FnMut(Claim) -> Option<(JobKey, Claim)>,
+        mut credentials: impl FnMut(GreetingData) -> Option<(JobKey, GreetingData)>,
     ) -> Vec<Accepted> {
         let mut ready = Vec::new();
         self.poller.ready(&mut ready);
@@ -152,7 +152,7 @@ impl Acceptor {
     fn advance(
         &mut self,
         id: u32,
-        credentials: impl FnMut(Claim) -> Option<(JobKey, Claim)>,
+        credentials: impl FnMut(GreetingData) -> Option<(JobKey, GreetingData)>,
     ) -> Option<Accepted> {
         let at = self.pending.iter().rposition(|pending| id_of(&pending.socket) == id)?;
         let Pending { socket, handshake, .. } = &mut self.pending[at];
@@ -255,11 +255,11 @@ mod tests {
             (socket, handshake)
         }
 
-        fn poll(&mut self) -> Vec<Claim> {
+        fn poll(&mut self) -> Vec<GreetingData> {
             let limit = Timespec { tv_sec: 60, tv_nsec: 0 };
             rustix::event::poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&limit)).unwrap();
             self.0
-                .poll(BACKLOG, |_| Some((KEY, Claim::default())))
+                .poll(BACKLOG, |_| Some((KEY, GreetingData::default())))
                 .iter()
                 .map(|accepted| accepted.data)
                 .collect()

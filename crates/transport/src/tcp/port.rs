@@ -15,7 +15,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ferry_bootstrap::JobKey;
-use ferry_bootstrap::proof::{self, Claim, Handshake, Refusal, Role};
+use ferry_bootstrap::proof::{self, GreetingData, Handshake, Refusal, Role};
 use ferry_settings::Settings;
 use rustix::event::PollFlags;
 
@@ -105,7 +105,7 @@ impl Port {
             }
             // A caller of another version reports that itself.
             for Accepted { socket, other_version, .. } in
-                acceptor.poll(BACKLOG, |_| Some((self.key, Claim::default())))
+                acceptor.poll(BACKLOG, |_| Some((self.key, GreetingData::default())))
             {
                 if other_version.is_none() && socket::watch_handshake(&socket, self.timeout).is_ok() {
                     proved.push_back(socket);
@@ -211,7 +211,7 @@ impl Name {
 impl Attempt {
     fn dial(name: &Name, to: IpAddr, dialled: Duration) -> io::Result<Self> {
         let socket = socket::dial(SocketAddr::new(to, name.port), None)?;
-        let handshake = Some(Handshake::new(&name.key(), Role::Caller, Claim::default())?);
+        let handshake = Some(Handshake::new(&name.key(), Role::Caller, GreetingData::default())?);
         Ok(Self { socket, to, dialled, is_connecting: true, handshake })
     }
 
