@@ -225,7 +225,7 @@ fn info_and_explain_see_that_cross_memory_is_forbidden() {
 
 #[test]
 fn tools_read_settings_and_counters() {
-    Job::new("report/tools").set("tcp_eager_limit", "2k").passes().is_quiet();
+    Job::new("report/tools").set("tcp_eager_limit", "2k").passes();
 }
 
 fn known(cases: &[&str]) -> Job {

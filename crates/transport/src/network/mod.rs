@@ -95,6 +95,20 @@ impl Place<'_> {
     pub fn is_one_host(&self) -> bool {
         self.host.size() == self.bootstrap.size() as usize
     }
+
+    /// Has rank 0 name the settings that a job with these networks does not use. A spawned job does not repeat that.
+    fn warn_of_unused_settings(&self, networks: impl Iterator<Item = Transport>) {
+        let used: Vec<_> =
+            self.allows(Transport::Shm).then_some(Transport::Shm).into_iter().chain(networks).collect();
+        if self.bootstrap.rank() == 0 && self.bootstrap.identity().parent.is_none() && !used.is_empty() {
+            for warning in self.settings.without_effect(&used) {
+                let _ = io::Write::write_all(
+                    &mut io::stderr(),
+                    format!("ferry: warning: {warning}\n").as_bytes(),
+                );
+            }
+        }
+    }
 }
 
 impl Networks {
@@ -107,6 +121,7 @@ impl Networks {
                 open.extend(open_one(place, transport, open.is_empty())?.map(|network| (transport, network)));
             }
         }
+        place.warn_of_unused_settings(open.iter().map(|(transport, _)| *transport).filter(|_| needed));
         if !needed {
             open.iter_mut().for_each(|(_, network)| network.close());
             return Ok(None);
