@@ -6,10 +6,10 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `call` | turns the caller's typed buffers into what the algorithms take |
+//! | `call`, `run` | a call's arguments, and turning the caller's typed buffers into what the algorithms take |
 //! | `table`, `select` | which algorithm suits a size, a rank count and a placement, and running it |
 //! | `messages` | algorithms that send and receive |
-//! | `shared` | algorithms that work in a host's shared [`Area`], and [`Brief`], their path for tiny calls |
+//! | `shared` | algorithms that work in a host's shared [`Area`], and [`SmallCollective`], their path with no future |
 //! | `two_level` | one step within each host and one between hosts |
 //! | `inter` | collectives between the two groups of an intercommunicator |
 //! | `order` | the one order in which every algorithm combines operands |
@@ -18,6 +18,7 @@ mod blocks;
 mod call;
 mod cuts;
 mod inter;
+mod kind;
 mod memory;
 mod messages;
 mod network;
@@ -25,6 +26,7 @@ mod order;
 mod outline;
 mod placement;
 mod reducer;
+mod run;
 mod select;
 mod shared;
 mod table;
@@ -32,11 +34,12 @@ mod team;
 mod two_level;
 
 pub use blocks::Blocks;
-pub use call::{Call, Kind, Root};
+pub use call::{Call, Root};
+pub use kind::Kind;
 pub use memory::NoMemory;
 pub use network::{Mismatch, Network};
 pub use outline::Outline;
 pub use placement::Placement;
 pub use reducer::Reducer;
-pub use shared::{Area, Brief};
+pub use shared::{Area, SmallCollective};
 pub use table::{Algorithm, Choices, Family, UnknownChoice};

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use ferry_datatype::{Handover, Region};
+use ferry_datatype::Region;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a> {
@@ -188,14 +188,14 @@ pub(crate) fn pack(region: &Region, offset: usize, out: Span<'_>) {
     with_room(region, offset, out, |out| region.pack_uninit(offset, out));
 }
 
-/// As [`pack`], for another rank to read.
+/// Has `fill` write as much of `out` as the region has bytes from `offset`.
 #[inline]
-pub(crate) fn hand_over(handover: &Handover, region: &Region, offset: usize, out: Span<'_>) {
-    with_room(region, offset, out, |out| handover.pack(region, offset, out));
-}
-
-#[inline]
-fn with_room(region: &Region, offset: usize, out: Span<'_>, fill: impl FnOnce(&mut [MaybeUninit<u8>])) {
+pub(crate) fn with_room(
+    region: &Region,
+    offset: usize,
+    out: Span<'_>,
+    fill: impl FnOnce(&mut [MaybeUninit<u8>]),
+) {
     let len = out.len.min(region.len().saturating_sub(offset));
     if len > 0 {
         // SAFETY: the span is valid, and is not the region's memory.

@@ -1,3 +1,5 @@
+use std::mem::MaybeUninit;
+
 use ferry_datatype::Region;
 
 use crate::{Area, Choices, NoMemory, Placement};
@@ -34,10 +36,17 @@ pub trait Network {
     /// does, and no two calls that were given it run at once on one rank.
     fn area(&self) -> Option<&Area>;
 
+    /// As [`Region::pack_uninit`], into the area. A network may know of faster stores for other cores to read.
+    #[inline]
+    fn pack_for_peers(&self, region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
+        region.pack_uninit(offset, out);
+    }
+
     /// Completes once `ready`, which reads the area, returns true.
     fn until(&self, ready: impl FnMut() -> bool + Send + Unpin) -> impl Future<Output = ()>;
 
-    /// If `rank` sleeps, asks `can_go_on` whether to make it look at the area again.
+    /// If `rank` sleeps, asks `can_go_on` whether to make it look at the area again. A rank that is going to
+    /// sleep either counts as asleep here, or sees the caller's earlier stores in its last look.
     fn wake_if(&self, rank: usize, can_go_on: impl FnOnce() -> bool);
 
     /// Records an error that no transfer saw.

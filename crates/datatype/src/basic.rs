@@ -1,7 +1,5 @@
 //! The predefined datatypes.
 
-use crate::Datatype;
-
 /// How a predefined type's bytes are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -140,11 +138,6 @@ basics! {
 }
 
 impl Basic {
-    #[inline]
-    pub const fn datatype(self) -> &'static Datatype {
-        Datatype::predefined(self)
-    }
-
     /// The type with this name in C, which may be a synonym.
     pub fn from_name(name: &str) -> Option<Basic> {
         match name {

@@ -21,7 +21,7 @@ pub fn copy_stalls(from: usize, to: usize) -> bool {
 
 /// Hints that this core will soon write the cache line at `address`, which need not be valid.
 #[inline(always)]
-pub fn claim_line(address: *const u8) {
+pub fn prefetch_for_write(address: *const u8) {
     // SAFETY: a prefetch cannot fault, and changes no memory.
     unsafe {
         #[cfg(target_arch = "x86_64")]
@@ -53,7 +53,7 @@ mod vectors {
 
     pub const MOST: usize = 1 << 20;
     const STEP: usize = 4 * size_of::<__m256i>();
-    /// Lines that another core holds are claimed this far ahead of the stores.
+    /// Lines that another core holds are prefetched this far ahead of the stores.
     const AHEAD: usize = 1024;
 
     /// In leaf 7's EDX: "fast short `rep movsb`", which came with Ice Lake.
@@ -69,8 +69,8 @@ mod vectors {
     pub unsafe fn copy(from: *const u8, to: *mut u8, size: usize) {
         // SAFETY: each step ends within the ranges.
         let step = |at: usize| unsafe {
-            super::claim_line(to.wrapping_add(at + AHEAD));
-            super::claim_line(to.wrapping_add(at + AHEAD + 64));
+            super::prefetch_for_write(to.wrapping_add(at + AHEAD));
+            super::prefetch_for_write(to.wrapping_add(at + AHEAD + 64));
             let (from, to) = (from.add(at).cast::<__m256i>(), to.add(at).cast::<__m256i>());
             let vectors = [0, 1, 2, 3].map(|part| _mm256_loadu_si256(from.add(part)));
             for (part, vector) in vectors.into_iter().enumerate() {

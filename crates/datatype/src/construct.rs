@@ -3,81 +3,7 @@
 use crate::datatype::Origin;
 use crate::shape::{Shape, scale};
 use crate::signature::Signature;
-use crate::{Darray, Datatype, Error, F90, MAX_DEPTH, Subarray};
-
-/// A constructor call. Strides and displacements count extents of `old`, or bytes in the `H` forms and `Struct`.
-#[derive(Clone, Debug)]
-pub enum Constructor {
-    Dup {
-        old: Datatype,
-    },
-    Contiguous {
-        count: usize,
-        old: Datatype,
-    },
-    Vector {
-        count: usize,
-        length: usize,
-        stride: isize,
-        old: Datatype,
-    },
-    Hvector {
-        count: usize,
-        length: usize,
-        stride: isize,
-        old: Datatype,
-    },
-    Indexed {
-        lengths: Vec<usize>,
-        displacements: Vec<isize>,
-        old: Datatype,
-    },
-    Hindexed {
-        lengths: Vec<usize>,
-        displacements: Vec<isize>,
-        old: Datatype,
-    },
-    IndexedBlock {
-        length: usize,
-        displacements: Vec<isize>,
-        old: Datatype,
-    },
-    HindexedBlock {
-        length: usize,
-        displacements: Vec<isize>,
-        old: Datatype,
-    },
-    Struct {
-        lengths: Vec<usize>,
-        displacements: Vec<isize>,
-        types: Vec<Datatype>,
-    },
-    Subarray {
-        array: Subarray,
-        old: Datatype,
-    },
-    Darray {
-        array: Darray,
-        old: Datatype,
-    },
-    Resized {
-        lower_bound: isize,
-        extent: isize,
-        old: Datatype,
-    },
-    /// Made by [`Datatype::f90`], which picks `old`.
-    F90 {
-        kind: F90,
-        old: Datatype,
-    },
-}
-
-/// Whether a constructor was called in its large-count form, which changes how it is decoded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Counts {
-    Int,
-    Large,
-}
+use crate::{Constructor, Counts, Datatype, Error, F90, MAX_DEPTH};
 
 impl Datatype {
     pub fn new(constructor: Constructor, counts: Counts) -> Result<Datatype, Error> {
@@ -86,7 +12,9 @@ impl Datatype {
             return Err(Error::TooDeep);
         }
         let shape = constructor.shape()?;
-        let signature = Signature::of(constructor.members(shape.plan.size));
+        let signature = Signature::of(
+            constructor.members(shape.plan.size).map(|(count, old)| (count, &old.node().signature)),
+        );
         Datatype::derive(shape, signature, depth, Origin::Constructed(Box::new(constructor), counts))
     }
 
@@ -106,6 +34,11 @@ impl Datatype {
 
     pub fn resized(lower_bound: isize, extent: isize, old: &Datatype) -> Result<Datatype, Error> {
         Datatype::new(Constructor::Resized { lower_bound, extent, old: old.clone() }, Counts::Int)
+    }
+
+    /// The type of a Fortran kind.
+    pub fn f90(kind: F90) -> Result<Datatype, Error> {
+        Datatype::new(Constructor::F90 { kind, old: kind.basic()?.into() }, Counts::Int)
     }
 
     /// The shape of `length` consecutive items.
@@ -184,8 +117,8 @@ impl Constructor {
                 one_each(types.len(), displacements)?;
                 blocks(displacements, 1, |index| types[index].block(lengths[index]))
             }
-            Self::Subarray { array, old } => array.shape(old),
-            Self::Darray { array, old } => array.shape(old),
+            Self::Subarray { array, old } => array.shape(&old.node().shape, old.extent()),
+            Self::Darray { array, old } => array.shape(&old.node().shape, old.extent()),
             Self::Resized { lower_bound, extent, old } => old.block(1)?.resized(*lower_bound, *extent),
         }
     }

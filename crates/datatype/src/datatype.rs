@@ -1,4 +1,4 @@
-//! The datatype as others hold it.
+//! A datatype, and the constructor call that it records.
 
 use std::fmt;
 use std::ptr::NonNull;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::shape::Shape;
 use crate::signature::Signature;
-use crate::{Basic, Constructor, Counts, Error};
+use crate::{Basic, Darray, Error, F90, Subarray};
 
 /// An immutable type map. Cloning a predefined one touches no reference count.
 #[derive(Clone)]
@@ -132,6 +132,13 @@ impl Datatype {
     }
 }
 
+impl Basic {
+    #[inline]
+    pub const fn datatype(self) -> &'static Datatype {
+        Datatype::predefined(self)
+    }
+}
+
 /// Identity: two types made separately differ, whatever their type maps.
 impl PartialEq for Datatype {
     fn eq(&self, other: &Datatype) -> bool {
@@ -157,6 +164,81 @@ impl fmt::Debug for Datatype {
     }
 }
 
+/// A constructor call. Strides and displacements count extents of `old`, or bytes in the `H` forms and `Struct`.
+#[derive(Clone, Debug)]
+pub enum Constructor {
+    Dup {
+        old: Datatype,
+    },
+    Contiguous {
+        count: usize,
+        old: Datatype,
+    },
+    Vector {
+        count: usize,
+        length: usize,
+        stride: isize,
+        old: Datatype,
+    },
+    Hvector {
+        count: usize,
+        length: usize,
+        stride: isize,
+        old: Datatype,
+    },
+    Indexed {
+        lengths: Vec<usize>,
+        displacements: Vec<isize>,
+        old: Datatype,
+    },
+    Hindexed {
+        lengths: Vec<usize>,
+        displacements: Vec<isize>,
+        old: Datatype,
+    },
+    IndexedBlock {
+        length: usize,
+        displacements: Vec<isize>,
+        old: Datatype,
+    },
+    HindexedBlock {
+        length: usize,
+        displacements: Vec<isize>,
+        old: Datatype,
+    },
+    Struct {
+        lengths: Vec<usize>,
+        displacements: Vec<isize>,
+        types: Vec<Datatype>,
+    },
+    Subarray {
+        array: Subarray,
+        old: Datatype,
+    },
+    Darray {
+        array: Darray,
+        old: Datatype,
+    },
+    Resized {
+        lower_bound: isize,
+        extent: isize,
+        old: Datatype,
+    },
+    /// Made by [`Datatype::f90`], which picks `old`.
+    F90 {
+        kind: F90,
+        old: Datatype,
+    },
+}
+
+/// Whether a constructor was called in its large-count form, which changes how it is decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counts {
+    Int,
+    Large,
+}
+
+/// What a datatype's clones share.
 pub(crate) struct Node {
     pub shape: Shape,
     pub lower_bound: isize,

@@ -1,6 +1,6 @@
 //! Fortran's parameterised types, with the kinds that gfortran and flang share.
 
-use crate::{Basic, Constructor, Counts, Datatype, Error};
+use crate::{Basic, Error};
 
 /// The arguments of `selected_real_kind` or `selected_int_kind`. `None` is `MPI_UNDEFINED`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,17 +34,17 @@ const INTEGER_KINDS: [(i32, Basic); 5] = [
     (38, Basic::Integer16),
 ];
 
-impl Datatype {
-    pub fn f90(kind: F90) -> Result<Datatype, Error> {
-        let basic = match kind {
+impl F90 {
+    /// The smallest predefined type that has this precision and range.
+    pub(crate) fn basic(self) -> Result<Basic, Error> {
+        Ok(match self {
             F90::Real { precision, range } => real_kind(precision, range)?.0,
             F90::Complex { precision, range } => real_kind(precision, range)?.1,
             F90::Integer { range } => match INTEGER_KINDS.into_iter().find(|kind| range <= kind.0) {
                 Some((_, basic)) => basic,
                 None => return Err(Error::Argument(format!("r is {range}, but the widest integer's is 38"))),
             },
-        };
-        Datatype::new(Constructor::F90 { kind, old: basic.into() }, Counts::Int)
+        })
     }
 }
 

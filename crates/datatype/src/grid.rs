@@ -1,7 +1,7 @@
 //! Parts of multi-dimensional arrays: subarrays and distributed arrays.
 
+use crate::Error;
 use crate::shape::{Shape, multiply};
-use crate::{Datatype, Error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -47,9 +47,9 @@ macro_rules! require {
 }
 
 impl Subarray {
-    pub(crate) fn shape(&self, old: &Datatype) -> Result<Shape, Error> {
+    pub(crate) fn shape(&self, item: &Shape, extent: isize) -> Result<Shape, Error> {
         check_dimensions(self.sizes.len(), &[self.subsizes.len(), self.starts.len()])?;
-        nest(&self.sizes, self.order, old, |i, row, stride| {
+        nest(&self.sizes, self.order, (item, extent), |i, row, stride| {
             let (size, subsize, start) = (self.sizes[i], self.subsizes[i], self.starts[i]);
             require!(
                 subsize <= size,
@@ -65,7 +65,7 @@ impl Subarray {
 }
 
 impl Darray {
-    pub(crate) fn shape(&self, old: &Datatype) -> Result<Shape, Error> {
+    pub(crate) fn shape(&self, item: &Shape, extent: isize) -> Result<Shape, Error> {
         let Darray { size, rank, psizes, .. } = self;
         check_dimensions(self.gsizes.len(), &[self.distributions.len(), self.dargs.len(), psizes.len()])?;
         require!(rank < size, "rank is {rank}, but must be less than size, {size}");
@@ -76,7 +76,7 @@ impl Darray {
         for (coordinate, processes) in coordinates.iter_mut().zip(psizes).rev() {
             (*coordinate, rest) = (rest % processes, rest / processes);
         }
-        nest(&self.gsizes, self.order, old, |i, row, stride| {
+        nest(&self.gsizes, self.order, (item, extent), |i, row, stride| {
             deal(row, stride, self.gsizes[i], self.block_length(i)?, coordinates[i], psizes[i])
         })
     }
@@ -115,10 +115,10 @@ fn check_dimensions(dimensions: usize, others: &[usize]) -> Result<(), Error> {
 fn nest(
     sizes: &[usize],
     order: Order,
-    old: &Datatype,
+    (item, extent): (&Shape, isize),
     select: impl Fn(usize, &Shape, isize) -> Result<Shape, Error>,
 ) -> Result<Shape, Error> {
-    let (mut shape, mut stride) = (old.node().shape.clone(), old.extent());
+    let (mut shape, mut stride) = (item.clone(), extent);
     for step in 0..sizes.len() {
         let dimension = if order == Order::C { sizes.len() - 1 - step } else { step };
         shape = select(dimension, &shape, stride)?;

@@ -76,6 +76,6 @@ impl Doorbell for Host {
 
     #[inline(always)]
     fn assist(&self) -> bool {
-        self.do_favour()
+        self.serve_assisted_copy()
     }
 }

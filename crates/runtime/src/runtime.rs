@@ -49,6 +49,7 @@ impl Runtime {
     pub fn start_with(changes: &BTreeMap<String, String>) -> Result<Self> {
         let _stdio = ferry_bootstrap::stdio::reserve();
         prepare_bias();
+        ferry_transport::register_for_barriers();
         let bootstrap =
             ferry_bootstrap::connect().map_err(|error| Error::new(ErrorClass::Other, error.to_string()))?;
         let settings =

@@ -3,6 +3,7 @@
 //! Internal to Ferry: no stable interface. [`Links`] is the one link that the engine sees; it picks a
 //! transport for each peer. [`Host`] is what the ranks of one machine share besides.
 
+mod cell;
 mod codec;
 mod host;
 mod interjob;
@@ -17,13 +18,17 @@ mod ofi;
 mod rdma;
 pub mod rma;
 mod shm;
+mod stores;
 mod survey;
 mod tcp;
 mod thread;
 mod topology;
 mod verbs;
 
-pub use host::{Applicant, Host, Local, Mapping, Password, Sleeper, admit_descendants_of, is_same_user};
+pub use host::{
+    Applicant, Host, Local, Mapping, Password, Segment, Sleeper, admit_descendants_of, is_same_user,
+    register_for_barriers,
+};
 pub use interjob::{Passport, Register};
 pub use links::Links;
 pub use machine::machine;
@@ -31,6 +36,7 @@ pub use memcheck::mark_filled_elsewhere;
 pub use memory::Memory;
 pub use network::Directory;
 pub use rdma::{Published, Reach, Rma, RmaKind};
+pub use stores::StoreChoice;
 pub use survey::{Device, Survey};
 pub use tcp::{Hotline, Port, nap};
 pub use thread::{application_threads, discount_thread, spawn_without_signals};

@@ -118,6 +118,7 @@ impl Links {
 
     /// Makes the descriptors readable at the next event. Poll once more, and sleep only if this gave `true`.
     pub fn arm(&mut self) -> bool {
+        self.shm.arm();
         self.networks.as_deref_mut().is_none_or(Networks::arm)
             & self.interjob.as_deref_mut().is_none_or(InterJob::arm)
     }

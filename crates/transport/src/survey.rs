@@ -29,7 +29,7 @@ pub struct Device {
 }
 
 impl Survey {
-    /// An error says why the transport cannot be used, and the fix. Call it while the process has one thread.
+    /// Opens a transport. An error says why the transport cannot be used, and the fix. Call it while the process has one thread.
     pub fn take(transport: Transport, settings: &Settings) -> io::Result<Self> {
         let bootstrap = ferry_bootstrap::alone().map_err(io::Error::other)?;
         let host = Arc::new(lone_host(&*bootstrap, settings)?);
@@ -59,7 +59,7 @@ impl Survey {
         Ok(Self { limits, direct, is_rdma: false, devices })
     }
 
-    /// The peer that it asks about is this process, which stands for one on a host just like this.
+    /// Opens a network. The peer that it asks about is this process, which stands for one on a host just like this.
     fn of_network(transport: Transport, place: &Place<'_>) -> io::Result<Self> {
         let mut network = AnyNetwork::open(transport, place)?.ok_or_else(|| absence(transport, place))?;
         let cards = [(transport, network.card())].into_iter();
@@ -105,7 +105,7 @@ fn absence(transport: Transport, place: &Place<'_>) -> io::Error {
     })
 }
 
-/// A process may always read itself, so only another one can show what ranks are allowed.
+/// Tries CMA from a child process. A process may always read itself, which shows nothing of what ranks may do.
 fn reach_from_child(host: &Host) -> io::Result<()> {
     admit_descendants_of(std::process::id());
     let mut status = 0;

@@ -12,8 +12,6 @@ use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use ferry_datatype::Handover;
-
 use crate::memory::Span;
 
 pub(crate) const SLOTS: u64 = 16;
@@ -30,7 +28,6 @@ pub struct Area {
     pub(super) next: AtomicU64,
     /// Slots are known to be free for the steps before this one.
     pub(super) room: AtomicU64,
-    pub(super) handover: Handover,
 }
 
 // SAFETY: the memory is reached through atomics, or as the module's rules allow.
@@ -75,13 +72,7 @@ impl Area {
     /// `memory` is [`Area::bytes`] long, aligned to [`Area::ALIGN`], zeroed at first, shared by those ranks for
     /// this use alone, and valid until all have dropped their areas.
     pub unsafe fn new(memory: NonNull<u8>, ranks: usize) -> Self {
-        Self {
-            outboxes: memory.cast(),
-            ranks,
-            next: 0.into(),
-            room: SLOTS.into(),
-            handover: Handover::default(),
-        }
+        Self { outboxes: memory.cast(), ranks, next: 0.into(), room: SLOTS.into() }
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use crate::{Blocks, Network};
 /// A longer broadcast to one rank travels as a message, which may need only one copy.
 const LONGEST_FOR_ONE_READER: usize = 8 * SLOT_BYTES;
 
-/// Every rank reads every other's stamp: one cache line's latency, and one turn on a core for each rank.
+/// A barrier in which every rank reads every other's stamp: one cache line's latency, and one turn on a core for each rank.
 #[inline]
 pub async fn barrier<N: Network>(team: &Team<'_, N>) {
     Steps::begin(team).exchange(1, |_| 0, |_, _| (), |_| ()).await;
@@ -24,7 +24,7 @@ pub async fn arrive<N: Network>(team: &Team<'_, N>, root: usize) {
     if team.rank == root {
         steps.published(0, Peers::All).await;
     } else {
-        steps.claim(0).await;
+        steps.wait_for_slot(0).await;
         steps.publish(0, 0, Peers::Only(root));
     }
     steps.finish(0);
@@ -43,7 +43,7 @@ pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: us
             steps.finish(0);
             return team.receive(root, buffer.clone()).await;
         }
-        steps.claim(0).await;
+        steps.wait_for_slot(0).await;
         steps.publish(0, length, Peers::All);
         steps.finish(0);
         return team.send(1 - root, buffer.clone()).await;
@@ -53,7 +53,7 @@ pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: us
         let piece = memory::piece(length, step, SLOT_BYTES);
         let data = steps.data(root, step, length).slice(0..piece.len());
         if team.rank == root {
-            steps.claim(step).await;
+            steps.wait_for_slot(step).await;
             steps.write(buffer, piece.start, data);
             steps.publish(step, length, Peers::All);
         } else {
@@ -64,11 +64,11 @@ pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: us
     }
 }
 
-/// One step, since only the root knows every size. A block that is larger than a slot travels as a message.
+/// Gathers in one step, since only the root knows every size. A block that is larger than a slot travels as a message.
 pub async fn gather<N: Network>(team: &Team<'_, N>, own: Option<&Region>, blocks: &Blocks, root: usize) {
     let steps = Steps::begin(team);
     if let Some(own) = own.filter(|_| team.rank != root) {
-        steps.claim(0).await;
+        steps.wait_for_slot(0).await;
         if own.len() <= SLOT_BYTES {
             steps.write(own, 0, steps.data(team.rank, 0, own.len()));
         }

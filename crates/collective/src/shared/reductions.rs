@@ -10,9 +10,9 @@ use crate::{Network, Reducer};
 /// Every rank reduces everything: one step for each piece.
 #[inline]
 pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input: Span<'_>, output: Span<'_>) {
-    let job = Job::new(team, reducer, input, output);
-    let fill = |step: usize, _: Span<'_>| job.contribute(step);
-    job.steps.exchange(job.count, |_| input.len(), fill, |step| job.reduce(step)).await;
+    let reduction = Reduction::new(team, reducer, input, output);
+    let fill = |step: usize, _: Span<'_>| reduction.contribute(step);
+    reduction.steps.exchange(reduction.count, |_| input.len(), fill, |step| reduction.reduce(step)).await;
 }
 
 /// The root reduces everything, and the others go on as soon as they have published.
@@ -23,21 +23,21 @@ pub async fn reduce<N: Network>(
     output: Span<'_>,
     root: usize,
 ) {
-    let job = Job::new(team, reducer, input, output);
+    let reduction = Reduction::new(team, reducer, input, output);
     let mut agreed = true;
-    for step in 0..job.count {
+    for step in 0..reduction.count {
         if team.rank != root {
-            job.steps.claim(step).await;
-            job.contribute(step);
-            job.steps.publish(step, input.len(), Peers::Only(root));
+            reduction.steps.wait_for_slot(step).await;
+            reduction.contribute(step);
+            reduction.steps.publish(step, input.len(), Peers::Only(root));
         } else if agreed {
-            job.steps.published(step, Peers::All).await;
-            agreed = step > 0 || job.steps.agree(|_| input.len());
+            reduction.steps.published(step, Peers::All).await;
+            agreed = step > 0 || reduction.steps.agree(|_| input.len());
             if agreed {
-                job.reduce(step);
+                reduction.reduce(step);
             }
         }
-        job.steps.finish(step);
+        reduction.steps.finish(step);
     }
 }
 
@@ -50,13 +50,13 @@ pub async fn reduce_slices<N: Network>(
     output: Span<'_>,
     root: Option<usize>,
 ) {
-    let job = Job::new(team, reducer, input, output);
-    let (steps, due) = (&job.steps, |step: &usize| *step < job.count);
+    let reduction = Reduction::new(team, reducer, input, output);
+    let (steps, due) = (&reduction.steps, |step: &usize| *step < reduction.count);
     let collects = root.is_none_or(|root| root == team.rank);
-    for turn in 0..job.count + 2 * LEAD {
+    for turn in 0..reduction.count + 2 * LEAD {
         if let Some(step) = Some(turn).filter(due) {
-            steps.claim(step).await;
-            job.contribute_other_slices(step);
+            steps.wait_for_slot(step).await;
+            reduction.contribute_other_slices(step);
             steps.publish(step, input.len(), Peers::All);
         }
         if let Some(step) = turn.checked_sub(LEAD).filter(due) {
@@ -64,13 +64,13 @@ pub async fn reduce_slices<N: Network>(
             if step == 0 && !steps.agree(|_| input.len()) {
                 return steps.abandon();
             }
-            job.reduce_own_slice(step, collects);
+            reduction.reduce_own_slice(step, collects);
             steps.publish_result(step, root.map_or(Peers::All, Peers::Only));
         }
         if let Some(step) = turn.checked_sub(2 * LEAD).filter(due) {
             if collects {
                 steps.result_published(step).await;
-                job.collect_other_slices(step);
+                reduction.collect_other_slices(step);
             }
             steps.finish(step);
         }
@@ -78,7 +78,7 @@ pub async fn reduce_slices<N: Network>(
 }
 
 /// One rank's part in a reduction, cut into a piece for each step.
-struct Job<'a, N> {
+struct Reduction<'a, N> {
     team: &'a Team<'a, N>,
     steps: Steps<'a, N>,
     reducer: &'a Reducer,
@@ -88,7 +88,7 @@ struct Job<'a, N> {
     count: usize,
 }
 
-impl<'a, N: Network> Job<'a, N> {
+impl<'a, N: Network> Reduction<'a, N> {
     #[inline]
     fn new(team: &'a Team<'a, N>, reducer: &'a Reducer, input: Span<'a>, output: Span<'a>) -> Self {
         let piece = whole_elements(SLOT_BYTES, reducer.element());

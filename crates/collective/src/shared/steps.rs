@@ -43,7 +43,7 @@ impl<'a, N: Network> Steps<'a, N> {
 
     /// Waits until this rank's slot for `step` is free.
     #[inline]
-    pub async fn claim(&self, step: usize) {
+    pub async fn wait_for_slot(&self, step: usize) {
         if self.has_room(step) {
             return;
         }
@@ -61,7 +61,7 @@ impl<'a, N: Network> Steps<'a, N> {
     /// Copies the region's bytes from `offset` to part of this rank's slot, until either ends.
     #[inline]
     pub fn write(&self, region: &Region, offset: usize, part: Span<'_>) {
-        memory::hand_over(&self.area.handover, region, offset, part);
+        memory::with_room(region, offset, part, |out| self.team.network.pack_for_peers(region, offset, out));
     }
 
     #[inline(always)]
@@ -142,7 +142,7 @@ impl<'a, N: Network> Steps<'a, N> {
         let (rank, mut filled) = (self.team.rank, 0);
         for step in 0..count {
             while filled < count.min(step + LEAD + 1) {
-                self.claim(filled).await;
+                self.wait_for_slot(filled).await;
                 fill(filled, self.data(rank, filled, length(rank)));
                 self.publish(filled, length(rank), Peers::All);
                 filled += 1;

@@ -9,7 +9,7 @@ use std::sync::atomic::fence;
 use super::area::{Area, SLOTS};
 use crate::Kind;
 
-/// That each rank from `next` to `end`, other than the waiter, shows `sign` for the step in `stamp`.
+/// A condition: that each rank from `next` to `end`, other than the waiter, shows `sign` for the step in `stamp`.
 #[derive(Clone, Copy)]
 pub(super) struct Wait {
     pub sign: Sign,
@@ -68,7 +68,7 @@ impl Wait {
     }
 }
 
-/// Holds the kind of call, so that ranks in different collectives wait, and are diagnosed, rather than take
+/// The word that publishes a step. It holds the kind of call, so that ranks in different collectives wait, and are diagnosed, rather than take
 /// each other's data. It is never zero.
 #[inline(always)]
 pub(super) fn stamp(step: u64, kind: Kind) -> u64 {

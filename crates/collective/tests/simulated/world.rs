@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use ferry_collective::{Area, Brief, Call, Choices, Mismatch, Network, NoMemory, Placement};
+use ferry_collective::{Area, Call, Choices, Mismatch, Network, NoMemory, Placement, SmallCollective};
 use ferry_datatype::Region;
 
 #[derive(Clone, Default)]
@@ -76,10 +76,10 @@ pub fn run_until_stuck(setup: &Setup, calls: &[Vec<Call>]) -> Vec<Record> {
             let (local, remote) = (groups[side].clone(), groups[1 - side].clone());
             let (placement, area) = (&placements[side], areas[rank].as_ref());
             let network = Rank { world: &world, id: rank, tag, local, remote, placement, area };
-            match world.chance(2).then(|| Brief::start(call, &network)).flatten() {
-                Some(brief) => {
-                    network.until(brief.watch()).await;
-                    brief.finish();
+            match world.chance(2).then(|| SmallCollective::start(call, &network)).flatten() {
+                Some(small) => {
+                    network.until(small.watch()).await;
+                    small.finish();
                 }
                 None => call.run(&network).await,
             }

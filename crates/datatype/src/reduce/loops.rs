@@ -1,6 +1,6 @@
 //! The loops of the kernels. Each has the contract of `Kernel::combine`.
 
-use super::Function;
+use super::operation::Function;
 use crate::copy;
 
 /// An operation on two elements, for which every bit pattern is valid.

@@ -1,64 +1,14 @@
 //! The predefined reduction operations, on packed elements.
 
 mod loops;
+mod operation;
 mod select;
 pub(crate) mod wide;
 
+use operation::Function;
+pub use operation::Operation;
+
 use crate::{Datatype, Error};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(u8)]
-pub enum Operation {
-    Sum,
-    Min,
-    Max,
-    Prod,
-    Band,
-    Bor,
-    Bxor,
-    Land,
-    Lor,
-    Lxor,
-    MinLoc,
-    MaxLoc,
-    /// Gives its first operand.
-    Replace,
-    /// Gives its second operand.
-    NoOp,
-}
-
-impl Operation {
-    /// Every operation, indexed by `operation as usize`.
-    pub const ALL: [Operation; 14] = {
-        use Operation::*;
-        [Sum, Min, Max, Prod, Band, Bor, Bxor, Land, Lor, Lxor, MinLoc, MaxLoc, Replace, NoOp]
-    };
-
-    /// The name in C.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Sum => "MPI_SUM",
-            Self::Min => "MPI_MIN",
-            Self::Max => "MPI_MAX",
-            Self::Prod => "MPI_PROD",
-            Self::Band => "MPI_BAND",
-            Self::Bor => "MPI_BOR",
-            Self::Bxor => "MPI_BXOR",
-            Self::Land => "MPI_LAND",
-            Self::Lor => "MPI_LOR",
-            Self::Lxor => "MPI_LXOR",
-            Self::MinLoc => "MPI_MINLOC",
-            Self::MaxLoc => "MPI_MAXLOC",
-            Self::Replace => "MPI_REPLACE",
-            Self::NoOp => "MPI_NO_OP",
-        }
-    }
-
-    /// Whether MPI counts it as commutative. With NaNs or signed zeros the bits still depend on the order.
-    pub const fn is_commutative(self) -> bool {
-        !matches!(self, Self::Replace | Self::NoOp)
-    }
-}
 
 /// One operation on one type of element. Lengths are packed **bytes**, a multiple of the element's size.
 #[derive(Clone, Copy, Debug)]
@@ -67,9 +17,6 @@ pub struct Kernel {
     element_size: u32,
     operation: Operation,
 }
-
-/// `out = a op b` over a length in bytes, with the contract of [`Kernel::combine`].
-type Function = unsafe extern "C" fn(a: *const u8, b: *const u8, out: *mut u8, len: usize);
 
 impl Kernel {
     /// The kernel for a predefined type, or for a derived type built from just one.

@@ -3,7 +3,8 @@
 use half::{bf16, f16};
 
 use super::loops::{Rule, scalar, vectorised};
-use super::{Function, Operation, wide};
+use super::operation::{Function, Operation};
+use super::wide;
 use crate::{Basic, Class};
 
 /// A kernel from an expression on two elements.

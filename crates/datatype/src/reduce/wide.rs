@@ -1,6 +1,6 @@
 //! The functions of `wide.c`.
 
-use super::{Function, Operation};
+use super::operation::{Function, Operation};
 
 pub(super) fn long_double(operation: Operation) -> Option<Function> {
     match operation {

@@ -5,12 +5,12 @@
 
 use std::ptr::NonNull;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ferry_collective::{Area, Call};
 use ferry_datatype::Region;
-use ferry_transport::{Host, Mapping};
+use ferry_transport::{Segment, StoreChoice};
 
 use super::network::Tag;
 use crate::{Comm, Mode, Runtime};
@@ -33,12 +33,11 @@ pub(super) struct LazyArea {
     refusals: AtomicU64,
 }
 
-/// An area in the host's heap, followed by a count of the ranks that have left it.
+/// An area, and the segment that holds it.
 struct Block {
     area: Area,
-    mapping: Mapping,
-    offset: u64,
-    ranks: usize,
+    stores: StoreChoice,
+    _segment: Segment,
     runtime: Runtime,
 }
 
@@ -47,6 +46,12 @@ impl LazyArea {
     #[inline]
     pub fn get(&self, comm: &Comm, call: &Call) -> Option<&Area> {
         self.block.get().map(|block| &block.area).or_else(|| self.count(comm, call))
+    }
+
+    /// How this rank stores into the area, once there is one.
+    #[inline]
+    pub fn stores(&self) -> Option<&StoreChoice> {
+        self.block.get().map(|block| &block.stores)
     }
 
     #[inline(never)]
@@ -76,48 +81,32 @@ impl Block {
         let (&leader, others) = mates.split_first().filter(|(_, others)| !others.is_empty())?;
         let (ranks, live) = (mates.len(), &runtime.platform().collectives.live_areas);
 
-        let offset = if rank == leader { host.allocate(Self::bytes(ranks)) } else { hear(comm, leader) };
-        let mapping =
-            (live.load(Relaxed) < MOST_AREAS).then(|| host.map(offset, Self::bytes(ranks)).ok()).flatten();
-        let mut all_mapped = mapping.is_some();
+        let offset =
+            if rank == leader { host.allocate_segment(Area::bytes(ranks)) } else { hear(comm, leader) };
+        let segment = (live.load(Relaxed) < MOST_AREAS)
+            .then(|| host.attach_segment(offset, Area::bytes(ranks)).ok())
+            .flatten();
+        let mut all_mapped = segment.is_some();
         if rank == leader {
             others.iter().for_each(|&mate| tell(comm, mate, offset));
             others.iter().for_each(|&mate| all_mapped &= hear(comm, mate) != 0);
             others.iter().for_each(|&mate| tell(comm, mate, all_mapped.into()));
-            if !all_mapped {
-                Self::free(host, offset, ranks);
-            }
         } else {
             tell(comm, leader, all_mapped.into());
             all_mapped = hear(comm, leader) != 0;
         }
 
-        let mapping = mapping.filter(|_| all_mapped)?;
-        // SAFETY: a fresh block of the heap is zeroed and aligned to a page, and the last rank to leave frees it.
-        let area = unsafe { Area::new(NonNull::new(mapping.as_ptr())?, ranks) };
+        let segment = segment.filter(|_| all_mapped)?;
+        // SAFETY: a fresh segment is zeroed and aligned to a page, and the last rank to leave frees it.
+        let area = unsafe { Area::new(NonNull::new(segment.as_ptr())?, ranks) };
         live.fetch_add(1, Relaxed);
-        Some(Self { area, mapping, offset, ranks, runtime: runtime.clone() })
-    }
-
-    fn free(host: &Host, offset: u64, ranks: usize) {
-        // If it fails, the memory goes back when the job ends.
-        let _ = host.free(offset, Self::bytes(ranks));
-    }
-
-    fn bytes(ranks: usize) -> usize {
-        Area::bytes(ranks) + size_of::<AtomicUsize>()
+        Some(Self { area, stores: StoreChoice::default(), _segment: segment, runtime: runtime.clone() })
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
         self.runtime.platform().collectives.live_areas.fetch_sub(1, Relaxed);
-        // SAFETY: the count lies within the mapping, is aligned as the area's end is, and is used only here.
-        let left =
-            unsafe { AtomicUsize::from_ptr(self.mapping.as_ptr().add(Area::bytes(self.ranks)).cast()) };
-        if left.fetch_add(1, AcqRel) + 1 == self.ranks {
-            Self::free(self.runtime.host(), self.offset, self.ranks);
-        }
     }
 }
 

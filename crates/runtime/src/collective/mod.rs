@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use area::LazyArea;
 pub use ferry_collective::{Blocks, Call, Reducer, Root};
-use ferry_collective::{Brief, Choices, Placement};
+use ferry_collective::{Choices, Placement, SmallCollective};
 use ferry_settings::{Settings, table};
 use network::{Run, Tag};
 
@@ -67,14 +67,14 @@ impl Comm {
         let error = OnceLock::new();
         let area = self.collectives().area.get(self, call);
         let run = Run::new(self, Tag::BLOCKING.of(call), area, &error).typed(typing);
-        match Brief::start(call, &run) {
-            Some(brief) => {
-                let mut ready = brief.watch();
+        match SmallCollective::start(call, &run) {
+            Some(small) => {
+                let mut ready = small.watch();
                 self.runtime()
                     .wait_for(Awaited::Collective(&|| (self.context(), call.outline())), move || {
                         ready().then_some(())
                     });
-                brief.finish();
+                small.finish();
             }
             None => self.drive(call, &run),
         }

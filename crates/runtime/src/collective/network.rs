@@ -1,5 +1,6 @@
 //! The runtime, as the algorithms see it.
 
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
@@ -129,6 +130,14 @@ impl<'a> Network for Run<'a> {
     #[inline]
     fn area(&self) -> Option<&Area> {
         self.area
+    }
+
+    #[inline]
+    fn pack_for_peers(&self, region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
+        match self.comm.collectives().area.stores() {
+            Some(stores) => stores.pack(region, offset, out),
+            None => region.pack_uninit(offset, out),
+        }
     }
 
     #[inline]

@@ -1,126 +1,38 @@
 //! Waking a rank that sleeps, or the helper thread of one that computes.
 //!
 //! A sleeper raises a flag in shared memory, looks for work once more, and sleeps on a datagram socket.
-//! Whoever makes work for it looks at the flag afterwards, and rings the socket if it is raised. That side is
-//! the small-message path, so it has no fence, and may miss a flag that went up in the same instant. The
-//! sleeper covers this: its first nap is short, and the flag stays up between naps.
+//! Whoever makes work for it looks at the flag afterwards, and rings the socket if it is raised. `sleep_flags` shows
+//! why one of them always sees the other, although the small-message path has no fence.
 
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, compiler_fence, fence};
 
-use ferry_protocol::PeerId;
+use super::bells::Sleeper;
+use super::roster::{Host, Local};
 
-use super::favour::Desk;
-use super::mapping::Shareable;
-use super::{Host, Local};
-
-/// The two places where a rank sleeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sleeper {
-    Application,
-    Helper,
-}
-
-/// What the other ranks of a host can see of one. It is read far more often than written.
-#[repr(C, align(128))]
-pub(crate) struct Presence {
-    /// A bit for each [`Sleeper`] that wants waking, and [`WANTS_ROOM`].
-    asleep: AtomicU32,
-    /// Whether the rank would rather read large messages than have them copied.
-    pub prefers_reading: AtomicBool,
-    /// On the host's first rank: whether any rank has said that it cannot register memory.
-    pub warned_of_pinning: AtomicBool,
-    /// On the host's first rank: whether any rank has said that a peer does not answer.
-    pub warned_of_outage: AtomicBool,
-    attention: Attention,
-    pub(super) desk: Desk,
-}
-
-#[repr(C, align(128))]
-struct Attention {
-    /// Application threads that are in a long wait, and so will see whatever arrives.
-    waiters: AtomicU32,
-    nudged: AtomicBool,
-    /// Whether a peer has asked this rank to start the active-message handler of some window.
-    handler_wanted: AtomicBool,
-}
-
-// SAFETY: only atomics and a cell, whose zeroes mean awake and free.
-unsafe impl Shareable for Presence {}
-
-/// The sleeper is held up by a full ring, so draining one is news to it.
+/// A flag beside those of the [`Sleeper`]s: the sleeper is held up by a full ring, so draining one is news to it.
 const WANTS_ROOM: u32 = 4;
-
-pub(super) struct Bells {
-    name: String,
-    sockets: [UnixDatagram; 2],
-}
-
-impl Sleeper {
-    fn bit(self) -> u32 {
-        1 << self as u32
-    }
-}
-
-impl Bells {
-    pub fn bind(name: &str, peer: PeerId) -> io::Result<Self> {
-        let bind = |sleeper| {
-            let socket = UnixDatagram::bind_addr(&address(name, peer, sleeper)?)?;
-            socket.set_nonblocking(true).map(|()| socket)
-        };
-        Ok(Self { name: name.into(), sockets: [bind(Sleeper::Application)?, bind(Sleeper::Helper)?] })
-    }
-
-    /// A ring that fails is to a rank that is gone or already rung, and naps end by themselves anyway.
-    fn ring(&self, peer: PeerId, sleeper: Sleeper) {
-        let Ok(address) = address(&self.name, peer, sleeper) else { return };
-        if self.sockets[0]
-            .send_to_addr(&[], &address)
-            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
-        {
-            // Unread rings count against the socket that sent them, and a few hundred fill it.
-            let fresh =
-                UnixDatagram::unbound().and_then(|socket| socket.set_nonblocking(true).map(|()| socket));
-            let _ = fresh.and_then(|socket| socket.send_to_addr(&[], &address));
-        }
-    }
-}
-
-fn address(name: &str, peer: PeerId, sleeper: Sleeper) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("{name}-{peer}-{}", sleeper as u8))
-}
-
-impl Presence {
-    /// Call it after storing what the rank may be waiting for.
-    #[inline(always)]
-    pub fn is_asleep(&self) -> bool {
-        compiler_fence(SeqCst);
-        self.asleep.load(Relaxed) != 0
-    }
-
-    #[inline(always)]
-    pub fn wants_room(&self) -> bool {
-        self.asleep.load(Relaxed) & WANTS_ROOM != 0
-    }
-}
 
 impl Host {
     /// Wakes a rank if it sleeps. Call it after storing what the rank may be waiting for.
     #[inline(always)]
     pub fn wake(&self, local: Local) {
-        if self.presence(local).is_asleep() {
+        if self.is_asleep(local) {
             self.wake_sleepers(local);
         }
     }
 
-    /// Whether [`wake`](Self::wake) would do anything.
+    /// Whether [`wake`](Self::wake) would do anything. If so, it has made a full fence.
     #[inline(always)]
     pub fn is_asleep(&self, local: Local) -> bool {
-        self.presence(local).is_asleep()
+        !self.presence(local).sleepers.is_clear(&self.barrier) && self.raised_flags(local) != 0
+    }
+
+    /// Wakes a rank if it sleeps with packets that it could not send.
+    pub(crate) fn wake_writer(&self, local: Local) {
+        if self.presence(local).sleepers.peek() & WANTS_ROOM != 0 {
+            self.wake_sleepers(local);
+        }
     }
 
     /// Has a rank's helper thread look for work, unless the rank is looking itself.
@@ -163,28 +75,25 @@ impl Host {
 
     /// Asks to be rung. Look for work once more before sleeping on [`bell`](Self::bell).
     pub fn arm(&self, sleeper: Sleeper, wants_room: bool) {
-        self.presence(self.me)
-            .asleep
-            .fetch_or(sleeper.bit() | if wants_room { WANTS_ROOM } else { 0 }, SeqCst);
-        fence(SeqCst);
+        let flags = sleeper.bit() | if wants_room { WANTS_ROOM } else { 0 };
+        self.presence(self.me).sleepers.raise(flags, &self.barrier);
     }
 
     pub fn is_armed(&self, sleeper: Sleeper) -> bool {
-        self.presence(self.me).asleep.load(Relaxed) & sleeper.bit() != 0
+        self.presence(self.me).sleepers.peek() & sleeper.bit() != 0
     }
 
     pub fn disarm(&self, sleeper: Sleeper) {
-        let other = 3 & !sleeper.bit();
-        let lower =
-            |bits: u32| (bits != 0).then_some(if bits & other == 0 { 0 } else { bits & !sleeper.bit() });
-        let _ = self.presence(self.me).asleep.fetch_update(Relaxed, Relaxed, lower);
+        let is_last = |flags: u32| flags & !(sleeper.bit() | WANTS_ROOM) == 0;
+        self.presence(self.me).sleepers.lower(|flags| if is_last(flags) { flags } else { sleeper.bit() });
     }
 
-    /// Readable once rung, until [`silence`](Self::silence).
+    /// The socket to sleep on. It is readable once rung, until [`silence`](Self::silence).
     pub fn bell(&self, sleeper: Sleeper) -> BorrowedFd<'_> {
         self.bells.sockets[sleeper as usize].as_fd()
     }
 
+    /// Takes a ring off the socket.
     pub fn silence(&self, sleeper: Sleeper) {
         // One ring is the rule. Any more only make the next nap end at once.
         let _ = self.bells.sockets[sleeper as usize].recv(&mut []);
@@ -196,8 +105,14 @@ impl Host {
     }
 
     #[cold]
-    pub(crate) fn wake_sleepers(&self, local: Local) {
-        let asleep = self.presence(local).asleep.swap(0, SeqCst);
+    #[inline(never)]
+    fn raised_flags(&self, local: Local) -> u32 {
+        self.presence(local).sleepers.raised(&self.members[usize::from(local)].fences, &self.barrier)
+    }
+
+    #[cold]
+    fn wake_sleepers(&self, local: Local) {
+        let asleep = self.presence(local).sleepers.take();
         for sleeper in [Sleeper::Application, Sleeper::Helper] {
             if asleep & sleeper.bit() != 0 {
                 self.bells.ring(self.peer(local), sleeper);

@@ -8,7 +8,7 @@ use rustix::fs::{FallocateFlags, MemfdFlags};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
 use rustix::process::Resource;
 
-/// It has no name, so it ends with the last rank, and the size of `/dev/shm` does not bound it.
+/// A `memfd`. It has no name, so it ends with the last rank, and the size of `/dev/shm` does not bound it.
 /// It is sparse: only pages that are touched take memory.
 pub struct MemoryFile(OwnedFd);
 
@@ -98,7 +98,7 @@ impl Mapping {
         unsafe { std::slice::from_raw_parts(self.start.as_ptr().cast(), self.len / size_of::<T>()) }
     }
 
-    /// A core dump would otherwise touch, and so allocate, every page.
+    /// Leaves the mapping out of core dumps, which would touch, and so allocate, every page.
     pub(crate) fn leave_out_of_dumps(self) -> io::Result<Self> {
         // SAFETY: the range is ours, and the advice does not change its contents.
         unsafe { rustix::mm::madvise(self.start.as_ptr().cast(), self.len, Advice::LinuxDontDump)? };

@@ -1,4 +1,4 @@
-//! Whether a lane's reader shares a cache with its writer.
+//! Whether a fast box's reader shares a cache with its writer.
 //!
 //! A virtual machine neither tells where its cores are nor keeps them there, so the writer now and then times the
 //! fetch of a line that the reader has written.

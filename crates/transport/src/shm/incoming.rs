@@ -1,57 +1,27 @@
-//! Reading this rank's inbox and the lanes that are open to it.
+//! Reading this rank's inbox and the fast boxes that are open to it.
 
 use ferry_protocol::{Flow, Sink};
 
-use super::mailbox::ChannelRef;
-use super::ring::{Packet, Reader};
+use super::blocked;
+use super::ring::Packet;
+use super::state::{Incoming, Notice, Shm, Source};
 use super::trial::{Method, Trial};
-use super::{Notice, Shm};
 use crate::Local;
 
 /// Packets from one ring in one poll.
 const BURST: usize = 64;
 
-/// With every lane taken, they are reviewed each time the inbox has carried this many packets.
+/// With every fast box taken, they are reviewed each time the inbox has carried this many packets.
 /// One is taken from its writer if it carried under a sixty-fourth as many.
 const REVIEW_PERIOD: u32 = 4096;
 
-pub struct Incoming {
-    /// The inbox first.
-    sources: Vec<Source>,
-    /// Where the next poll starts. It moves on, so that a busy ring starves no other.
-    next: usize,
-}
-
-struct Source {
-    channel: ChannelRef,
-    reader: Reader,
-    /// The writer and the number of a lane.
-    lane: Option<(Local, u8)>,
-    packets_at_review: u32,
-}
+/// An inbox that stays busy wakes one of its blocked writers after each run of this many packets.
+const PACKETS_A_TURN: u32 = 64;
 
 /// What came of looking at a ring.
 enum Found {
-    Packet { sender: Local, flow: Flow },
+    Packet(Flow),
     Notice { sender: Local, notice: Notice },
-}
-
-impl Incoming {
-    pub fn new(inbox: ChannelRef) -> Self {
-        Self { sources: vec![Source::new(inbox, None)], next: 0 }
-    }
-}
-
-impl Source {
-    fn new(channel: ChannelRef, lane: Option<(Local, u8)>) -> Self {
-        let reader = channel.queue.resume_reading();
-        Self { channel, packets_at_review: reader.packets(), reader, lane }
-    }
-
-    #[inline(always)]
-    fn packets_since_review(&self) -> u32 {
-        self.reader.packets().wrapping_sub(self.packets_at_review)
-    }
 }
 
 impl Shm {
@@ -64,7 +34,7 @@ impl Shm {
             after.iter().position(is_ready).map(|at| next + at).or_else(|| before.iter().position(is_ready));
         match ready {
             Some(first) => self.read_from(first, sink),
-            None if !self.unclaimed.is_empty() => self.claim_some(),
+            None if !self.to_prefetch.is_empty() => self.prefetch_some(),
             None => {}
         }
         ready.is_some()
@@ -86,18 +56,18 @@ impl Shm {
     #[inline(always)]
     fn read_burst(&mut self, at: usize, sink: &mut impl Sink) -> Flow {
         for _ in 0..BURST {
-            match self.read_one(at, sink) {
-                None => break,
-                Some(Found::Notice { sender, notice }) => {
+            let Some(found) = self.read_one(at, sink) else { break };
+            if !self.incoming.sources[at].channel.blocked.any.is_clear(&self.host.barrier) {
+                self.wake_blocked_writers(at);
+            }
+            match found {
+                Found::Notice { sender, notice } => {
                     self.heed(at, sender, notice);
                     break;
                 }
-                Some(Found::Packet { sender, flow }) => {
-                    if self.host.presence(sender).wants_room() {
-                        self.host.wake_sleepers(sender);
-                    }
+                Found::Packet(flow) => {
                     if at == 0 && self.incoming.sources[0].packets_since_review() >= REVIEW_PERIOD {
-                        self.review_lanes();
+                        self.review_fast_boxes();
                     }
                     if flow == Flow::Pause {
                         return flow;
@@ -127,7 +97,7 @@ impl Shm {
                     if sampled {
                         trial.finish(Method::Copy, payload.len(), began);
                     }
-                    Found::Packet { sender, flow }
+                    Found::Packet(flow)
                 },
             )
         };
@@ -137,29 +107,50 @@ impl Shm {
         found
     }
 
-    /// The notice came by the source at `at`, which may be gone afterwards.
+    /// Wakes the writers that sleep on a ring from which a packet was just taken.
+    ///
+    /// Waking all of an inbox's writers for each free slot would cost the reader a system call apiece, mostly in vain.
+    /// So they take turns while it has packets, and all wake once it is empty.
+    #[cold]
+    #[inline(never)]
+    fn wake_blocked_writers(&mut self, at: usize) {
+        let (host, source) = (&self.host, &mut self.incoming.sources[at]);
+        let wake =
+            |bit| (bit..host.size()).step_by(blocked::BITS).for_each(|it| host.wake_writer(it as Local));
+        if source.fast_box.is_some() || !source.channel.queue.has_packet(&source.reader) {
+            source.channel.blocked.take_all(&source.fences, &host.barrier, wake);
+        } else if source.reader.packets().is_multiple_of(PACKETS_A_TURN)
+            && let Some(bit) = source.channel.blocked.take_next(source.last_woken)
+        {
+            source.last_woken = bit;
+            wake(bit);
+        }
+    }
+
+    /// Acts on a notice from the source at `at`, which may be gone afterwards.
     #[cold]
     #[inline(never)]
     fn heed(&mut self, at: usize, sender: Local, notice: Notice) {
         match notice {
             Notice::Open(number) => {
-                let channel = self.mailboxes.lane(self.host.me(), number);
-                self.incoming.sources.push(Source::new(channel, Some((sender, number))));
+                let channel = self.mailboxes.fast_box(self.host.me(), number);
+                self.incoming.sources.push(Source::new(channel, Some((sender, number)), &self.host));
             }
             Notice::Close => {
                 self.incoming.sources.swap_remove(at).channel.release();
                 self.incoming.next = 0;
             }
-            Notice::Evict(number) => self.leave_lane(sender, number),
+            Notice::Evict(number) => self.leave_fast_box(sender, number),
         }
     }
 
+    /// Asks quiet writers to give up their fast boxes, if none is free.
     #[cold]
-    fn review_lanes(&mut self) {
-        let lanes = &self.incoming.sources[1..];
-        if lanes.len() == usize::from(self.mailboxes.lanes()) {
-            let quiet = lanes.iter().filter(|source| source.packets_since_review() < REVIEW_PERIOD / 64);
-            for (writer, number) in quiet.filter_map(|source| source.lane).collect::<Vec<_>>() {
+    fn review_fast_boxes(&mut self) {
+        let fast_boxes = &self.incoming.sources[1..];
+        if fast_boxes.len() == usize::from(self.mailboxes.fast_boxes()) {
+            let quiet = fast_boxes.iter().filter(|source| source.packets_since_review() < REVIEW_PERIOD / 64);
+            for (writer, number) in quiet.filter_map(|source| source.fast_box).collect::<Vec<_>>() {
                 self.notify(writer, Notice::Evict(number));
             }
         }

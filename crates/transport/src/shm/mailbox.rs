@@ -1,4 +1,4 @@
-//! Where each rank's rings lie in the host's memory: one inbox that anyone writes, and a few lanes that
+//! Where each rank's rings lie in the host's memory: one inbox that anyone writes, and a few fast boxes that
 //! each have one writer at a time. Memory so grows with ranks, not with pairs.
 
 use std::io;
@@ -7,19 +7,22 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::blocked::BlockedWriters;
 use super::ring::Ring;
 use crate::host::{Host, Local, Mapping, Shareable};
 
-/// Slots for a burst of small messages; bytes enough for the writer to stay well ahead of the reader.
+/// The ring of a channel: slots for a burst of small messages; bytes enough for the writer to stay well ahead of the reader.
 pub type Queue = Ring<256, { 512 << 10 }>;
 
 /// Enough for the neighbours of most stencils, and few enough to poll all the time.
-const MOST_LANES: usize = 16;
+const MOST_FAST_BOXES: usize = 16;
 
+/// An inbox or a fast box.
 #[repr(C, align(4096))]
 pub struct Channel {
     pub queue: Queue,
-    /// Whether a writer holds this lane.
+    pub blocked: BlockedWriters,
+    /// Whether a writer holds this fast box.
     taken: AtomicBool,
 }
 
@@ -28,7 +31,7 @@ unsafe impl Shareable for Channel {}
 
 pub struct Mailboxes {
     mapping: Mapping,
-    lanes: usize,
+    fast_boxes: usize,
 }
 
 /// A channel, with no lookup on each use. It is kept only beside the [`Mailboxes`] that it came from.
@@ -38,44 +41,42 @@ pub struct ChannelRef(NonNull<Channel>);
 // SAFETY: it stands for a shared reference to a `Sync` type.
 unsafe impl Send for ChannelRef {}
 
-pub fn mailboxes_size(ranks: usize) -> usize {
-    ranks * (1 + lanes_among(ranks)) * size_of::<Channel>()
-}
-
-fn lanes_among(ranks: usize) -> usize {
-    MOST_LANES.min(ranks - 1)
-}
-
 impl Mailboxes {
     pub fn map(host: &Host) -> io::Result<Self> {
-        Ok(Self { mapping: host.map_mailboxes()?, lanes: lanes_among(host.size()) })
+        let fast_boxes = MOST_FAST_BOXES.min(host.size() - 1);
+        Ok(Self {
+            mapping: host.map_mailboxes(host.size() * (1 + fast_boxes) * size_of::<Channel>())?,
+            fast_boxes,
+        })
     }
 
-    pub fn lanes(&self) -> u8 {
-        self.lanes as u8
+    pub fn fast_boxes(&self) -> u8 {
+        self.fast_boxes as u8
     }
 
     pub fn inbox(&self, reader: Local) -> ChannelRef {
         self.channel(reader, 0)
     }
 
-    pub fn lane(&self, reader: Local, lane: u8) -> ChannelRef {
-        assert!(lane < self.lanes());
-        self.channel(reader, 1 + usize::from(lane))
+    pub fn fast_box(&self, reader: Local, fast_box: u8) -> ChannelRef {
+        assert!(fast_box < self.fast_boxes());
+        self.channel(reader, 1 + usize::from(fast_box))
     }
 
     fn channel(&self, reader: Local, index: usize) -> ChannelRef {
-        ChannelRef(NonNull::from(&self.mapping.as_slice()[usize::from(reader) * (1 + self.lanes) + index]))
+        ChannelRef(NonNull::from(
+            &self.mapping.as_slice()[usize::from(reader) * (1 + self.fast_boxes) + index],
+        ))
     }
 }
 
 impl Channel {
-    /// Makes the caller the lane's only writer, if it has none.
+    /// Makes the caller the fast box's only writer, if it has none.
     pub fn take(&self) -> bool {
         !self.taken.load(Relaxed) && !self.taken.swap(true, Acquire)
     }
 
-    /// The lane must be empty, and its writer gone.
+    /// Frees the fast box for another writer. It must be empty, and its writer gone.
     pub fn release(&self) {
         self.taken.store(false, Release);
     }

@@ -9,7 +9,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::cell::{AtomicU32, AtomicU64, Bytes};
+use crate::cell::{AtomicU32, AtomicU64, Bytes};
 
 /// `SLOTS` and `BYTES` are powers of two.
 #[repr(C)]
@@ -150,14 +150,14 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         std::mem::replace(&mut writer.consumed, self.consumed()).slot != writer.consumed.slot
     }
 
-    /// Asks the processor for these bytes past a sole writer's position, unless the reader still needs them.
-    pub fn claim(&self, writer: &mut Writer, ahead: std::ops::Range<usize>) -> bool {
+    /// Prefetches these bytes past a sole writer's position, unless the reader still needs them.
+    pub fn prefetch(&self, writer: &mut Writer, ahead: std::ops::Range<usize>) -> bool {
         let Position { slot, byte } = writer.next;
         let is_free = self.has_room(writer, Position { slot, byte: byte.wrapping_add(ahead.end as u32) });
         if is_free {
             let data = std::ptr::from_ref(&self.data).cast::<u8>();
             for at in ahead.step_by(LINE as usize) {
-                ferry_datatype::claim_line(data.wrapping_add((byte as usize + at) % BYTES));
+                ferry_datatype::prefetch_for_write(data.wrapping_add((byte as usize + at) % BYTES));
             }
         }
         is_free

@@ -1,11 +1,12 @@
-//! Several ranks' links in one process, for what only shows among more writers than there are lanes.
+//! Several ranks' links in one process, for what only shows among more writers than there are fast boxes.
 
 use std::sync::Barrier;
 
 use ferry_protocol::{Flow, PeerId, Sink};
+use ferry_settings::Settings;
 
-use super::*;
-use crate::Applicant;
+use super::Shm;
+use crate::{Applicant, Host, Sleeper};
 
 const RANKS: u32 = 20;
 
@@ -28,8 +29,8 @@ impl Sink for Counts {
     }
 }
 
-fn links() -> Vec<Shm> {
-    let (name, fence) = (&format!("ferry-lanes-test-{}", std::process::id()), &Barrier::new(RANKS as usize));
+fn links(test: &str) -> Vec<Shm> {
+    let (name, fence) = (&format!("ferry-{test}-test-{}", std::process::id()), &Barrier::new(RANKS as usize));
     let open = move |peer| {
         let applicant = Applicant {
             name,
@@ -49,20 +50,42 @@ fn links() -> Vec<Shm> {
 }
 
 #[test]
-fn lanes_go_to_the_writers_that_talk_most_and_order_holds_throughout() {
-    let (mut links, mut random) = (links(), fastrand::Rng::with_seed(5));
+fn fast_boxes_go_to_the_writers_that_talk_most_and_order_holds_throughout() {
+    let (mut links, mut random) = (links("order"), fastrand::Rng::with_seed(5));
     let (mut sent, mut received) = ([0u32; RANKS as usize], Counts([0; RANKS as usize]));
     for talkers in [1..17, 17..20, 1..17] {
         for _ in 0..150_000 {
-            // The others still send now and then, so that they leave lanes with packets in them.
+            // The others still send now and then, so that they leave fast boxes with packets in them.
             let writer =
                 if random.u32(..1000) == 0 { random.usize(1..20) } else { random.usize(talkers.clone()) };
             sent[writer] += u32::from(links[writer].send(0, &sent[writer].to_ne_bytes(), None));
             let reader = if random.u8(..8) == 0 { 0 } else { random.usize(..RANKS as usize) };
             links[reader].poll(&mut received);
         }
-        assert!(talkers.clone().all(|writer| links[writer].outgoing[0].has_lane()), "{talkers:?}");
+        assert!(talkers.clone().all(|writer| links[writer].outgoing[0].fast_box.is_some()), "{talkers:?}");
     }
     while links[0].poll(&mut received) {}
     assert_eq!(received.0, sent);
+}
+
+/// Sends to rank 0 until its ring is full, and then prepares to sleep.
+fn block(link: &mut Shm, sent: &mut u32) {
+    while link.send(0, &sent.to_ne_bytes(), None) {
+        *sent += 1;
+    }
+    link.host.arm(Sleeper::Application, true);
+    link.arm();
+}
+
+#[test]
+fn a_reader_wakes_every_writer_that_found_its_rings_full() {
+    let (mut links, mut received) = (links("blocked"), Counts([0; RANKS as usize]));
+    // The first writers get fast boxes. The last find the inbox full, and have no packet in it.
+    let mut sent = [0; RANKS as usize];
+    (1..RANKS as usize).for_each(|writer| block(&mut links[writer], &mut sent[writer]));
+    assert!(links[1].outgoing[0].fast_box.is_some() && sent[RANKS as usize - 1] == 0);
+    let sleepers = |links: &[Shm]| links.iter().filter(|it| it.host.is_armed(Sleeper::Application)).count();
+    assert_eq!(sleepers(&links), RANKS as usize - 1);
+    while links[0].poll(&mut received) {}
+    assert_eq!((sleepers(&links), received.0), (0, sent));
 }

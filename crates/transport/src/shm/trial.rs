@@ -1,4 +1,4 @@
-//! Finds out whether large messages reach this rank faster by one cross-memory read or by two pipelined
+//! Finds out whether large messages reach this rank faster by one CMA read or by two pipelined
 //! copies. Machines differ threefold in both directions, so it times the job's own messages.
 
 use std::time::{Duration, Instant};

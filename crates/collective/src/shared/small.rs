@@ -1,4 +1,4 @@
-//! The `shared` barrier and allreduce for calls of one step, with no future.
+//! The small-collective path: the `shared` barrier and allreduce for calls of one step, with no future.
 //!
 //! Such a call moves one cache line each way, and polling nested futures would double its time. The steps are
 //! the same, so each rank may take either path.
@@ -13,7 +13,7 @@ use crate::{Algorithm, Call, Family, Network, Reducer, select};
 const MOST_BYTES: usize = 1024;
 
 /// A call that has published its part.
-pub struct Brief<'a, N> {
+pub struct SmallCollective<'a, N> {
     team: Team<'a, N>,
     /// Absent in a barrier.
     reducer: Option<&'a Reducer>,
@@ -21,8 +21,8 @@ pub struct Brief<'a, N> {
     output: Span<'a>,
 }
 
-impl<'a, N: Network> Brief<'a, N> {
-    /// Gives `None`, having done nothing, for a call that needs [`Call::run`].
+impl<'a, N: Network> SmallCollective<'a, N> {
+    /// Publishes this rank's part. Gives `None`, having done nothing, for a call that needs [`Call::run`].
     #[inline(always)]
     pub fn start(call: &'a Call, network: &'a N) -> Option<Self> {
         let (family, reducer, input, output) = match call {

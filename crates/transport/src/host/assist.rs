@@ -1,9 +1,10 @@
-//! Has a rank that is waiting anyway copy a few bytes to or from its own memory, in place of a cross-memory call.
+//! Target-assisted copy: a rank that is waiting anyway copies a few bytes to or from its own memory, in place of
+//! another rank's CMA call.
 //!
 //! Handing a cache line there and back takes a fraction of that call's time. The asker waits only about as long as
 //! the call would take, then takes its request back and makes the call, so nothing depends on the other rank.
 //!
-//! Each rank has one [`Desk`], whose stage says who may touch the rest of it: the asker while `HELD`, the owner while
+//! Each rank has one [`AssistSlot`], whose stage says who may touch the rest of it: the asker while `HELD`, the owner while
 //! `TAKEN`, and the asker again after a read is `ANSWERED`. The turn in the upper bits tells one request from the next.
 
 use std::cell::UnsafeCell;
@@ -13,8 +14,6 @@ use std::time::{Duration, Instant};
 
 use ferry_protocol::Access;
 
-use super::{Host, Local};
-
 const FREE: u32 = 0;
 const HELD: u32 = 1;
 const ASKED: u32 = 2;
@@ -22,20 +21,21 @@ const TAKEN: u32 = 3;
 const ANSWERED: u32 = 4;
 const STAGES: u32 = 8;
 
-const MOST_BYTES: usize = 232;
+pub(super) const MOST_BYTES: usize = 232;
 const PATIENCE: Duration = Duration::from_micros(2);
 const LOOKS_A_READING: u32 = 32;
 /// Each miss in a row doubles the accesses that go unasked, up to this.
-const MOST_SKIPPED: u32 = 256;
+pub(super) const MOST_SKIPPED: u32 = 256;
 
+/// Where other ranks leave a request for one target.
 #[repr(C, align(128))]
-pub(super) struct Desk {
+pub(super) struct AssistSlot {
     state: AtomicU32,
     request: UnsafeCell<Request>,
 }
 
 // SAFETY: the stages give the request to one thread at a time.
-unsafe impl Sync for Desk {}
+unsafe impl Sync for AssistSlot {}
 
 #[repr(C)]
 struct Request {
@@ -45,54 +45,26 @@ struct Request {
     bytes: [u8; MOST_BYTES],
 }
 
-/// How asking one rank has gone. An update that threads lose does no harm.
+/// How requests to one target have gone. An update that threads lose does no harm.
 #[derive(Default)]
-pub(super) struct Record {
+pub(super) struct AssistRecord {
     skips_left: AtomicU32,
     skips_a_miss: AtomicU32,
 }
 
-impl Host {
-    /// Does the favour that this rank has been asked, if any, and tells whether there was one.
+impl AssistSlot {
+    /// Makes the copy that is asked for, if any, and tells whether there was one. Only the owner calls it.
     #[inline(always)]
-    pub fn do_favour(&self) -> bool {
-        let desk = &self.presence(self.me).desk;
-        let state = desk.state.load(Relaxed);
-        state % STAGES == ASKED && desk.serve(state)
+    pub fn poll(&self) -> bool {
+        let state = self.state.load(Relaxed);
+        state % STAGES == ASKED && self.serve(state)
     }
 
-    /// Tells whether the copy was made. If not, nothing has been touched.
+    /// Has the owner make a copy, and tells whether it did. It calls `meanwhile` as it waits.
     ///
     /// # Safety
-    /// As for [`read`](Self::read) or [`write`](Self::write), and the rank's memory is valid too.
-    #[inline]
-    pub unsafe fn ask_favour(
-        &self,
-        local: Local,
-        access: Access,
-        ours: *mut u8,
-        theirs: u64,
-        len: usize,
-    ) -> bool {
-        let record = &self.members[usize::from(local)].favours;
-        if len > MOST_BYTES || record.skips() {
-            return false;
-        }
-        // SAFETY: passed on to the caller. Two ranks may be asking each other.
-        let is_done =
-            unsafe { self.presence(local).desk.ask(access, ours, theirs, len, || _ = self.do_favour()) };
-        if record.note(is_done) == MOST_SKIPPED {
-            // So many accesses are worth a sleeper's time.
-            self.wake(local);
-        }
-        is_done
-    }
-}
-
-impl Desk {
-    /// # Safety
-    /// As for [`Host::ask_favour`], and `len` is at most [`MOST_BYTES`].
-    unsafe fn ask(
+    /// Both ranges are valid for the access, and `len` is at most [`MOST_BYTES`].
+    pub unsafe fn ask(
         &self,
         access: Access,
         ours: *mut u8,
@@ -104,7 +76,7 @@ impl Desk {
         if self.state.compare_exchange(turn + FREE, turn + HELD, Acquire, Relaxed).is_err() {
             return false;
         }
-        // SAFETY: this thread holds the desk, and the caller vouches for `ours`.
+        // SAFETY: this thread holds the slot, and the caller vouches for `ours`.
         unsafe {
             let request = &mut *self.request.get();
             (request.address, request.len, request.is_write) =
@@ -125,7 +97,7 @@ impl Desk {
         true
     }
 
-    /// Takes the request back if that takes too long.
+    /// Tells whether the owner answered. If it takes too long to begin, the request is taken back.
     #[inline]
     fn await_answer(&self, turn: u32, meanwhile: impl Fn()) -> bool {
         let since = Instant::now();
@@ -175,16 +147,17 @@ impl Desk {
     }
 }
 
-impl Record {
+impl AssistRecord {
+    /// Whether to make this access by CMA without asking.
     #[inline]
-    fn skips(&self) -> bool {
+    pub fn skips(&self) -> bool {
         let left = self.skips_left.load(Relaxed).checked_sub(1);
         left.inspect(|left| self.skips_left.store(*left, Relaxed)).is_some()
     }
 
-    /// Gives how many accesses will now go unasked.
+    /// Records how a request went, and gives how many accesses will now go unasked.
     #[inline]
-    fn note(&self, is_done: bool) -> u32 {
+    pub fn note(&self, is_done: bool) -> u32 {
         let skips = if is_done { 0 } else { (2 * self.skips_a_miss.load(Relaxed)).clamp(1, MOST_SKIPPED) };
         self.skips_a_miss.store(skips, Relaxed);
         self.skips_left.store(skips, Relaxed);
@@ -198,14 +171,14 @@ mod tests {
 
     use super::*;
 
-    fn desk() -> Desk {
+    fn slot() -> AssistSlot {
         let request = Request { address: 0, len: 0, is_write: 0, bytes: [0; MOST_BYTES] };
-        Desk { state: 0u32.wrapping_sub(STAGES).into(), request: request.into() }
+        AssistSlot { state: 0u32.wrapping_sub(STAGES).into(), request: request.into() }
     }
 
-    /// Gives the local word, if the favour was done.
+    /// Gives the local word, if the copy was made.
     fn ask(
-        desk: &Desk,
+        slot: &AssistSlot,
         access: Access,
         mut ours: u64,
         theirs: &AtomicU64,
@@ -213,26 +186,26 @@ mod tests {
     ) -> Option<u64> {
         // SAFETY: both words outlive the call.
         let is_done =
-            unsafe { desk.ask(access, (&raw mut ours).cast(), theirs.as_ptr() as u64, 8, meanwhile) };
+            unsafe { slot.ask(access, (&raw mut ours).cast(), theirs.as_ptr() as u64, 8, meanwhile) };
         is_done.then_some(ours)
     }
 
     #[test]
-    fn a_favour_is_done_whole_or_taken_back() {
-        let (desk, word) = (desk(), AtomicU64::new(1));
+    fn a_copy_is_made_whole_or_taken_back() {
+        let (slot, word) = (slot(), AtomicU64::new(1));
         let serve = || {
-            assert_eq!(ask(&desk, Access::Write, 9, &word, || ()), None, "the desk is in use");
-            assert!(desk.serve(desk.state.load(Relaxed)));
+            assert_eq!(ask(&slot, Access::Write, 9, &word, || ()), None, "the slot is in use");
+            assert!(slot.serve(slot.state.load(Relaxed)));
         };
-        assert_eq!(ask(&desk, Access::Write, 2, &word, serve), Some(2));
-        assert_eq!(ask(&desk, Access::Read, 0, &word, serve), Some(2));
+        assert_eq!(ask(&slot, Access::Write, 2, &word, serve), Some(2));
+        assert_eq!(ask(&slot, Access::Read, 0, &word, serve), Some(2));
 
         let seen = AtomicU32::new(0);
         assert_eq!(
-            ask(&desk, Access::Write, 3, &word, || seen.store(desk.state.load(Relaxed), Relaxed)),
+            ask(&slot, Access::Write, 3, &word, || seen.store(slot.state.load(Relaxed), Relaxed)),
             None
         );
-        assert!(!desk.serve(seen.into_inner()), "an owner that comes late does nothing");
-        assert_eq!(ask(&desk, Access::Read, 0, &word, serve), Some(2));
+        assert!(!slot.serve(seen.into_inner()), "an owner that comes late does nothing");
+        assert_eq!(ask(&slot, Access::Read, 0, &word, serve), Some(2));
     }
 }

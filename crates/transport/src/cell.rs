@@ -1,4 +1,4 @@
-//! The atomics and cells that rings are made of. Under loom they are its checked twins.
+//! The atomics and cells that rings and sleep flags are made of. Under loom they are its checked twins.
 
 #[cfg(all(test, loom))]
 pub use checked::*;
@@ -9,7 +9,7 @@ pub use plain::*;
 mod plain {
     use std::cell::UnsafeCell;
     use std::ops::Range;
-    pub use std::sync::atomic::{AtomicU32, AtomicU64};
+    pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
     /// Bytes that threads or processes take turns at, a range at a time.
     #[repr(transparent)]
@@ -41,7 +41,7 @@ mod plain {
 mod checked {
     use std::ops::Range;
 
-    pub use loom::sync::atomic::{AtomicU32, AtomicU64};
+    pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 
     /// Loom cannot look into a slice, so each cache line has a witness that is touched along with it.
     pub struct Bytes<const N: usize> {

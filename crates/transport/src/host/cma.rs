@@ -1,14 +1,17 @@
-//! Copying straight to and from another rank's private memory, where the kernel allows it.
+//! CMA (cross-memory attach): copying straight to and from another rank's private memory by `process_vm_readv` and
+//! `process_vm_writev`, where the kernel allows it.
 
 use std::io;
 use std::ops::ControlFlow::{Break, Continue};
 
 use ferry_datatype::Region;
+use ferry_protocol::Access;
 
-use super::{Host, Local};
+use super::assist::{MOST_BYTES, MOST_SKIPPED};
+use super::roster::{Host, Local};
 
 /// Has the same signature as `process_vm_writev`.
-type CrossCall = unsafe extern "C" fn(
+type CmaCall = unsafe extern "C" fn(
     libc::pid_t,
     *const libc::iovec,
     libc::c_ulong,
@@ -36,18 +39,22 @@ impl Host {
         }
     }
 
+    /// Reads `len` bytes at the rank's address `from`.
+    ///
     /// # Safety
     /// `to` is writable for `len` bytes.
     pub unsafe fn read(&self, local: Local, from: u64, to: *mut u8, len: usize) -> io::Result<()> {
         // SAFETY: the caller vouches for our side, and the kernel checks the other.
-        unsafe { self.cross(libc::process_vm_readv, local, to, from, len) }
+        unsafe { self.copy(libc::process_vm_readv, local, to, from, len) }
     }
 
+    /// Writes `len` bytes at the rank's address `to`.
+    ///
     /// # Safety
     /// `from` is readable for `len` bytes, [`can_reach`](Self::can_reach) holds, and the rank expects the write.
     pub unsafe fn write(&self, local: Local, from: *const u8, to: u64, len: usize) -> io::Result<()> {
         // SAFETY: the caller vouches for both sides.
-        unsafe { self.cross(libc::process_vm_writev, local, from.cast_mut(), to, len) }
+        unsafe { self.copy(libc::process_vm_writev, local, from.cast_mut(), to, len) }
     }
 
     /// Reads packed bytes `offset..offset + len` of a region that describes the rank's memory.
@@ -64,7 +71,7 @@ impl Host {
         len: usize,
     ) -> io::Result<()> {
         // SAFETY: passed on to the caller.
-        unsafe { self.cross_runs(libc::process_vm_readv, local, to, (from, offset), len) }
+        unsafe { self.copy_runs(libc::process_vm_readv, local, to, (from, offset), len) }
     }
 
     /// Writes packed bytes `offset..offset + len` of a region that describes the rank's memory.
@@ -81,14 +88,14 @@ impl Host {
         len: usize,
     ) -> io::Result<()> {
         // SAFETY: passed on to the caller.
-        unsafe { self.cross_runs(libc::process_vm_writev, local, from.cast_mut(), (to, offset), len) }
+        unsafe { self.copy_runs(libc::process_vm_writev, local, from.cast_mut(), (to, offset), len) }
     }
 
     /// # Safety
-    /// As for [`cross`](Self::cross).
-    unsafe fn cross_runs(
+    /// As for [`copy`](Self::copy).
+    unsafe fn copy_runs(
         &self,
-        call: CrossCall,
+        call: CmaCall,
         local: Local,
         ours: *mut u8,
         (theirs, offset): (&Region, usize),
@@ -96,7 +103,7 @@ impl Host {
     ) -> io::Result<()> {
         if let Some(start) = theirs.as_contiguous() {
             // SAFETY: passed on to the caller.
-            return unsafe { self.cross(call, local, ours, (start as usize + offset) as u64, len) };
+            return unsafe { self.copy(call, local, ours, (start as usize + offset) as u64, len) };
         }
         let (mut far, mut done) = (Vec::new(), 0);
         while done < len {
@@ -119,9 +126,9 @@ impl Host {
 
     /// # Safety
     /// That of `read` or `write`, whichever `call` is.
-    unsafe fn cross(
+    unsafe fn copy(
         &self,
-        call: CrossCall,
+        call: CmaCall,
         local: Local,
         ours: *mut u8,
         theirs: u64,
@@ -142,7 +149,43 @@ impl Host {
     }
 }
 
-/// Under Yama only a process's ancestors may reach it, unless it names another whose descendants may.
+impl Host {
+    /// Makes the target-assisted copy that this rank has been asked for, if any, and tells whether there was one.
+    #[inline(always)]
+    pub fn serve_assisted_copy(&self) -> bool {
+        self.presence(self.me).assist.poll()
+    }
+
+    /// Asks a rank for a target-assisted copy, and tells whether it was made. If not, nothing has been touched.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read) or [`write`](Self::write), and the rank's memory is valid too.
+    #[inline]
+    pub unsafe fn ask_favour(
+        &self,
+        local: Local,
+        access: Access,
+        ours: *mut u8,
+        theirs: u64,
+        len: usize,
+    ) -> bool {
+        let record = &self.members[usize::from(local)].assists;
+        if len > MOST_BYTES || record.skips() {
+            return false;
+        }
+        // SAFETY: passed on to the caller. Two ranks may be asking each other.
+        let is_done = unsafe {
+            self.presence(local).assist.ask(access, ours, theirs, len, || _ = self.serve_assisted_copy())
+        };
+        if record.note(is_done) == MOST_SKIPPED {
+            // So many accesses are worth a sleeper's time.
+            self.wake(local);
+        }
+        is_done
+    }
+}
+
+/// Lets the descendants of a process reach this one. Under Yama, only its ancestors may otherwise.
 pub fn admit_descendants_of(pid: u32) {
     // SAFETY: the call takes only integers. It fails where there is no Yama, and then nothing needs allowing.
     unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(pid), 0, 0, 0) };

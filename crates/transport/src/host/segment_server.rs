@@ -1,4 +1,4 @@
-//! How the ranks of one host come to hold the same memory file.
+//! The segment server, which gives every rank of a host the same memory file.
 //!
 //! All of them try to bind one abstract socket. The one that succeeds makes the file, and passes it to each
 //! of the others that connects. So "the same host" means exactly "shared memory could be passed", whatever
@@ -26,10 +26,10 @@ use crate::thread::spawn_without_signals;
 /// Proves that a rank belongs to the job. It goes only to a process of the same user.
 pub type Password = [u8; 16];
 
-/// Hands the file out until it is closed.
-pub struct Door {
+/// A thread that hands the file out until it is closed.
+pub struct SegmentServer {
     closing: UnixStream,
-    keeper: JoinHandle<io::Result<()>>,
+    thread: JoinHandle<io::Result<()>>,
 }
 
 /// How long a name may stay bound with no one listening. Its owner does both in one breath.
@@ -38,31 +38,31 @@ const LISTEN_PATIENCE: Duration = Duration::from_secs(60);
 /// Callers that have said nothing yet. Past this many, the oldest is dropped.
 const MOST_SILENT: usize = 256;
 
-/// Gives the file, and the door if this rank is the one that made it.
-pub fn meet(name: &str, password: Password) -> io::Result<(MemoryFile, Option<Door>)> {
+/// Gives the file, and the server if this rank is the one that made it.
+pub fn serve_or_fetch(name: &str, password: Password) -> io::Result<(MemoryFile, Option<SegmentServer>)> {
     let address = SocketAddr::from_abstract_name(name)?;
     match UnixListener::bind_addr(&address) {
         Ok(listener) => {
             let file = MemoryFile::create()?;
             let copy = MemoryFile::from(file.as_fd().try_clone_to_owned()?);
             let (closing, closed) = UnixStream::pair()?;
-            let keeper =
-                spawn_without_signals("ferry-door", move || keep_door(&listener, &closed, &copy, password))?;
-            Ok((file, Some(Door { closing, keeper })))
+            let thread =
+                spawn_without_signals("ferry-segments", move || serve(&listener, &closed, &copy, password))?;
+            Ok((file, Some(SegmentServer { closing, thread })))
         }
-        Err(error) if error.kind() == io::ErrorKind::AddrInUse => Ok((knock(&address, password)?, None)),
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => Ok((fetch(&address, password)?, None)),
         Err(error) => Err(error),
     }
 }
 
-impl Door {
+impl SegmentServer {
     pub fn close(self) -> io::Result<()> {
         self.closing.shutdown(std::net::Shutdown::Both)?;
-        self.keeper.join().expect("the door's thread does not panic")
+        self.thread.join().expect("the server's thread does not panic")
     }
 }
 
-fn knock(address: &SocketAddr, password: Password) -> io::Result<MemoryFile> {
+fn fetch(address: &SocketAddr, password: Password) -> io::Result<MemoryFile> {
     let began = Instant::now();
     let mut stream = loop {
         match UnixStream::connect_addr(address) {
@@ -99,7 +99,7 @@ fn knock(address: &SocketAddr, password: Password) -> io::Result<MemoryFile> {
     }
 }
 
-fn keep_door(
+fn serve(
     listener: &UnixListener,
     closed: &UnixStream,
     file: &MemoryFile,
@@ -127,7 +127,7 @@ fn keep_door(
     }
 }
 
-/// A caller that gets no answer reports that itself, so nothing here is an error of the keeper's.
+/// Sends the file to a caller that knows the password. One that gets no answer reports that itself.
 fn admit(mut caller: UnixStream, file: &MemoryFile, password: Password) {
     let mut said = Password::default();
     if caller.read(&mut said).ok() != Some(said.len()) || said != password {
@@ -146,7 +146,7 @@ fn admit(mut caller: UnixStream, file: &MemoryFile, password: Password) {
     }
 }
 
-/// Not rustix's call: that one cannot represent the process id of zero that another PID namespace shows.
+/// Whether the other end runs as this user. rustix's call for that cannot represent the process id of zero that another PID namespace shows.
 pub fn is_same_user(stream: &UnixStream) -> bool {
     use std::os::fd::AsRawFd;
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
@@ -170,15 +170,15 @@ mod tests {
 
     #[test]
     fn only_callers_with_the_password_get_the_file_and_silent_ones_delay_nobody() {
-        let name = format!("ferry-meeting-test-{}", std::process::id());
-        let (file, door) = meet(&name, [1; 16]).unwrap();
+        let name = format!("ferry-segment-server-test-{}", std::process::id());
+        let (file, server) = serve_or_fetch(&name, [1; 16]).unwrap();
         let _silent = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
-        assert!(meet(&name, [2; 16]).is_err());
+        assert!(serve_or_fetch(&name, [2; 16]).is_err());
 
-        let (same_file, second_door) = meet(&name, [1; 16]).unwrap();
+        let (same_file, second_server) = serve_or_fetch(&name, [1; 16]).unwrap();
         let inode = |file: &MemoryFile| rustix::fs::fstat(file).unwrap().st_ino;
         assert_eq!(inode(&file), inode(&same_file));
-        assert!(second_door.is_none());
-        door.unwrap().close().unwrap();
+        assert!(second_server.is_none());
+        server.unwrap().close().unwrap();
     }
 }

@@ -1,15 +1,15 @@
-//! Packs data that another core is about to read.
+//! Chooses between ordinary stores and streaming ones, which go straight to memory.
 //!
-//! Between cores that share a cache, ordinary stores are best. Between distant ones each line must first be
-//! taken back from the last reader, and stores that go straight to memory are twice as fast. A virtual
-//! machine neither tells where its cores are nor keeps them there, so the two ways are timed now and then.
+//! For data that another core is about to read: between cores that share a cache, ordinary stores are best.
+//! Between distant ones each line must first be taken back from the last reader, and streaming is twice as fast. A
+//! virtual machine neither tells where its cores are nor keeps them there, so the two ways are timed now and then.
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Instant;
 
-use crate::{Region, copy_stalls};
+use ferry_datatype::{Region, copy_stalls};
 
 /// Smaller pieces say more about the clock than about the copy.
 const LEAST_BYTES: usize = 4096;
@@ -20,15 +20,15 @@ const SAMPLES: u32 = 3;
 
 /// One writer's choice of stores. Its fields are atomic only so that it can be shared; a race costs a sample.
 #[derive(Debug, Default)]
-pub struct Handover {
+pub struct StoreChoice {
     pieces: AtomicU32,
     /// The best nanoseconds for a mebibyte in this period, by ordinary stores and by streaming ones.
     best: [AtomicU32; 2],
     streams: AtomicBool,
 }
 
-impl Handover {
-    /// As [`Region::pack_uninit`]. A release store that follows publishes the bytes.
+impl StoreChoice {
+    /// As [`Region::pack_uninit`], for another core to read. A release store that follows publishes the bytes.
     #[inline]
     pub fn pack(&self, region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
         if cfg!(target_arch = "x86_64") && out.len() >= LEAST_BYTES && region.as_contiguous().is_some() {
@@ -54,7 +54,7 @@ impl Handover {
         best.store(if piece.is_multiple_of(SAMPLES) { cost } else { cost.min(best.load(Relaxed)) }, Relaxed);
     }
 
-    /// Streaming must win clearly at first, because the reader then has to fetch from memory. After that it need
+    /// Picks the faster way. Streaming must win clearly at first, because the reader then has to fetch from memory. After that it need
     /// only keep up, since it leaves the lines in a state that flatters the next ordinary stores.
     fn choose(&self) {
         let [ordinary, streaming] = self.best.each_ref().map(|best| u64::from(best.load(Relaxed)));
@@ -63,32 +63,30 @@ impl Handover {
     }
 }
 
-impl Region {
-    /// As [`Region::pack`], for data that is in no cache. A string move fetches that faster than a loop does.
-    #[inline(never)]
-    pub fn pack_uncached(&self, offset: usize, out: &mut [u8]) {
-        let from = self.as_contiguous().map(|base| base.wrapping_add(offset));
-        let Some(from) = from.filter(|from| !copy_stalls(from.addr(), out.as_ptr().addr())) else {
-            return self.pack(offset, out);
-        };
-        assert!(offset <= self.len() && out.len() <= self.len() - offset);
-        // SAFETY: the range is within this region, whose maker vouches for it.
-        unsafe { std::ptr::copy(from, out.as_mut_ptr(), out.len()) };
-    }
+/// As [`Region::pack`], for data that is in no cache. A string move fetches that faster than a loop does.
+#[inline(never)]
+pub(crate) fn pack_uncached(region: &Region, offset: usize, out: &mut [u8]) {
+    let from = region.as_contiguous().map(|base| base.wrapping_add(offset));
+    let Some(from) = from.filter(|from| !copy_stalls(from.addr(), out.as_ptr().addr())) else {
+        return region.pack(offset, out);
+    };
+    assert!(offset <= region.len() && out.len() <= region.len() - offset);
+    // SAFETY: the range is within the region, whose maker vouches for it.
+    unsafe { std::ptr::copy(from, out.as_mut_ptr(), out.len()) };
+}
 
-    /// As [`Region::unpack`], for data that would leave the cache before it is read.
-    pub fn unpack_past_cache(&self, offset: usize, data: &[u8]) {
-        let Some(base) = self.as_contiguous().filter(|_| data.len() >= LEAST_BYTES) else {
-            return self.unpack(offset, data);
-        };
-        assert!(offset <= self.len() && data.len() <= self.len() - offset);
-        // SAFETY: the range is within this region, whose maker vouches for it, and `data` is only read.
-        let (from, out) = unsafe {
-            let out = std::slice::from_raw_parts_mut(base.add(offset).cast(), data.len());
-            (Region::bytes(data.as_ptr().cast_mut(), data.len()), out)
-        };
-        stream(&from, 0, out);
-    }
+/// As [`Region::unpack`], for data that would leave the cache before it is read.
+pub(crate) fn unpack_past_cache(region: &Region, offset: usize, data: &[u8]) {
+    let Some(base) = region.as_contiguous().filter(|_| data.len() >= LEAST_BYTES) else {
+        return region.unpack(offset, data);
+    };
+    assert!(offset <= region.len() && data.len() <= region.len() - offset);
+    // SAFETY: the range is within the region, whose maker vouches for it, and `data` is only read.
+    let (from, out) = unsafe {
+        let out = std::slice::from_raw_parts_mut(base.add(offset).cast(), data.len());
+        (Region::bytes(data.as_ptr().cast_mut(), data.len()), out)
+    };
+    stream(&from, 0, out);
 }
 
 /// Packs a contiguous region, writing whole cache lines straight to memory.
@@ -127,12 +125,12 @@ mod tests {
 
     #[test]
     fn a_narrow_result_keeps_the_way_that_is_in_use() {
-        let handover = Handover::default();
+        let choice = StoreChoice::default();
         let streams_after = |streaming| {
-            handover.best[0].store(100, Relaxed);
-            handover.best[1].store(streaming, Relaxed);
-            handover.choose();
-            handover.streams.load(Relaxed)
+            choice.best[0].store(100, Relaxed);
+            choice.best[1].store(streaming, Relaxed);
+            choice.choose();
+            choice.streams.load(Relaxed)
         };
         assert_eq!([90, 50, 110, 200, 90].map(streams_after), [false, true, true, false, false]);
     }
@@ -144,7 +142,7 @@ mod tests {
         let region = unsafe { Region::bytes(source.as_mut_ptr(), source.len()) };
         let mut out = vec![0; LEAST_BYTES];
         for offset in (0..4096).step_by(13) {
-            region.pack_uncached(offset, &mut out);
+            pack_uncached(&region, offset, &mut out);
             assert!(out.iter().zip(offset..).all(|(byte, at)| *byte == (at % 251) as u8), "from {offset}");
         }
     }
@@ -155,10 +153,10 @@ mod tests {
         // SAFETY: the vector outlives the region.
         let region = unsafe { Region::bytes(source.as_mut_ptr(), source.len()) };
         for skew in 0..70 {
-            let (handover, piece) = (Handover::default(), skew..LEAST_BYTES + 3 * skew);
+            let (choice, piece) = (StoreChoice::default(), skew..LEAST_BYTES + 3 * skew);
             for offset in 0..2 * SAMPLES as usize + 1 {
                 let mut out = vec![MaybeUninit::new(255); source.len()];
-                handover.pack(&region, offset, &mut out[piece.clone()]);
+                choice.pack(&region, offset, &mut out[piece.clone()]);
                 let mut wanted = vec![255; source.len()];
                 region.pack(offset, &mut wanted[piece.clone()]);
                 // SAFETY: every byte was initialised.

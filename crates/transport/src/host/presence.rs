@@ -1,0 +1,33 @@
+//! What the other ranks of a host can see of one.
+
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use super::assist::AssistSlot;
+use super::mapping::Shareable;
+use super::sleep_flags::SleepFlags;
+
+/// One rank's flags in shared memory. The first cache line is read far more often than written.
+#[repr(C, align(128))]
+pub(crate) struct Presence {
+    /// Which of its threads want waking.
+    pub(super) sleepers: SleepFlags,
+    /// Whether the rank would rather read large messages than have them copied.
+    pub prefers_reading: AtomicBool,
+    /// On the host's first rank: whether any rank has said that it cannot register memory.
+    pub warned_of_pinning: AtomicBool,
+    pub(super) attention: Attention,
+    pub(super) assist: AssistSlot,
+}
+
+/// Whether the rank's helper thread needs a nudge.
+#[repr(C, align(128))]
+pub(super) struct Attention {
+    /// Application threads that are in a long wait, and so will see whatever arrives.
+    pub waiters: AtomicU32,
+    pub nudged: AtomicBool,
+    /// Whether a peer has asked the helper to start a window's handler.
+    pub handler_wanted: AtomicBool,
+}
+
+// SAFETY: only atomics and a cell, whose zeroes mean awake and free.
+unsafe impl Shareable for Presence {}
