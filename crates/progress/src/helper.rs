@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use ferry_transport::Sleeper;
 
-use crate::sleep::{FIRST_NAP, longer_nap};
+use crate::sleep::FIRST_NAP;
 use crate::{Doorbell, Platform, Progress, Runner, WaitableLink, Watched};
 
 /// The timer while the application comes and goes. Each tick costs it a few microseconds.
@@ -113,7 +113,7 @@ impl<P: Platform> Progress<P> {
             return (TICK, FIRST_NAP);
         }
         self.arm_as(Sleeper::Helper, &mut state);
-        (nap, longer_nap(nap, &state).min(TICK))
+        (nap, self.longer_nap(nap, &state).min(TICK))
     }
 
     fn work_while(&self, is_needed: impl Fn() -> bool) {

@@ -31,6 +31,11 @@ pub trait Platform: Sized + Send + Sync + 'static + Supervisor {
     /// Whether some peers are reached by a network, and so cannot ring this rank's doorbell.
     fn has_networks(&self) -> bool;
 
+    /// Whether a waiting thread wakes now and then by itself. If not, deadlocks and stalls go unnoticed.
+    fn has_nap_timer(&self) -> bool {
+        true
+    }
+
     fn spawn_helper(&self, body: impl FnOnce() + Send + 'static) -> io::Result<Self::Thread>;
 
     fn join(&self, thread: Self::Thread);

@@ -27,11 +27,14 @@ enum Watch {
     Rung,
 }
 
-/// A sender has no fence, so it can miss a sleeper's flag just as it goes up. This bounds what that costs.
+/// Naps grow from this to the longest. Their timer is for noticing deadlocks and stalls, and for the networks'
+/// retries. No wake-up within a host depends on it.
 pub(crate) const FIRST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(250);
-/// A reader wakes only the writers whose packets it takes, which one that found an inbox full may not be.
+/// A network may have room again with no event to show it.
 const LONGEST_NAP_WITH_OUTPUT: Duration = Duration::from_millis(8);
+/// A nap with no timer.
+const UNTIMED: Duration = Duration::from_secs(365 * 24 * 3600);
 
 impl<G: Gate> Sleepers<G> {
     #[inline(always)]
@@ -82,23 +85,26 @@ impl<P: Platform> Progress<P> {
         if state.epoch != epoch {
             return FIRST_NAP;
         }
-        let longer = longer_nap(length, &state);
+        let longer = self.longer_nap(length, &state);
+        let timed = |length| if self.platform().has_nap_timer() { length } else { UNTIMED };
         if state.sleepers.watch != Watch::Vacant {
             let gate = state.sleepers.parked.get_or_insert_default().clone();
             drop(state);
-            gate.wait(LONGEST_NAP);
+            gate.wait(timed(LONGEST_NAP));
             return length;
         }
         state.sleepers.watch = Watch::Asleep;
         drop(state);
-        let rung = P::watch(self, Sleeper::Application, Watched::Networks, length);
+        let rung = P::watch(self, Sleeper::Application, Watched::Networks, timed(length));
         let mut state = self.lock();
         state.sleepers.watch = Watch::Vacant;
         self.notify_waiters(&mut state);
         if rung { FIRST_NAP } else { longer }
     }
-}
 
-pub(crate) fn longer_nap<P: Platform>(length: Duration, state: &State<P>) -> Duration {
-    (length * 4).min(if state.engine.has_output() { LONGEST_NAP_WITH_OUTPUT } else { LONGEST_NAP })
+    /// The length of the nap after one of `length` that ended by its timer.
+    pub(crate) fn longer_nap(&self, length: Duration, state: &State<P>) -> Duration {
+        let may_retry = state.engine.has_output() && self.platform().has_networks();
+        (length * 4).min(if may_retry { LONGEST_NAP_WITH_OUTPUT } else { LONGEST_NAP })
+    }
 }

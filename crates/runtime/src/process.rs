@@ -11,7 +11,7 @@ use ferry_bootstrap::Bootstrap;
 use ferry_collective::Outline;
 use ferry_progress::{Platform, Progress, Supervisor, ThreadGate, Watched};
 use ferry_protocol::Fault;
-use ferry_settings::Settings;
+use ferry_settings::{Settings, table};
 use ferry_transport::{Directory, Host, Links, Register, Sleeper, spawn_without_signals};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -117,6 +117,10 @@ impl Platform for Process {
 
     fn has_networks(&self) -> bool {
         !self.networks.get().is_empty()
+    }
+
+    fn has_nap_timer(&self) -> bool {
+        self.settings.value(&table::NAP_TIMER).is_on() || self.has_networks()
     }
 
     fn spawn_helper(&self, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {

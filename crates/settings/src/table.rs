@@ -36,6 +36,7 @@ pub static ALL: &[&Setting] = &[
     &UNEXPECTED_BUDGET,
     &ON_DEADLOCK,
     &STRICT,
+    &NAP_TIMER,
     &ALGORITHMS,
     &REPRODUCIBLE,
     &REGISTRATION_CACHE,
@@ -135,6 +136,14 @@ pub static STRICT: Setting = Setting {
     kind: Kind::Switch,
     scope: Scope::Job("off"),
     help: "Buffers nothing, aborts on a deadlock, checks that collectives agree, and lists what is left at the end.",
+};
+
+pub static NAP_TIMER: Setting = Setting {
+    name: "nap_timer",
+    kind: Kind::Switch,
+    scope: Scope::Job("on"),
+    help: "A sleeping rank wakes now and then to look for deadlocks and stalls. \
+           Off, a rank that uses no network sleeps until a peer wakes it.",
 };
 
 pub static ALGORITHMS: Setting = Setting {

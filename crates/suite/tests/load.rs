@@ -49,9 +49,10 @@ fn a_waiting_rank_leaves_its_core_idle() {
 
 #[test]
 fn no_wake_up_is_lost() {
-    Job::new("load/wakeups").passes();
-    Job::new("load/wakeups").ranks(5).set("unexpected_budget", "1MiB").passes();
-    Job::new("load/wakeups").ranks(24).args(["everyone_sends_to_a_slow_rank"]).passes();
+    let job = || Job::new("load/wakeups").set("nap_timer", "off");
+    job().passes();
+    job().ranks(5).set("unexpected_budget", "1MiB").passes();
+    job().ranks(24).args(["everyone_sends_to_a_slow_rank", "writers_wait_for_a_stopped_reader"]).passes();
 }
 
 #[test]
@@ -73,5 +74,11 @@ fn signals_stay_the_programs_own() {
 #[test]
 fn random_work_survives_ranks_that_are_stopped_and_resumed() {
     let (seconds, seed) = (2, 1);
-    Job::new("load/soak").ranks(5).args([seconds, seed]).time_limit(180).passes().is_quiet();
+    Job::new("load/soak")
+        .ranks(5)
+        .args([seconds, seed])
+        .set("nap_timer", "off")
+        .time_limit(180)
+        .passes()
+        .is_quiet();
 }

@@ -10,12 +10,16 @@
 use std::arch::asm;
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+#[cfg(not(all(test, loom)))]
+pub(super) use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+
+#[cfg(all(test, loom))]
+pub(super) use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use crate::memory::Span;
 
-pub(crate) const SLOTS: u64 = 16;
-pub(crate) const SLOT_BYTES: usize = 64 * 1024;
+pub(crate) const SLOTS: u64 = if cfg!(loom) { 2 } else { 16 };
+pub(crate) const SLOT_BYTES: usize = if cfg!(loom) { 64 } else { 64 * 1024 };
 
 /// The data that shares the stamp's cache line.
 const INLINE_BYTES: usize = 48;
@@ -72,7 +76,7 @@ impl Area {
     /// `memory` is [`Area::bytes`] long, aligned to [`Area::ALIGN`], zeroed at first, shared by those ranks for
     /// this use alone, and valid until all have dropped their areas.
     pub unsafe fn new(memory: NonNull<u8>, ranks: usize) -> Self {
-        Self { outboxes: memory.cast(), ranks, next: 0.into(), room: SLOTS.into() }
+        Self { outboxes: memory.cast(), ranks, next: AtomicU64::new(0), room: AtomicU64::new(SLOTS) }
     }
 
     #[inline]
@@ -84,6 +88,16 @@ impl Area {
 }
 
 impl Outbox {
+    /// What zeroed memory holds. Loom's atomics cannot be made by zeroing.
+    #[cfg(all(test, loom))]
+    pub fn empty() -> Self {
+        let slot = |_| {
+            let (stamp, length, result_stamp, fingerprint) = Default::default();
+            Slot { stamp, length, data: [0; _].into(), result_stamp, fingerprint }
+        };
+        Self { finished: 0.into(), note: Note(Default::default()), slots: std::array::from_fn(slot) }
+    }
+
     #[inline]
     pub fn slot(&self, step: u64) -> &Slot {
         &self.slots[(step % SLOTS) as usize]

@@ -1,6 +1,8 @@
 //! Algorithms that work in the memory that a host's ranks share.
 
 mod area;
+#[cfg(all(test, loom))]
+mod loom_tests;
 pub mod moves;
 pub mod reductions;
 mod small;

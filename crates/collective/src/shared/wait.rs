@@ -4,9 +4,8 @@
 //! it only once that holds, so a wait for many ranks costs one wake-up and not one from each.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::fence;
 
-use super::area::{Area, SLOTS};
+use super::area::{Area, SLOTS, fence};
 use crate::Kind;
 
 /// A condition: that each rank from `next` to `end`, other than the waiter, shows `sign` for the step in `stamp`.
