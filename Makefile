@@ -18,7 +18,7 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/$(RUST_TARGET:%=%/)$(PROFILE)
 CARGO_FLAGS := --profile $(PROFILE) $(RUST_TARGET:%=--target %)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 GENERATE := $(CARGO) run -q -p ferry-generator --
-LOOM_TEST := RUSTFLAGS="--cfg loom" $(CARGO) test -p ferry-transport --lib loom --target-dir target/loom
+LOOM_TEST := RUSTFLAGS="--cfg loom" $(CARGO) test -p ferry-transport -p ferry-collective --lib loom --target-dir target/loom
 LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx mpic++ mpifort mpif90 mpif77
 
 # After fat LTO the commands are one object, which `make dist` links again instead of compiling them again.

@@ -11,6 +11,7 @@ use ferry_bootstrap::WIRE_VERSION;
 use ferry_bootstrap::seal::Sealed;
 use ferry_bootstrap::server::{LocalJob, Phase};
 use ferry_bootstrap::wire::Puts;
+use ferry_transport::Level;
 use serde::{Deserialize, Serialize};
 
 use crate::liveness::Endpoint;
@@ -141,16 +142,6 @@ pub enum Binding {
     Each(usize, Level),
     /// Each rank's share, widened to whole units of this level.
     Within(Level),
-}
-
-/// The machine's structure, widest first.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Level {
-    Package,
-    Numa,
-    Cache,
-    Core,
-    Thread,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

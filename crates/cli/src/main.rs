@@ -11,7 +11,6 @@ mod redirect;
 mod run;
 mod status;
 mod sys;
-mod topology;
 mod tree;
 mod tune;
 

@@ -6,8 +6,9 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
-use crate::control::{Binding, Level};
-use crate::topology::{Cpu, units};
+use ferry_transport::{Cpu, Level};
+
+use crate::control::Binding;
 
 /// Marks, for other Ferry jobs, the cores that this one has pinned ranks to, for as long as it lives.
 #[derive(Default)]
@@ -41,20 +42,20 @@ pub fn assign(
 }
 
 fn shares(cpus: &[Cpu], ranks: usize) -> Option<Vec<Vec<Cpu>>> {
-    let grain = [Level::Core, Level::Thread].into_iter().find(|&grain| ranks <= units(cpus, grain).len())?;
-    let levels = [Level::Package, Level::Numa, Level::Cache, Level::Core, Level::Thread];
-    Some(divide(cpus, ranks, &levels[..=grain as usize]))
+    let grain =
+        [Level::Core, Level::Thread].into_iter().find(|&grain| ranks <= Cpu::units(cpus, grain).len())?;
+    Some(divide(cpus, ranks, &Level::ALL[..=grain as usize]))
 }
 
 /// Splits along the widest boundaries first. `cpus` has at least `ranks` units of the last level.
 fn divide(cpus: &[Cpu], ranks: usize, levels: &[Level]) -> Vec<Vec<Cpu>> {
-    let parts = units(cpus, levels[0]);
+    let parts = Cpu::units(cpus, levels[0]);
     if ranks <= parts.len() {
         return (0..ranks)
             .map(|rank| parts[rank * parts.len() / ranks..(rank + 1) * parts.len() / ranks].concat())
             .collect();
     }
-    let room: Vec<_> = parts.iter().map(|part| units(part, levels[levels.len() - 1]).len()).collect();
+    let room: Vec<_> = parts.iter().map(|part| Cpu::units(part, levels[levels.len() - 1]).len()).collect();
     let mut counts = vec![0; parts.len()];
     for _ in 0..ranks {
         // The part in which one more rank would have the most room.
@@ -73,7 +74,7 @@ fn pin(
     level: Level,
     mut try_lock: impl FnMut(&Cpu) -> bool,
 ) -> Option<Vec<Vec<Cpu>>> {
-    let mut unused = units(cpus, level);
+    let mut unused = Cpu::units(cpus, level);
     if ranks.checked_mul(count)? > unused.len() {
         return None;
     }
@@ -94,14 +95,14 @@ fn pin(
 mod tests {
     use std::collections::HashSet;
 
+    use ferry_transport::Topology;
+
     use super::*;
     use crate::ranges;
 
     /// Two packages of four cores; CPU n + 8 is the second thread of CPU n.
     fn machine() -> Vec<Cpu> {
-        let mut cpus: Vec<_> = (0..16).map(|n| Cpu([n % 8 / 4, 0, 0, n % 8, n])).collect();
-        cpus.sort();
-        cpus
+        Topology::synthetic([2, 1, 1, 4, 1, 2], 1 << 20, 32 << 20).cpus().to_vec()
     }
 
     fn written(shares: Option<Vec<Vec<Cpu>>>) -> String {

@@ -8,6 +8,7 @@ use std::process::Command;
 
 use ferry_bootstrap::server::{self, PmiServer};
 use ferry_bootstrap::sys::{die_with_parent, with_remedy};
+use ferry_transport::{Cpu, Topology};
 use nix::sched::CpuSet;
 use nix::unistd::{AccessFlags, Pid, access};
 
@@ -17,7 +18,6 @@ use super::streams::Streams;
 use super::uplink::Uplink;
 use crate::control::{Binding, FromAgent, Plan, Program};
 use crate::sys;
-use crate::topology::{self, Cpu};
 
 /// The descriptors that the agent needs whatever the number of ranks.
 const OWN_FILES: usize = 16;
@@ -54,7 +54,7 @@ pub fn start_all(
     }
     let mut locks = CpuLocks::default();
     let shares =
-        binding::assign(&topology::allowed(), count, plan.options.binding, |cpu| locks.try_lock(cpu));
+        binding::assign(Topology::allowed().cpus(), count, plan.options.binding, |cpu| locks.try_lock(cpu));
 
     for (index, &local) in plan.job.ranks.iter().enumerate() {
         let program = &plan.programs[local.program];

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use ferry_bootstrap::poll::{self, Interest};
 use ferry_bootstrap::wire::MOST_RANKS;
+use ferry_transport::{Level, Topology};
 
-use crate::control::Level;
-use crate::{sys, topology};
+use crate::sys;
 
 const LARGEST_FILE: u64 = 64 << 20;
 /// How long a named pipe may be without a writer, and how long the writer may then take.
@@ -64,7 +64,7 @@ pub fn or_this_host(allocation: Vec<Host>) -> Vec<Host> {
     if !allocation.is_empty() {
         return allocation;
     }
-    let cores = topology::units(&topology::allowed(), Level::Core).len();
+    let cores = Topology::allowed().units(Level::Core).len();
     vec![Host { name: sys::host_name(), slots: Some(cores.max(1)) }]
 }
 

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use ferry_settings::{Value, table};
+use ferry_transport::{Level, Topology};
 
 use super::flags::{self, Action};
 use super::hosts::{self, Host, count};
 use super::output::Prefix;
-use crate::control::{Binding, Level, Program};
-use crate::{VERSION, topology};
+use crate::VERSION;
+use crate::control::{Binding, Program};
 
 pub enum Request {
     Run(Box<Options>),
@@ -164,7 +165,7 @@ impl Options {
                 let each = count(words.next().unwrap_or_default())?;
                 let units = match words.next().context("write ppr:COUNT:node or ppr:COUNT:socket")? {
                     "node" => 1,
-                    unit => topology::units(&topology::allowed(), level(unit)?).len().max(1),
+                    unit => Topology::allowed().units(level(unit)?).len().max(1),
                 };
                 self.per_host = Some(each * units);
             }
@@ -255,7 +256,7 @@ fn level(unit: &str) -> Result<Level> {
     Ok(match unit {
         "socket" | "package" => Level::Package,
         "numa" => Level::Numa,
-        "l3cache" => Level::Cache,
+        "l3cache" => Level::L3,
         "core" | "l1cache" | "l2cache" => Level::Core,
         "hwthread" => Level::Thread,
         _ => bail!("{unit:?} is not hwthread, core, l3cache, numa or socket"),

@@ -71,7 +71,6 @@ impl Window {
             parent.allreduce_words([failed_rank, is_any_remote.into()], Operation::Max)?;
         let segment = segment?;
         if failed_rank >= 0 {
-            segment.discard(runtime.host());
             let message = format!("rank {failed_rank} cannot have the window's memory");
             return Err(Error::new(ErrorClass::NoMem, message));
         }
@@ -118,16 +117,11 @@ impl Window {
         Ok(())
     }
 
-    /// Ends the window and gives its memory back. No call may follow one that succeeds.
+    /// Ends the window. No call may follow one that succeeds. Its memory goes back when every rank has dropped it.
     pub fn free(&self) -> Result<()> {
         self.end()?;
         self.stop_handler();
         self.domain.registrations.close(self.runtime());
-        if self.flavor.is_allocated() {
-            // Discarding zeroes the whole host's memory, which another rank's delete callback may still be reading.
-            self.comm().barrier()?;
-        }
-        self.domain.segment.discard(self.runtime().host());
         Ok(())
     }
 }
@@ -196,7 +190,7 @@ impl Layout {
     fn map(&self, comm: &Comm) -> Result<Segment> {
         let (host, size, memory) = (comm.runtime().host(), self.size, memory_and_swap());
         let own_slot = self.local_ranks.partition_point(|rank| *rank < comm.rank());
-        let offset = if own_slot == 0 && size <= memory { host.allocate(size) } else { 0 };
+        let offset = if own_slot == 0 && size <= memory { host.allocate_segment(size) } else { 0 };
         let [offset] = gather(comm, [offset as usize])?[self.local_ranks[0] as usize];
         let refuse = |why| {
             Error::new(ErrorClass::NoMem, format!("the window needs {size} bytes on this host, but {why}"))

@@ -3,13 +3,12 @@
 use std::io;
 
 use ferry_protocol::PeerId;
-use ferry_transport::{Host, Mapping};
+use ferry_transport::Host;
 
 use super::control::{Control, Controls, Slot};
 
 pub(super) struct Segment {
-    mapping: Mapping,
-    offset: u64,
+    memory: ferry_transport::Segment,
     /// The ranks that share it, by slot.
     peers: Box<[PeerId]>,
     own: Slot,
@@ -24,17 +23,17 @@ impl Segment {
     /// Maps `size` bytes that one of the peers has allocated for this purpose.
     pub fn map(host: &Host, offset: u64, size: usize, peers: Box<[PeerId]>, own: Slot) -> io::Result<Self> {
         assert!(size >= Self::controls_size(peers.len()));
-        Ok(Self { mapping: host.map(offset, size)?, offset, peers, own })
+        Ok(Self { memory: host.attach_segment(offset, size)?, peers, own })
     }
 
     pub fn address(&self) -> usize {
-        self.mapping.as_ptr() as usize
+        self.memory.as_ptr() as usize
     }
 
     #[inline(always)]
     pub fn controls(&self) -> Controls<'_> {
         // SAFETY: the mapping starts on a page and has room for them. A control is valid as zeroes.
-        let all = unsafe { std::slice::from_raw_parts(self.mapping.as_ptr().cast(), self.peers.len()) };
+        let all = unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.peers.len()) };
         Controls { all, own: self.own }
     }
 
@@ -44,13 +43,5 @@ impl Segment {
 
     pub fn peers(&self) -> &[PeerId] {
         &self.peers
-    }
-
-    /// Gives the memory back. Every peer calls it, once all are done with the segment.
-    pub fn discard(&self, host: &Host) {
-        if self.own == 0 {
-            // If it fails, the memory goes back when the job ends.
-            let _ = host.free(self.offset, self.mapping.size());
-        }
     }
 }

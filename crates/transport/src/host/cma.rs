@@ -161,7 +161,7 @@ impl Host {
     /// # Safety
     /// As for [`read`](Self::read) or [`write`](Self::write), and the rank's memory is valid too.
     #[inline]
-    pub unsafe fn ask_favour(
+    pub unsafe fn request_assisted_copy(
         &self,
         local: Local,
         access: Access,

@@ -15,6 +15,8 @@ pub(crate) struct Presence {
     pub prefers_reading: AtomicBool,
     /// On the host's first rank: whether any rank has said that it cannot register memory.
     pub warned_of_pinning: AtomicBool,
+    /// On the host's first rank: whether any rank has said that a peer does not answer.
+    pub warned_of_outage: AtomicBool,
     pub(super) attention: Attention,
     pub(super) assist: AssistSlot,
 }

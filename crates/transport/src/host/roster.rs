@@ -178,19 +178,6 @@ impl Host {
         self.file.map(self.mailboxes_start, whole_pages(len))?.leave_out_of_dumps()
     }
 
-    /// Sets aside `len` zeroed bytes, which one rank must [`free`](Self::free).
-    pub fn allocate(&self, len: usize) -> u64 {
-        self.reserve_heap(whole_pages(len.max(1)))
-    }
-
-    pub fn map(&self, offset: u64, len: usize) -> io::Result<Mapping> {
-        self.file.map(offset, whole_pages(len.max(1)))
-    }
-
-    pub fn free(&self, offset: u64, len: usize) -> io::Result<()> {
-        self.file.discard(offset, whole_pages(len.max(1)))
-    }
-
     #[inline(always)]
     pub(crate) fn presence(&self, local: Local) -> &Presence {
         &self.presences.as_slice()[usize::from(local)]

@@ -110,7 +110,9 @@ impl Cma<'_> {
         let Some((ours, theirs)) = ours.as_contiguous().zip(theirs.as_contiguous()) else { return false };
         // SAFETY: `ours` vouches for this side, and the target has exposed the other.
         !self.runtime.is_crowded()
-            && unsafe { host.ask_favour(self.local, access, ours, (theirs as usize + offset) as u64, len) }
+            && unsafe {
+                host.request_assisted_copy(self.local, access, ours, (theirs as usize + offset) as u64, len)
+            }
     }
 }
 
