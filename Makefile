@@ -5,7 +5,7 @@
 # make bench                times Ferry beside other MPI libraries, and redraws docs/plots
 # make dist                 packs a wheel and an archive for glibc 2.28 in target/dist
 #
-# PROFILE=quick builds far sooner and runs slower. It leaves out the MPICH ABI, unless ABIS="standard mpich".
+# PROFILE=quick builds far sooner and runs slower. It leaves out the MPICH ABI's libraries, unless ABIS="standard mpich".
 # RUST_TARGET=TRIPLE CC=COMPILER builds for another processor.
 
 PROFILE ?= release
@@ -24,12 +24,14 @@ LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx mpic++ mpifort mpif90 mpif77
 # After fat LTO the commands are one object, which `make dist` links again instead of compiling them again.
 KEEP_OBJECT := $(if $(filter release,$(PROFILE)),--emit=obj=$(BUILT)/ferry.o)
 
-# A cdylib would hide the weak symbols, so each library is linked from the static one.
-link = mkdir -p $(STAGE)/lib && \
-	$(CC) -shared -o $(STAGE)/lib/$(1).new -Wl,-soname,$(1),--version-script=crates/capi/link/exports.map \
-		-Wl,-Bsymbolic-functions,--gc-sections,--strip-debug,-z,defs,-z,now,-z,nodelete,-z,noexecstack $(LDFLAGS) \
-		-Wl,--whole-archive $(BUILT)/libferry_capi.a -Wl,--no-whole-archive -lgcc_s -lpthread -lm -ldl -lrt -lutil && \
-	$(call settle,$(STAGE)/lib/$(1))
+ENGINE := libferry_engine.so.1
+SHARED = $(CC) -shared -Wl,-z,defs,-z,now,-z,nodelete,-z,noexecstack $(LDFLAGS)
+
+# $(call front,ABI,LIBRARY). An ABI's further symbols are in fronts/ABI.c, if it has any.
+front = $(call generate,front $(1),$(BUILT)/fronts/$(1).c) && \
+	$(SHARED) -O2 -Wall -fPIC -o $(STAGE)/lib/$(2).new -Wl,-soname,$(2),--version-script=fronts/exports.map \
+		-Wl,-rpath,'$$ORIGIN' $(BUILT)/fronts/$(1).c -Ifronts $(STAGE)/lib/$(ENGINE) && \
+	$(call settle,$(STAGE)/lib/$(2))
 
 # Keeps the old file and its date when nothing changed, so that what depends on it is not rebuilt. Never overwrites
 # in place, which would crash a running program.
@@ -44,7 +46,7 @@ fortran = $(call generate,functions $(1),$(BUILT)/fortran/$(1)/functions.h) && \
 	MAKEFLAGS= $(MAKE) -s -j2 -f fortran/library.mk CC='$(CC)' LDFLAGS='$(LDFLAGS)' ABI=$(1) OUT=$(BUILT)/fortran/$(1) \
 		LIBRARY=$(STAGE)/lib/$(2) C_LIBRARY=$(STAGE)/lib/$(3)
 
-.PHONY: stage libraries standard-abi mpich-abi commands install run test test-programs bench clean
+.PHONY: stage libraries engine standard-abi mpich-abi commands install run test test-programs bench clean
 .PHONY: standard-fortran mpich-fortran dist relinked
 .NOTPARALLEL:
 
@@ -52,18 +54,26 @@ stage: libraries commands
 
 libraries: $(ABIS:%=%-abi) $(ABIS:%=%-fortran)
 
-mpich-abi:
-	$(CARGO) build $(CARGO_FLAGS) -p ferry-capi --features mpich
-	@$(call link,libmpi.so.12)
+# Linked from the static library, so that `make dist` can link it again for an older glibc.
+engine:
+	$(CARGO) build $(CARGO_FLAGS) -p ferry-capi
+	@mkdir -p $(STAGE)/lib
+	@$(SHARED) -o $(STAGE)/lib/$(ENGINE).new -Wl,-soname,$(ENGINE),--version-script=crates/capi/link/exports.map \
+		-Wl,-Bsymbolic,--gc-sections,--strip-debug -Wl,--whole-archive $(BUILT)/libferry_capi.a -Wl,--no-whole-archive \
+		-lgcc_s -lpthread -lm -ldl -lrt -lutil
+	@$(call settle,$(STAGE)/lib/$(ENGINE))
+
+mpich-abi: engine
+	@$(call front,mpich,libmpi.so.12)
 	@ln -sf libmpi.so.12 $(STAGE)/lib/libmpich.so.12
 
-standard-abi:
-	$(CARGO) build $(CARGO_FLAGS) -p ferry-capi
+standard-abi: engine
 	@mkdir -p $(STAGE)/include $(STAGE)/lib/pkgconfig
-	@$(call link,libmpi_abi.so.1)
+	@$(call front,standard,libmpi_abi.so.1)
 	@ln -sf libmpi_abi.so.1 $(STAGE)/lib/libmpi_abi.so
 	@$(GENERATE) header > $(STAGE)/include/mpi.h.new
 	@$(call settle,$(STAGE)/include/mpi.h)
+	@cp fronts/mpi-ext.h $(STAGE)/include
 	@sed 's/@VERSION@/$(VERSION)/' crates/capi/link/ferry.pc.in > $(STAGE)/lib/pkgconfig/ferry.pc
 	@for name in mpi mpi-c mpi-cxx; do ln -sf ferry.pc $(STAGE)/lib/pkgconfig/$$name.pc; done
 

@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VERSION = re.findall(r'^version = "(.*)"', (ROOT / "Cargo.toml").read_text(encoding="utf-8"), re.MULTILINE)[0]
 STEM = f"ferry_mpi-{VERSION}"
 SOURCES = ["Cargo.lock", "Cargo.toml", "LICENSE", "Makefile", "README.md", "pyproject.toml"]
-SOURCES += ["crates", "docs", "examples", "fortran", "packaging", "redirect"]
+SOURCES += ["crates", "docs", "examples", "fortran", "fronts", "packaging", "redirect"]
 
 
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:

@@ -11,6 +11,7 @@ static const struct {
     char asked[24], given[24];
 } SERVED[] = {
     {"libmpi_abi.so.1", "libmpi_abi.so.1"},
+    {"libferry_engine.so.1", "libferry_engine.so.1"},
     {"libferry_fortran.so.1", "libferry_fortran.so.1"},
     {"libmpi.so.12", "libmpi.so.12"},
     {"libmpifort.so.12", "libmpifort.so.12"},

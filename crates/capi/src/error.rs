@@ -80,7 +80,7 @@ impl Error {
         codes.serial = if codes.serial >= LAST_SERIAL { FIRST_SERIAL } else { codes.serial + 1 };
         let serial = codes.serial;
         codes.recent.insert(serial, (class, description));
-        serial << CLASS_BITS | class
+        join_code(serial, class)
     }
 }
 
@@ -88,9 +88,7 @@ impl From<ferry_runtime::Error> for Error {
     #[cold]
     #[inline(never)]
     fn from(error: ferry_runtime::Error) -> Error {
-        let class = abi::CLASSES.iter().find(|class| class.standard == error.class() as i32);
-        let (code, scope) =
-            (class.map_or(abi::ERR_OTHER, |class| class.value), error.context().map(Scope::of_context));
+        let (code, scope) = (error.class() as i32, error.context().map(Scope::of_context));
         Error(Box::new(Failure { code, message: error.message().into(), scope }))
     }
 }
@@ -133,6 +131,17 @@ pub(crate) struct Added {
     pub string: Option<OsString>,
 }
 
+/// The serial number, or zero, and what is left. Every ABI's codes are made this way.
+pub(crate) fn split_code(code: i32) -> (i32, i32) {
+    let has_serial = (FIRST_SERIAL..=LAST_SERIAL).contains(&(code >> CLASS_BITS));
+    if has_serial { (code >> CLASS_BITS, code & ((1 << CLASS_BITS) - 1)) } else { (0, code) }
+}
+
+/// The tool interface's classes may not fit below a serial number, and go without.
+pub(crate) fn join_code(serial: i32, class: i32) -> i32 {
+    if class >> CLASS_BITS == 0 { serial << CLASS_BITS | class } else { class }
+}
+
 /// The class of a code, unless it is no code.
 pub(crate) fn class_of(code: i32) -> Option<i32> {
     if code > abi::ERR_LASTCODE {
@@ -141,9 +150,8 @@ pub(crate) fn class_of(code: i32) -> Option<i32> {
     if code == abi::ERR_LASTCODE {
         return Some(code);
     }
-    let has_serial = (FIRST_SERIAL..=LAST_SERIAL).contains(&(code >> CLASS_BITS));
-    let class = if has_serial { code & ((1 << CLASS_BITS) - 1) } else { code };
-    predefined(class).map(|class| class.value).filter(|&class| !has_serial || class != abi::SUCCESS)
+    let (serial, class) = split_code(code);
+    predefined(class).map(|class| class.value).filter(|&class| serial == 0 || class != abi::SUCCESS)
 }
 
 /// The string of a code, unless it is no code.

@@ -1,6 +1,7 @@
-//! Internal to Ferry: the C interface. Only the symbols that `mpi.h` declares are stable.
+//! Internal to Ferry: the engine library, behind every ABI's front. Only the fronts' symbols are stable.
 //!
-//! A call passes through three layers. The generated `entries` widen its arguments. [`args`] checks and converts them.
+//! A call passes through three layers. The generated `entries` widen its arguments. [`args`] checks them, and
+//! converts them from the caller's ABI.
 //! A body in [`calls`] does the work. `docs/c-interface.md` says how to add one.
 
 pub mod abi;
@@ -8,6 +9,7 @@ pub mod args;
 pub mod calls;
 mod entries;
 pub mod error;
+mod front;
 pub mod objects;
 pub mod process;
 pub mod raise;
@@ -18,9 +20,10 @@ pub mod prelude {
 
     pub use ferry_runtime::Request;
 
-    pub use crate::abi::{self, Handle, Status};
+    pub use crate::abi::{self, Abi, Handle};
     pub use crate::args::{
-        Address, Buffer, Callback, Data, Form, Later, RequestHandle, Root, Source, Target, WithLength, report,
+        Address, Buffer, Callback, Data, Form, Later, RequestHandle, RequestSlot, Requests, Root, Source,
+        Status, Statuses, Target, WithLength, report,
     };
     pub use crate::error::{Error, Result};
     pub use crate::fail;

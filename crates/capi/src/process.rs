@@ -15,6 +15,8 @@ use crate::{abi, fail};
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 static PAUSED: AtomicBool = AtomicBool::new(false);
+/// Whether a thread may make a call while another waits in one.
+static MANY_CALLERS: AtomicBool = AtomicBool::new(true);
 static WORLD_ENDED: AtomicBool = AtomicBool::new(false);
 /// The process that has asked to close the runtime at its exit, or zero. A forked child must leave it alone.
 static CLOSER: AtomicU32 = AtomicU32::new(0);
@@ -56,6 +58,11 @@ pub fn start(thread_level: i32) -> Result<&'static Runtime> {
 #[inline(always)]
 pub fn runtime() -> Result<&'static Runtime> {
     RUNTIME.get().filter(|_| !PAUSED.load(Relaxed)).ok_or_else(not_running)
+}
+
+#[inline(always)]
+pub fn has_many_callers() -> bool {
+    MANY_CALLERS.load(Relaxed)
 }
 
 /// Ends the world model, once every rank does.
@@ -124,7 +131,9 @@ impl Users {
 
     /// A thread level binds only the calls of its own session, so two sessions may have a thread each.
     fn promise(&self, runtime: &Runtime) {
-        runtime.expect_one_caller(self.count == 1 && self.threaded == 0);
+        let has_one_caller = self.count == 1 && self.threaded == 0;
+        MANY_CALLERS.store(!has_one_caller, Relaxed);
+        runtime.expect_one_caller(has_one_caller);
     }
 }
 

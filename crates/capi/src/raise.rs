@@ -1,6 +1,6 @@
 //! Hands an error to the right error handler.
 
-use crate::abi::{self, Handle};
+use crate::abi::{self, Abi, Family, Handle};
 use crate::error::{self, Error};
 use crate::objects::{
     Communicator, Errhandler, File, Held, Kind, Message, Object, Session, Window, bequeathed_errhandler,
@@ -46,25 +46,28 @@ impl Scope {
 /// Calls the error handler, and gives the code for `call` to return if the handler does.
 #[cold]
 #[inline(never)]
-pub fn raise(error: Error, call: &str, scope: Scope) -> i32 {
+pub fn raise(error: Error, call: &str, scope: Scope, caller: &Abi) -> i32 {
     let scope = error.scope().unwrap_or(scope);
     if let Scope::Tool = scope {
         let class = error::predefined(error.class()).filter(|class| class.name.starts_with("MPI_T_"));
-        return class.map_or(abi::T_ERR_INVALID, |class| class.value);
+        return caller.export_value(Family::ErrorCode, class.map_or(abi::T_ERR_INVALID, |class| class.value));
     }
-    let code = error.to_code(call);
-    invoke(scope, code, &error.describe(call));
+    let code = caller.export_value(Family::ErrorCode, error.to_code(call));
+    invoke(scope, code, &error.describe(call), caller);
     code
 }
 
-/// Calls the scope's error handler.
-pub fn invoke(scope: Scope, code: i32, description: &str) {
+/// Calls the scope's error handler. `code` is in the caller's ABI.
+pub fn invoke(scope: Scope, code: i32, description: &str, caller: &Abi) {
     let (handler, handle) = handler(scope).or_else(general_handler).unzip();
     match handler.as_deref().map_or(&Errhandler::Fatal, |handler| &**handler) {
         Errhandler::Return => {}
-        Errhandler::User { function, .. } => function.handle_error(handle.unwrap_or_default(), code),
+        Errhandler::User { function, .. } => function.handle_error(handle.unwrap_or_default(), code, caller),
         Errhandler::Fatal => {
-            let status = error::class_of(code).filter(|class| (1..=125).contains(class));
+            let class = error::class_of(caller.import_value(Family::ErrorCode, code));
+            let status = class
+                .map(|class| caller.export_value(Family::ErrorCode, class))
+                .filter(|class| (1..=125).contains(class));
             process::abort(status.unwrap_or(1), description)
         }
     }

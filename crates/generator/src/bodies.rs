@@ -68,11 +68,10 @@ impl Parameter {
         let owned = match (self.kind.shape, self.direction, self.is_array()) {
             (Shape::Object(object), Direction::Take, _) => return format!("Held<{object}>"),
             (Shape::Object(_), ..) if self.optional => return format!("Option<{item}>"),
-            (Shape::Status, Direction::Out, false) => return format!("Option<&mut {item}>"),
-            (Shape::Status, Direction::Out, true) => return format!("Option<&mut [{item}]>"),
-            (Shape::Status, Direction::In, _) => return format!("&{item}"),
-            (Shape::Status | Shape::Request, Direction::InOut, false) => return format!("&mut {item}"),
-            (Shape::Request, Direction::InOut, true) => return format!("&mut [{item}]"),
+            (Shape::Status, Direction::Out, false) => return format!("Option<{item}>"),
+            (Shape::Status, Direction::Out, true) => return "Option<Statuses>".into(),
+            (Shape::Request, Direction::InOut, false) => return "RequestSlot".into(),
+            (Shape::Request, _, true) => return "Requests".into(),
             (.., true) => format!("Vec<{item}>"),
             (.., false) => item.into(),
         };
@@ -105,6 +104,9 @@ fn signature(function: &Function) -> String {
     let mut results: Vec<_> = function.results().map(Parameter::result_type).collect();
     if function.is("knows_large") {
         arguments.push("large: bool".into());
+    }
+    if function.is("knows_abi") {
+        arguments.push("caller: &'static Abi".into());
     }
     if function.is("forms") {
         arguments.push("form: Form".into());

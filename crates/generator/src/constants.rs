@@ -2,14 +2,37 @@
 
 use std::fmt::Write;
 
-const TABLE: &str = include_str!("../table/constants.txt");
+use crate::families::{self, FAMILIES};
+
+pub(crate) const TABLE: &str = include_str!("../table/constants.txt");
 
 /// A column of the table.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Abi {
     Standard,
     Mpich,
 }
+
+impl Abi {
+    pub const ALL: [Abi; 2] = [Abi::Standard, Abi::Mpich];
+
+    pub fn name(self) -> &'static str {
+        ["standard", "mpich"][self as usize]
+    }
+
+    /// Whether a handle has 64 bits. A file's, and the tool interface's, always have.
+    pub fn has_wide_handles(self) -> bool {
+        self != Abi::Mpich
+    }
+}
+
+/// Datatypes beyond the standard's, which mpi4py's wheel touches whenever it lists the predefined ones: the name, the
+/// canonical handle, and the handle in an ABI that has it. The last is Intel's `MPIX_C_BF16`.
+const EXTENSION_DATATYPES: &[(&str, i32, Abi, i32)] = &[
+    ("MPIX_C_FLOAT16", 0x1003, Abi::Mpich, 0x4c000246),
+    ("MPIX_BFLOAT16", 0x1004, Abi::Mpich, 0x4c00024c),
+    ("MPIX_BFLOAT16", 0x1005, Abi::Mpich, 0x4c000247),
+];
 
 /// Constants of one C type.
 pub struct Section {
@@ -36,33 +59,95 @@ pub fn sections(abi: Abi) -> Vec<Section> {
     TABLE.split("\n\n").filter_map(section).collect()
 }
 
-/// The constants as Rust items, with lists of the datatypes and of the error classes.
-pub fn rust(abi: Abi) -> String {
-    let mut text = String::new();
-    let (mut datatypes, mut classes) = (String::new(), String::new());
-    for (section, standard) in sections(abi).iter().zip(sections(Abi::Standard)) {
-        let rust_type = match section.c_type {
+/// The canonical constants as Rust items, and a module for each ABI with what converts to and from them.
+pub fn rust() -> String {
+    let (mut text, mut fields, mut datatypes, mut classes) = <(String, String, String, String)>::default();
+    for section in sections(Abi::Standard) {
+        let rust_type = section.rust_type();
+        for (name, value) in &section.constants {
+            let item = name.replacen('2', if name.starts_with('2') { "TWO_" } else { "2" }, 1);
+            writeln!(text, "pub const {item}: {rust_type} = {value};").unwrap();
+            if !section.is_handle() {
+                writeln!(fields, "pub {}: {rust_type},", name.to_lowercase()).unwrap();
+            }
+            if section.c_type == "MPI_Datatype" && *name != "DATATYPE_NULL" {
+                writeln!(datatypes, "({item}, \"MPI_{name}\"),").unwrap();
+            }
+            if families::has(&["SUCCESS", "ERR_", "T_ERR_"], name) {
+                writeln!(classes, "Class {{ value: {item}, name: \"MPI_{name}\" }},").unwrap();
+            }
+        }
+    }
+    for (name, canonical, ..) in EXTENSION_DATATYPES {
+        writeln!(datatypes, "({canonical}, \"{name}\"),").unwrap();
+    }
+    let families: Vec<_> = FAMILIES.iter().map(|(name, _)| *name).collect();
+    writeln!(text, "#[derive(Clone, Copy)]\npub enum Family {{ {} }}", families.join(", ")).unwrap();
+    writeln!(text, "const FAMILIES: usize = {};", families.len()).unwrap();
+    writeln!(
+        text,
+        "/// An ABI's values of the constants that are not handles.\npub struct Constants {{\n{fields}}}"
+    )
+    .unwrap();
+    writeln!(text, "static DATATYPES: &[(Handle, &str)] = &[\n{datatypes}];").unwrap();
+    writeln!(text, "pub static CLASSES: &[Class] = &[\n{classes}];").unwrap();
+    text + &Abi::ALL.map(rust_module).concat()
+}
+
+fn rust_module(abi: Abi) -> String {
+    // Handles are ints, so one with its top bit set is negative.
+    let number =
+        |value: &str| format!("{value}{}", if value.starts_with("0x") { "_u32 as i32 as _" } else { "" });
+    let (mut values, mut predefined, mut integers) = (String::new(), String::new(), Vec::new());
+    let mut add_handle = |kind: &str, canonical: &str, integer: String| {
+        writeln!(predefined, "Predefined {{ kind: {kind}, canonical: {canonical}, integer: {integer} }},")
+            .unwrap()
+    };
+    for (section, canonical) in sections(abi).iter().zip(sections(Abi::Standard)) {
+        for (&(name, value), &(_, canonical_value)) in section.constants.iter().zip(&canonical.constants) {
+            if section.is_handle() {
+                add_handle(canonical.constants[0].1, canonical_value, number(value));
+            } else {
+                writeln!(values, "{}: {},", name.to_lowercase(), number(value)).unwrap();
+                integers.extend((section.c_type == "int").then_some((name, canonical_value, value)));
+            }
+        }
+    }
+    for (_, canonical, _, handle) in EXTENSION_DATATYPES.iter().filter(|extension| extension.2 == abi) {
+        add_handle("DATATYPE_NULL", &canonical.to_string(), handle.to_string());
+    }
+    let family = |(_, members): &(&str, &[&str])| {
+        let members = integers.iter().filter(|(name, ..)| families::has(members, name));
+        format!(
+            "&[{}],\n",
+            members.map(|(_, canonical, own)| format!("({canonical}, {own}), ")).collect::<String>()
+        )
+    };
+    format!(
+        "mod {} {{\nuse super::*;\npub const WIDE_HANDLES: bool = {};\npub const IS_CONVERTED: bool = {};\n\
+         pub const CONSTANTS: Constants = Constants {{\n{values}}};\n\
+         pub const FAMILIES: [&[(i32, i32)]; super::FAMILIES] = [\n{}];\n\
+         pub(super) const PREDEFINED: &[Predefined] = &[\n{predefined}];\n}}\n",
+        abi.name(),
+        abi.has_wide_handles(),
+        abi != Abi::Standard,
+        FAMILIES.iter().map(family).collect::<String>(),
+    )
+}
+
+impl Section {
+    /// Whether its constants are objects' handles. The first is then the null one.
+    fn is_handle(&self) -> bool {
+        self.rust_type() == "Handle" && !self.c_type.starts_with("MPI_T_")
+    }
+
+    fn rust_type(&self) -> &'static str {
+        match self.c_type {
             "int" => "i32",
             "MPI_Offset" => "i64",
             c_type if c_type.starts_with("enum") => "i32",
             c_type if c_type.ends_with('*') => "isize",
             _ => "Handle",
-        };
-        for (&(name, value), (_, standard)) in section.constants.iter().zip(standard.constants) {
-            let item = name.replacen('2', if name.starts_with('2') { "TWO_" } else { "2" }, 1);
-            // Handles are ints, so one with its top bit set is negative.
-            let cast = if value.starts_with("0x") { "_u32 as i32 as _" } else { "" };
-            writeln!(text, "pub const {item}: {rust_type} = {value}{cast};").unwrap();
-            if section.c_type == "MPI_Datatype" && name != "DATATYPE_NULL" {
-                writeln!(datatypes, "({item}, \"MPI_{name}\"),").unwrap();
-            }
-            if name == "SUCCESS" || name.contains("ERR_") && name != "ERR_LASTCODE" {
-                writeln!(classes, "Class {{ value: {item}, standard: {standard}, name: \"MPI_{name}\" }},")
-                    .unwrap();
-            }
         }
     }
-    writeln!(text, "static DATATYPES: &[(Handle, &str)] = &[\n{datatypes}];").unwrap();
-    writeln!(text, "pub static CLASSES: &[Class] = &[\n{classes}];").unwrap();
-    text
 }

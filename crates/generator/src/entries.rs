@@ -1,61 +1,91 @@
 //! Writes the C entry points, as Rust for `ferry-capi` to include.
 //!
-//! A row yields one *checker*, which converts the arguments, calls the body and stores the results. Each C function of
-//! the row is a small *entry* that widens its arguments, calls the checker and raises its error.
+//! A row yields one *checker*, which converts the arguments, calls the body and stores the results. For each ABI,
+//! each C function of the row has a small *entry* that widens its arguments, calls the checker and raises its error.
 
 use std::fmt::Write;
 
 use crate::bodies::Bodies;
-use crate::kinds::Shape;
+use crate::constants::Abi;
+use crate::fronts;
+use crate::kinds::{self, Shape};
 use crate::signature::{CParameter, Form, Signature};
 use crate::table::{self, Direction, Extent, Function, Parameter};
 
 pub fn entries(bodies: &Bodies) -> String {
     let mut text = String::new();
-    let mut names = String::new();
     // A module for each chapter, so that a change to one body recompiles little.
     for (number, chapter) in table::chapters().iter().enumerate() {
-        writeln!(text, "// {}\nmod chapter_{number} {{\nuse super::*;", chapter.title).unwrap();
+        writeln!(
+            text,
+            "// {}\nuse chapter_{number}::*;\nmod chapter_{number} {{\nuse super::*;",
+            chapter.title
+        )
+        .unwrap();
         for function in &chapter.functions {
             let body = (!function.is("cast")).then(|| bodies.path(function));
             if let (Some(body), None) = (body, function.returns) {
                 text += &checker(function, body);
             }
             for signature in function.signatures() {
-                text += &entry(function, &signature, body);
-                write!(names, "\"MPI_{}\" ", signature.name).unwrap();
+                text.extend(Abi::ALL.map(|abi| entry(function, &signature, body, abi)));
             }
         }
         text += "}\n";
     }
-    text + &format!("weak_twins!({names});\n")
+    text + &tables()
+}
+
+/// For each ABI, the table that its front jumps through.
+fn tables() -> String {
+    let (names, count) = (fronts::function_names(), Abi::ALL.len());
+    let mut text = format!("pub const FUNCTIONS: usize = {};\n", names.len());
+    writeln!(text, "pub const FINGERPRINT: u64 = {:#x};", fronts::fingerprint()).unwrap();
+    for abi in Abi::ALL.map(Abi::name) {
+        let slots: String =
+            names.iter().map(|name| format!("AtomicPtr::new(ferry_{abi}_MPI_{name} as _),\n")).collect();
+        writeln!(text, "#[unsafe(no_mangle)]\nstatic ferry_{abi}_table: Functions = [\n{slots}];").unwrap();
+    }
+    let tables = Abi::ALL.map(|abi| format!("&ferry_{}_table", abi.name())).join(", ");
+    text + &format!("pub static JUMP_TABLES: [&Functions; {count}] = [{tables}];\n")
 }
 
 /// Only a cast has no `body`.
-fn entry(function: &Function, signature: &Signature, body: Option<&str>) -> String {
+fn entry(function: &Function, signature: &Signature, body: Option<&str>, abi: Abi) -> String {
     let Signature { name, form, large, .. } = signature;
     let own = &signature.parameters[..function.parameters.iter().map(|p| p.names.len()).sum()];
     let values = own.iter().map(|p| format!("{} as _, ", p.name)).collect::<String>();
     let scope = scope(function);
     let action = match (function.returns, body) {
-        (_, None) => format!("{} as c_int as _", own[0].name),
+        (returns, None) => match returns.and_then(object_of) {
+            Some(object) => format!("abi.handle_of_integer({object}::NULL, {}) as _", own[0].name),
+            None => {
+                let object = object_of(function.parameters[0].kind.name).expect("a cast takes a handle");
+                format!("abi.to_integer({object}::NULL, {} as _)", own[0].name)
+            }
+        },
         (Some(_), Some(body)) => format!("{body}({values})"),
         (None, Some(_)) => {
             let launch = match form {
                 _ if !function.is("forms") => "",
-                Form::Blocking => "Launch::BLOCKING",
-                Form::Immediate => "Launch::immediate(request)",
-                Form::Persistent => "Launch::persistent(info as _, request)",
+                Form::Blocking => "Launch::blocking(abi)",
+                Form::Immediate => "Launch::immediate(request, abi)",
+                Form::Persistent => "Launch::persistent(info as _, request, abi)",
             };
-            let call = format!("check_{}({large}, {values}{launch})", function.name.to_lowercase());
-            let failure = format!("{}raise(error, \"MPI_{name}\", {scope})", null_handles(function));
+            let shared = if function.is("hot") && *large { "_shared" } else { "" };
+            let call =
+                format!("check_{}{shared}(abi, {large}, {values}{launch})", function.name.to_lowercase());
+            let failure = format!("{}raise(error, \"MPI_{name}\", {scope}, abi)", null_handles(function));
             format!("match {call} {{ Ok(()) => 0, Err(error) => {{ {failure} }} }}")
         }
     };
-    let list: Vec<_> = signature.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p))).collect();
-    let (list, returns) = (list.join(", "), scalar_type(signature.returns));
+    let list: Vec<_> =
+        signature.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p, abi))).collect();
+    let (list, returns) = (list.join(", "), scalar_type(signature.returns, abi));
+    let (abi, description) = (abi.name(), abi.name().to_uppercase());
     format!(
-        "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn PMPI_{name}({list}) -> {returns} {{\n    {action}\n}}\n"
+        "#[unsafe(no_mangle)]\npub unsafe extern \"C\" fn ferry_{abi}_MPI_{name}({list}) -> {returns} {{\n    \
+         let abi = &abi::{description};\n    {action}\n}}\n"
     )
 }
 
@@ -79,15 +109,16 @@ fn scope(function: &Function) -> String {
                 .parameters
                 .iter()
                 .find(|p| p.kind.name == "message" && p.direction == Direction::Take);
-            return message
-                .map_or("Scope::None".into(), |p| format!("Scope::of_message({}.read_or_zero())", parts(p)));
+            return message.map_or("Scope::None".into(), |p| {
+                format!("Scope::of_message(abi.import(Message::NULL, {}.read_or_zero()))", parts(p))
+            });
         }
         Some(scope) => scope,
     };
     let Shape::Object(object) = scope.kind.shape else { unreachable!("a scope is an object") };
     match scope.direction {
-        Direction::In => format!("Scope::{object}({} as _)", scope.name()),
-        _ => format!("Scope::{object}({}.read_or_zero())", parts(scope)),
+        Direction::In => format!("Scope::{object}(abi.import({object}::NULL, {} as _))", scope.name()),
+        _ => format!("Scope::{object}(abi.import({object}::NULL, {}.read_or_zero()))", parts(scope)),
     }
 }
 
@@ -104,13 +135,17 @@ fn checker(function: &Function, body: &str) -> String {
     let mut inputs: Vec<_> = function.parameters.iter().filter(|parameter| parameter.is_input()).collect();
     inputs.sort_by_key(|p| (Some(p.name()) != scope, p.direction == Direction::Take, p.is_array()));
     let (taken, inputs): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|p| p.direction == Direction::Take);
-    let mut before: Vec<_> = inputs.iter().map(|parameter| conversion(parameter, scope)).collect();
+    let mut before = Vec::from_iter(holds(function));
+    before.extend(inputs.iter().map(|parameter| conversion(parameter, scope)));
     before.extend(function.results().filter_map(output_check));
     before.extend(taken.iter().map(|parameter| conversion(parameter, scope)));
     let mut after: Vec<_> = function.parameters.iter().filter_map(store).collect();
 
     if function.is("knows_large") {
         arguments.push("large".into());
+    }
+    if function.is("knows_abi") {
+        arguments.push("abi".into());
     }
     if function.is("forms") {
         list += "launch: Launch";
@@ -126,9 +161,37 @@ fn checker(function: &Function, body: &str) -> String {
     before.push(format!("let {pattern} = {body}({})?;", arguments.join(", ")));
     let inline = if function.is("hot") { "always" } else { "never" };
     let (name, statements) = (function.name.to_lowercase(), [before, after].concat().join("\n    "));
-    format!(
-        "#[inline({inline})]\nunsafe fn check_{name}(large: bool, {list}) -> Result<()> {{\n    {statements}\n    Ok(())\n}}\n"
-    )
+    let head = |suffix| {
+        format!("unsafe fn check_{name}{suffix}(abi: &'static Abi, large: bool, {list}) -> Result<()>")
+    };
+    let mut text = format!("#[inline({inline})]\n{} {{\n    {statements}\n    Ok(())\n}}\n", head(""));
+    if function.is("hot") {
+        // The large-count forms of all ABIs share one copy, which keeps the build short.
+        let names: String =
+            function.parameters.iter().flat_map(|p| &p.names).map(|name| format!("{name}, ")).collect();
+        writeln!(text, "#[inline(never)]\n{} {{ check_{name}(abi, large, {names}) }}", head("_shared"))
+            .unwrap();
+    }
+    text
+}
+
+/// A statement that keeps each object among the arguments alive until the call returns, whoever frees its handle
+/// meanwhile. Arrays of handles are left out: every body is done with those objects before it waits.
+///
+/// Only another thread can free a handle during a transfer. In other calls a callback can too.
+fn holds(function: &Function) -> Option<String> {
+    let by_value = function.parameters.iter().flat_map(|parameter| parameter.c_parameters(false));
+    let hold = |c: CParameter| {
+        Some(format!("input::hold::<{}>({}, abi), ", kinds::object_of_c_type(&c.c_type)?, c.name))
+    };
+    let holds: String = by_value.filter_map(hold).collect();
+    let is_needed = if function.is_transfer() { "process::has_many_callers()" } else { "true" };
+    (!holds.is_empty()).then(|| format!("let _held = if {is_needed} {{ Some(({holds})) }} else {{ None }};"))
+}
+
+fn object_of(kind: &str) -> Option<&'static str> {
+    kinds::object_of_c_type(kinds::find(kind)?.c_types().next()?)
+        .or((kind == "request").then_some("Generalised"))
 }
 
 /// A statement that makes `NAME_in`.
@@ -146,7 +209,6 @@ fn conversion(parameter: &Parameter, scope: Option<&str>) -> String {
         (Shape::Status, Direction::Out, true) => format!("input::statuses_to_fill({parts}, {length})"),
         (Shape::Status, Direction::Out, false) => format!("input::status_to_fill({parts})"),
         (Shape::Request, Direction::InOut, false) => format!("input::request_to_change({parts})"),
-        (Shape::Request, Direction::InOut, true) => format!("input::requests_to_change({parts}, {length})"),
         (Shape::Value | Shape::Object(_), _, true) => {
             format!("input::array({parts}, {length}, input::{input})")
         }
@@ -157,13 +219,14 @@ fn conversion(parameter: &Parameter, scope: Option<&str>) -> String {
         (Shape::Object(object), Direction::Free, _) => format!("input::freeable::<{object}>({parts})"),
         (Shape::Object(object), Direction::Take, _) => format!("input::take::<{object}>({parts})"),
         (Shape::Object(_), ..) if parameter.optional => format!("input::object_or_null({parts})"),
-        (Shape::Status, Direction::InOut, _) => format!("input::status_to_change({parts})"),
         (_, Direction::InOut, _) if parameter.optional => format!("input::{input}({parts}.optional_value())"),
         (Shape::Value | Shape::Object(_), Direction::InOut, _) => format!("input::{input}({parts}.value()?)"),
         _ => format!("input::{input}({parts})"),
     };
     if parameter.in_place {
-        value = format!("if {name} as isize == abi::IN_PLACE {{ Ok(None) }} else {{ {value}.map(Some) }}");
+        value = format!(
+            "if {name} as isize == abi.constants.in_place {{ Ok(None) }} else {{ {value}.map(Some) }}"
+        );
     }
     match parameter.extent {
         Extent::OpenArray => format!("let {name}_in = &|length| {value};"),
@@ -182,7 +245,7 @@ fn argument(parameter: &Parameter) -> String {
 fn output_check(parameter: &Parameter) -> Option<String> {
     let lenient = parameter.optional || parameter.kind.name == "string_and_room";
     let checks = parameter.c_parameters(false).map(|c| {
-        let pointer = format!("Pointer::new(\"{0}\", {0}, false)", c.name);
+        let pointer = format!("Pointer::new(\"{0}\", {0}, false, abi)", c.name);
         match parameter.extent {
             Extent::Array(length) => format!("{pointer}.require_for({length}_in)?; "),
             // A caller who only asks for the length needs no string.
@@ -208,7 +271,9 @@ fn store(parameter: &Parameter) -> Option<String> {
         Extent::Scalar => ("", String::new()),
         Extent::Array(length) => ("_array", format!("{length} as usize")),
         Extent::OpenArray => ("_array", "usize::MAX".into()),
-        Extent::Room(limit) if limit.starts_with("MAX_") => ("", format!("abi::{limit} as usize")),
+        Extent::Room(limit) if limit.starts_with("MAX_") => {
+            ("", format!("abi.constants.{} as usize", limit.to_lowercase()))
+        }
         Extent::Room(length) => ("", format!("{length}_in + 1")),
     };
     let statement = format!("output::{output}{suffix}{generic}({parts}, {name}_out, {room})?;");
@@ -219,33 +284,41 @@ fn store(parameter: &Parameter) -> Option<String> {
 
 /// A `Value` or a `Pointer` for each of the C parameters.
 fn parts(parameter: &Parameter) -> String {
+    let family = if parameter.kind.is_family {
+        format!(".of(Family::{})", parameter.kind.name)
+    } else {
+        String::new()
+    };
     let parts = parameter.c_parameters(false).zip(parameter.c_parameters(true)).map(|(usual, large)| {
-        let wide = match scalar_type(usual.base_type()) {
-            "RawHandle" => "abi::WIDE_HANDLES",
+        let wide = match scalar_type(usual.base_type(), Abi::Standard) {
+            _ if is_narrow_in_some_abi(usual.base_type()) => "abi.wide_handles",
             "i64" if !usual.c_type.contains("_function") => "true",
             _ if usual.c_type != large.c_type => "large",
             _ => "false",
         };
         if usual.is_pointer() {
-            format!("Pointer::new(\"{0}\", {0}, {wide})", usual.name)
+            format!("Pointer::new(\"{0}\", {0}, {wide}, abi){family}", usual.name)
         } else {
-            format!("Value::new(\"{0}\", {0})", usual.name)
+            format!("Value::new(\"{0}\", {0}, abi){family}", usual.name)
         }
     });
     parts.collect::<Vec<_>>().join(", ")
 }
 
-fn raw_type(parameter: &CParameter) -> &'static str {
-    if parameter.is_pointer() { "*mut c_void" } else { scalar_type(&parameter.c_type) }
+fn raw_type(parameter: &CParameter, abi: Abi) -> &'static str {
+    if parameter.is_pointer() { "*mut c_void" } else { scalar_type(&parameter.c_type, abi) }
 }
 
 /// The Rust type that is passed like a C type.
-fn scalar_type(c_type: &str) -> &'static str {
+fn scalar_type(c_type: &str, abi: Abi) -> &'static str {
     match c_type {
         "double" => "f64",
         "int" | "MPI_T_cb_safety" | "MPI_T_source_order" => "c_int",
-        "MPI_Comm" | "MPI_Datatype" | "MPI_Errhandler" | "MPI_Group" | "MPI_Info" | "MPI_Message"
-        | "MPI_Op" | "MPI_Request" | "MPI_Session" | "MPI_Win" => "RawHandle",
+        _ if is_narrow_in_some_abi(c_type) && !abi.has_wide_handles() => "c_int",
         _ => "i64",
     }
+}
+
+fn is_narrow_in_some_abi(c_type: &str) -> bool {
+    c_type == "MPI_Request" || c_type != "MPI_File" && kinds::object_of_c_type(c_type).is_some()
 }

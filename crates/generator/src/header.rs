@@ -8,14 +8,25 @@ use crate::table::{self, Function};
 const TEMPLATE: &str = include_str!("../table/mpi.h.in");
 
 pub fn header() -> String {
-    let constants: Vec<_> = constants::sections(Abi::Standard).iter().map(definitions).collect();
+    let constants: Vec<_> =
+        constants::sections(Abi::Standard).iter().map(|it| definitions_with(it, cast)).collect();
     TEMPLATE
         .replace("@CONSTANTS@\n", &constants.join("\n"))
         .replace("@FUNCTIONS@\n", &prototypes("MPI_"))
         .replace("@PROFILING@\n", &prototypes("PMPI_"))
 }
 
+/// For C alone.
 pub(crate) fn definitions(section: &Section) -> String {
+    definitions_with(section, |c_type, value| format!("(({c_type}){value})"))
+}
+
+/// One that strict C++ accepts too.
+fn cast(c_type: &str, value: &str) -> String {
+    format!("FERRY_{}({c_type}, {value})", if c_type == "MPI_Offset" { "CONVERT" } else { "CAST" })
+}
+
+fn definitions_with(section: &Section, cast: fn(&str, &str) -> String) -> String {
     if let Some(name) = section.c_type.strip_prefix("enum ") {
         let items: Vec<_> =
             section.constants.iter().map(|(name, value)| format!("    MPI_{name} = {value}")).collect();
@@ -26,7 +37,7 @@ pub(crate) fn definitions(section: &Section) -> String {
         match section.c_type {
             "int" if value.starts_with('-') => writeln!(text, "#define MPI_{name} ({value})"),
             "int" => writeln!(text, "#define MPI_{name} {value}"),
-            c_type => writeln!(text, "#define MPI_{name} (({c_type}){value})"),
+            c_type => writeln!(text, "#define MPI_{name} {}", cast(c_type, value)),
         }
         .unwrap();
     }

@@ -1,5 +1,9 @@
 //! The kinds of parameter: what each is in C, what a body sees, and which functions of `ferry-capi` convert it.
 
+use std::sync::LazyLock;
+
+use crate::families::FAMILIES;
+
 /// C types that widen in a large-count function: the word used below, the usual type and the large one.
 pub const WIDENING: &[(&str, &str, &str)] = &[
     ("COUNT", "int", "MPI_Count"),
@@ -21,6 +25,8 @@ pub struct Kind {
     pub output: &'static str,
     /// What that function takes, for people to read.
     pub returned: &'static str,
+    /// Whether it is an `int` that may be a constant of the family with the kind's name.
+    pub is_family: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +48,15 @@ pub enum Shape {
 }
 
 pub fn find(name: &str) -> Option<&'static Kind> {
-    KINDS.iter().find(|kind| kind.name == name)
+    KINDS.iter().chain(&*CONSTANTS).find(|kind| kind.name == name)
+}
+
+/// The Rust type of the objects that handles of this C type stand for.
+pub fn object_of_c_type(c_type: &str) -> Option<&'static str> {
+    KINDS.iter().find_map(|kind| match kind.shape {
+        Shape::Object(object) if kind.c == c_type => Some(object),
+        _ => None,
+    })
 }
 
 impl Kind {
@@ -51,7 +65,7 @@ impl Kind {
     }
 
     const fn new(name: &'static str, shape: Shape, c: &'static str, rust: &'static str) -> Kind {
-        Kind { name, shape, c, input: name, rust, output: name, returned: rust }
+        Kind { name, shape, c, input: name, rust, output: name, returned: rust, is_family: false }
     }
 
     const fn input(mut self, input: &'static str) -> Kind {
@@ -88,6 +102,10 @@ const fn address(name: &'static str) -> Kind {
 const fn callback(name: &'static str, c: &'static str) -> Kind {
     verbatim(name, c, "callback", "Callback")
 }
+
+static CONSTANTS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    FAMILIES.iter().map(|(name, _)| Kind { is_family: true, ..integer(name, "int", "int", "i32") }).collect()
+});
 
 #[rustfmt::skip]
 static KINDS: &[Kind] = &[

@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use ferry_generator::constants::Abi;
 use ferry_generator::fortran::Form;
-use ferry_generator::{bodies, fortran, header};
+use ferry_generator::{bodies, fortran, fronts, header};
 
 const USAGE: &str = "usage: ferry-generator COMMAND
   header         mpi.h
+  front ABI      the source of an ABI's C library
   bodies         the Rust signature of every body
   modules        the source of the Fortran modules
   mpif ABI       mpif.h, for standard or mpich
@@ -18,9 +19,12 @@ const USAGE: &str = "usage: ferry-generator COMMAND
   pmpi ABI       its PMPI_ entry points";
 
 fn main() -> ExitCode {
-    let abi = if std::env::args().nth(2).as_deref() == Some("mpich") { Abi::Mpich } else { Abi::Standard };
+    let abi = std::env::args().nth(2);
+    let abi =
+        Abi::ALL.into_iter().find(|known| Some(known.name()) == abi.as_deref()).unwrap_or(Abi::Standard);
     let text = match std::env::args().nth(1).as_deref() {
         Some("header") => header::header(),
+        Some("front") => fronts::front(abi),
         Some("bodies") => bodies::signatures(),
         Some("modules") => fortran::modules(),
         Some("mpif") => fortran::header(abi, Form::Guarded),

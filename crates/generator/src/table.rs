@@ -22,8 +22,17 @@ const CHAPTERS: &[&str] = &[
     include_str!("../table/removed.txt"),
 ];
 
-const FLAGS: &[&str] =
-    &["cast", "completes", "file_errors", "forms", "hot", "knows_large", "undeclared", "variadic"];
+const FLAGS: &[&str] = &[
+    "cast",
+    "completes",
+    "file_errors",
+    "forms",
+    "hot",
+    "knows_abi",
+    "knows_large",
+    "undeclared",
+    "variadic",
+];
 
 pub struct Chapter {
     pub title: &'static str,
@@ -108,6 +117,12 @@ impl Function {
         let inputs = || self.parameters.iter().filter(|p| p.direction != Direction::Out && !p.later);
         let object = inputs().find(|p| ["comm", "win", "file", "session"].contains(&p.kind.name));
         object.or_else(|| inputs().find(|p| p.kind.name == "errhandler" && p.direction == Direction::In))
+    }
+
+    /// Whether it moves data, and so is called too often to pay for what only rare calls need.
+    pub fn is_transfer(&self) -> bool {
+        let names_peer = |p: &Parameter| ["dest", "source", "target"].contains(&p.kind.name);
+        self.is("hot") || self.is("forms") || self.parameters.iter().any(names_peer)
     }
 
     /// The parameters that the body takes. It has no need of a length that came with an array.

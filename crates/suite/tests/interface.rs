@@ -24,6 +24,11 @@ fn attributes_and_names() {
 }
 
 #[test]
+fn many_attributes_and_info_keys() {
+    Job::new("interface/many_keys").ranks(1).passes();
+}
+
+#[test]
 fn queries_and_conversions() {
     Job::new("interface/queries").passes();
 }

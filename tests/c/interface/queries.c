@@ -94,5 +94,17 @@ static void added_errors_are_removed_in_reverse(void) {
     CHECK_CLASS(MPI_Error_class(code, &class), MPI_ERR_ARG);
 }
 
+static void a_synonym_has_the_first_name(void) {
+    char name[MPI_MAX_OBJECT_NAME];
+    int length;
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, &length);
+    CHECK_TEXT(name, "MPI_C_COMPLEX");
+    MPI_Type_get_name(MPI_LONG_LONG, name, &length);
+    CHECK_TEXT(name, "MPI_LONG_LONG_INT");
+}
+
+static void no_gpu(void) { CHECK_EQ(MPIX_Query_cuda_support(), 0); }
+
 RUN_CASES(CASE(the_library_and_its_abi), CASE(one_processor_lies_within_one_core),
-          CASE(handles_survive_being_integers), CASE(memory), CASE(added_errors_are_removed_in_reverse))
+          CASE(handles_survive_being_integers), CASE(memory), CASE(added_errors_are_removed_in_reverse),
+          CASE(a_synonym_has_the_first_name), CASE(no_gpu))

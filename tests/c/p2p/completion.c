@@ -196,6 +196,42 @@ static void a_single_completion_returns_its_own_error(void) {
     CHECK_EQ(slot, 0);
 }
 
+/* Each place is given in the end, although the other always holds a send that has ended. */
+static void any_starves_no_request(void) {
+    for (int round = 0; round < 4; round++) {
+        int place = round % 2, number = 0, in = 0, slot, flag;
+        CONTEXT("round %d", round);
+        MPI_Irecv(&in, 1, MPI_INT, 1 - rank, 0, WORLD, &requests[place]);
+        MPI_Send(&round, 1, MPI_INT, 1 - rank, 0, WORLD);
+        do {
+            MPI_Isend(&number, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &requests[!place]);
+            if (round < 2) MPI_Waitany(2, requests, &slot, MPI_STATUS_IGNORE);
+            else MPI_Testany(2, requests, &slot, &flag, MPI_STATUS_IGNORE);
+        } while (slot != place);
+        CHECK_EQ(in, round);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    }
+}
+
+static void a_stale_copy_harms_no_other_request(void) {
+    errors_return();
+    int in = 0, flag, slot;
+    MPI_Irecv(&in, 1, MPI_INT, 1 - rank, 0, WORLD, requests);
+    MPI_Request copy = requests[0];
+    MPI_Send((int[]){1}, 1, MPI_INT, 1 - rank, 0, WORLD);
+    MPI_Wait(requests, MPI_STATUS_IGNORE);
+    MPI_Irecv(&in, 1, MPI_INT, 1 - rank, 0, WORLD, requests);
+    CHECK_CLASS(MPI_Wait(&copy, MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
+    CHECK_CLASS(MPI_Test(&copy, &flag, MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
+    CHECK_CLASS(MPI_Waitany(1, &copy, &slot, MPI_STATUS_IGNORE), MPI_ERR_REQUEST);
+    CHECK_CLASS(MPI_Cancel(&copy), MPI_ERR_REQUEST);
+    CHECK_CLASS(MPI_Request_free(&copy), MPI_ERR_REQUEST);
+    MPI_Send((int[]){2}, 1, MPI_INT, 1 - rank, 0, WORLD);
+    CHECK_EQ(MPI_Wait(requests, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    CHECK_EQ(in, 2);
+}
+
 RUN_CASES(CASE(wait_and_test), CASE(any), CASE(all), CASE(some), CASE(nothing_active),
           CASE(get_status_keeps_the_request), CASE(freed_requests_still_deliver), CASE(error_in_status),
-          CASE(a_single_completion_returns_its_own_error))
+          CASE(a_single_completion_returns_its_own_error),
+          CASE(any_starves_no_request), CASE(a_stale_copy_harms_no_other_request))

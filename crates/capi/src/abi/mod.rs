@@ -1,30 +1,95 @@
-//! The ABI that this build serves. Every ABI has the same names, with its own values and layouts.
+//! The ABIs that the engine serves. Each has the same names, with its own values and layouts.
+//!
+//! Bodies and objects know only the *canonical* values, which are the standard ABI's: `abi::LOCK_SHARED`. An entry
+//! point converts its arguments from its own [`Abi`], and its results back.
 
-#[cfg_attr(feature = "mpich", path = "mpich.rs")]
-#[cfg_attr(not(feature = "mpich"), path = "standard.rs")]
-mod layout;
-#[cfg(feature = "mpich")]
-mod mpich_symbols;
+mod handles;
+mod values;
 
-pub use layout::{NAME, RawHandle, Status};
+use std::sync::atomic::AtomicI32;
 
-/// A handle of any kind. Every valid one also fits in an `int`.
+use handles::Handles;
+
+/// A handle of any kind. Every valid canonical one also fits in an `int`.
 pub type Handle = i64;
 
-/// Whether a handle in the program's memory has 64 bits.
-pub const WIDE_HANDLES: bool = size_of::<RawHandle>() == 8;
+/// Never changes, so an entry point that names one has its conversions folded away or inlined.
+pub struct Abi {
+    pub name: &'static str,
+    pub constants: Constants,
+    /// Whether a handle in the program's memory has 64 bits. A file's always has.
+    pub wide_handles: bool,
+    pub status: StatusLayout,
+    /// Whether anything differs from the canonical values.
+    is_converted: bool,
+    /// For each [`Family`], the canonical value of each member and this ABI's.
+    families: [&'static [(i32, i32)]; FAMILIES],
+    predefined: &'static [Predefined],
+    handles: &'static Handles,
+    /// The value of the `MPI_LASTUSEDCODE` attribute.
+    pub last_used_code: &'static AtomicI32,
+}
+
+/// Where the private fields of a status are, counted in `int`s. The `F_` constants give the rest.
+pub struct StatusLayout {
+    /// The low half of the byte count. The high half follows it.
+    pub bytes: usize,
+    /// `None` where the flag is the lowest bit of the count's high half.
+    pub cancelled: Option<usize>,
+}
+
+/// A predefined handle.
+struct Predefined {
+    /// The canonical null handle of its kind.
+    kind: Handle,
+    canonical: Handle,
+    /// What Fortran and `MPI_Comm_c2f` know it as.
+    integer: i32,
+}
 
 /// An error class.
 pub struct Class {
     pub value: i32,
-    /// Its value in the standard ABI, which the runtime uses.
-    pub standard: i32,
     pub name: &'static str,
 }
 
+macro_rules! abi {
+    ($static:ident, $values:ident, $name:literal, $status:expr) => {
+        pub static $static: Abi = Abi {
+            name: $name,
+            constants: $values::CONSTANTS,
+            wide_handles: $values::WIDE_HANDLES,
+            status: $status,
+            is_converted: $values::IS_CONVERTED,
+            families: $values::FAMILIES,
+            predefined: $values::PREDEFINED,
+            handles: {
+                static HANDLES: Handles = Handles::new();
+                &HANDLES
+            },
+            last_used_code: {
+                static CODE: AtomicI32 = AtomicI32::new($values::CONSTANTS.err_lastcode);
+                &CODE
+            },
+        };
+    };
+}
+
+abi!(STANDARD, standard, "standard ABI", StatusLayout { bytes: 3, cancelled: Some(5) });
+abi!(MPICH, mpich, "MPICH ABI", StatusLayout { bytes: 0, cancelled: None });
+
+/// In the order of the table's columns.
+pub static ALL: [&Abi; 2] = [&STANDARD, &MPICH];
+
 /// Each predefined datatype's handle and name.
 pub fn datatypes() -> impl Iterator<Item = (Handle, &'static str)> {
-    DATATYPES.iter().chain(layout::EXTENSION_DATATYPES).copied()
+    DATATYPES.iter().copied()
+}
+
+impl PartialEq for Abi {
+    fn eq(&self, other: &Abi) -> bool {
+        std::ptr::eq(self, other)
+    }
 }
 
 include!(concat!(env!("OUT_DIR"), "/constants.rs"));

@@ -4,9 +4,10 @@ use ferry_collective::Blocks;
 use ferry_datatype::Region;
 
 use super::{Address, Pointer};
+use crate::abi::{self, Abi};
 use crate::error::{Error, Result};
+use crate::fail;
 use crate::objects::{Object, Type};
-use crate::{abi, fail};
 
 /// Linux maps nothing below this, so a smaller displacement is not an absolute address.
 const LOWEST_ADDRESS: usize = 4096;
@@ -31,7 +32,11 @@ impl Buffer {
 
     #[inline]
     pub fn is_in_place(self) -> bool {
-        self.0.is(abi::IN_PLACE)
+        self.0.is(self.0.abi.constants.in_place)
+    }
+
+    pub fn is_automatic(self) -> bool {
+        self.0.is(self.0.abi.constants.buffer_automatic)
     }
 
     /// The buffer as the `count` items that the call's other arguments say it has.
@@ -64,6 +69,7 @@ impl Buffer {
                 self.0.address as isize,
                 count * layout.size(),
                 layout.true_lower_bound(),
+                self.0.abi,
             )?;
         }
         Ok(Data { address: self.0.address.cast(), count, datatype })
@@ -88,7 +94,7 @@ impl Buffer {
 
     /// Refuses a sentinel where there must be `size` bytes.
     pub fn check_bytes(self, size: usize) -> Result<()> {
-        check_sentinel(self.0.name, self.0.address as isize, size, 0)
+        check_sentinel(self.0.name, self.0.address as isize, size, 0, self.0.abi)
     }
 }
 
@@ -156,11 +162,19 @@ pub(super) fn too_large(name: &str, count: usize) -> Error {
 
 #[cold]
 #[inline(never)]
-fn check_sentinel(name: &str, address: isize, size: usize, lowest_displacement: isize) -> Result<()> {
+fn check_sentinel(
+    name: &str,
+    address: isize,
+    size: usize,
+    lowest_displacement: isize,
+    abi: &Abi,
+) -> Result<()> {
     match address {
         _ if size == 0 => Ok(()),
-        abi::IN_PLACE => fail!(ERR_BUFFER, "{name} is MPI_IN_PLACE, which this argument may not be"),
-        abi::BUFFER_AUTOMATIC => {
+        _ if address == abi.constants.in_place => {
+            fail!(ERR_BUFFER, "{name} is MPI_IN_PLACE, which this argument may not be")
+        }
+        _ if address == abi.constants.buffer_automatic => {
             fail!(ERR_BUFFER, "{name} is MPI_BUFFER_AUTOMATIC, which this argument may not be")
         }
         abi::BOTTOM if lowest_displacement.unsigned_abs() < LOWEST_ADDRESS => {

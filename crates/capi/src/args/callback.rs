@@ -1,12 +1,15 @@
-//! Calls into the program.
+//! Calls into the program, in the ABI through which it gave the function.
 //!
 //! A [`Callback`] does not record its C type. Each method is for the one kind of argument that it names.
 
 use std::ffi::c_int;
 
-use super::Address;
-use crate::abi::{self, Handle, RawHandle, Status};
+use super::{Address, Status};
+use crate::abi::{self, Abi, Family, Handle};
 use crate::error::{Error, Result};
+
+/// A handle as an argument. It is passed in a register, whose low half serves where handles are `int`s.
+type RawHandle = i64;
 
 /// A function of the program's, null, or a sentinel such as `MPI_COMM_DUP_FN`.
 #[derive(Clone, Copy)]
@@ -15,6 +18,7 @@ pub struct Callback {
     pub(super) function: Address,
     /// Whether it came through a large-count function, and so takes an `MPI_Count`.
     pub(super) large: bool,
+    pub(super) abi: &'static Abi,
 }
 
 impl Callback {
@@ -39,9 +43,9 @@ impl Callback {
     ///
     /// # Safety
     /// Both buffers must hold `count` items of the datatype.
-    pub unsafe fn reduce(self, input: *const u8, inout: *mut u8, count: usize, mut datatype: Handle) {
+    pub unsafe fn reduce(self, input: *const u8, inout: *mut u8, count: usize, datatype: Handle) {
         // Both platforms are little-endian, so a pointer to 64 bits also serves as one to 32.
-        let mut count = count as i64;
+        let (mut count, mut datatype) = (count as i64, self.abi.export(datatype));
         // SAFETY: that is the argument's C type, and the caller vouches for the buffers.
         let function = unsafe { self.cast::<extern "C" fn(*const u8, *mut u8, &mut i64, &mut Handle)>() };
         if let Some(function) = function {
@@ -49,8 +53,12 @@ impl Callback {
         }
     }
 
-    /// Calls an error handler of any kind.
-    pub fn handle_error(self, mut object: Handle, mut code: i32) {
+    /// Calls an error handler of any kind, with a code of the ABI `caller`.
+    pub fn handle_error(self, object: Handle, mut code: i32, caller: &Abi) {
+        let mut object = self.abi.export(object);
+        if caller != self.abi {
+            code = self.abi.export_value(Family::ErrorCode, caller.import_value(Family::ErrorCode, code));
+        }
         // SAFETY: that is the argument's C type, on a little-endian machine, and it reads no further arguments.
         unsafe {
             if let Some(function) = self.cast::<unsafe extern "C" fn(&mut Handle, &mut c_int, ...)>() {
@@ -68,13 +76,15 @@ impl Callback {
         value: Address,
     ) -> Result<Option<Address>> {
         type Copy = extern "C" fn(RawHandle, c_int, Address, Address, &mut Address, &mut c_int) -> c_int;
-        if self.function.0 as isize == abi::DUP_FN {
+        if self.function.0 as isize == self.abi.constants.dup_fn {
             return Ok(Some(value));
         }
         let (mut copy, mut keep) = (Address::NULL, 0);
         // SAFETY: that is the argument's C type.
         let function = unsafe { self.cast::<Copy>() };
-        self.outcome(function.map(|function| function(old as _, key, state, value, &mut copy, &mut keep)))?;
+        self.outcome(
+            function.map(|function| function(self.abi.export(old), key, state, value, &mut copy, &mut keep)),
+        )?;
         Ok((keep != 0).then_some(copy))
     }
 
@@ -82,14 +92,18 @@ impl Callback {
     pub fn delete_attribute(self, object: Handle, key: i32, value: Address, state: Address) -> Result<()> {
         // SAFETY: that is the argument's C type.
         let function = unsafe { self.cast::<extern "C" fn(RawHandle, c_int, Address, Address) -> c_int>() };
-        self.outcome(function.map(|function| function(object as _, key, value, state)))
+        self.outcome(function.map(|function| function(self.abi.export(object), key, value, state)))
     }
 
-    /// Calls an `MPI_Grequest_query_function`.
-    pub fn query_request(self, state: Address, status: &mut Status) -> Result<()> {
+    /// Calls an `MPI_Grequest_query_function`, and lets it fill in all of the status but its error field.
+    pub fn query_request(self, state: Address, status: Option<Status>) -> Result<()> {
         // SAFETY: that is the argument's C type.
-        let function = unsafe { self.cast::<extern "C" fn(Address, &mut Status) -> c_int>() };
-        self.outcome(function.map(|function| function(state, status)))
+        let function = unsafe { self.cast::<extern "C" fn(Address, Address) -> c_int>() };
+        Status::with_scratch(self.abi, |filled| {
+            let code = function.map(|function| function(state, filled.address()));
+            status.inspect(|status| status.copy_from(filled));
+            self.outcome(code)
+        })
     }
 
     /// Calls an `MPI_Grequest_free_function`.
@@ -111,7 +125,8 @@ impl Callback {
         let mut extent = 0;
         // SAFETY: that is the argument's C type.
         let function = unsafe { self.cast::<extern "C" fn(RawHandle, &mut isize, Address) -> c_int>() };
-        self.outcome(function.map(|function| function(datatype as _, &mut extent, state))).map(|()| extent)
+        self.outcome(function.map(|function| function(self.abi.export(datatype), &mut extent, state)))
+            .map(|()| extent)
     }
 
     /// Calls an `MPI_Datarep_conversion_function`, for elements whose number fits an `int`.
@@ -130,7 +145,10 @@ impl Callback {
         let (count, position) = (elements.len() as i64, elements.start as i64);
         // SAFETY: that is the argument's C type, and the caller vouches for the buffers.
         let function = unsafe { self.cast::<Convert>() };
-        self.outcome(function.map(|function| function(memory, datatype as _, count, file, position, state)))
+        self.outcome(
+            function
+                .map(|function| function(memory, self.abi.export(datatype), count, file, position, state)),
+        )
     }
 
     /// # Safety
@@ -146,7 +164,9 @@ impl Callback {
             None | Some(abi::SUCCESS) => Ok(()),
             Some(code) => {
                 // A callback may return any number, but the call that ran it must return an error code.
-                let known = if crate::error::class_of(code).is_some() { code } else { abi::ERR_OTHER };
+                let canonical = self.abi.import_value(Family::ErrorCode, code);
+                let known =
+                    if crate::error::class_of(canonical).is_some() { canonical } else { abi::ERR_OTHER };
                 Err(Error::new(known, format!("the callback {} returned {code}", self.name)))
             }
         }

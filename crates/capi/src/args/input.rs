@@ -6,8 +6,11 @@ use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::os::unix::ffi::OsStrExt;
 
 use super::buffer::too_large;
-use super::{Address, Buffer, Callback, Data, Pointer, Ranks, RequestHandle, Root, Source, Target, Value};
-use crate::abi::{self, Status};
+use super::{
+    Address, Buffer, Callback, Data, Pointer, Ranks, RequestHandle, RequestSlot, Requests, Root, Source,
+    Status, Statuses, Target, Value,
+};
+use crate::abi::{self, Abi, Handle};
 use crate::error::{Error, Result};
 use crate::fail;
 use crate::objects::{Communicator, Held, Hints, Info, Kind, Object, Type};
@@ -56,7 +59,7 @@ pub fn tag(tag: Value) -> Result<u32> {
 
 #[inline(always)]
 pub fn any_tag(value: Value) -> Result<Option<u32>> {
-    if value.value == i64::from(abi::ANY_TAG) { Ok(None) } else { tag(value).map(Some) }
+    if value.value == i64::from(value.abi.constants.any_tag) { Ok(None) } else { tag(value).map(Some) }
 }
 
 #[inline(always)]
@@ -67,14 +70,14 @@ pub fn rank<K: Kind + Ranks>(rank: Value, scope: &Object<K>) -> Result<u32> {
 /// `None` is `MPI_PROC_NULL`.
 #[inline(always)]
 pub fn dest<K: Kind + Ranks>(dest: Value, scope: &Object<K>) -> Result<Option<u32>> {
-    if dest.value == i64::from(abi::PROC_NULL) { Ok(None) } else { rank(dest, scope).map(Some) }
+    if dest.value == i64::from(dest.abi.constants.proc_null) { Ok(None) } else { rank(dest, scope).map(Some) }
 }
 
 #[inline(always)]
 pub fn source(source: Value, comm: &Object<Communicator>) -> Result<Source> {
     match source.value as i32 {
-        abi::ANY_SOURCE => Ok(Source::Rank(None)),
-        abi::PROC_NULL => Ok(Source::Nobody),
+        rank if rank == source.abi.constants.any_source => Ok(Source::Rank(None)),
+        rank if rank == source.abi.constants.proc_null => Ok(Source::Nobody),
         _ => Ok(Source::Rank(Some(rank(source, comm)?))),
     }
 }
@@ -82,8 +85,8 @@ pub fn source(source: Value, comm: &Object<Communicator>) -> Result<Source> {
 #[inline]
 pub fn root(root: Value, comm: &Object<Communicator>) -> Result<Root> {
     match root.value as i32 {
-        abi::ROOT if comm.is_inter() => Ok(Root::Here),
-        abi::PROC_NULL if comm.is_inter() => Ok(Root::Bystander),
+        rank if rank == root.abi.constants.root && comm.is_inter() => Ok(Root::Here),
+        rank if rank == root.abi.constants.proc_null && comm.is_inter() => Ok(Root::Bystander),
         _ => within(root, comm.peers(), Communicator::NAME, abi::ERR_ROOT).map(Root::Rank),
     }
 }
@@ -107,7 +110,14 @@ pub fn target<K: Kind + Ranks>(
 
 #[inline(always)]
 pub fn object<K: Kind>(handle: Value) -> Result<&'static Object<K>> {
-    Object::find(handle.value).ok_or_else(|| bad_handle::<K>(handle.name, handle.value))
+    find(handle).map_or_else(|| find_slowly(handle.name, handle.value, handle.abi), Ok)
+}
+
+/// Keeps the object of a handle alive, if there is one. Predefined ones need no keeping.
+#[inline]
+pub fn hold<K: Kind>(handle: i64, abi: &Abi) -> Option<Held<K>> {
+    let handle = abi.import_quickly(handle);
+    Object::<K>::find_made(handle).map(Object::hold)
 }
 
 #[inline(always)]
@@ -117,15 +127,11 @@ pub fn committed(handle: Value) -> Result<&'static Object<Type>> {
 }
 
 pub fn hints(handle: Value) -> Result<Hints> {
-    if handle.value == abi::INFO_NULL {
-        Ok(Hints::default())
-    } else {
-        Ok(object::<Info>(handle)?.hints().clone())
-    }
+    Ok(object_or_null::<Info>(handle)?.map(|info| info.hints().clone()).unwrap_or_default())
 }
 
 pub fn object_or_null<K: Kind>(handle: Value) -> Result<Option<&'static Object<K>>> {
-    if handle.value == K::NULL { Ok(None) } else { object(handle).map(Some) }
+    if handle.abi.import(K::NULL, handle.value) == K::NULL { Ok(None) } else { object(handle).map(Some) }
 }
 
 /// Held, because a delete callback could free the handle while the body runs.
@@ -150,41 +156,37 @@ pub fn take<K: Kind>(handle: Pointer) -> Result<Held<K>> {
 
 #[inline]
 pub fn request(handle: Value) -> Result<RequestHandle> {
-    Ok(RequestHandle(handle.value as _))
-}
-
-pub fn request_array(handles: Pointer, length: usize) -> Result<&'static [RequestHandle]> {
-    handles.slice(length)
-}
-
-#[inline]
-pub fn request_to_change(handle: Pointer) -> Result<&'static mut RequestHandle> {
-    Ok(&mut handle.slice_mut(1)?[0])
-}
-
-#[inline]
-pub fn requests_to_change(handles: Pointer, length: usize) -> Result<&'static mut [RequestHandle]> {
-    handles.slice_mut(length)
-}
-
-pub fn status(status: Pointer) -> Result<&'static Status> {
-    refuse_ignore(status)?;
-    Ok(&status.slice(1)?[0])
-}
-
-pub fn status_to_change(status: Pointer) -> Result<&'static mut Status> {
-    refuse_ignore(status)?;
-    Ok(&mut status.slice_mut(1)?[0])
+    Ok(RequestHandle::import(handle.value, handle.abi))
 }
 
 #[inline(always)]
-pub fn status_to_fill(status: Pointer) -> Result<Option<&'static mut Status>> {
-    Ok(statuses_to_fill(status, 1)?.map(|one| &mut one[0]))
+pub fn request_array(array: Pointer, length: usize) -> Result<Requests> {
+    array.require_for(length).map(|()| Requests { array, length })
 }
 
 #[inline(always)]
-pub fn statuses_to_fill(statuses: Pointer, length: usize) -> Result<Option<&'static mut [Status]>> {
-    if statuses.is(abi::STATUSES_IGNORE) { Ok(None) } else { statuses.slice_mut(length).map(Some) }
+pub fn request_to_change(handle: Pointer) -> Result<RequestSlot> {
+    Ok(request_array(handle, 1)?.at(0))
+}
+
+pub fn status(status: Pointer) -> Result<Status> {
+    let Some(found) = status_to_fill(status)? else {
+        fail!(ERR_ARG, "{} is MPI_STATUS_IGNORE, but this call needs a status", status.name)
+    };
+    Ok(found)
+}
+
+#[inline(always)]
+pub fn status_to_fill(status: Pointer) -> Result<Option<Status>> {
+    Ok(statuses_to_fill(status, 1)?.map(|one| one.at(0)))
+}
+
+#[inline(always)]
+pub fn statuses_to_fill(statuses: Pointer, length: usize) -> Result<Option<Statuses>> {
+    if statuses.is(statuses.abi.constants.statuses_ignore) {
+        return Ok(None);
+    }
+    statuses.require_for(length).map(|()| Some(Statuses(statuses)))
 }
 
 #[inline(always)]
@@ -230,8 +232,11 @@ pub fn typed_block_array(
     items(counts, length, |at| {
         let (count, start) = (count(counts.read(at))?, starts.read(at).value);
         // Programs leave the type of an empty block null.
-        let datatype =
-            committed(if count == 0 { Value::new(types.name, abi::BYTE) } else { types.read(at) })?;
+        let datatype = committed(if count == 0 {
+            Value::new(types.name, abi::BYTE, &abi::STANDARD)
+        } else {
+            types.read(at)
+        })?;
         Buffer(buffer).data_at(start, count, datatype)
     })
 }
@@ -241,7 +246,12 @@ pub fn address(pointer: Pointer) -> Result<Address> {
 }
 
 pub fn callback(function: Pointer) -> Result<Callback> {
-    Ok(Callback { name: function.name, function: Address(function.address), large: function.wide })
+    Ok(Callback {
+        name: function.name,
+        function: Address(function.address),
+        large: function.wide,
+        abi: function.abi,
+    })
 }
 
 pub fn array<T>(array: Pointer, length: usize, convert: fn(Value) -> Result<T>) -> Result<Vec<T>> {
@@ -254,10 +264,14 @@ pub fn range_array(ranges: Pointer, length: usize) -> Result<&'static [[i32; 3]]
 
 /// `None` is `MPI_UNWEIGHTED`.
 pub fn weight_array(weights: Pointer, length: usize) -> Result<Option<Vec<usize>>> {
-    if weights.is(abi::WEIGHTS_EMPTY) && length > 0 {
+    if weights.is(weights.abi.constants.weights_empty) && length > 0 {
         fail!(ERR_ARG, "{} is MPI_WEIGHTS_EMPTY, but there are {length} edges", weights.name);
     }
-    if weights.is(abi::UNWEIGHTED) { Ok(None) } else { array(weights, length, natural).map(Some) }
+    if weights.is(weights.abi.constants.unweighted) {
+        Ok(None)
+    } else {
+        array(weights, length, natural).map(Some)
+    }
 }
 
 pub fn string(string: Pointer) -> Result<String> {
@@ -314,18 +328,26 @@ fn items<T>(array: Pointer, length: usize, convert: impl Fn(usize) -> Result<T>)
     Ok(items)
 }
 
-fn refuse_ignore(status: Pointer) -> Result<()> {
-    if status.is(abi::STATUS_IGNORE) {
-        fail!(ERR_ARG, "{} is MPI_STATUS_IGNORE, but this call needs a status", status.name);
-    }
-    Ok(())
+/// Finds most objects. The rest are left to [`find_slowly`].
+#[inline(always)]
+fn find<K: Kind>(handle: Value) -> Option<&'static Object<K>> {
+    Object::published(handle.abi.import_quickly(handle.value))
+}
+
+/// For another ABI's handle, the first use of a predefined one, or an error.
+#[cold]
+#[inline(never)]
+fn find_slowly<K: Kind>(name: &str, handle: i64, abi: &Abi) -> Result<&'static Object<K>> {
+    let handle = abi.import(K::NULL, handle);
+    Object::find(handle).ok_or_else(|| bad_handle::<K>(name, handle))
 }
 
 /// One comparison checks the count's sign, the commit and the size.
 #[inline(always)]
 fn counted(buffer: &'static str, count: Value, datatype: Value) -> Result<(usize, &'static Object<Type>)> {
-    let Some(object) = Object::<Type>::find(datatype.value) else {
-        return untyped(count.value, datatype.name, datatype.value).map(|byte| (0, byte));
+    let object = match find::<Type>(datatype) {
+        Some(object) => object,
+        None => type_or_null(count.value, datatype.name, datatype.value, datatype.abi)?,
     };
     if object.accepts(count.value as usize) {
         return Ok((count.value as usize, object));
@@ -355,8 +377,9 @@ fn within(rank: Value, ranks: u32, scope: &'static str, class: i32) -> Result<u3
 /// Programs written for MPICH leave the type of an empty buffer null.
 #[cold]
 #[inline(never)]
-fn untyped(count: i64, name: &'static str, handle: abi::Handle) -> Result<&'static Object<Type>> {
-    object(Value::new(name, if count == 0 && handle == abi::DATATYPE_NULL { abi::BYTE } else { handle }))
+fn type_or_null(count: i64, name: &str, handle: i64, abi: &Abi) -> Result<&'static Object<Type>> {
+    let is_untyped = count == 0 && abi.import(Type::NULL, handle) == Type::NULL;
+    find_slowly(name, if is_untyped { abi.export(abi::BYTE) } else { handle }, abi)
 }
 
 #[cold]
@@ -389,7 +412,7 @@ fn bad_rank(name: &str, value: i32, ranks: u32, scope: &str, class: i32) -> Erro
 
 #[cold]
 #[inline(never)]
-fn bad_handle<K: Kind>(name: &str, handle: abi::Handle) -> Error {
+fn bad_handle<K: Kind>(name: &str, handle: Handle) -> Error {
     let world_model = K::NAME == Communicator::NAME && [abi::COMM_WORLD, abi::COMM_SELF].contains(&handle);
     let message = match handle {
         _ if handle == K::NULL => format!("{name} is {}", K::NULL_NAME),
@@ -404,7 +427,7 @@ fn bad_handle<K: Kind>(name: &str, handle: abi::Handle) -> Error {
 
 #[cold]
 #[inline(never)]
-fn uncommitted(name: &str, handle: abi::Handle) -> Error {
+fn uncommitted(name: &str, handle: Handle) -> Error {
     Error::new(
         abi::ERR_TYPE,
         format!("{name} is {handle:#x}, which is not committed; call MPI_Type_commit first"),

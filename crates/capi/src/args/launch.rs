@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use ferry_runtime::Request;
 
 use super::{Pointer, Value, input, output};
-use crate::abi::{self, Handle};
+use crate::abi::Abi;
 use crate::error::Result;
 
 /// The body returns a request unless the form is blocking.
@@ -20,32 +20,37 @@ pub enum Form {
 #[derive(Clone, Copy)]
 pub struct Launch {
     form: Form,
-    info: Handle,
+    info: i64,
     request: *mut c_void,
+    abi: &'static Abi,
 }
 
 impl Launch {
-    pub const BLOCKING: Launch =
-        Launch { form: Form::Blocking, info: abi::INFO_NULL, request: std::ptr::null_mut() };
-
-    /// # Safety
-    /// As for [`Pointer::new`].
     #[inline]
-    pub unsafe fn immediate(request: *mut c_void) -> Launch {
-        Launch { form: Form::Immediate, info: abi::INFO_NULL, request }
+    pub fn blocking(abi: &'static Abi) -> Launch {
+        Launch { form: Form::Blocking, info: 0, request: std::ptr::null_mut(), abi }
     }
 
     /// # Safety
     /// As for [`Pointer::new`].
     #[inline]
-    pub unsafe fn persistent(info: Handle, request: *mut c_void) -> Launch {
-        Launch { form: Form::Persistent, info, request }
+    pub unsafe fn immediate(request: *mut c_void, abi: &'static Abi) -> Launch {
+        Launch { form: Form::Immediate, info: 0, request, abi }
+    }
+
+    /// # Safety
+    /// As for [`Pointer::new`].
+    #[inline]
+    pub unsafe fn persistent(info: i64, request: *mut c_void, abi: &'static Abi) -> Launch {
+        Launch { form: Form::Persistent, info, request, abi }
     }
 
     #[inline]
     pub fn form(&self) -> Result<Form> {
+        if self.form == Form::Persistent {
+            input::hints(Value::new("info", self.info, self.abi))?;
+        }
         if self.form != Form::Blocking {
-            input::hints(Value::new("info", self.info))?;
             self.request().require()?;
         }
         Ok(self.form)
@@ -61,6 +66,6 @@ impl Launch {
     #[inline]
     fn request(&self) -> Pointer {
         // SAFETY: the constructors' callers made the promise.
-        unsafe { Pointer::new("request", self.request, abi::WIDE_HANDLES) }
+        unsafe { Pointer::new("request", self.request, self.abi.wide_handles, self.abi) }
     }
 }

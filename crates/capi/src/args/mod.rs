@@ -16,8 +16,8 @@ pub use buffer::{Buffer, Data};
 pub use callback::Callback;
 pub use launch::{Form, Launch};
 pub use raw::{Address, Pointer, Value};
-pub use request::{RequestHandle, Resolved};
-pub use status::report;
+pub use request::{RequestHandle, RequestSlot, Requests, Resolved};
+pub use status::{Field, Status, Statuses, report};
 
 use crate::error::Result;
 use crate::objects::{Object, Type};

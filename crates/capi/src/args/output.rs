@@ -36,7 +36,7 @@ pub fn integer_array(to: Pointer, values: Vec<impl Integer>, room: usize) -> Res
 }
 
 pub fn weight_array(to: Pointer, weights: Vec<impl Integer>, room: usize) -> Result<()> {
-    if to.is(abi::UNWEIGHTED) || to.is(abi::WEIGHTS_EMPTY) {
+    if to.is(to.abi.constants.unweighted) || to.is(to.abi.constants.weights_empty) {
         Ok(())
     } else {
         integer_array(to, weights, room)
@@ -44,13 +44,13 @@ pub fn weight_array(to: Pointer, weights: Vec<impl Integer>, room: usize) -> Res
 }
 
 pub fn object<K: Kind>(to: Pointer, object: impl Output<K>) -> Result<()> {
-    to.write(0, export(object)?);
+    to.write(0, to.abi.export(export(object)?));
     Ok(())
 }
 
 pub fn object_array<K: Kind>(to: Pointer, objects: Vec<impl Output<K>>, room: usize) -> Result<()> {
     for (at, object) in objects.into_iter().take(room).enumerate() {
-        to.write(at, export(object)?);
+        to.write(at, to.abi.export(export(object)?));
     }
     Ok(())
 }
@@ -58,13 +58,13 @@ pub fn object_array<K: Kind>(to: Pointer, objects: Vec<impl Output<K>>, room: us
 /// Stores the null handle for a call that has failed, perhaps because this very pointer is null.
 pub fn null<K: Kind>(to: Pointer) {
     if to.require().is_ok() {
-        to.write(0, K::NULL);
+        to.write(0, to.abi.export(K::NULL));
     }
 }
 
 pub fn free<K: Kind>(handle: Pointer, object: Held<K>) {
     Object::free(object);
-    handle.write(0, K::NULL);
+    handle.write(0, handle.abi.export(K::NULL));
 }
 
 #[inline(always)]

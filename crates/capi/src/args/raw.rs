@@ -1,8 +1,8 @@
-//! Unchecked arguments, each with the name that messages call it by.
+//! Unchecked arguments, each with its caller's ABI and the name that messages call it by.
 
 use std::ffi::c_void;
 
-use crate::abi;
+use crate::abi::{self, Abi, Family};
 use crate::error::{Error, Result};
 
 /// An integer or a handle.
@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 pub struct Value {
     pub(super) name: &'static str,
     pub(super) value: i64,
+    pub(super) abi: &'static Abi,
 }
 
 #[derive(Clone, Copy)]
@@ -18,6 +19,9 @@ pub struct Pointer {
     pub(super) address: *mut c_void,
     /// Whether the integers or handles that it points to have 64 bits.
     pub(super) wide: bool,
+    pub(super) abi: &'static Abi,
+    /// The constants that its integers may be, which are converted as they are read and written.
+    pub(super) family: Option<Family>,
 }
 
 /// A pointer that Ferry only keeps and hands back.
@@ -40,8 +44,13 @@ impl Address {
 
 impl Value {
     #[inline(always)]
-    pub fn new(name: &'static str, value: i64) -> Value {
-        Value { name, value }
+    pub fn new(name: &'static str, value: i64, abi: &'static Abi) -> Value {
+        Value { name, value, abi }
+    }
+
+    /// Converts an `int` that may be one of the family's constants.
+    pub fn of(self, family: Family) -> Value {
+        Value { value: self.abi.import_value(family, self.value as i32).into(), ..self }
     }
 }
 
@@ -50,8 +59,18 @@ impl Pointer {
     /// `address` must be null, a sentinel, or what the standard asks of this argument, for as long as it asks. The
     /// pointer must go only to the conversion for the argument's kind, with the argument's true length.
     #[inline(always)]
-    pub const unsafe fn new(name: &'static str, address: *mut c_void, wide: bool) -> Pointer {
-        Pointer { name, address, wide }
+    pub const unsafe fn new(
+        name: &'static str,
+        address: *mut c_void,
+        wide: bool,
+        abi: &'static Abi,
+    ) -> Pointer {
+        Pointer { name, address, wide, abi, family: None }
+    }
+
+    #[inline(always)]
+    pub fn of(self, family: Family) -> Pointer {
+        Pointer { family: Some(family), ..self }
     }
 
     #[inline]
@@ -71,7 +90,7 @@ impl Pointer {
     }
 
     pub fn optional_value(self) -> Value {
-        Value::new(self.name, self.read_or_zero())
+        Value::new(self.name, self.read_or_zero(), self.abi)
     }
 
     pub fn read_or_zero(self) -> i64 {
@@ -84,7 +103,7 @@ impl Pointer {
     }
 
     /// The pointer is not null, and `at` is within its array.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(self, at: usize) -> Value {
         // SAFETY: by the promise of `new`, the array has items of this width.
         let value = unsafe {
@@ -94,20 +113,27 @@ impl Pointer {
                 (*self.address.cast::<i32>().add(at)).into()
             }
         };
-        Value::new(self.name, value)
+        let value = Value::new(self.name, value, self.abi);
+        if let Some(family) = self.family { value.of(family) } else { value }
     }
 
     /// As for `read`. A value too large for an `int` becomes `MPI_UNDEFINED`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(self, at: usize, value: i64) {
-        // SAFETY: by the promise of `new`, the array has items of this width.
-        unsafe {
-            if self.wide {
-                *self.address.cast::<i64>().add(at) = value;
-            } else {
-                *self.address.cast::<i32>().add(at) = value.try_into().unwrap_or(abi::UNDEFINED);
-            }
+        if self.wide {
+            // SAFETY: by the promise of `new`, the array has items of this width.
+            unsafe { *self.address.cast::<i64>().add(at) = value };
+        } else {
+            let value = value.try_into().unwrap_or(abi::UNDEFINED);
+            self.write_int(at, self.family.map_or(value, |family| self.abi.export_value(family, value)));
         }
+    }
+
+    /// As for `read`, in an array of `int`s.
+    #[inline(always)]
+    pub(super) fn write_int(self, at: usize, value: i32) {
+        // SAFETY: by the promise of `new`, the array has that item.
+        unsafe { *self.address.cast::<i32>().add(at) = value };
     }
 
     /// `T` is the type of the argument's items.

@@ -2,19 +2,32 @@
 
 use ferry_runtime::Request;
 
-use super::{Value, input};
-use crate::abi::{self, Handle, RawHandle};
+use super::{Pointer, Value, input};
+use crate::abi::{self, Abi, Handle};
 use crate::error::{Error, Result};
 use crate::objects::{Generalised, Held, Object};
 
-/// Marks a handle whose low bits are the runtime's request. No ABI and no table uses this range.
+/// Marks a handle whose low bits are the runtime's request. No table uses this range.
 const TAG: Handle = 0x6000_0000;
 const _: () = assert!(TAG % Request::LIMIT as Handle == 0);
 
-/// A request handle, as it lies in the program's memory.
+/// A canonical request handle.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(transparent)]
-pub struct RequestHandle(pub(super) RawHandle);
+pub struct RequestHandle(Handle);
+
+/// A place in the program's memory that holds a request handle.
+#[derive(Clone, Copy)]
+pub struct RequestSlot {
+    array: Pointer,
+    place: usize,
+}
+
+/// An array of such places.
+#[derive(Clone, Copy)]
+pub struct Requests {
+    pub(super) array: Pointer,
+    pub(super) length: usize,
+}
 
 /// What a request handle stands for.
 #[derive(Clone, Copy)]
@@ -24,14 +37,51 @@ pub enum Resolved {
     Generalised(&'static Object<Generalised>),
 }
 
+impl Requests {
+    #[inline(always)]
+    pub fn at(self, place: usize) -> RequestSlot {
+        assert!(place < self.length);
+        RequestSlot { array: self.array, place }
+    }
+
+    #[inline(always)]
+    pub fn slots(self) -> impl ExactSizeIterator<Item = RequestSlot> + Clone {
+        (0..self.length).map(move |place| RequestSlot { array: self.array, place })
+    }
+
+    #[inline(always)]
+    pub fn handles(self) -> impl ExactSizeIterator<Item = RequestHandle> + Clone {
+        self.slots().map(RequestSlot::get)
+    }
+}
+
+impl RequestSlot {
+    #[inline(always)]
+    pub fn get(self) -> RequestHandle {
+        RequestHandle::import(self.array.read(self.place).value, self.array.abi)
+    }
+
+    #[inline(always)]
+    pub fn set_null(self) {
+        self.array.write(self.place, self.array.abi.export(abi::REQUEST_NULL));
+    }
+}
+
 impl RequestHandle {
-    pub const NULL: RequestHandle = RequestHandle(abi::REQUEST_NULL as _);
+    #[inline(always)]
+    pub(super) fn import(handle: i64, abi: &Abi) -> RequestHandle {
+        RequestHandle(match handle {
+            _ if is_plain(handle) => handle,
+            _ if handle == abi.export(abi::REQUEST_NULL) => abi::REQUEST_NULL,
+            _ => abi.import(abi::REQUEST_NULL, handle),
+        })
+    }
 
     #[inline(always)]
     pub fn resolve(self) -> Result<Resolved> {
-        match self.handle().wrapping_sub(TAG) as u64 {
-            bits if bits < Request::LIMIT.into() => Ok(Resolved::Plain(Request::from_bits(bits as u32))),
-            _ if self == Self::NULL => Ok(Resolved::Null),
+        match self.0 {
+            handle if is_plain(handle) => Ok(Resolved::Plain(Request::from_bits((handle - TAG) as u32))),
+            abi::REQUEST_NULL => Ok(Resolved::Null),
             _ => self.generalised().map(Resolved::Generalised),
         }
     }
@@ -49,22 +99,21 @@ impl RequestHandle {
 
     #[inline(never)]
     pub fn generalised(self) -> Result<&'static Object<Generalised>> {
-        input::object(Value::new("request", self.handle()))
+        input::object(Value::new("request", self.0, &abi::STANDARD))
     }
 
     /// The error for a handle that the runtime does not know.
     #[cold]
     #[inline(never)]
     pub fn stale(self) -> Error {
-        Error::new(
-            abi::ERR_REQUEST,
-            format!("request is {:#x}, which is no request, or has been completed or freed", self.0),
-        )
+        let message =
+            format!("request is {:#x}, which is no request, or has been completed or freed", self.0);
+        Error::new(abi::ERR_REQUEST, message)
     }
 
     #[inline(always)]
     pub fn handle(self) -> Handle {
-        self.0 as _
+        self.0
     }
 }
 
@@ -72,12 +121,17 @@ impl From<Request> for RequestHandle {
     #[inline(always)]
     fn from(request: Request) -> RequestHandle {
         let request = crate::process::started_runtime().map_or(request, |runtime| runtime.dated(request));
-        RequestHandle((TAG | Handle::from(request.to_bits())) as _)
+        RequestHandle(TAG | Handle::from(request.to_bits()))
     }
 }
 
 impl From<Held<Generalised>> for RequestHandle {
     fn from(request: Held<Generalised>) -> RequestHandle {
-        RequestHandle(request.export() as _)
+        RequestHandle(request.export())
     }
+}
+
+#[inline(always)]
+fn is_plain(handle: i64) -> bool {
+    (handle.wrapping_sub(TAG) as u64) < Request::LIMIT.into()
 }

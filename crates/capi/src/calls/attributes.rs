@@ -41,16 +41,26 @@ pub fn win_set_attr(win: &Object<Window>, keyval: i32, value: Address) -> Result
     win.set_attribute(Keyval::find::<Window>(keyval)?, value)
 }
 
-pub fn comm_get_attr(comm: &Object<Communicator>, keyval: i32) -> Result<(Option<Address>, bool)> {
-    predefined_attribute(keyval).map_or_else(|| get_attr(comm, keyval), |value| Ok((value, value.is_some())))
+pub fn comm_get_attr(
+    comm: &Object<Communicator>,
+    keyval: i32,
+    caller: &'static Abi,
+) -> Result<(Option<Address>, bool)> {
+    predefined_attribute(keyval, caller)
+        .map_or_else(|| get_attr(comm, keyval), |value| Ok((value, value.is_some())))
 }
 
 pub fn type_get_attr(datatype: &Object<Type>, keyval: i32) -> Result<(Option<Address>, bool)> {
     get_attr(datatype, keyval)
 }
 
-pub fn win_get_attr(win: &Object<Window>, keyval: i32) -> Result<(Option<Address>, bool)> {
-    win.predefined_attribute(keyval).map_or_else(|| get_attr(win, keyval), |value| Ok((Some(value), true)))
+pub fn win_get_attr(
+    win: &Object<Window>,
+    keyval: i32,
+    caller: &'static Abi,
+) -> Result<(Option<Address>, bool)> {
+    win.predefined_attribute(keyval, caller)
+        .map_or_else(|| get_attr(win, keyval), |value| Ok((Some(value), true)))
 }
 
 pub fn comm_delete_attr(comm: &Object<Communicator>, keyval: i32) -> Result<()> {

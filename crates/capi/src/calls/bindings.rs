@@ -1,5 +1,6 @@
 //! ABI queries, and conversions between languages.
 
+use crate::args::Field;
 use crate::prelude::*;
 
 /// The Fortran types whose sizes the ABI leaves to the compiler. Ferry has the usual ones, which gfortran also has.
@@ -28,8 +29,8 @@ const OPTIONAL_FORTRAN_TYPES: [&str; 19] = [
     "double_complex",
 ];
 
-pub fn abi_get_version() -> Result<(i32, i32)> {
-    Ok((abi::ABI_VERSION, abi::ABI_SUBVERSION))
+pub fn abi_get_version(caller: &Abi) -> Result<(i32, i32)> {
+    Ok((caller.constants.abi_version, caller.constants.abi_subversion))
 }
 
 pub fn abi_get_info() -> Result<Hints> {
@@ -68,8 +69,9 @@ pub fn abi_set_fortran_booleans(size: usize, _truth: Buffer, _falsehood: Buffer)
 }
 
 /// A status has the same layout in every language.
-pub fn status_c2f(from: &Status, to: &mut Status) -> Result<()> {
-    *to = *from;
+pub fn status_c2f(from: Status, to: Status) -> Result<()> {
+    to.copy_from(from);
+    to.set_field(Field::Error, from.field(Field::Error));
     Ok(())
 }
 

@@ -16,113 +16,115 @@ type Outcome<T> = Result<(T, Result<()>)>;
 type Several = (Option<usize>, Vec<usize>);
 
 #[inline(always)]
-pub fn wait(handle: &mut RequestHandle, status: Option<&mut Status>) -> Result<()> {
+pub fn wait(slot: RequestSlot, status: Option<Status>) -> Result<()> {
+    let handle = slot.get();
     match handle.resolve()? {
         Resolved::Plain(request) => {
             let finished = runtime()?.wait(request).map_err(|_| handle.stale())?;
-            conclude(handle, finished, status)
+            conclude(slot, finished, status)
         }
         Resolved::Null => empty(status),
-        Resolved::Generalised(request) => wait_for_generalised(handle, request, status),
+        Resolved::Generalised(request) => wait_for_generalised(slot, request, status),
     }
 }
 
 #[inline(always)]
-pub fn test(handle: &mut RequestHandle, status: Option<&mut Status>) -> Outcome<bool> {
+pub fn test(slot: RequestSlot, status: Option<Status>) -> Outcome<bool> {
+    let handle = slot.get();
     let Resolved::Plain(request) = handle.resolve()? else {
-        let settled = have_settled(&[*handle])?;
-        return Ok((settled, if settled { settle(handle, status) } else { Ok(()) }));
+        let settled = have_settled([handle].into_iter())?;
+        return Ok((settled, if settled { settle(slot, status) } else { Ok(()) }));
     };
     let runtime = runtime()?;
     let Some(collected) = runtime.test(|| runtime.collect(request).transpose()) else {
         return Ok((false, Ok(())));
     };
     let finished = collected.map_err(|_| handle.stale())?;
-    Ok((true, conclude(handle, finished, status)))
+    Ok((true, conclude(slot, finished, status)))
 }
 
-pub fn request_get_status(handle: RequestHandle, status: Option<&mut Status>) -> Outcome<bool> {
-    let settled = have_settled(&[handle])?;
+pub fn request_get_status(handle: RequestHandle, status: Option<Status>) -> Outcome<bool> {
+    let settled = have_settled([handle].into_iter())?;
     Ok((settled, if settled { peek(handle, status) } else { Ok(()) }))
 }
 
-pub fn waitany(handles: &mut [RequestHandle], status: Option<&mut Status>) -> Outcome<Option<usize>> {
+pub fn waitany(handles: Requests, status: Option<Status>) -> Outcome<Option<usize>> {
     let index = runtime()?.wait_until(|| first_finished(handles).transpose())?;
     Ok((
         index,
         match index {
-            Some(index) => settle(&mut handles[index], status),
+            Some(index) => settle(handles.at(index), status),
             None => empty(status),
         },
     ))
 }
 
-pub fn testany(handles: &mut [RequestHandle], status: Option<&mut Status>) -> Outcome<(Option<usize>, bool)> {
+pub fn testany(handles: Requests, status: Option<Status>) -> Outcome<(Option<usize>, bool)> {
     Ok(match runtime()?.test(|| first_finished(handles).transpose()).transpose()? {
-        Some(Some(index)) => ((Some(index), true), settle(&mut handles[index], status)),
+        Some(Some(index)) => ((Some(index), true), settle(handles.at(index), status)),
         Some(None) => ((None, true), empty(status)),
         None => ((None, false), Ok(())),
     })
 }
 
-pub fn request_get_status_any(
-    handles: &[RequestHandle],
-    status: Option<&mut Status>,
-) -> Outcome<(Option<usize>, bool)> {
+pub fn request_get_status_any(handles: Requests, status: Option<Status>) -> Outcome<(Option<usize>, bool)> {
     Ok(match runtime()?.test(|| first_finished(handles).transpose()).transpose()? {
-        Some(Some(index)) => ((Some(index), true), peek(handles[index], status)),
+        Some(Some(index)) => ((Some(index), true), peek(handles.at(index).get(), status)),
         Some(None) => ((None, true), empty(status)),
         None => ((None, false), Ok(())),
     })
 }
 
 /// Waiting for one request advances them all, so the order does not matter.
-pub fn waitall(handles: &mut [RequestHandle], statuses: Option<&mut [Status]>) -> Result<()> {
-    handles.iter().try_for_each(|handle| handle.resolve().map(drop))?;
-    each("MPI_Waitall", 0..handles.len(), statuses, |index, status| wait(&mut handles[index], status))
+pub fn waitall(handles: Requests, statuses: Option<Statuses>) -> Result<()> {
+    handles.handles().try_for_each(|handle| handle.resolve().map(drop))?;
+    each("MPI_Waitall", 0..handles.slots().len(), statuses, |index, status| wait(handles.at(index), status))
 }
 
-pub fn testall(handles: &mut [RequestHandle], statuses: Option<&mut [Status]>) -> Outcome<bool> {
-    if !have_settled(handles)? {
+pub fn testall(handles: Requests, statuses: Option<Statuses>) -> Outcome<bool> {
+    if !have_settled(handles.handles())? {
         return Ok((false, Ok(())));
     }
     Ok((
         true,
-        each("MPI_Testall", 0..handles.len(), statuses, |index, status| settle(&mut handles[index], status)),
+        each("MPI_Testall", 0..handles.slots().len(), statuses, |index, status| {
+            settle(handles.at(index), status)
+        }),
     ))
 }
 
-pub fn request_get_status_all(handles: &[RequestHandle], statuses: Option<&mut [Status]>) -> Outcome<bool> {
-    if !have_settled(handles)? {
+pub fn request_get_status_all(handles: Requests, statuses: Option<Statuses>) -> Outcome<bool> {
+    if !have_settled(handles.handles())? {
         return Ok((false, Ok(())));
     }
     let call = "MPI_Request_get_status_all";
-    Ok((true, each(call, 0..handles.len(), statuses, |index, status| peek(handles[index], status))))
+    Ok((
+        true,
+        each(call, 0..handles.slots().len(), statuses, |index, status| peek(handles.at(index).get(), status)),
+    ))
 }
 
-pub fn waitsome(handles: &mut [RequestHandle], statuses: Option<&mut [Status]>) -> Outcome<Several> {
+pub fn waitsome(handles: Requests, statuses: Option<Statuses>) -> Outcome<Several> {
     let (count, indices) = runtime()?.wait_until(|| all_finished(handles).transpose())?;
     let errors = each("MPI_Waitsome", indices.iter().copied(), statuses, |index, status| {
-        settle(&mut handles[index], status)
+        settle(handles.at(index), status)
     });
     Ok(((count, indices), errors))
 }
 
-pub fn testsome(handles: &mut [RequestHandle], statuses: Option<&mut [Status]>) -> Outcome<Several> {
+pub fn testsome(handles: Requests, statuses: Option<Statuses>) -> Outcome<Several> {
     let (count, indices) = finished_now(handles)?;
     let errors = each("MPI_Testsome", indices.iter().copied(), statuses, |index, status| {
-        settle(&mut handles[index], status)
+        settle(handles.at(index), status)
     });
     Ok(((count, indices), errors))
 }
 
-pub fn request_get_status_some(
-    handles: &[RequestHandle],
-    statuses: Option<&mut [Status]>,
-) -> Outcome<Several> {
+pub fn request_get_status_some(handles: Requests, statuses: Option<Statuses>) -> Outcome<Several> {
     let (count, indices) = finished_now(handles)?;
     let call = "MPI_Request_get_status_some";
-    let errors = each(call, indices.iter().copied(), statuses, |index, status| peek(handles[index], status));
+    let errors =
+        each(call, indices.iter().copied(), statuses, |index, status| peek(handles.at(index).get(), status));
     Ok(((count, indices), errors))
 }
 
@@ -134,15 +136,15 @@ fn standing(handle: RequestHandle) -> Result<Standing> {
 
 /// Whether, after one turn of progress, no request is pending.
 #[inline(never)]
-fn have_settled(handles: &[RequestHandle]) -> Result<bool> {
-    let mut rest = handles;
+fn have_settled(handles: impl Iterator<Item = RequestHandle>) -> Result<bool> {
+    let mut rest = handles.peekable();
     let settled = runtime()?.test(|| {
-        while let [first, others @ ..] = rest {
+        while let Some(first) = rest.peek() {
             match standing(*first) {
                 Ok(Standing::Pending) => return None,
-                Ok(_) => rest = others,
+                Ok(_) => rest.next(),
                 Err(error) => return Some(Err(error)),
-            }
+            };
         }
         Some(Ok(()))
     });
@@ -151,20 +153,20 @@ fn have_settled(handles: &[RequestHandle]) -> Result<bool> {
 
 /// `None` while the caller must wait, and `Some(None)` if no request is active.
 #[inline(always)]
-fn first_finished(handles: &[RequestHandle]) -> Result<Option<Option<usize>>> {
-    let requests = handles.iter().map(|handle| handle.request());
+fn first_finished(handles: Requests) -> Result<Option<Option<usize>>> {
+    let requests = handles.handles().map(RequestHandle::request);
     match runtime()?.first_ended(requests) {
         AnyOf::Ended(index) => Ok(Some(Some(index))),
         AnyOf::Pending => Ok(None),
         AnyOf::Inactive => Ok(Some(None)),
-        AnyOf::Invalid(index) => Err(handles[index].stale()),
+        AnyOf::Invalid(index) => Err(handles.at(index).get().stale()),
     }
 }
 
 /// `None` while the caller must wait.
-fn all_finished(handles: &[RequestHandle]) -> Result<Option<Several>> {
+fn all_finished(handles: Requests) -> Result<Option<Several>> {
     let (mut indices, mut pending) = (Vec::new(), false);
-    for (index, &handle) in handles.iter().enumerate() {
+    for (index, handle) in handles.handles().enumerate() {
         match standing(handle)? {
             Standing::Finished => indices.push(index),
             Standing::Pending => pending = true,
@@ -178,18 +180,18 @@ fn all_finished(handles: &[RequestHandle]) -> Result<Option<Several>> {
     })
 }
 
-fn finished_now(handles: &[RequestHandle]) -> Result<Several> {
+fn finished_now(handles: Requests) -> Result<Several> {
     runtime()?.test(|| all_finished(handles).transpose()).unwrap_or(Ok((Some(0), Vec::new())))
 }
 
 /// Completes a request that is not pending.
 #[inline(never)]
-fn settle(handle: &mut RequestHandle, status: Option<&mut Status>) -> Result<()> {
-    wait(handle, status)
+fn settle(slot: RequestSlot, status: Option<Status>) -> Result<()> {
+    wait(slot, status)
 }
 
 /// Describes a request that is not pending.
-fn peek(handle: RequestHandle, status: Option<&mut Status>) -> Result<()> {
+fn peek(handle: RequestHandle, status: Option<Status>) -> Result<()> {
     match handle.resolve()? {
         Resolved::Plain(request) => match runtime()?.peek(request)? {
             Some(finished) if !is_blank(&finished) => report(finished, status),
@@ -201,9 +203,9 @@ fn peek(handle: RequestHandle, status: Option<&mut Status>) -> Result<()> {
 }
 
 #[inline(always)]
-fn conclude(handle: &mut RequestHandle, finished: Finished, status: Option<&mut Status>) -> Result<()> {
+fn conclude(slot: RequestSlot, finished: Finished, status: Option<Status>) -> Result<()> {
     if !finished.persistent {
-        *handle = RequestHandle::NULL;
+        slot.set_null();
     }
     if is_blank(&finished) { empty(status) } else { report(finished, status) }
 }
@@ -214,20 +216,20 @@ fn is_blank(finished: &Finished) -> bool {
     finished.persistent && finished.error.is_none() && finished.status == ferry_runtime::Status::EMPTY
 }
 
-fn empty(status: Option<&mut Status>) -> Result<()> {
+fn empty(status: Option<Status>) -> Result<()> {
     status.into_iter().for_each(Status::clear);
     Ok(())
 }
 
 #[inline(never)]
 fn wait_for_generalised(
-    handle: &mut RequestHandle,
+    slot: RequestSlot,
     request: &Object<Generalised>,
-    status: Option<&mut Status>,
+    status: Option<Status>,
 ) -> Result<()> {
     let (runtime, request) = (runtime()?, request.hold());
     runtime.wait_until(|| (runtime.standing(request.promise) != Ok(Standing::Pending)).then_some(()));
-    *handle = RequestHandle::NULL;
+    slot.set_null();
     let described = request.describe(status);
     described.and(request.release(runtime))
 }
@@ -237,26 +239,28 @@ fn wait_for_generalised(
 fn each(
     call: &str,
     indices: impl ExactSizeIterator<Item = usize>,
-    statuses: Option<&mut [Status]>,
-    mut finish: impl FnMut(usize, Option<&mut Status>) -> Result<()>,
+    statuses: Option<Statuses>,
+    mut finish: impl FnMut(usize, Option<Status>) -> Result<()>,
 ) -> Result<()> {
-    let statuses = statuses.map_or(&mut [][..], |statuses| &mut statuses[..indices.len()]);
-    let mut failures = Vec::new();
+    let (count, mut failures) = (indices.len(), Vec::new());
     for (place, index) in indices.enumerate() {
-        if let Err(error) = finish(index, statuses.get_mut(place)) {
+        if let Err(error) = finish(index, statuses.map(|statuses| statuses.at(place))) {
             failures.push((place, index, error));
         }
     }
-    if failures.is_empty() { Ok(()) } else { Err(in_status(call, &failures, statuses)) }
+    if failures.is_empty() { Ok(()) } else { Err(in_status(call, &failures, statuses, count)) }
 }
 
 #[cold]
-fn in_status(call: &str, failures: &[(usize, usize, Error)], statuses: &mut [Status]) -> Error {
-    statuses.iter_mut().for_each(|status| status.error = abi::SUCCESS);
-    for (place, _, error) in failures {
-        if let Some(status) = statuses.get_mut(*place) {
-            status.error = error.to_code(call);
-        }
+fn in_status(
+    call: &str,
+    failures: &[(usize, usize, Error)],
+    statuses: Option<Statuses>,
+    count: usize,
+) -> Error {
+    if let Some(statuses) = statuses {
+        (0..count).for_each(|place| statuses.at(place).set_error(abi::SUCCESS));
+        failures.iter().for_each(|(place, _, error)| statuses.at(*place).set_error(error.to_code(call)));
     }
     let (_, index, first) = &failures[0];
     let error =

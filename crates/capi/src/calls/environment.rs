@@ -11,17 +11,17 @@ use crate::prelude::*;
 /// What `MPI_Alloc_mem` has given out, so that `MPI_Free_mem` can refuse anything else.
 static ALLOCATED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
-pub fn get_version() -> Result<(i32, i32)> {
-    Ok((abi::VERSION, abi::SUBVERSION))
+pub fn get_version(caller: &Abi) -> Result<(i32, i32)> {
+    Ok((caller.constants.version, caller.constants.subversion))
 }
 
-pub fn get_library_version() -> Result<String> {
+pub fn get_library_version(caller: &Abi) -> Result<String> {
     Ok(format!(
         "Ferry {}, MPI {}.{}, {}",
         env!("CARGO_PKG_VERSION"),
         abi::VERSION,
         abi::SUBVERSION,
-        abi::NAME
+        caller.name
     ))
 }
 

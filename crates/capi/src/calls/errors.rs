@@ -1,14 +1,11 @@
 //! Error handlers, classes, codes and strings.
 
-use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::abi::Family;
 use crate::error::{self, Added, CODES, Codes};
 use crate::prelude::*;
 use crate::raise::{self, Scope};
-
-/// The value of the `MPI_LASTUSEDCODE` attribute.
-pub(crate) static LAST_USED_CODE: AtomicI32 = AtomicI32::new(abi::ERR_LASTCODE);
 
 pub fn comm_create_errhandler(function: Callback) -> Result<Errhandler> {
     Ok(Errhandler::User { function: function.required()?, kind: Communicator::NAME })
@@ -58,23 +55,24 @@ pub fn file_get_errhandler(file: Option<&Object<File>>) -> Result<Held<Errhandle
     Ok(file.map_or_else(default_file_handler, Object::errhandler))
 }
 
-pub fn comm_call_errhandler(comm: &Object<Communicator>, code: i32) -> Result<()> {
-    call_errhandler("MPI_Comm_call_errhandler", Scope::Communicator(comm.handle()), code)
+pub fn comm_call_errhandler(comm: &Object<Communicator>, code: i32, caller: &Abi) -> Result<()> {
+    call_errhandler("MPI_Comm_call_errhandler", Scope::Communicator(comm.handle()), code, caller)
 }
 
-pub fn win_call_errhandler(win: &Object<Window>, code: i32) -> Result<()> {
-    call_errhandler("MPI_Win_call_errhandler", Scope::Window(win.handle()), code)
+pub fn win_call_errhandler(win: &Object<Window>, code: i32, caller: &Abi) -> Result<()> {
+    call_errhandler("MPI_Win_call_errhandler", Scope::Window(win.handle()), code, caller)
 }
 
-pub fn session_call_errhandler(session: &Object<Session>, code: i32) -> Result<()> {
-    call_errhandler("MPI_Session_call_errhandler", Scope::Session(session.handle()), code)
+pub fn session_call_errhandler(session: &Object<Session>, code: i32, caller: &Abi) -> Result<()> {
+    call_errhandler("MPI_Session_call_errhandler", Scope::Session(session.handle()), code, caller)
 }
 
-pub fn file_call_errhandler(file: Option<&Object<File>>, code: i32) -> Result<()> {
+pub fn file_call_errhandler(file: Option<&Object<File>>, code: i32, caller: &Abi) -> Result<()> {
     call_errhandler(
         "MPI_File_call_errhandler",
         Scope::File(file.map_or(abi::FILE_NULL, Object::handle)),
         code,
+        caller,
     )
 }
 
@@ -101,9 +99,10 @@ pub fn add_error_code(class: i32) -> Result<i32> {
     Ok(add(Some(class)))
 }
 
-pub fn add_error_string(code: i32, string: &OsStr) -> Result<()> {
-    if string.len() >= abi::MAX_ERROR_STRING as usize {
-        fail!(ERR_ARG, "string has {} bytes, but the limit is {}", string.len(), abi::MAX_ERROR_STRING - 1);
+pub fn add_error_string(code: i32, string: &OsStr, caller: &Abi) -> Result<()> {
+    let room = caller.constants.max_error_string as usize;
+    if string.len() >= room {
+        fail!(ERR_ARG, "string has {} bytes, but the limit is {}", string.len(), room - 1);
     }
     added(&mut lock(&CODES), code)?.string = Some(string.into());
     Ok(())
@@ -136,9 +135,9 @@ pub fn remove_error_class(class: i32) -> Result<()> {
     remove(&mut codes, class)
 }
 
-fn call_errhandler(call: &str, scope: Scope, code: i32) -> Result<()> {
-    let string = error::string_of(code).unwrap_or_default();
-    raise::invoke(scope, code, &format!("{call}: errorcode is {code}: {}", string.display()));
+fn call_errhandler(call: &str, scope: Scope, code: i32, caller: &Abi) -> Result<()> {
+    let string = error::string_of(caller.import_value(Family::ErrorCode, code)).unwrap_or_default();
+    raise::invoke(scope, code, &format!("{call}: errorcode is {code}: {}", string.display()), caller);
     Ok(())
 }
 
@@ -147,7 +146,7 @@ fn add(class: Option<i32>) -> i32 {
     let mut codes = lock(&CODES);
     let code = last_code(&codes) + 1;
     codes.added.insert(code, Added { class: class.unwrap_or(code), string: None });
-    LAST_USED_CODE.store(code, Relaxed);
+    publish_last_code(&codes);
     code
 }
 
@@ -156,8 +155,15 @@ fn remove(codes: &mut Codes, code: i32) -> Result<()> {
         fail!(ERR_ARG, "{code} still has a string; call MPI_Remove_error_string first");
     }
     codes.added.remove(&code);
-    LAST_USED_CODE.store(last_code(codes), Relaxed);
+    publish_last_code(codes);
     Ok(())
+}
+
+/// Updates the attribute `MPI_LASTUSEDCODE`.
+fn publish_last_code(codes: &Codes) {
+    for abi in abi::ALL {
+        abi.last_used_code.store(abi.export_value(Family::ErrorCode, last_code(codes)), Relaxed);
+    }
 }
 
 fn last_code(codes: &Codes) -> i32 {

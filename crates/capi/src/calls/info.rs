@@ -26,17 +26,18 @@ pub fn info_free(_info: &Object<Info>) -> Result<()> {
     Ok(())
 }
 
-pub fn info_set(info: &Object<Info>, key: &OsStr, value: &OsStr) -> Result<()> {
-    check_key(key)?;
-    if value.len() > abi::MAX_INFO_VAL as usize {
-        fail!(ERR_INFO_VALUE, "value has {} bytes, but the limit is {}", value.len(), abi::MAX_INFO_VAL);
+pub fn info_set(info: &Object<Info>, key: &OsStr, value: &OsStr, caller: &Abi) -> Result<()> {
+    check_key(key, caller.constants.max_info_key)?;
+    let limit = caller.constants.max_info_val as usize;
+    if value.len() > limit {
+        fail!(ERR_INFO_VALUE, "value has {} bytes, but the limit is {}", value.len(), limit);
     }
     info.hints().set(key, value);
     Ok(())
 }
 
 pub fn info_delete(info: &Object<Info>, key: &OsStr) -> Result<()> {
-    check_key(key)?;
+    check_key(key, abi::MAX_INFO_KEY)?;
     if info.hints().remove(key).is_none() {
         fail!(ERR_INFO_NOKEY, "key is {key:?}, which info does not have");
     }
@@ -44,7 +45,7 @@ pub fn info_delete(info: &Object<Info>, key: &OsStr) -> Result<()> {
 }
 
 pub fn info_get_string(info: &Object<Info>, key: &OsStr) -> Result<(Option<OsString>, bool)> {
-    check_key(key)?;
+    check_key(key, abi::MAX_INFO_KEY)?;
     let value = info.hints().get(key).map(OsString::from);
     let found = value.is_some();
     Ok((value, found))
@@ -65,15 +66,15 @@ pub fn info_get_nkeys(info: &Object<Info>) -> Result<usize> {
 
 pub fn info_get_nthkey(info: &Object<Info>, n: usize) -> Result<OsString> {
     let hints = info.hints();
-    let Some((key, _)) = hints.iter().nth(n) else {
+    let Some(key) = hints.nth_key(n) else {
         fail!(ERR_ARG, "n is {n}, but info has {} keys", hints.iter().len())
     };
-    Ok(key.into())
+    Ok(key.clone())
 }
 
-fn check_key(key: &OsStr) -> Result<()> {
-    if !(1..abi::MAX_INFO_KEY as usize).contains(&key.len()) {
-        fail!(ERR_INFO_KEY, "key has {} bytes, but must have 1 to {}", key.len(), abi::MAX_INFO_KEY - 1);
+fn check_key(key: &OsStr, room: i32) -> Result<()> {
+    if !(1..room as usize).contains(&key.len()) {
+        fail!(ERR_INFO_KEY, "key has {} bytes, but must have 1 to {}", key.len(), room - 1);
     }
     Ok(())
 }

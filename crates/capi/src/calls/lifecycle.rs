@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::errors::LAST_USED_CODE;
 use crate::prelude::*;
 use crate::process;
 
@@ -96,14 +95,14 @@ pub fn is_thread_main() -> Result<bool> {
 }
 
 /// Where the value of a communicator's predefined attribute is. The inner `None` is an attribute that is not set.
-pub(crate) fn predefined_attribute(keyval: i32) -> Option<Option<Address>> {
+pub(crate) fn predefined_attribute(keyval: i32, caller: &'static Abi) -> Option<Option<Address>> {
     static TAG_UB: i32 = ferry_runtime::MAX_TAG as i32;
     Some(match keyval {
         abi::TAG_UB => Some(Address::of(&TAG_UB)),
-        abi::HOST => Some(Address::of(&abi::PROC_NULL)),
-        abi::IO => Some(Address::of(&abi::ANY_SOURCE)),
+        abi::HOST => Some(Address::of(&caller.constants.proc_null)),
+        abi::IO => Some(Address::of(&caller.constants.any_source)),
         abi::WTIME_IS_GLOBAL => Some(Address::of(&0_i32)),
-        abi::LASTUSEDCODE => Some(Address::of(&LAST_USED_CODE)),
+        abi::LASTUSEDCODE => Some(Address::of(caller.last_used_code)),
         abi::APPNUM => WORLD.get().map(|world| Address::of(&world.app_number)),
         abi::UNIVERSE_SIZE => WORLD.get().map(|world| Address::of(&world.universe_size)),
         _ => return None,

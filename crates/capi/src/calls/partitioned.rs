@@ -51,7 +51,7 @@ pub fn pready_list(partitions: &[usize], request: RequestHandle) -> Result<()> {
 }
 
 pub fn parrived(request: RequestHandle, partition: usize) -> Result<bool> {
-    if request == RequestHandle::NULL {
+    if request.handle() == abi::REQUEST_NULL {
         return Ok(true);
     }
     with(request, |receive| Ok(receive.has_arrived(partition)?))

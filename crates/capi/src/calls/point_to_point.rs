@@ -8,7 +8,6 @@ use crate::process;
 
 #[inline(always)]
 pub fn send(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
-    let _alive = comm.hold_if_threaded();
     if let Some(dest) = dest {
         comm.channel().send(data.region(), dest, tag, Mode::Standard);
     }
@@ -16,7 +15,6 @@ pub fn send(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>
 }
 
 pub fn ssend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
-    let _alive = comm.hold_if_threaded();
     if let Some(dest) = dest {
         comm.channel().send(data.region(), dest, tag, Mode::Synchronous);
     }
@@ -29,10 +27,9 @@ pub fn recv(
     source: Source,
     tag: Option<u32>,
     comm: &Object<Communicator>,
-    status: Option<&mut Status>,
+    status: Option<Status>,
 ) -> Result<()> {
     let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
-    let _alive = comm.hold_if_threaded();
     report(comm.channel().receive(space.region(), from, tag), status)
 }
 
@@ -78,7 +75,7 @@ pub fn sendrecv(
     source: Source,
     wanted: Option<u32>,
     comm: &Object<Communicator>,
-    status: Option<&mut Status>,
+    status: Option<Status>,
 ) -> Result<()> {
     report(exchange(comm, (data.region(), dest, tag), (space.region(), source, wanted))?, status)
 }
@@ -90,7 +87,7 @@ pub fn sendrecv_replace(
     source: Source,
     wanted: Option<u32>,
     comm: &Object<Communicator>,
-    status: Option<&mut Status>,
+    status: Option<Status>,
 ) -> Result<()> {
     let (copy, _storage) = snapshot(data)?;
     report(exchange(comm, (copy, dest, tag), (data.region(), source, wanted))?, status)
@@ -136,10 +133,9 @@ pub fn probe(
     source: Source,
     tag: Option<u32>,
     comm: &Object<Communicator>,
-    status: Option<&mut Status>,
+    status: Option<Status>,
 ) -> Result<()> {
     let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
-    let _alive = comm.hold_if_threaded();
     describe(comm.channel().probe(from, tag), status);
     Ok(())
 }
@@ -148,7 +144,7 @@ pub fn iprobe(
     source: Source,
     tag: Option<u32>,
     comm: &Object<Communicator>,
-    status: Option<&mut Status>,
+    status: Option<Status>,
 ) -> Result<bool> {
     let Source::Rank(from) = source else { return report(Finished::NO_PEER, status).map(|()| true) };
     Ok(comm.channel().iprobe(from, tag).map(|found| describe(found, status)).is_some())
@@ -158,12 +154,11 @@ pub fn mprobe(
     source: Source,
     tag: Option<u32>,
     comm: &Object<Communicator>,
-    status: Option<&mut Status>,
+    status: Option<Status>,
 ) -> Result<Held<Message>> {
     let Source::Rank(from) = source else {
         return report(Finished::NO_PEER, status).map(|()| Object::predefined(abi::MESSAGE_NO_PROC));
     };
-    let _alive = comm.hold_if_threaded();
     let (message, found) = comm.channel().mprobe(from, tag);
     describe(found, status);
     Object::create(Message(Some(message)))
@@ -173,7 +168,7 @@ pub fn improbe(
     source: Source,
     tag: Option<u32>,
     comm: &Object<Communicator>,
-    status: Option<&mut Status>,
+    status: Option<Status>,
 ) -> Result<(bool, Option<Held<Message>>)> {
     let Source::Rank(from) = source else { return Ok((true, Some(mprobe(source, tag, comm, status)?))) };
     let Some((message, found)) = comm.channel().improbe(from, tag) else { return Ok((false, None)) };
@@ -181,7 +176,7 @@ pub fn improbe(
     Ok((true, Some(Object::create(Message(Some(message)))?)))
 }
 
-pub fn mrecv(space: Data, message: Held<Message>, status: Option<&mut Status>) -> Result<()> {
+pub fn mrecv(space: Data, message: Held<Message>, status: Option<Status>) -> Result<()> {
     let request = imrecv(space, message)?;
     report(process::runtime()?.wait(request)?, status)
 }
@@ -219,7 +214,6 @@ fn exchange(
     (data, dest, tag): (Region, Option<u32>, u32),
     (space, source, wanted): (Region, Source, Option<u32>),
 ) -> Result<Finished> {
-    let _alive = comm.hold_if_threaded();
     if let (Some(to), Source::Rank(from)) = (dest, source) {
         return Ok(comm.channel().send_receive((data, to, tag), (space, from, wanted)));
     }
@@ -234,7 +228,7 @@ fn snapshot(data: Data) -> Result<(Region, Vec<u8>)> {
     Ok((unsafe { Region::bytes(storage.as_mut_ptr(), storage.len()) }, storage))
 }
 
-fn describe(found: ferry_runtime::Status, status: Option<&mut Status>) {
+fn describe(found: ferry_runtime::Status, status: Option<Status>) {
     if let Some(status) = status {
         status.fill(&found);
     }

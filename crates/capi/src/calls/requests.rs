@@ -4,33 +4,35 @@ use crate::args::Resolved;
 use crate::prelude::*;
 use crate::process::runtime;
 
-pub fn start(handle: &mut RequestHandle) -> Result<()> {
-    match handle.resolve()? {
+pub fn start(slot: RequestSlot) -> Result<()> {
+    match slot.get().resolve()? {
         Resolved::Plain(request) => Ok(runtime()?.start_request(request)?),
         Resolved::Null => fail!(ERR_REQUEST, "request is MPI_REQUEST_NULL"),
         Resolved::Generalised(_) => fail!(ERR_REQUEST, "request is generalised, not persistent"),
     }
 }
 
-pub fn startall(handles: &mut [RequestHandle]) -> Result<()> {
-    handles.iter_mut().try_for_each(start)
+pub fn startall(handles: Requests) -> Result<()> {
+    handles.slots().try_for_each(start)
 }
 
-pub fn cancel(handle: &mut RequestHandle) -> Result<()> {
+pub fn cancel(slot: RequestSlot) -> Result<()> {
+    let handle = slot.get();
     match handle.resolve()? {
         Resolved::Plain(request) => runtime()?.cancel(request).map_err(|_| handle.stale()),
         _ => handle.generalised()?.ask_to_cancel(),
     }
 }
 
-pub fn request_free(handle: &mut RequestHandle) -> Result<()> {
+pub fn request_free(slot: RequestSlot) -> Result<()> {
+    let handle = slot.get();
     if let Resolved::Plain(request) = handle.resolve()? {
         runtime()?.free(request).map_err(|_| handle.stale())?;
-        *handle = RequestHandle::NULL;
+        slot.set_null();
         return Ok(());
     }
     let request = handle.generalised()?.hold();
-    *handle = RequestHandle::NULL;
+    slot.set_null();
     request.release(runtime()?)
 }
 

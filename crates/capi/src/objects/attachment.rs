@@ -7,7 +7,7 @@ use ferry_runtime::{Request, SendBuffer};
 use super::lock;
 use crate::args::{Address, Buffer};
 use crate::error::Result;
-use crate::{abi, fail, process};
+use crate::{fail, process};
 
 #[derive(Default)]
 pub struct Attachment(Mutex<Option<Attached>>);
@@ -25,7 +25,7 @@ impl Attachment {
 
     pub fn attach(&self, buffer: Buffer, size: usize) -> Result<()> {
         let address = buffer.address();
-        let automatic = address.0 as isize == abi::BUFFER_AUTOMATIC;
+        let automatic = buffer.is_automatic();
         let size = if automatic { 0 } else { buffer.bytes(size)?.len() };
         let mut attached = lock(&self.0);
         if attached.is_some() {

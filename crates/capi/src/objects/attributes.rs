@@ -39,7 +39,7 @@ impl<K: Kind> Object<K> {
     /// The key with this number. One that was freed still serves while this object has an attribute under it.
     pub fn key(&self, keyval: i32) -> Result<Held<Keyval>> {
         let common = lock(&self.common);
-        let used = common.attributes.iter().find(|attribute| attribute.key.handle() == i64::from(keyval));
+        let used = common.attributes.get(&keyval.into());
         used.map_or_else(
             || Keyval::find::<K>(keyval).map(Object::hold),
             |attribute| Ok(attribute.key.clone()),
@@ -47,45 +47,37 @@ impl<K: Kind> Object<K> {
     }
 
     pub fn attribute(&self, key: &Object<Keyval>) -> Option<Address> {
-        let common = lock(&self.common);
-        common
-            .attributes
-            .iter()
-            .find(|attribute| attribute.key.handle() == key.handle())
-            .map(|found| found.value)
+        lock(&self.common).attributes.get(&key.handle()).map(|found| found.value)
     }
 
     pub fn set_attribute(&self, key: &Object<Keyval>, value: Address) -> Result<()> {
         let key = key.hold();
         self.delete_attribute(&key)?;
-        lock(&self.common).attributes.push(Attribute { key, value });
+        self.add(Attribute { key, value });
         Ok(())
     }
 
     /// If the callback fails, the attribute stays.
     pub fn delete_attribute(&self, key: &Object<Keyval>) -> Result<()> {
-        let mut common = lock(&self.common);
-        let place = common.attributes.iter().position(|attribute| attribute.key.handle() == key.handle());
-        let attribute = place.map(|place| common.attributes.remove(place));
-        drop(common);
+        let attribute = lock(&self.common).attributes.remove(&key.handle());
         attribute.map_or(Ok(()), |attribute| self.discard(attribute))
     }
 
     /// Deletes the attributes, last first, up to a callback that fails. Call it before the object is freed.
     pub fn delete_attributes(&self) -> Result<()> {
         loop {
-            let Some(attribute) = lock(&self.common).attributes.pop() else { return Ok(()) };
+            let Some(attribute) = lock(&self.common).attributes.pop_last() else { return Ok(()) };
             self.discard(attribute)?;
         }
     }
 
     /// Gives a duplicate the attributes that the copy callbacks choose. If one fails, it is left with none.
     pub fn copy_attributes_to(&self, duplicate: &Object<K>) -> Result<()> {
-        let attributes = lock(&self.common).attributes.clone();
+        let attributes: Vec<_> = lock(&self.common).attributes.iter().map(|(_, it)| it.clone()).collect();
         for Attribute { key, value } in attributes {
             match key.copy.copy_attribute(self.handle(), key.handle() as i32, key.state, value) {
                 Ok(None) => {}
-                Ok(Some(value)) => lock(&duplicate.common).attributes.push(Attribute { key, value }),
+                Ok(Some(value)) => duplicate.add(Attribute { key, value }),
                 Err(error) => {
                     // The delete callbacks are given the duplicate's handle, so it must be valid meanwhile.
                     duplicate.export();
@@ -101,6 +93,10 @@ impl<K: Kind> Object<K> {
     fn discard(&self, attribute: Attribute) -> Result<()> {
         let Attribute { key, value } = &attribute;
         let result = key.delete.delete_attribute(self.handle(), key.handle() as i32, *value, key.state);
-        result.inspect_err(|_| lock(&self.common).attributes.push(attribute))
+        result.inspect_err(|_| self.add(attribute))
+    }
+
+    fn add(&self, attribute: Attribute) {
+        lock(&self.common).attributes.insert(attribute.key.handle(), attribute);
     }
 }

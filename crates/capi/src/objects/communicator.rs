@@ -48,12 +48,6 @@ impl Object<Communicator> {
         Ok(child)
     }
 
-    /// Keeps it alive through a call that blocks, since another thread may free the handle meanwhile.
-    #[inline(always)]
-    pub fn hold_if_threaded(&self) -> Option<Held<Communicator>> {
-        (!self.runtime().expects_one_caller()).then(|| self.hold())
-    }
-
     pub fn child_if_any(&self, comm: Option<Comm>) -> Result<Option<Held<Communicator>>> {
         comm.map(|comm| self.child(comm)).transpose()
     }

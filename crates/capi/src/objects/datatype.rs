@@ -22,8 +22,8 @@ kind!(Type, "datatype", 3, DATATYPE_NULL, ERR_TYPE, {
     fn predefine() {
         for (handle, name) in abi::datatypes() {
             let basic = Basic::from_name(name).expect("every datatype of the ABI exists");
-            // A synonym has the same handle.
-            if basic.name() == name {
+            // A synonym has the same handle as the first name.
+            if Object::<Type>::published(handle).is_none() {
                 Object::predefine(handle, name, Type::committed(basic.datatype().clone()));
             }
         }
@@ -41,7 +41,7 @@ impl Type {
         committed
     }
 
-    /// The predefined object, if this ABI has a handle for it.
+    /// The predefined object, if there is a handle for it.
     pub fn named(basic: Basic) -> Option<Held<Type>> {
         let (handle, _) = abi::datatypes().find(|(_, name)| *name == basic.name())?;
         Some(Object::predefined(handle))

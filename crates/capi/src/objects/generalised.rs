@@ -6,8 +6,7 @@ use ferry_runtime::{Finished, Request, Runtime};
 
 use super::object::kind;
 use super::{Object, lock};
-use crate::abi::Status;
-use crate::args::{Address, Callback};
+use crate::args::{Address, Callback, Status};
 use crate::error::Result;
 use crate::fail;
 
@@ -56,15 +55,8 @@ impl Object<Generalised> {
     }
 
     /// Lets the program fill in the status, except for its error field.
-    pub fn describe(&self, status: Option<&mut Status>) -> Result<()> {
-        let mut filled = Status::default();
-        filled.clear();
-        let result = self.query.query_request(self.state, &mut filled);
-        if let Some(status) = status {
-            filled.error = status.error;
-            *status = filled;
-        }
-        result
+    pub fn describe(&self, status: Option<Status>) -> Result<()> {
+        self.query.query_request(self.state, status)
     }
 
     pub fn ask_to_cancel(&self) -> Result<()> {

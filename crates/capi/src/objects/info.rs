@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::sync::{Mutex, MutexGuard};
 
 use super::object::kind;
+use super::ordered::OrderedMap;
 use super::{Object, lock};
 use crate::abi;
 
@@ -17,7 +18,7 @@ kind!(Info, "info object", 7, INFO_NULL, ERR_INFO, {
 
 /// Keys and values, in the order in which the keys were first set.
 #[derive(Clone, Default)]
-pub struct Hints(Vec<(OsString, OsString)>);
+pub struct Hints(OrderedMap<OsString, OsString>);
 
 impl Info {
     pub fn hints(&self) -> MutexGuard<'_, Hints> {
@@ -46,12 +47,20 @@ impl Hints {
             hints.set("wdir", directory);
         }
         // Programs read values into buffers of this size.
-        hints.0.retain(|(_, value)| value.len() < abi::MAX_INFO_VAL as usize);
+        let mut fitting = Hints::default();
         hints
+            .iter()
+            .filter(|(_, value)| value.len() < abi::MAX_INFO_VAL as usize)
+            .for_each(|(key, value)| fitting.set(key, value));
+        fitting
     }
 
     pub fn get(&self, key: impl AsRef<OsStr>) -> Option<&OsStr> {
-        self.iter().find(|(known, _)| *known == key.as_ref()).map(|(_, value)| value)
+        self.0.get(key.as_ref()).map(OsString::as_os_str)
+    }
+
+    pub fn nth_key(&self, place: usize) -> Option<&OsString> {
+        self.0.nth_key(place)
     }
 
     /// The value without surrounding blanks, if it is UTF-8.
@@ -60,10 +69,7 @@ impl Hints {
     }
 
     pub fn set(&mut self, key: impl AsRef<OsStr>, value: impl Into<OsString>) {
-        match self.0.iter_mut().find(|(known, _)| known == key.as_ref()) {
-            Some((_, old)) => *old = value.into(),
-            None => self.0.push((key.as_ref().into(), value.into())),
-        }
+        self.0.insert(key.as_ref().into(), value.into());
     }
 
     /// Says which kinds of memory a buffer may lie in.
@@ -72,8 +78,7 @@ impl Hints {
     }
 
     pub fn remove(&mut self, key: impl AsRef<OsStr>) -> Option<OsString> {
-        let place = self.0.iter().position(|(known, _)| known == key.as_ref())?;
-        Some(self.0.remove(place).1)
+        self.0.remove(key.as_ref())
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&OsStr, &OsStr)> {

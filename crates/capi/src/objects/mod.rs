@@ -13,6 +13,7 @@ mod info;
 mod message;
 mod object;
 mod op;
+mod ordered;
 mod session;
 mod table;
 mod window;

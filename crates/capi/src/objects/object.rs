@@ -2,7 +2,7 @@
 //!
 //! Two counts govern it. While the program has *copies* of the handle to free, the table finds the object. While there
 //! are [`Held`] references, of which the table's is one, it stays in memory and keeps its handle. A look-up counts
-//! nothing, so a call that blocks must hold what it uses afterwards: another thread may free the handle meanwhile.
+//! nothing. Each entry point holds the objects among its arguments, since a handle may be freed while it runs.
 
 use std::ffi::{OsStr, OsString};
 use std::ops::Deref;
@@ -12,6 +12,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use super::attributes::Attribute;
+use super::ordered::OrderedMap;
 use super::table::{self, Table};
 use super::{Errhandler, lock};
 use crate::abi::{self, Handle};
@@ -77,8 +78,8 @@ pub(super) struct Common {
     copies: usize,
     name: OsString,
     errhandler: Option<Held<Errhandler>>,
-    /// In the order in which they were set.
-    pub attributes: Vec<Attribute>,
+    /// By the key's handle, in the order in which they were set.
+    pub attributes: OrderedMap<Handle, Attribute>,
 }
 
 /// A counted reference to an object, which outlives the program's freeing of the handle.
@@ -114,6 +115,12 @@ impl<K: Kind> Object<K> {
     #[inline(always)]
     pub fn find(handle: Handle) -> Option<&'static Object<K>> {
         Self::published(handle).or_else(|| Self::find_predefined(handle))
+    }
+
+    /// Like [`find`](Self::find), but only among the objects that the program made.
+    #[inline]
+    pub fn find_made(handle: Handle) -> Option<&'static Object<K>> {
+        if table::is_predefined(handle) { None } else { Self::published(handle) }
     }
 
     /// The handle of the live object with this context. It looks at every object, so it is only for errors.
@@ -186,8 +193,9 @@ impl<K: Kind> Object<K> {
         Ok(())
     }
 
+    /// Like [`find`](Self::find), but misses predefined objects until one has been found that way.
     #[inline(always)]
-    fn published(handle: Handle) -> Option<&'static Object<K>> {
+    pub fn published(handle: Handle) -> Option<&'static Object<K>> {
         // SAFETY: this table holds objects of this kind alone, and a reference to each.
         unsafe { K::table().get(handle).cast::<Object<K>>().as_ref() }
     }

@@ -7,7 +7,7 @@ use ferry_runtime::window::{self, Flavor};
 
 use super::object::kind;
 use super::{Hints, SessionBuffer};
-use crate::abi;
+use crate::abi::{self, Abi};
 use crate::args::{Address, Ranks};
 
 /// It dereferences to the runtime's window.
@@ -20,7 +20,6 @@ pub struct Window {
     base: usize,
     size: isize,
     unit: i32,
-    flavor: i32,
 }
 
 kind!(Window, "window", 8, WIN_NULL, ERR_WIN, {
@@ -32,22 +31,8 @@ kind!(Window, "window", 8, WIN_NULL, ERR_WIN, {
 impl Window {
     pub fn new(window: Arc<window::Window>, session_buffer: SessionBuffer) -> Window {
         let own = window.part(window.comm().rank());
-        let flavor = match window.flavor() {
-            Flavor::Created => abi::WIN_FLAVOR_CREATE,
-            Flavor::Allocated => abi::WIN_FLAVOR_ALLOCATE,
-            Flavor::Shared => abi::WIN_FLAVOR_SHARED,
-            Flavor::Dynamic => abi::WIN_FLAVOR_DYNAMIC,
-        };
         let (size, unit) = (own.size as isize, own.unit.try_into().unwrap_or(abi::UNDEFINED));
-        Window {
-            window,
-            hints: Mutex::default(),
-            session_buffer,
-            base: own.base as usize,
-            size,
-            unit,
-            flavor,
-        }
+        Window { window, hints: Mutex::default(), session_buffer, base: own.base as usize, size, unit }
     }
 
     pub fn base(&self) -> Address {
@@ -55,13 +40,18 @@ impl Window {
     }
 
     /// The value of a predefined attribute, unless `keyval` is not one.
-    pub fn predefined_attribute(&self, keyval: i32) -> Option<Address> {
+    pub fn predefined_attribute(&self, keyval: i32, caller: &'static Abi) -> Option<Address> {
         match keyval {
             abi::WIN_BASE => Some(self.base()),
             abi::WIN_SIZE => Some(Address::of(&self.size)),
             abi::WIN_DISP_UNIT => Some(Address::of(&self.unit)),
-            abi::WIN_CREATE_FLAVOR => Some(Address::of(&self.flavor)),
-            abi::WIN_MODEL => Some(Address::of(const { &abi::WIN_UNIFIED })),
+            abi::WIN_CREATE_FLAVOR => Some(Address::of(match self.flavor() {
+                Flavor::Created => &caller.constants.win_flavor_create,
+                Flavor::Allocated => &caller.constants.win_flavor_allocate,
+                Flavor::Shared => &caller.constants.win_flavor_shared,
+                Flavor::Dynamic => &caller.constants.win_flavor_dynamic,
+            })),
+            abi::WIN_MODEL => Some(Address::of(&caller.constants.win_unified)),
             _ => None,
         }
     }

@@ -101,9 +101,10 @@ fn look_up(address: usize) -> Option<(Option<String>, Site)> {
     Some((symbol.map(|symbol| symbol.to_string_lossy().into()), site))
 }
 
-/// `MPI_Send` for that name in any spelling: `PMPI_Send`, `mpi_send_`, `MPI_SEND`.
+/// `MPI_Send` for that name in any spelling: `PMPI_Send`, `mpi_send_`, `MPI_SEND`, or the engine's `ferry_mpich_MPI_Send`.
 fn mpi_name(symbol: &str) -> Option<String> {
-    let lower = symbol.to_ascii_lowercase();
+    let in_engine = symbol.strip_prefix("ferry_").and_then(|rest| rest.find("MPI_").map(|at| &rest[at..]));
+    let lower = in_engine.unwrap_or(symbol).to_ascii_lowercase();
     let name = lower.strip_prefix('p').unwrap_or(&lower).strip_prefix("mpi_")?.trim_end_matches('_');
     let (first, rest) = name.split_at_checked(1)?;
     Some(format!("MPI_{}{rest}", first.to_ascii_uppercase()))

@@ -23,8 +23,8 @@ pub fn reduce(
         // It combines nothing, so any valid arguments stand in for its own.
         (
             0,
-            input::object::<Type>(Value::new("datatype", abi::BYTE))?,
-            input::object::<Op>(Value::new("op", abi::BOR))?,
+            input::object::<Type>(Value::new("datatype", abi::BYTE, &abi::STANDARD))?,
+            input::object::<Op>(Value::new("op", abi::BOR, &abi::STANDARD))?,
         )
     } else {
         (count()?, datatype()?, op()?)

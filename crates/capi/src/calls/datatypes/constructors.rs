@@ -90,8 +90,9 @@ pub fn type_create_darray(
     order: i32,
     old: &Object<Type>,
     large: bool,
+    caller: &Abi,
 ) -> Result<Type> {
-    let dimensions = (0..gsizes.len()).map(|at| distribution(at, distribs[at], dargs[at]));
+    let dimensions = (0..gsizes.len()).map(|at| distribution(at, distribs[at], dargs[at], caller));
     let (distributions, dargs) = dimensions.collect::<Result<_>>()?;
     let (gsizes, psizes) = (naturals("array_of_gsizes", gsizes)?, naturals("array_of_psizes", psizes)?);
     let array = Darray { size, rank, gsizes, distributions, dargs, psizes, order: storage_order(order)? };
@@ -170,7 +171,7 @@ fn storage_order(order: i32) -> Result<Order> {
     }
 }
 
-fn distribution(at: usize, distrib: i32, darg: i32) -> Result<(Distribution, Option<usize>)> {
+fn distribution(at: usize, distrib: i32, darg: i32, caller: &Abi) -> Result<(Distribution, Option<usize>)> {
     let distribution = match distrib {
         abi::DISTRIBUTE_NONE => Distribution::None,
         abi::DISTRIBUTE_BLOCK => Distribution::Block,
@@ -179,7 +180,8 @@ fn distribution(at: usize, distrib: i32, darg: i32) -> Result<(Distribution, Opt
             fail!(ERR_ARG, "array_of_distribs[{at}] is {distrib}; use MPI_DISTRIBUTE_NONE, _BLOCK or _CYCLIC")
         }
     };
-    let default = darg == abi::DISTRIBUTE_DFLT_DARG;
+    // The standard ABI's value is a valid length in the others, so it cannot be converted.
+    let default = darg == caller.constants.distribute_dflt_darg;
     if darg < 0 && !default && distribution != Distribution::None {
         fail!(ERR_ARG, "array_of_dargs[{at}] is {darg}; use a positive length or MPI_DISTRIBUTE_DFLT_DARG");
     }

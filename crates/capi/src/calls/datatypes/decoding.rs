@@ -32,10 +32,11 @@ pub fn type_get_contents(
     max_integers: usize,
     max_addresses: usize,
     max_datatypes: usize,
+    caller: &Abi,
 ) -> Result<SmallArguments> {
     refuse_large(datatype, "MPI_Type_get_contents_c")?;
     let (integers, addresses, _, types) =
-        type_get_contents_c(datatype, max_integers, max_addresses, 0, max_datatypes)?;
+        type_get_contents_c(datatype, max_integers, max_addresses, 0, max_datatypes, caller)?;
     Ok((integers, addresses, types))
 }
 
@@ -45,6 +46,7 @@ pub fn type_get_contents_c(
     max_addresses: usize,
     max_large_counts: usize,
     max_datatypes: usize,
+    caller: &Abi,
 ) -> Result<Arguments> {
     let contents = datatype.layout.contents();
     if contents.combiner == Combiner::Named {
@@ -62,7 +64,7 @@ pub fn type_get_contents_c(
     }
     let types = contents.types.iter().map(Type::object_for).collect::<Result<_>>()?;
     Ok((
-        contents.integers.into_iter().map(integer).collect(),
+        contents.integers.into_iter().map(|it| integer(it, caller)).collect(),
         contents.addresses,
         contents.large_counts,
         types,
@@ -97,15 +99,16 @@ fn combiner(combiner: Combiner) -> i32 {
     }
 }
 
-fn integer(integer: Integer) -> i64 {
+fn integer(integer: Integer, caller: &Abi) -> i64 {
+    let own = &caller.constants;
     let constant = match integer {
         Integer::Value(value) => return value,
-        Integer::Order(Order::C) => abi::ORDER_C,
-        Integer::Order(Order::Fortran) => abi::ORDER_FORTRAN,
-        Integer::Distribution(Distribution::None) => abi::DISTRIBUTE_NONE,
-        Integer::Distribution(Distribution::Block) => abi::DISTRIBUTE_BLOCK,
-        Integer::Distribution(Distribution::Cyclic) => abi::DISTRIBUTE_CYCLIC,
-        Integer::DefaultDarg => abi::DISTRIBUTE_DFLT_DARG,
+        Integer::Order(Order::C) => own.order_c,
+        Integer::Order(Order::Fortran) => own.order_fortran,
+        Integer::Distribution(Distribution::None) => own.distribute_none,
+        Integer::Distribution(Distribution::Block) => own.distribute_block,
+        Integer::Distribution(Distribution::Cyclic) => own.distribute_cyclic,
+        Integer::DefaultDarg => own.distribute_dflt_darg,
         Integer::Undefined => abi::UNDEFINED,
     };
     constant.into()

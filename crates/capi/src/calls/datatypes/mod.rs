@@ -44,15 +44,15 @@ pub fn type_ub(datatype: &Object<Type>) -> Result<isize> {
     Ok(datatype.layout.upper_bound())
 }
 
-pub fn get_count(status: &Status, datatype: &Object<Type>) -> Result<Option<usize>> {
+pub fn get_count(status: Status, datatype: &Object<Type>) -> Result<Option<usize>> {
     Ok(datatype.layout.items_in(status.bytes()))
 }
 
-pub fn get_elements(status: &Status, datatype: &Object<Type>) -> Result<Option<usize>> {
+pub fn get_elements(status: Status, datatype: &Object<Type>) -> Result<Option<usize>> {
     Ok(datatype.layout.elements_in(status.bytes()))
 }
 
-pub fn status_set_elements(status: &mut Status, datatype: &Object<Type>, count: usize) -> Result<()> {
+pub fn status_set_elements(status: Status, datatype: &Object<Type>, count: usize) -> Result<()> {
     let Some(bytes) = datatype.layout.bytes_of_elements(count) else {
         fail!(ERR_COUNT, "count is {count}, whose size in bytes overflows")
     };

@@ -8,32 +8,27 @@ use ferry_runtime::file::{Access, Items};
 
 use crate::prelude::*;
 
-pub fn file_read(fh: &Object<File>, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_read(fh: &Object<File>, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access(access(Read, Individual, data)), status)
 }
 
-pub fn file_read_all(fh: &Object<File>, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_read_all(fh: &Object<File>, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access_all(access(Read, Individual, data)), status)
 }
 
-pub fn file_read_at(fh: &Object<File>, offset: i64, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_read_at(fh: &Object<File>, offset: i64, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access(access(Read, At(offset), data)), status)
 }
 
-pub fn file_read_at_all(
-    fh: &Object<File>,
-    offset: i64,
-    data: Data,
-    status: Option<&mut Status>,
-) -> Result<()> {
+pub fn file_read_at_all(fh: &Object<File>, offset: i64, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access_all(access(Read, At(offset), data)), status)
 }
 
-pub fn file_read_shared(fh: &Object<File>, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_read_shared(fh: &Object<File>, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access(access(Read, Shared, data)), status)
 }
 
-pub fn file_read_ordered(fh: &Object<File>, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_read_ordered(fh: &Object<File>, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access_all(access(Read, Shared, data)), status)
 }
 
@@ -69,36 +64,31 @@ pub fn file_read_ordered_begin(fh: &Object<File>, data: Data) -> Result<()> {
     Ok(fh.begin(access(Read, Shared, data))?)
 }
 
-pub fn file_read_all_end(fh: &Object<File>, _buf: Buffer, status: Option<&mut Status>) -> Result<()> {
+pub fn file_read_all_end(fh: &Object<File>, _buf: Buffer, status: Option<Status>) -> Result<()> {
     conclude(fh.end(Read), status)
 }
 
-pub fn file_write(fh: &Object<File>, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_write(fh: &Object<File>, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access(access(Write, Individual, data)), status)
 }
 
-pub fn file_write_all(fh: &Object<File>, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_write_all(fh: &Object<File>, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access_all(access(Write, Individual, data)), status)
 }
 
-pub fn file_write_at(fh: &Object<File>, offset: i64, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_write_at(fh: &Object<File>, offset: i64, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access(access(Write, At(offset), data)), status)
 }
 
-pub fn file_write_at_all(
-    fh: &Object<File>,
-    offset: i64,
-    data: Data,
-    status: Option<&mut Status>,
-) -> Result<()> {
+pub fn file_write_at_all(fh: &Object<File>, offset: i64, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access_all(access(Write, At(offset), data)), status)
 }
 
-pub fn file_write_shared(fh: &Object<File>, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_write_shared(fh: &Object<File>, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access(access(Write, Shared, data)), status)
 }
 
-pub fn file_write_ordered(fh: &Object<File>, data: Data, status: Option<&mut Status>) -> Result<()> {
+pub fn file_write_ordered(fh: &Object<File>, data: Data, status: Option<Status>) -> Result<()> {
     conclude(fh.access_all(access(Write, Shared, data)), status)
 }
 
@@ -134,7 +124,7 @@ pub fn file_write_ordered_begin(fh: &Object<File>, data: Data) -> Result<()> {
     Ok(fh.begin(access(Write, Shared, data))?)
 }
 
-pub fn file_write_all_end(fh: &Object<File>, _buf: Buffer, status: Option<&mut Status>) -> Result<()> {
+pub fn file_write_all_end(fh: &Object<File>, _buf: Buffer, status: Option<Status>) -> Result<()> {
     conclude(fh.end(Write), status)
 }
 
@@ -145,7 +135,7 @@ fn access(direction: Direction, position: Position, data: Data) -> Access {
 }
 
 /// After an error the count is zero.
-fn conclude(moved: ferry_runtime::Result<usize>, status: Option<&mut Status>) -> Result<()> {
+fn conclude(moved: ferry_runtime::Result<usize>, status: Option<Status>) -> Result<()> {
     let len = *moved.as_ref().unwrap_or(&0);
     status
         .into_iter()

@@ -76,6 +76,7 @@ pub fn file_set_view(
     filetype: &Object<Type>,
     datarep: &str,
     hints: &Hints,
+    caller: &Abi,
 ) -> Result<()> {
     let Some(representation) = representations::find(datarep) else {
         fail!(
@@ -83,7 +84,7 @@ pub fn file_set_view(
             "datarep is {datarep:?}; use \"native\", \"internal\", \"external32\" or one that is registered"
         )
     };
-    let disp = (i128::from(disp) != i128::from(abi::DISPLACEMENT_CURRENT)).then_some(disp);
+    let disp = (disp != caller.constants.displacement_current).then_some(disp);
     Ok(fh.set_view(disp, &etype.layout, &filetype.layout, representation, &texts(hints))?)
 }
 

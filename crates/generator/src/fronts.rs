@@ -1,0 +1,38 @@
+//! Writes a front: the C source of a library that has one ABI's symbols, and jumps to the engine for all of them.
+
+use std::fmt::Write;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::constants::{self, Abi};
+use crate::table;
+
+/// Each stub takes 32 bytes, and leaves its slot's address in a scratch register for the engine's trampoline.
+const TEMPLATE: &str = include_str!("../table/front.c.in");
+
+/// Every C function without its `MPI_`, in the order of the stubs and of the engine's tables.
+pub(crate) fn function_names() -> Vec<String> {
+    let functions = table::chapters().into_iter().flat_map(|chapter| chapter.functions);
+    functions.flat_map(|function| function.signatures()).map(|signature| signature.name).collect()
+}
+
+/// Differs between versions whose fronts and engines would misunderstand each other.
+pub(crate) fn fingerprint() -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (function_names(), constants::TABLE, TEMPLATE).hash(&mut hasher);
+    hasher.finish()
+}
+
+pub fn front(abi: Abi) -> String {
+    let mut definitions = format!("#define FERRY_ABI {}\n", abi as usize);
+    for section in constants::sections(abi) {
+        for (name, value) in &section.constants {
+            writeln!(definitions, "#define FERRY_{name} ({value})").unwrap();
+        }
+    }
+    let stub = |(at, name)| format!("    \"stub MPI_{name}, {}\\n\"\n", 8 * at);
+    TEMPLATE
+        .replace("@CONSTANTS@\n", &definitions)
+        .replace("@STUBS@\n", &function_names().iter().enumerate().map(stub).collect::<String>())
+        .replace("@ABI@", abi.name())
+        .replace("@FINGERPRINT@", &format!("{:#x}u", fingerprint()))
+}
