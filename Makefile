@@ -46,7 +46,7 @@ fortran = $(call generate,functions $(1),$(BUILT)/fortran/$(1)/functions.h) && \
 	MAKEFLAGS= $(MAKE) -s -j2 -f fortran/library.mk CC='$(CC)' LDFLAGS='$(LDFLAGS)' ABI=$(1) OUT=$(BUILT)/fortran/$(1) \
 		LIBRARY=$(STAGE)/lib/$(2) C_LIBRARY=$(STAGE)/lib/$(3)
 
-.PHONY: stage libraries engine standard-abi mpich-abi commands install run test test-programs bench clean
+.PHONY: stage libraries engine standard-abi mpich-abi open_mpi-abi commands install run test test-programs bench clean
 .PHONY: standard-fortran mpich-fortran dist relinked
 .NOTPARALLEL:
 
@@ -66,6 +66,9 @@ engine:
 mpich-abi: engine
 	@$(call front,mpich,libmpi.so.12)
 	@ln -sf libmpi.so.12 $(STAGE)/lib/libmpich.so.12
+
+open_mpi-abi: engine
+	@$(call front,open_mpi,libmpi.so.40)
 
 standard-abi: engine
 	@mkdir -p $(STAGE)/include $(STAGE)/lib/pkgconfig

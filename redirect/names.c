@@ -15,6 +15,7 @@ static const struct {
     {"libferry_fortran.so.1", "libferry_fortran.so.1"},
     {"libmpi.so.12", "libmpi.so.12"},
     {"libmpifort.so.12", "libmpifort.so.12"},
+    {"libmpi.so.40", "libmpi.so.40"},
     /* Debian's MPICH */
     {"libmpich.so.12", "libmpi.so.12"},
     {"libmpichfort.so.12", "libmpifort.so.12"},

@@ -11,13 +11,14 @@ pub(crate) const TABLE: &str = include_str!("../table/constants.txt");
 pub enum Abi {
     Standard,
     Mpich,
+    OpenMpi,
 }
 
 impl Abi {
-    pub const ALL: [Abi; 2] = [Abi::Standard, Abi::Mpich];
+    pub const ALL: [Abi; 3] = [Abi::Standard, Abi::Mpich, Abi::OpenMpi];
 
     pub fn name(self) -> &'static str {
-        ["standard", "mpich"][self as usize]
+        ["standard", "mpich", "open_mpi"][self as usize]
     }
 
     /// Whether a handle has 64 bits. A file's, and the tool interface's, always have.
@@ -38,22 +39,27 @@ const EXTENSION_DATATYPES: &[(&str, i32, Abi, i32)] = &[
 pub struct Section {
     pub comment: Option<&'static str>,
     pub c_type: &'static str,
-    /// Each name without `MPI_`, and its value as written.
+    /// Each name without `MPI_`, and its value as written. A handle's is its Fortran integer.
     pub constants: Vec<(&'static str, &'static str)>,
+    /// For each, the object whose address is its handle in C, in an ABI that has those.
+    pub symbols: Vec<&'static str>,
 }
 
 pub fn sections(abi: Abi) -> Vec<Section> {
     let section = |paragraph: &'static str| {
         let (comment, rest) = paragraph.split_once('[')?;
         let (c_type, rows) = rest.split_once("]\n")?;
-        let constant = |row: &'static str| {
+        let cells = rows.lines().map(|row| {
             let columns: Vec<_> = row.split_whitespace().collect();
             (columns[0], columns[1 + abi as usize])
-        };
+        });
         Some(Section {
             comment: comment.trim().strip_prefix("# "),
             c_type,
-            constants: rows.lines().map(constant).collect(),
+            symbols: cells.clone().filter_map(|(_, cell)| Some(cell.split_once(':')?.0)).collect(),
+            constants: cells
+                .map(|(name, cell)| (name, cell.split_once(':').map_or(cell, |it| it.1)))
+                .collect(),
         })
     };
     TABLE.split("\n\n").filter_map(section).collect()

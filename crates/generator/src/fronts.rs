@@ -1,5 +1,6 @@
 //! Writes a front: the C source of a library that has one ABI's symbols, and jumps to the engine for all of them.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -29,10 +30,30 @@ pub fn front(abi: Abi) -> String {
             writeln!(definitions, "#define FERRY_{name} ({value})").unwrap();
         }
     }
+    let (mut objects, mut handles) = (BTreeSet::new(), String::new());
+    for section in constants::sections(abi) {
+        for symbol in section.symbols {
+            objects.insert(format!("_Alignas(64) char {symbol}[{}];\n", object_size(section.c_type)));
+            writeln!(handles, "    {symbol},").unwrap();
+        }
+    }
     let stub = |(at, name)| format!("    \"stub MPI_{name}, {}\\n\"\n", 8 * at);
     TEMPLATE
         .replace("@CONSTANTS@\n", &definitions)
         .replace("@STUBS@\n", &function_names().iter().enumerate().map(stub).collect::<String>())
+        .replace("@OBJECTS@\n", &objects.into_iter().collect::<String>())
+        .replace("@HANDLES@\n", &handles)
         .replace("@ABI@", abi.name())
         .replace("@FINGERPRINT@", &format!("{:#x}u", fingerprint()))
+}
+
+/// The size of Open MPI's predefined objects of a kind. A program has a copy of each, which the loader compares.
+fn object_size(c_type: &str) -> usize {
+    match c_type {
+        "MPI_Op" => 2048,
+        "MPI_File" => 1536,
+        "MPI_Errhandler" => 1024,
+        "MPI_Comm" | "MPI_Datatype" | "MPI_Win" | "MPI_Session" => 512,
+        _ => 256,
+    }
 }

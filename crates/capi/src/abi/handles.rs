@@ -24,11 +24,12 @@ pub(super) struct Handles {
 struct Map([(AtomicI64, AtomicI64); SLOTS]);
 
 impl Abi {
-    /// Call it when the ABI's front is loaded.
-    pub fn load(&self) {
+    /// Call it when the ABI's front is loaded. `addresses` are its predefined handles, in the table's order, if
+    /// they are not the Fortran integers.
+    pub fn load(&self, mut addresses: impl Iterator<Item = i64>) {
         for predefined in self.predefined.iter().filter(|_| self.is_converted) {
             let (canonical, integer) = (predefined.canonical, predefined.integer);
-            let in_c = integer.into();
+            let in_c = addresses.next().unwrap_or(integer.into());
             if canonical != predefined.kind {
                 self.handles.from_c.insert(in_c, canonical);
             }
@@ -50,13 +51,14 @@ impl Abi {
     }
 
     /// The canonical handle of the kind whose null handle is `kind`. It takes another ABI's Fortran integer too,
-    /// since `MPI_Comm_f2c` is only a cast in MPICH's header.
+    /// since `MPI_Comm_f2c` is only a cast in MPICH's header and in the Fortran libraries.
     #[inline(never)]
     pub fn import(&self, kind: Handle, handle: i64) -> Handle {
         if handle == self.export(kind) {
             return kind;
         }
-        let as_integer = || i32::try_from(handle).ok().and_then(|integer| import_integer(kind, integer));
+        let as_integer =
+            || i32::try_from(handle).ok().and_then(|integer| import_integer(kind, integer, Some(self)));
         self.handles.from_c.get(handle).or_else(as_integer).unwrap_or(handle)
     }
 
@@ -73,13 +75,13 @@ impl Abi {
 
     /// `MPI_Comm_fromint` and its like.
     pub fn handle_of_integer(&self, kind: Handle, integer: i32) -> i64 {
-        self.export(import_integer(kind, integer).unwrap_or(integer.into()))
+        self.export(import_integer(kind, integer, None).unwrap_or(integer.into()))
     }
 }
 
 /// The predefined handle that some loaded ABI knows by this integer. No two give one integer different meanings.
-fn import_integer(kind: Handle, integer: i32) -> Option<Handle> {
-    let mut loaded = ALL.iter().filter(|abi| abi.is_converted && abi.is_loaded());
+fn import_integer(kind: Handle, integer: i32, except: Option<&Abi>) -> Option<Handle> {
+    let mut loaded = ALL.iter().filter(|abi| abi.is_converted && abi.is_loaded() && except != Some(abi));
     loaded.find_map(|abi| abi.handles.from_integer.get(integer_key(kind, integer)))
 }
 
@@ -136,10 +138,13 @@ impl Map {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::abi::{MPICH, OPEN_MPI, STANDARD};
 
     #[test]
     fn every_abi_takes_every_abis_integers() {
-        ALL.iter().for_each(|abi| abi.load());
+        STANDARD.load([].into_iter());
+        MPICH.load([].into_iter());
+        OPEN_MPI.load((1..).map(|object| 0x7f00_0000_0000 + 512 * object));
         for (giver, taker) in ALL.iter().flat_map(|giver| ALL.iter().map(move |taker| (giver, taker))) {
             for predefined in giver.predefined {
                 let (kind, canonical) = (predefined.kind, predefined.canonical);

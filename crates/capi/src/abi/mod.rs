@@ -77,9 +77,10 @@ macro_rules! abi {
 
 abi!(STANDARD, standard, "standard ABI", StatusLayout { bytes: 3, cancelled: Some(5) });
 abi!(MPICH, mpich, "MPICH ABI", StatusLayout { bytes: 0, cancelled: None });
+abi!(OPEN_MPI, open_mpi, "Open MPI ABI", StatusLayout { bytes: 4, cancelled: Some(3) });
 
 /// In the order of the table's columns.
-pub static ALL: [&Abi; 2] = [&STANDARD, &MPICH];
+pub static ALL: [&Abi; 3] = [&STANDARD, &MPICH, &OPEN_MPI];
 
 /// Each predefined datatype's handle and name.
 pub fn datatypes() -> impl Iterator<Item = (Handle, &'static str)> {

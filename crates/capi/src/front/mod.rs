@@ -27,13 +27,17 @@ const STUB_SIZE: usize = 32;
 static STUBS: [AtomicUsize; ALL.len()] = [const { AtomicUsize::new(0) }; _];
 
 /// A front's constructor calls it.
+///
+/// # Safety
+/// `handles` is a list that ends with a zero.
 #[unsafe(no_mangle)]
-extern "C" fn ferry_attach(abi: AbiNumber, fingerprint: u64, stubs: usize) {
+unsafe extern "C" fn ferry_attach(abi: AbiNumber, fingerprint: u64, stubs: usize, handles: *const i64) {
     if fingerprint != FINGERPRINT {
         let fix = "put only one install's lib folder on the loader's path";
         process::abort(1, &format!("this process has loaded libraries of two versions of Ferry; {fix}"));
     }
-    ALL[abi].load();
+    // SAFETY: the caller's contract.
+    ALL[abi].load((0..).map(|at| unsafe { *handles.add(at) }).take_while(|handle| *handle != 0).fuse());
     STUBS[abi].store(stubs, Relaxed);
     if ALL.iter().filter(|abi| abi.is_loaded()).count() > 1 {
         rebind::watch_bindings();
