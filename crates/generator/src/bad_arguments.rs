@@ -1,5 +1,5 @@
-//! Writes a C test that calls every function with each kind of bad argument, one at a time, and with good ones at the
-//! wrong time.
+//! Writes a C test that calls every function with each kind of bad argument, one at a time, with extreme numbers, and with
+//! good arguments at the wrong time.
 //!
 //! `tests/c/errors/every_function.h` supplies the good values and the checks. An argument that only a body's own logic
 //! makes significant is left to its chapter's tests.
@@ -25,12 +25,18 @@ pub fn program() -> String {
             writeln!(text, "static void check_{}(void) {{\n{checks}}}", signature.name).unwrap();
             let good: Vec<_> = signature.parameters.iter().map(|c| good_value(function, c)).collect();
             let (name, good) = (&signature.name, good.join(", "));
+            writeln!(text, "static void strain_{name}(void) {{\n{}}}", extremes(function, &signature))
+                .unwrap();
             writeln!(text, "static int call_{name}(void) {{ return MPI_{name}({good}); }}").unwrap();
             let has_scope = function.scope().is_some_and(|scope| {
                 ["comm", "win", "file"].contains(&scope.kind.name) && !scope.optional && !function.is("cast")
             });
-            writeln!(list, "    {{\"MPI_{name}\", check_{name}, call_{name}, {}}},", u8::from(has_scope))
-                .unwrap();
+            writeln!(
+                list,
+                "    {{\"MPI_{name}\", check_{name}, strain_{name}, call_{name}, {}}},",
+                u8::from(has_scope)
+            )
+            .unwrap();
         }
     }
     text + &format!("static const struct function functions[] = {{\n{list}}};\nCHECK_FUNCTIONS(functions)\n")
@@ -65,6 +71,31 @@ fn checks(function: &Function, signature: &Signature) -> String {
         }
     }
     text
+}
+
+/// Calls that give each number its least and greatest values. A length of the program's memory must be true, so it is
+/// left alone.
+fn extremes(function: &Function, signature: &Signature) -> String {
+    let good: Vec<_> = signature.parameters.iter().map(|c| good_value(function, c)).collect();
+    let has_memory =
+        function.parameters.iter().any(|p| p.kind.input == "buffer" || p.extent != Extent::Scalar);
+    let is_free = |(_, c): &(usize, &CParameter)| {
+        owner(function, c).is_some_and(|p| match p.kind.input {
+            _ if c.is_pointer() || p.kind.name.starts_with("T_") => false,
+            "int" | "long" => true,
+            "target" => c.c_type == "MPI_Aint",
+            "count" | "natural" | "size" | "disp_unit" => !has_memory,
+            _ => false,
+        })
+    };
+    let strain = |(place, c): (usize, &CParameter)| {
+        let mut arguments = good.clone();
+        arguments[place] = "number".into();
+        let width = if c.c_type == "int" { 32 } else { 64 };
+        format!("    STRAIN({width}, MPI_{}({}));\n", signature.name, arguments.join(", "))
+    };
+    let is_spared = ["Abort", "Init_thread"].contains(&function.name);
+    signature.parameters.iter().enumerate().filter(|_| !is_spared).filter(is_free).map(strain).collect()
 }
 
 /// `None` for a parameter that a collective's form adds.

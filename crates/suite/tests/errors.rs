@@ -12,6 +12,7 @@ fn every_function_refuses_each_kind_of_bad_argument_and_the_wrong_time() {
     fs::write(root().join("target/generated/every_function.c"), source).unwrap();
     let job = Job::new("../../target/generated/every_function");
     job.clone().ranks(1).passes().is_quiet();
+    job.clone().ranks(1).args(["extremes"]).passes().is_quiet();
     job.without_launcher().args(["at_wrong_times"]).time_limit(180).passes().is_quiet();
 }
 

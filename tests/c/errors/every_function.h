@@ -35,6 +35,15 @@ static void refused(int code, int class, const char *call, const char *argument)
     CHECK(!memcmp(zeros, nothing, sizeof zeros));
 }
 
+/* Makes the call with `number` at each extreme of that many bits. Any code will do, but the process must live on. */
+#define STRAIN(bits, call)                                                                         \
+    for (int extreme_ = 0; extreme_ < 4; extreme_++) {                                             \
+        long number = (long[]){INT##bits##_MIN, -1, INT##bits##_MAX / 2 + 1, INT##bits##_MAX}[extreme_]; \
+        printf("%s with %ld\n", #call, number), fflush(stdout);                                    \
+        memset(zeros, 0, sizeof zeros);                                                            \
+        CHECK(class_of(call) >= 0);                                                                \
+    }
+
 static void set_up(void) {
     static int exposed[4];
     start();
@@ -51,6 +60,7 @@ static void set_up(void) {
 struct function {
     const char *name;
     void (*check_mistakes)(void);
+    void (*strain)(void);
     int (*call)(void);
     /* It works on a communicator, a window or a file. */
     int needs_mpi;
@@ -84,8 +94,19 @@ static int call_at_wrong_times(const struct function *functions, int count) {
     return puts("passed") < 0;
 }
 
+static int strain_each(const struct function *functions, int count) {
+    set_up();
+    MPI_T_init_thread(MPI_THREAD_SINGLE, ZEROS);
+    MPI_Win_lock_all(0, good_Win);
+    good_Datatype = MPI_DOUBLE;
+    for (int i = 0; i < count; i++) functions[i].strain();
+    MPI_Session_finalize(&good_Session);
+    return finish();
+}
+
 #define CHECK_FUNCTIONS(functions)                                                   \
     int main(int argc, char **argv) {                                                \
+        if (argc > 1 && !strcmp(argv[1], "extremes")) return strain_each(functions, LENGTH(functions)); \
         if (argc > 1) return call_at_wrong_times(functions, LENGTH(functions));      \
         set_up();                                                                    \
         for (int i = 0; i < LENGTH(functions); i++) functions[i].check_mistakes();   \
