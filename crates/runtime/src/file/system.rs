@@ -84,6 +84,7 @@ impl Descriptor {
             let _stdio = ferry_bootstrap::stdio::reserve();
             let mut options = OpenOptions::new();
             options.read(mode.read).write(mode.write).mode(permissions);
+            let is_new = mode.create && !path.exists();
             let file = options.create(mode.create).create_new(mode.create && mode.exclusive).open(path)?;
             if file.metadata()?.is_dir() {
                 return Err(io::Error::from_raw_os_error(libc::EISDIR));
@@ -105,7 +106,7 @@ impl Descriptor {
                 kind,
                 is_dirty: false.into(),
                 failure: None.into(),
-                is_new: mode.create.into(),
+                is_new: is_new.into(),
                 syncs_on_close: true.into(),
                 write_back: Mutex::default(),
             })
