@@ -38,7 +38,9 @@ static int (*real_poll)(struct ibv_cq *, int, struct ibv_wc *);
 static int poll_completions(struct ibv_cq *queue, int most, struct ibv_wc *found) {
     int count = real_poll(queue, most, found);
     for (int i = 0; i < count; i++) {
-        if (found[i].status != IBV_WC_SUCCESS || !(found[i].wc_flags & IBV_WC_GRH)) continue;
+        if (found[i].status != IBV_WC_SUCCESS || found[i].opcode != IBV_WC_RECV) continue;
+        /* Packets have immediate data, and datagrams none. */
+        if (found[i].wc_flags & IBV_WC_WITH_IMM) continue;
         if (datagrams_received++ < spoil_datagrams) found[i].status = IBV_WC_LOC_LEN_ERR;
     }
     return count;
