@@ -34,10 +34,11 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
         return show(HELP);
     }
     ensure!(arguments.is_empty(), "status takes no arguments");
-    let (mut survey, settings) = (take()?, Settings::load()?);
+    let (mut survey, settings) = (take()?, &Settings::load()?);
     for hosts in Vec::from_iter(survey.other_hosts()).chunks(HOSTS_AT_ONCE) {
         thread::scope(|scope| {
-            let asks: Vec<_> = hosts.iter().map(|host| scope.spawn(|| ask(host, &settings))).collect();
+            let start = |host| thread::Builder::new().spawn_scoped(scope, move || ask(host, settings)).ok();
+            let asks: Vec<_> = hosts.iter().map(String::as_str).filter_map(start).collect();
             // The ranks of a host that does not answer are listed as not seen.
             asks.into_iter().filter_map(|ask| ask.join().ok()?.ok()).for_each(|other| survey.add(other));
         });

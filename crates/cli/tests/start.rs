@@ -87,10 +87,12 @@ fn bindings_are_what_the_kernel_applies() {
     run("mpiexec -n 2 --bind-to none --report-bindings true").says(&["rank 1", "not bound"]);
 }
 
+/// Rank 0 lowers the agent's limit on descriptors, so that the silent connections fill its table.
 #[test]
 fn strangers_neither_join_nor_delay_the_job() {
     let mut job = start(
-        r#"ulimit -n 48; mpiexec -n 2 sh -c '[ $FERRY_RANK = 1 ] || { echo $FERRY_JOB_AGENT >name; read go; }; probe'"#,
+        r#"mpiexec -n 2 sh -c '[ $FERRY_RANK = 1 ] || {
+            sleep 0.3; prlimit --pid $PPID --nofile=20; echo $FERRY_JOB_AGENT >name; read go; }; probe'"#,
     );
     let name = || std::fs::read_to_string(job.scratch.path("name")).unwrap_or_default();
     common::until("the agent's name", || name().ends_with('\n'));

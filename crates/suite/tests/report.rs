@@ -225,7 +225,8 @@ fn info_and_explain_see_that_cross_memory_is_forbidden() {
 
 #[test]
 fn tools_read_settings_and_counters() {
-    Job::new("report/tools").set("tcp_eager_limit", "2k").passes();
+    let outcome = Job::new("report/tools").set("tcp_eager_limit", "2k").passes();
+    assert!(outcome.stderr.lines().all(|line| line.contains("has no effect")), "{outcome}");
 }
 
 fn known(cases: &[&str]) -> Job {

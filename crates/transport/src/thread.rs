@@ -28,7 +28,7 @@ pub fn spawn_without_signals<T: Send + 'static>(
     });
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    thread
+    thread.map_err(|error| io::Error::other(ferry_bootstrap::sys::with_remedy(&error)))
 }
 
 /// Leaves out of [`application_threads`] one that lasts as long as the process and never calls Ferry.

@@ -57,6 +57,8 @@ impl PmiServer {
         let numbers = [ranks, local_ranks, local_sizes].concat();
         command.envs(numbers.iter().map(|(name, number)| (name, number.to_string())));
         command.env("FERRY_SIZE", job.size.to_string()).env(wire::AGENT_VARIABLE, &self.name);
+        // A program that has Ferry 0.1.0 linked in stops at this. With no such variable it would run as a job of one.
+        command.env("FERRY_JOB_KEY", "withheld");
     }
 
     /// The state of the host's rank of this index.
@@ -110,28 +112,28 @@ impl PmiServer {
 
     fn accept(&mut self) {
         let absent = self.store.clients.iter().filter(|client| client.process == Process::Absent).count();
-        for _ in 0..ACCEPTS_A_TURN {
-            let most_waiting = match self.listener.accept() {
+        for turn in 0..ACCEPTS_A_TURN {
+            match self.listener.accept() {
                 Ok((socket, _)) => {
                     self.connections.extend(Connection::admit(socket));
-                    absent + SPARE_CONNECTIONS
+                    self.close_oldest_waiting(absent + SPARE_CONNECTIONS);
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                // With no descriptor free, `accept` fails even if nobody waits. Only at first is somebody known to.
+                Err(error) if turn > 0 || error.kind() == ErrorKind::WouldBlock => return,
                 Err(_) => {
-                    self.paused_until = Some(Instant::now() + ACCEPT_PAUSE);
-                    return self.close_oldest_waiting(0);
+                    let made_room = self.close_oldest_waiting(0);
+                    self.paused_until = (!made_room).then(|| Instant::now() + ACCEPT_PAUSE);
+                    return;
                 }
-            };
-            self.close_oldest_waiting(most_waiting);
+            }
         }
     }
 
     /// Closes the oldest connection that has not joined, if there are more than `most` of those.
-    fn close_oldest_waiting(&mut self, most: usize) {
+    fn close_oldest_waiting(&mut self, most: usize) -> bool {
         let mut waiting = (0..self.connections.len()).filter(|&at| !self.connections[at].is_member());
-        if let Some(oldest) = waiting.next().filter(|_| waiting.count() >= most) {
-            self.connections.remove(oldest);
-        }
+        let oldest = waiting.next().filter(|_| waiting.count() >= most);
+        oldest.map(|oldest| self.connections.remove(oldest)).is_some()
     }
 }
 
