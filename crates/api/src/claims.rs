@@ -13,7 +13,7 @@ use ferry_runtime::{Finished, Runner};
 use crate::job::runtime;
 use crate::relay::lock;
 use crate::request::{Kind, cancelled};
-use crate::{Element, Message, Request, Status};
+use crate::{Element, Error, Message, Request, Result, Status};
 
 static QUEUE: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
 /// Whether the task that serves the queue is running. It changes only under the queue's lock.
@@ -32,7 +32,7 @@ struct Inner {
 #[derive(Default)]
 struct Outcome {
     has_left_queue: bool,
-    message: Option<Message>,
+    message: Option<Result<Message>>,
     /// Always one of the runtime's own, so it may be woken under any lock.
     waker: Option<Waker>,
 }
@@ -55,21 +55,25 @@ impl Claim {
         claim
     }
 
-    pub fn wait(self) -> Message {
+    pub fn wait(self) -> Result<Message> {
         runtime().block_on(self.message()).expect("no one else can withdraw it")
     }
 
-    pub fn take_or_leave(self) -> Option<Message> {
+    pub fn take_or_leave(self) -> Result<Option<Message>> {
         runtime().test(|| lock(&self.0.outcome).has_left_queue.then_some(()));
         self.withdraw();
-        lock(&self.0.outcome).message.take()
+        lock(&self.0.outcome).message.take().transpose()
     }
 
     pub fn into_vec_request<T: Element>(self) -> Request<(Vec<T>, Status)> {
         let slot = Arc::new(Mutex::new(None));
         let (claim, filled) = (self.clone(), slot.clone());
         let raw = runtime().spawn(self.0.comm.context(), Runner::Any, async move {
-            let receiving = claim.message().await.ok_or_else(cancelled).and_then(Message::start_receive_vec);
+            let receiving = claim
+                .message()
+                .await
+                .unwrap_or_else(|| Err(cancelled()))
+                .and_then(Message::start_receive_vec);
             if let Ok(receiving) = &receiving {
                 receiving.ending().await;
             }
@@ -88,7 +92,7 @@ impl Claim {
     }
 
     /// `None` if it was withdrawn. Only the runtime may poll it.
-    async fn message(&self) -> Option<Message> {
+    async fn message(&self) -> Option<Result<Message>> {
         std::future::poll_fn(|context| {
             let mut outcome = lock(&self.0.outcome);
             if outcome.has_left_queue {
@@ -100,7 +104,7 @@ impl Claim {
         .await
     }
 
-    fn settle(&self, message: Option<Message>) {
+    fn settle(&self, message: Option<Result<Message>>) {
         let mut outcome = lock(&self.0.outcome);
         (outcome.has_left_queue, outcome.message) = (true, message);
         outcome.waker.take().into_iter().for_each(Waker::wake);
@@ -117,9 +121,10 @@ async fn serve() -> Finished {
             let mut queue = lock(&QUEUE);
             let before = queue.len();
             let probes = queue.iter().map(|Claim(claim)| (claim.comm.channel(), claim.from, claim.tag));
-            let mut found = runtime().claim_each(probes).into_iter();
+            let mut found = runtime().improbe_each(probes).into_iter();
             queue.retain(|claim| {
-                found.next().flatten().map(|it| claim.settle(Some(Message::new(it)))).is_none()
+                let outcome = found.next().and_then(Result::transpose);
+                outcome.map(|it| claim.settle(Some(it.map(Message::new).map_err(Error::of)))).is_none()
             });
             is_done = queue.is_empty();
             IS_SERVED.store(!is_done, Relaxed);

@@ -42,6 +42,8 @@ mod element;
 mod encoded;
 mod epoch;
 mod error;
+#[cfg(test)]
+mod failure_tests;
 mod file;
 mod grid;
 mod job;

@@ -6,7 +6,7 @@ use crate::claims::{self, Claim};
 use crate::job::{self, without_unwinding};
 use crate::request::Kind;
 use crate::transfer::{self, Incoming};
-use crate::{BufferMut, Comm, Element, Message, Request, Result, Status, send};
+use crate::{BufferMut, Comm, Element, Error, Message, Request, Result, Status, send};
 
 /// Whom a receive accepts messages from. A `usize` converts to a rank, and `None` to nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,21 +149,21 @@ impl Receiver<'_> {
     /// that is [claimed](Self::claim).
     pub fn probe(self) -> Result<Status> {
         let Some(from) = self.check()? else { return Ok(Status::NOBODYS) };
-        Ok(Status::new(self.comm.raw.channel().probe(from, self.tag)))
+        self.comm.raw.channel().probe(from, self.tag).map(Status::new).map_err(Error::of)
     }
 
     /// Like [`probe`](Self::probe), but gives `None` if no such message has arrived.
     pub fn try_probe(self) -> Result<Option<Status>> {
         let Some(from) = self.check()? else { return Ok(Some(Status::NOBODYS)) };
-        Ok(self.comm.raw.channel().iprobe(from, self.tag).map(Status::new))
+        Ok(self.comm.raw.channel().iprobe(from, self.tag).map_err(Error::of)?.map(Status::new))
     }
 
     /// Waits for a message, and sets it aside to be examined and then received.
     pub fn claim(self) -> Result<Message> {
         let Some(from) = self.check()? else { return Ok(Message::NOBODYS) };
         Ok(match claims::are_waiting() {
-            true => Claim::enter(&self.comm.raw, from, self.tag).wait(),
-            false => Message::new(self.comm.raw.channel().mprobe(from, self.tag)),
+            true => Claim::enter(&self.comm.raw, from, self.tag).wait()?,
+            false => Message::new(self.comm.raw.channel().mprobe(from, self.tag).map_err(Error::of)?),
         })
     }
 
@@ -171,8 +171,8 @@ impl Receiver<'_> {
     pub fn try_claim(self) -> Result<Option<Message>> {
         let Some(from) = self.check()? else { return Ok(Some(Message::NOBODYS)) };
         Ok(match claims::are_waiting() {
-            true => Claim::enter(&self.comm.raw, from, self.tag).take_or_leave(),
-            false => self.comm.raw.channel().improbe(from, self.tag).map(Message::new),
+            true => Claim::enter(&self.comm.raw, from, self.tag).take_or_leave()?,
+            false => self.comm.raw.channel().improbe(from, self.tag).map_err(Error::of)?.map(Message::new),
         })
     }
 

@@ -179,7 +179,7 @@ impl<T> Request<T> {
         }
         Self::new(raw, Kind::Send, move |finished| {
             drop(outgoing);
-            if finished.status.cancelled { Err(cancelled()) } else { Ok(result) }
+            if finished.into_result().map_err(Error::of)?.cancelled { Err(cancelled()) } else { Ok(result) }
         })
     }
 

@@ -74,7 +74,7 @@ impl Sender<'_> {
         // SAFETY: the send ends, with no unwinding, before the borrow does.
         unsafe {
             let outgoing = Outgoing::borrowing(data);
-            without_unwinding(|| self.post::<B::Element>(&outgoing).map(|raw| wait(self.comm, raw)))
+            without_unwinding(|| self.post::<B::Element>(&outgoing).and_then(|raw| wait(self.comm, raw)))
         }
     }
 
@@ -148,8 +148,10 @@ fn tag_too_large(tag: u32) -> Error {
 }
 
 #[inline(always)]
-fn wait(comm: &Comm, raw: ferry_runtime::Request) {
-    if raw != ferry_runtime::Request::SENT {
-        comm.raw.runtime().wait(raw).expect("no one else knows the request");
+fn wait(comm: &Comm, raw: ferry_runtime::Request) -> Result<()> {
+    if raw == ferry_runtime::Request::SENT {
+        Ok(())
+    } else {
+        comm.raw.runtime().wait_for_own(raw).map_err(Error::of)
     }
 }

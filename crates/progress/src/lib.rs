@@ -7,6 +7,7 @@
 
 mod blocked;
 mod error;
+mod failure;
 mod helper;
 mod lock;
 mod messages;

@@ -1,6 +1,6 @@
 //! Sends, receives and probes, by peer id and context.
 
-use ferry_protocol::{Completion, Label, MessageId, Op, Pattern, PeerId};
+use ferry_protocol::{Completion, Label, MessageId, Op, Outcome, PeerId, Selector};
 
 use crate::{
     Awaited, Buffer, Error, ErrorClass, Finished, Platform, Progress, Request, Result, State, Status,
@@ -12,14 +12,12 @@ pub struct Message(pub u32);
 
 impl<P: Platform> Progress<P> {
     #[inline(always)]
-    pub fn send(&self, peer: PeerId, label: Label, data: Buffer<P>, mode: Completion) {
+    pub fn send(&self, peer: PeerId, label: Label, data: Buffer<P>, mode: Completion) -> Result<()> {
         let request = self.isend(peer, label, data, mode);
-        if request != Request::SENT {
-            self.wait_for_own(request);
-        }
+        if request == Request::SENT { Ok(()) } else { self.wait_for_own(request) }
     }
 
-    /// Gives [`Request::SENT`] if the send is already over.
+    /// Gives [`Request::SENT`] if the send has already succeeded.
     #[inline(always)]
     pub fn isend(&self, peer: PeerId, label: Label, data: Buffer<P>, mode: Completion) -> Request {
         let mut state = self.lock();
@@ -35,43 +33,56 @@ impl<P: Platform> Progress<P> {
 
     /// A message that is too long is an error, with as much of it stored as fits.
     #[inline(always)]
-    pub fn receive(&self, pattern: Pattern, space: Buffer<P>) -> Finished {
-        self.receive_around(pattern, space, || {})
+    pub fn receive(&self, selector: impl Into<Selector>, space: Buffer<P>) -> Finished {
+        self.receive_around(selector, space, || {})
     }
 
     /// Like [`receive`](Self::receive), but calls `meanwhile` between posting the receive and waiting for it.
     #[inline(always)]
-    pub fn receive_around(&self, pattern: Pattern, space: Buffer<P>, meanwhile: impl FnOnce()) -> Finished {
-        let op = self.post(&mut self.lock(), pattern, space);
+    pub fn receive_around(
+        &self,
+        selector: impl Into<Selector>,
+        space: Buffer<P>,
+        meanwhile: impl FnOnce(),
+    ) -> Finished {
+        let selector = selector.into();
+        let op = self.post(&mut self.lock(), selector, space);
         meanwhile();
         let take = |state: &mut State<P>| state.engine.collect(op);
         // Polling first would turn messages that could have waited in the link into unexpected ones.
         let at_once = take(&mut self.lock());
-        Finished::new(at_once.unwrap_or_else(|| self.wait_locked(Awaited::Op(op), take)), pattern.context())
+        Finished::new(
+            at_once.unwrap_or_else(|| self.wait_locked(Awaited::Op(op), take)),
+            selector.pattern.context(),
+        )
     }
 
     #[inline(always)]
-    pub fn ireceive(&self, pattern: Pattern, space: Buffer<P>) -> Request {
+    pub fn ireceive(&self, selector: impl Into<Selector>, space: Buffer<P>) -> Request {
         let mut state = self.lock();
-        let op = self.post(&mut state, pattern, space);
+        let op = self.post(&mut state, selector.into(), space);
         state.generations.of_op(op)
     }
 
-    pub fn iprobe(&self, pattern: Pattern) -> Option<Status> {
-        self.test(|| self.lock().engine.probe(pattern).map(Status::from))
+    pub fn iprobe(&self, selector: impl Into<Selector>) -> Result<Option<Status>> {
+        let selector = selector.into();
+        self.test(|| self.lock().find_message(selector).transpose()).transpose()
     }
 
-    pub fn probe(&self, pattern: Pattern) -> Status {
-        self.wait_locked(Awaited::Probe(&pattern), |state| state.engine.probe(pattern).map(Status::from))
+    pub fn probe(&self, selector: impl Into<Selector>) -> Result<Status> {
+        let selector = selector.into();
+        self.wait_locked(Awaited::Probe(&selector.pattern), |state| state.find_message(selector).transpose())
     }
 
     /// A matched probe: only [`receive_message`](Self::receive_message) can then have the message.
-    pub fn improbe(&self, pattern: Pattern) -> Option<(Message, Status)> {
-        self.test(|| self.lock().match_message(pattern))
+    pub fn improbe(&self, selector: impl Into<Selector>) -> Result<Option<(Message, Status)>> {
+        let selector = selector.into();
+        self.test(|| self.lock().match_message(selector).transpose()).transpose()
     }
 
-    pub fn mprobe(&self, pattern: Pattern) -> (Message, Status) {
-        self.wait_locked(Awaited::Probe(&pattern), |state| state.match_message(pattern))
+    pub fn mprobe(&self, selector: impl Into<Selector>) -> Result<(Message, Status)> {
+        let selector = selector.into();
+        self.wait_locked(Awaited::Probe(&selector.pattern), |state| state.match_message(selector).transpose())
     }
 
     /// The context that a matched message was sent in.
@@ -87,15 +98,15 @@ impl<P: Platform> Progress<P> {
         Ok(state.generations.of_op(op))
     }
 
-    /// Waits for a request that the caller made and has shown to no one.
+    /// Waits for a request that the caller made and has shown to no one, and gives its error.
     #[inline(never)]
-    pub fn wait_for_own(&self, request: Request) {
-        self.wait(request).expect("no one else knows the request");
+    pub fn wait_for_own(&self, request: Request) -> Result<()> {
+        self.wait(request)?.error.map_or(Ok(()), Err)
     }
 
     #[inline(always)]
-    fn post(&self, state: &mut State<P>, pattern: Pattern, space: Buffer<P>) -> Op {
-        let op = state.engine.receive(pattern, space);
+    fn post(&self, state: &mut State<P>, selector: Selector, space: Buffer<P>) -> Op {
+        let op = state.engine.receive(selector, space);
         self.notify_waiters(state);
         op
     }
@@ -111,15 +122,28 @@ impl<P: Platform> Progress<P> {
     ) -> Request {
         let op = state.engine.send(peer, label, data, mode);
         self.notify_waiters(state);
-        if state.engine.collect(op).is_some() { Request::SENT } else { state.generations.of_op(op) }
+        if state.engine.outcome(op) != Some(Outcome::Sent) {
+            return state.generations.of_op(op);
+        }
+        state.engine.release(op);
+        Request::SENT
     }
 }
 
 impl<P: Platform> State<P> {
     /// A matched probe that makes no progress.
-    pub fn match_message(&mut self, pattern: Pattern) -> Option<(Message, Status)> {
-        let (MessageId(id), arrival) = self.engine.mprobe(pattern)?;
-        Some((Message(id), arrival.into()))
+    pub fn match_message(
+        &mut self,
+        Selector { pattern, peer }: Selector,
+    ) -> Result<Option<(Message, Status)>> {
+        self.check_alive(pattern.context(), peer)?;
+        Ok(self.engine.mprobe(pattern).map(|(MessageId(id), arrival)| (Message(id), arrival.into())))
+    }
+
+    #[inline(always)]
+    fn find_message(&mut self, Selector { pattern, peer }: Selector) -> Result<Option<Status>> {
+        self.check_alive(pattern.context(), peer)?;
+        Ok(self.engine.probe(pattern).map(Status::from))
     }
 }
 

@@ -36,6 +36,8 @@ pub(crate) struct Shared<P: Platform> {
     pub last_choice: AtomicU32,
     /// Whether the program has promised that only one thread calls at a time.
     pub one_caller: AtomicBool,
+    /// Whether any peer or context has failed.
+    pub has_failures: Arc<AtomicBool>,
     pub pace: Pace,
     pub helper: Helper<P>,
     /// Given to futures that are polled in a loop.
@@ -68,6 +70,7 @@ pub(crate) struct Activity(AtomicU32);
 impl<P: Platform> Progress<P> {
     /// The helper thread is yet to be [started](Self::start_helper).
     pub fn new(platform: P, engine: Engine<P::Link>, rank: PeerId, ranks_a_processor: u32) -> Self {
+        let has_failures = engine.failure_flag();
         let state = State {
             engine,
             world: World::Unborn,
@@ -87,6 +90,7 @@ impl<P: Platform> Progress<P> {
             unaided_looks: Activity::default(),
             last_choice: 0.into(),
             one_caller: false.into(),
+            has_failures,
             pace: Pace::new(ranks_a_processor, platform.now()),
             helper: Helper::default(),
             polling_waker: polling_waker(),

@@ -1,5 +1,7 @@
 //! What a message is matched by.
 
+use crate::link::PeerId;
+
 /// The address on a message. `source` is the sender's rank within the context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope {
@@ -22,6 +24,13 @@ pub struct Pattern {
     context: u64,
     source: u32,
     tag: u32,
+}
+
+/// A pattern, with the process that its source stands for. A receive or a probe fails if that process does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Selector {
+    pub pattern: Pattern,
+    pub peer: Option<PeerId>,
 }
 
 const ANY: u32 = u32::MAX;
@@ -67,6 +76,14 @@ impl Pattern {
 
     pub(crate) fn shape(&self) -> Shape {
         usize::from(self.source == ANY) | usize::from(self.tag == ANY) << 1
+    }
+}
+
+impl From<Pattern> for Selector {
+    /// Names no process, as for a receive from any source.
+    #[inline(always)]
+    fn from(pattern: Pattern) -> Self {
+        Self { pattern, peer: None }
     }
 }
 

@@ -25,7 +25,7 @@ pub use engine::{
     Aim, Arrival, Completion, Engine, Failure, Fault, MessageId, Op, Operation, Outcome, Presence, Question,
     SendId, Stall, Unreceived,
 };
-pub use envelope::{Envelope, Label, Pattern};
+pub use envelope::{Envelope, Label, Pattern, Selector};
 pub use journey::Journey;
 pub use kinds::{Method, Protocol, Purpose};
 pub use limits::{Direct, Limits, Rendezvous};

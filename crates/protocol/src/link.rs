@@ -80,7 +80,9 @@ pub trait Sink {
     fn packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Flow;
 
     /// A piece that was [`Started::Pending`] no longer needs its local buffer; a read's bytes are in it.
-    /// An operation with a failed peer ends only once its pieces are reported, which must follow [`failed`](Sink::failed).
+    ///
+    /// [`Engine::fail_peer`](crate::Engine::fail_peer) ends an operation only once its pieces are reported. So for
+    /// a job to outlive a peer, the link must report the pieces that it gives up, too.
     fn transferred(&mut self, token: u32);
 
     /// The peer is lost. `cause` is a sentence for the user, naming the host or device where it can.

@@ -42,6 +42,7 @@ impl SendBuffer {
 
     /// Returns at once, with `data` free to be reused.
     pub fn send(&self, channel: Channel<'_>, data: &Region, to: u32, tag: u32) -> Result<()> {
+        channel.check_alive(to)?;
         let (runtime, cost) = (channel.runtime(), data.len() + BUFFERED_OVERHEAD);
         // Earlier messages may have gone without this rank having noticed.
         while !self.ledger().has_room(cost, self.capacity) && runtime.progress() {}

@@ -1,7 +1,7 @@
 //! Point-to-point messages within one context.
 
 use ferry_datatype::Region;
-use ferry_protocol::{Envelope, Label, Pattern};
+use ferry_protocol::{Envelope, Label, Pattern, Selector};
 use ferry_transport::Memory;
 
 use crate::{Finished, Group, Message, Request, Result, Runtime, Status};
@@ -44,8 +44,8 @@ impl<'a> Channel<'a> {
     }
 
     #[inline(always)]
-    pub fn send(self, data: Region, to: u32, tag: u32, mode: Mode) {
-        self.runtime.send(self.peers.peer(to), self.label(tag), Memory(data), mode);
+    pub fn send(self, data: Region, to: u32, tag: u32, mode: Mode) -> Result<()> {
+        self.runtime.send(self.peers.peer(to), self.label(tag), Memory(data), mode)
     }
 
     #[inline(always)]
@@ -56,12 +56,12 @@ impl<'a> Channel<'a> {
     /// A message that is too long is an error, with as much of it stored as fits.
     #[inline(always)]
     pub fn receive(self, space: Region, from: Option<u32>, tag: Option<u32>) -> Finished {
-        self.runtime.receive(self.pattern(from, tag), Memory(space))
+        self.runtime.receive(self.selector(from, tag), Memory(space))
     }
 
     #[inline(always)]
     pub fn ireceive(self, space: Region, from: Option<u32>, tag: Option<u32>) -> Request {
-        self.runtime.ireceive(self.pattern(from, tag), Memory(space))
+        self.runtime.ireceive(self.selector(from, tag), Memory(space))
     }
 
     /// Both at once, so that a ring of such calls cannot deadlock.
@@ -72,8 +72,15 @@ impl<'a> Channel<'a> {
         (space, from, wanted): (Region, Option<u32>, Option<u32>),
     ) -> Finished {
         // A large send makes progress as it starts, and what arrives then should find its receive.
-        let send = || self.send(data, to, tag, Mode::Standard);
-        self.runtime.receive_around(self.pattern(from, wanted), Memory(space), send)
+        let mut error = None;
+        let send = || error = self.send(data, to, tag, Mode::Standard).err();
+        let received = self.runtime.receive_around(self.selector(from, wanted), Memory(space), send);
+        Finished { error: received.error.or(error), ..received }
+    }
+
+    /// Gives an error if a send to this rank would fail.
+    pub(crate) fn check_alive(self, to: u32) -> Result<()> {
+        self.runtime.check_alive(self.context, Some(self.peers.peer(to)))
     }
 
     /// Trades one message of any length with a peer that does the same.
@@ -85,29 +92,34 @@ impl<'a> Channel<'a> {
             tag,
             Mode::Standard,
         );
-        let mut theirs = vec![0; self.probe(Some(with), Some(tag)).len];
+        let theirs = self.receive_bytes(with, Some(tag));
+        self.runtime.wait_for_own(send).and(theirs)
+    }
+
+    /// Receives one message of any length.
+    pub(crate) fn receive_bytes(self, from: u32, tag: Option<u32>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.probe(Some(from), tag)?.len];
         // SAFETY: the receive blocks, so the vector outlives it.
         let received =
-            self.receive(unsafe { Region::bytes(theirs.as_mut_ptr(), theirs.len()) }, Some(with), Some(tag));
-        self.runtime.wait_for_own(send);
-        received.into_result().map(|_| theirs)
+            self.receive(unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) }, Some(from), tag);
+        received.into_result().map(|_| bytes)
     }
 
-    pub fn iprobe(self, from: Option<u32>, tag: Option<u32>) -> Option<Status> {
-        self.runtime.iprobe(self.pattern(from, tag))
+    pub fn iprobe(self, from: Option<u32>, tag: Option<u32>) -> Result<Option<Status>> {
+        self.runtime.iprobe(self.selector(from, tag))
     }
 
-    pub fn probe(self, from: Option<u32>, tag: Option<u32>) -> Status {
-        self.runtime.probe(self.pattern(from, tag))
+    pub fn probe(self, from: Option<u32>, tag: Option<u32>) -> Result<Status> {
+        self.runtime.probe(self.selector(from, tag))
     }
 
     /// A matched probe: only `receive_message` can then have the message.
-    pub fn improbe(self, from: Option<u32>, tag: Option<u32>) -> Option<(Message, Status)> {
-        self.runtime.improbe(self.pattern(from, tag))
+    pub fn improbe(self, from: Option<u32>, tag: Option<u32>) -> Result<Option<(Message, Status)>> {
+        self.runtime.improbe(self.selector(from, tag))
     }
 
-    pub fn mprobe(self, from: Option<u32>, tag: Option<u32>) -> (Message, Status) {
-        self.runtime.mprobe(self.pattern(from, tag))
+    pub fn mprobe(self, from: Option<u32>, tag: Option<u32>) -> Result<(Message, Status)> {
+        self.runtime.mprobe(self.selector(from, tag))
     }
 
     #[inline(always)]
@@ -119,18 +131,21 @@ impl<'a> Channel<'a> {
     }
 
     #[inline(always)]
-    fn pattern(self, from: Option<u32>, tag: Option<u32>) -> Pattern {
-        Pattern::new(self.context, from, tag)
+    fn selector(self, from: Option<u32>, tag: Option<u32>) -> Selector {
+        Selector {
+            pattern: Pattern::new(self.context, from, tag),
+            peer: from.map(|rank| self.peers.peer(rank)),
+        }
     }
 }
 
 impl Runtime {
     /// Tries matched probes in order, with no arrival between them, and makes no progress.
-    pub fn claim_each<'a>(
+    pub fn improbe_each<'a>(
         &self,
         probes: impl Iterator<Item = (Channel<'a>, Option<u32>, Option<u32>)>,
-    ) -> Vec<Option<(Message, Status)>> {
+    ) -> Vec<Result<Option<(Message, Status)>>> {
         let mut state = self.lock();
-        probes.map(|(channel, from, tag)| state.match_message(channel.pattern(from, tag))).collect()
+        probes.map(|(channel, from, tag)| state.match_message(channel.selector(from, tag))).collect()
     }
 }

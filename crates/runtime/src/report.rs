@@ -161,16 +161,15 @@ impl Runtime {
         let channel = Channel::new(self, CONTEXT, rank, &everyone);
         let children = (0..rank.trailing_zeros()).map_while(|bit| rank.checked_add(1 << bit));
         for child in children.take_while(|child| *child < self.size()) {
-            let mut bytes = vec![0; channel.probe(Some(child), None).len];
-            // SAFETY: the receive blocks, so the vector outlives it.
-            channel.receive(unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) }, Some(child), None);
+            // A rank that has failed is left out.
+            let Ok(bytes) = channel.receive_bytes(child, None) else { continue };
             findings.merge(Findings::decode(&bytes).expect("all ranks have one wire version"));
         }
         if rank > 0 {
             let mut bytes = findings.encode();
             // SAFETY: the send blocks, so the vector outlives it.
             let letter = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
-            channel.send(letter, rank & (rank - 1), 0, Mode::Standard);
+            let _ = channel.send(letter, rank & (rank - 1), 0, Mode::Standard);
         }
         findings
     }

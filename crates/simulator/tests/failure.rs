@@ -5,7 +5,7 @@
 use fastrand::Rng;
 use ferry_protocol::{
     Completion, Direct, Envelope, Failure, Label, MESSAGE_OVERHEAD, MessageId, Op, Outcome, Pattern, PeerId,
-    Rendezvous,
+    Rendezvous, Selector,
 };
 use ferry_simulator::{Bytes, Conditions, Simulation};
 
@@ -127,7 +127,7 @@ impl Trial {
             }
             Call::Receive { .. } => match probed.take() {
                 Some(id) => engine.mrecv(id, buffer.clone()).expect("the handle stays valid"),
-                None => engine.receive_from(pattern, source, buffer.clone()),
+                None => engine.receive(Selector { pattern, peer: source }, buffer.clone()),
             },
         };
         if must_fail && !(any_source && self.failure != Failure::Context) {

@@ -40,7 +40,7 @@ fn contents(sender: u32, len: usize) -> Vec<u8> {
 }
 
 fn send(me: &Rank, to: u32, tag: u32, len: usize) {
-    me.send(to, label(me, tag), memory(&mut contents(me.rank(), len)), Completion::Standard);
+    me.send(to, label(me, tag), memory(&mut contents(me.rank(), len)), Completion::Standard).unwrap();
 }
 
 fn receive(me: &Rank, sender: u32, tag: u32, len: usize) {
@@ -55,7 +55,7 @@ fn shift(me: &Rank, ranks: u32, step: u32, len: usize) {
     let sent =
         me.isend((me.rank() + step) % ranks, label(me, step), memory(&mut bytes), Completion::Standard);
     receive(me, (me.rank() + ranks - step) % ranks, step, len);
-    me.wait_for_own(sent);
+    me.wait_for_own(sent).unwrap();
 }
 
 fn compute(me: &Rank, micros: u64) {
@@ -125,7 +125,7 @@ fn a_thread_is_woken_by_what_another_thread_of_its_rank_does() {
                 compute(&own, 1000 + 200 * seed);
                 send(&own, 0, 0, 8);
             });
-            me.wait_for_own(promise);
+            me.wait_for_own(promise).unwrap();
             receive(me, 0, 0, 8);
             me.platform().join(thread);
         });
@@ -262,11 +262,11 @@ fn no_request_starves_although_each_is_replaced_by_one_that_has_ended() {
         let (mut requests, mut given) = ([0, 1, 2, 3, 4].map(start), [0; 5]);
         for _ in 0..400 {
             let AnyOf::Ended(place) = me.first_ended(requests.iter().copied().map(Some)) else { panic!() };
-            me.wait_for_own(requests[place]);
+            me.wait_for_own(requests[place]).unwrap();
             (requests[place], given[place]) = (start(place), given[place] + 1);
         }
         assert!(given.iter().all(|count| *count >= 20), "{given:?}");
-        requests.into_iter().for_each(|request| me.wait_for_own(request));
+        requests.into_iter().for_each(|request| me.wait_for_own(request).unwrap());
     });
     assert_eq!(ending, Ending::Finished);
 }

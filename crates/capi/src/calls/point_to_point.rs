@@ -9,14 +9,14 @@ use crate::process;
 #[inline(always)]
 pub fn send(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
     if let Some(dest) = dest {
-        comm.channel().send(data.region(), dest, tag, Mode::Standard);
+        comm.channel().send(data.region(), dest, tag, Mode::Standard)?;
     }
     Ok(())
 }
 
 pub fn ssend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
     if let Some(dest) = dest {
-        comm.channel().send(data.region(), dest, tag, Mode::Synchronous);
+        comm.channel().send(data.region(), dest, tag, Mode::Synchronous)?;
     }
     Ok(())
 }
@@ -136,7 +136,7 @@ pub fn probe(
     status: Option<Status>,
 ) -> Result<()> {
     let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
-    describe(comm.channel().probe(from, tag), status);
+    describe(comm.channel().probe(from, tag)?, status);
     Ok(())
 }
 
@@ -147,7 +147,7 @@ pub fn iprobe(
     status: Option<Status>,
 ) -> Result<bool> {
     let Source::Rank(from) = source else { return report(Finished::NO_PEER, status).map(|()| true) };
-    Ok(comm.channel().iprobe(from, tag).map(|found| describe(found, status)).is_some())
+    Ok(comm.channel().iprobe(from, tag)?.map(|found| describe(found, status)).is_some())
 }
 
 pub fn mprobe(
@@ -159,7 +159,7 @@ pub fn mprobe(
     let Source::Rank(from) = source else {
         return report(Finished::NO_PEER, status).map(|()| Object::predefined(abi::MESSAGE_NO_PROC));
     };
-    let (message, found) = comm.channel().mprobe(from, tag);
+    let (message, found) = comm.channel().mprobe(from, tag)?;
     describe(found, status);
     Object::create(Message(Some(message)))
 }
@@ -171,7 +171,7 @@ pub fn improbe(
     status: Option<Status>,
 ) -> Result<(bool, Option<Held<Message>>)> {
     let Source::Rank(from) = source else { return Ok((true, Some(mprobe(source, tag, comm, status)?))) };
-    let Some((message, found)) = comm.channel().improbe(from, tag) else { return Ok((false, None)) };
+    let Some((message, found)) = comm.channel().improbe(from, tag)? else { return Ok((false, None)) };
     describe(found, status);
     Ok((true, Some(Object::create(Message(Some(message)))?)))
 }
@@ -217,7 +217,7 @@ fn exchange(
     if let (Some(to), Source::Rank(from)) = (dest, source) {
         return Ok(comm.channel().send_receive((data, to, tag), (space, from, wanted)));
     }
-    comm.runtime().wait(queue_send(comm, data, dest, tag, Mode::Standard))?;
+    comm.runtime().wait_for_own(queue_send(comm, data, dest, tag, Mode::Standard))?;
     Ok(comm.runtime().wait(start_receive(comm, space, source, wanted))?)
 }
 

@@ -74,9 +74,10 @@ impl<P: Platform> Progress<P> {
         let (progress, request) =
             (self.clone(), self.lock().add_task(Stage::Running, context, [send, receive]));
         let both = async move {
-            progress.ending(send).await;
+            let sent = progress.ending(send).await;
             drop(storage);
-            progress.ending(receive).await
+            let received = progress.ending(receive).await;
+            Finished { error: received.error.or(sent.error), ..received }
         };
         self.launch(request, Runner::Any, Box::pin(both))
     }

@@ -3,7 +3,7 @@
 use super::operation::{Arrival, Completion, Op, Outcome, Receive, ReceiveStage, Send, SendStage, Watch};
 use super::state::{Engine, Fault, State};
 use crate::wire::Head;
-use crate::{Counters, Label, Limits, Link, Pattern, PeerCounters, PeerId};
+use crate::{Counters, Label, Limits, Link, Pattern, PeerCounters, PeerId, Selector};
 
 /// A message that a matched probe has set aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,13 +36,8 @@ impl<L: Link> Engine<L> {
     }
 
     #[inline(always)]
-    pub fn receive(&mut self, pattern: Pattern, buffer: L::Buffer) -> Op {
-        self.receive_from(pattern, None, buffer)
-    }
-
-    /// Posts a receive. `peer` is the process that the pattern's source stands for, unless that is a wildcard.
-    #[inline(always)]
-    pub fn receive_from(&mut self, pattern: Pattern, peer: Option<PeerId>, buffer: L::Buffer) -> Op {
+    pub fn receive(&mut self, selector: impl Into<Selector>, buffer: L::Buffer) -> Op {
+        let Selector { pattern, peer } = selector.into();
         let id = self.state.receives.insert(Receive::new(pattern, peer, buffer));
         if let Some(failure) = self.failure(pattern.context(), peer) {
             self.state.finish_receive(id, ReceiveStage::Failed(failure));
@@ -167,7 +162,7 @@ impl<L: Link> Engine<L> {
         self.state.turns
     }
 
-    /// Gives an operation up. One that has not ended goes on, and keeps its buffer until it does.
+    /// Frees an operation. One that has not ended goes on, and keeps its buffer until it does.
     #[inline(always)]
     pub fn release(&mut self, op: Op) {
         if self.collect(op).is_none() {

@@ -6,6 +6,8 @@
 //! operations then fail.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::message::{Partial, Rest};
 use super::operation::{Failure, Op, ReceiveStage, SendStage};
@@ -36,10 +38,9 @@ impl<L: Link> Engine<L> {
         self.state.failures.of(context, peer)
     }
 
-    /// How many peers and contexts have failed.
-    #[inline(always)]
-    pub fn failures(&self) -> usize {
-        self.state.failures.count()
+    /// A flag that goes up with the first failure, for waits that do not take the engine's lock.
+    pub fn failure_flag(&self) -> Arc<AtomicBool> {
+        self.state.failures.flag.clone()
     }
 }
 

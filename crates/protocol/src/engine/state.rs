@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::message::Messages;
 use super::operation::{Failure, Op, Receive, ReceiveStage, Send, SendStage, Watch};
@@ -70,7 +71,9 @@ pub(super) struct State<B> {
 /// The peers and contexts that have failed. While there are none, each question costs one branch.
 #[derive(Default)]
 pub(super) struct Failures {
-    count: usize,
+    any: bool,
+    /// `any`, for other threads.
+    pub flag: Arc<AtomicBool>,
     peers: BTreeSet<PeerId>,
     /// Each without its lowest bit, which marks a collective's messages.
     contexts: BTreeSet<u64>,
@@ -204,28 +207,21 @@ impl<B: Buffer> State<B> {
 }
 
 impl Failures {
-    #[inline(always)]
-    pub fn count(&self) -> usize {
-        self.count
-    }
-
     /// Tells whether it is new.
     pub fn add_peer(&mut self, peer: PeerId) -> bool {
-        let is_new = self.peers.insert(peer);
-        self.count += usize::from(is_new);
-        is_new
+        self.raise();
+        self.peers.insert(peer)
     }
 
     /// Tells whether it is new.
     pub fn add_context(&mut self, context: u64) -> bool {
-        let is_new = self.contexts.insert(context & !1);
-        self.count += usize::from(is_new);
-        is_new
+        self.raise();
+        self.contexts.insert(context & !1)
     }
 
     #[inline(always)]
     pub fn has_peer(&self, peer: PeerId) -> bool {
-        self.count > 0 && self.look_up(None, Some(peer)).is_some()
+        self.any && self.look_up(None, Some(peer)).is_some()
     }
 
     #[inline(always)]
@@ -235,7 +231,12 @@ impl Failures {
 
     #[inline(always)]
     pub fn of(&self, context: u64, peer: Option<PeerId>) -> Option<Failure> {
-        if self.count == 0 { None } else { self.look_up(Some(context), peer) }
+        if self.any { self.look_up(Some(context), peer) } else { None }
+    }
+
+    fn raise(&mut self) {
+        self.any = true;
+        self.flag.store(true, Relaxed);
     }
 
     #[cold]

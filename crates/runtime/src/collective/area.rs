@@ -113,7 +113,8 @@ impl Drop for Block {
 fn tell(comm: &Comm, rank: usize, mut word: u64) {
     // SAFETY: the send blocks, so the word outlives it.
     let data = unsafe { Region::bytes((&raw mut word).cast(), size_of::<u64>()) };
-    comm.collective_channel().send(data, rank as u32, Tag::MAKING_AREA.0, Mode::Standard);
+    // A failure shows in the collective that follows.
+    let _ = comm.collective_channel().send(data, rank as u32, Tag::MAKING_AREA.0, Mode::Standard);
 }
 
 fn hear(comm: &Comm, rank: usize) -> u64 {

@@ -7,6 +7,7 @@ mod area;
 mod network;
 mod plain;
 
+use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock};
@@ -64,19 +65,22 @@ impl Comm {
         if self.is_strict() {
             return self.collective_strictly(call, typing);
         }
+        self.check_alive()?;
         let error = OnceLock::new();
         let area = self.collectives().area.get(self, call);
         let run = Run::new(self, Tag::BLOCKING.of(call), area, &error).typed(typing);
         match SmallCollective::start(call, &run) {
             Some(small) => {
                 let mut ready = small.watch();
-                self.runtime()
-                    .wait_for(Awaited::Collective(&|| (self.context(), call.outline())), move || {
-                        ready().then_some(())
-                    });
+                self.runtime().wait_for(
+                    Awaited::Collective(&|| (self.context(), call.outline())),
+                    move || {
+                        if ready() { Some(Ok(())) } else { self.check_alive().err().map(Err) }
+                    },
+                )?;
                 small.finish();
             }
-            None => self.drive(call, &run),
+            None => self.drive(call, &run)?,
         }
         error.into_inner().map_or(Ok(()), Err)
     }
@@ -110,8 +114,15 @@ impl Comm {
     }
 
     #[inline(never)]
-    fn drive(&self, call: &Call, run: &Run<'_>) {
-        self.runtime().block_for(Awaited::Collective(&|| (self.context(), call.outline())), call.run(run));
+    fn drive(&self, call: &Call, run: &Run<'_>) -> Result<()> {
+        let (runtime, algorithm) = (self.runtime(), pin!(call.run(run)));
+        let describe = || (self.context(), call.outline());
+        runtime.block_for(Awaited::Collective(&describe), runtime.unless_failed(self.context(), algorithm))
+    }
+
+    #[inline(always)]
+    fn check_alive(&self) -> Result<()> {
+        self.runtime().check_alive(self.context(), None)
     }
 
     /// It uses no shared area, which would buffer a root's data.
@@ -152,10 +163,11 @@ impl Series {
         Self { typing: Some(typing), ..self }
     }
 
-    /// Once polled, the future must be polled to its end.
+    /// Once polled, the future must be polled to its end. That comes early if the context fails.
     pub async fn run(&self, call: &Call) -> Result<()> {
         let error = OnceLock::new();
-        call.run(&Run::new(&self.comm, self.tag.of(call), None, &error).typed(self.typing)).await;
+        let run = Run::new(&self.comm, self.tag.of(call), None, &error).typed(self.typing);
+        self.comm.runtime().unless_failed(self.comm.context(), pin!(call.run(&run))).await?;
         error.into_inner().map_or(Ok(()), Err)
     }
 

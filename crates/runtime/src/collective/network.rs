@@ -81,8 +81,8 @@ impl<'a> Run<'a> {
         (Channel::new(comm.runtime(), comm.collective_channel().context(), comm.rank(), group), rank, tag)
     }
 
-    fn transfer(&self, request: Request) -> Transfer<'a> {
-        Transfer { runtime: self.comm.runtime(), request, error: self.error, exactly: None }
+    fn transfer(&self, request: Request, exactly: Option<(&'static Typing, Region)>) -> Transfer<'a> {
+        Transfer { runtime: self.comm.runtime(), request, error: self.error, exactly }
     }
 }
 
@@ -117,14 +117,14 @@ impl<'a> Network for Run<'a> {
     #[inline(never)]
     fn send(&self, to: usize, data: Region) -> Transfer<'a> {
         let (channel, to, tag) = self.route(to);
-        self.transfer(channel.with_fingerprint(self.fingerprint()).isend(data, to, tag, Mode::Standard))
+        self.transfer(channel.with_fingerprint(self.fingerprint()).isend(data, to, tag, Mode::Standard), None)
     }
 
     #[inline(never)]
     fn receive(&self, from: usize, space: Region) -> Transfer<'a> {
         let (channel, from, tag) = self.route(from);
         let exactly = self.typing.map(|typing| (typing, space.clone()));
-        Transfer { exactly, ..self.transfer(channel.ireceive(space, Some(from), Some(tag))) }
+        self.transfer(channel.ireceive(space, Some(from), Some(tag)), exactly)
     }
 
     #[inline]
@@ -184,14 +184,17 @@ impl Typing {
         }
     }
 
-    /// Zeroes whatever a short message left unwritten, since the algorithm will go on to use it.
+    /// Zeroes whatever a short or failed message left unwritten, since the algorithm will go on to use it.
     fn check_arrival(&self, status: Status, space: &Region, error: &OnceLock<Error>) {
         const ZEROS: [u8; 1024] = [0; _];
-        let Source::Rank(from) = status.source else { return };
-        let (from, sent, expected) = (from as usize, status.len, space.len());
-        self.compare(from, status.fingerprint, error);
+        let (sent, expected) = (status.len, space.len());
+        if let Source::Rank(from) = status.source {
+            self.compare(from as usize, status.fingerprint, error);
+            if sent < expected {
+                error.get_or_init(|| disagreement(Mismatch { from: from as usize, sent, expected }));
+            }
+        }
         for offset in (sent..expected).step_by(ZEROS.len()) {
-            error.get_or_init(|| disagreement(Mismatch { from, sent, expected }));
             space.unpack(offset, &ZEROS[..ZEROS.len().min(expected - offset)]);
         }
     }
@@ -208,8 +211,13 @@ impl Future for Transfer<'_> {
     type Output = ();
 
     #[inline(never)]
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         let finished = ready!(self.runtime.poll_request(self.request, context));
+        self.request = Request::SENT;
+        if finished.error.is_some() && self.runtime.check_alive(finished.context, None).is_err() {
+            // The algorithm must not go on with bytes that never came. Its driver sees the failure, and drops it.
+            return Poll::Pending;
+        }
         if let Some((typing, space)) = &self.exactly {
             typing.check_arrival(finished.status, space, self.error);
         }
@@ -223,5 +231,15 @@ impl Future for Transfer<'_> {
             _ => error,
         });
         Poll::Ready(())
+    }
+}
+
+impl Drop for Transfer<'_> {
+    /// Frees a request that was never collected, as when the context has failed.
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.request != Request::SENT {
+            let _ = self.runtime.free(self.request);
+        }
     }
 }
