@@ -44,6 +44,8 @@ const IN_DATA: u8 = u8::MAX;
 const LINE: u32 = 64;
 
 pub const LONGEST_HEAD: usize = EXTENT - HEAD;
+// A ticket of shared memory is one address.
+const _: () = assert!(LONGEST_HEAD >= ferry_protocol::PLAIN_HEAD + size_of::<u64>());
 
 /// How many slots and bytes have gone by, modulo 2^32.
 #[derive(Clone, Copy, Default)]
