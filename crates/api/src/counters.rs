@@ -34,12 +34,12 @@ impl Comm {
     pub fn counters(&self) -> Result<Counters> {
         job::check_running()?;
         let runtime = self.raw.runtime();
-        runtime.start_counting();
-        let report = runtime.counters();
+        ferry_runtime::Counters::of(runtime).start();
+        let report = ferry_runtime::Counters::of(runtime).read();
         let sums =
             ferry_report::sums(&Transport::NAMES).into_iter().map(|sum| (sum.name, (sum.read)(&report)));
         let levels = [
-            ("unexpected_bytes".into(), runtime.unexpected_bytes() as u64),
+            ("unexpected_bytes".into(), ferry_runtime::Counters::of(runtime).unexpected_bytes() as u64),
             ("unexpected_peak_bytes".into(), report.unexpected.peak_bytes),
         ];
         Ok(Counters {

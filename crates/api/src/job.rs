@@ -41,9 +41,9 @@ pub fn run<T>(body: impl FnOnce(Comm) -> Result<T, Box<dyn std::error::Error>>) 
     }
     let started = Runtime::start().map_err(Error::of)?;
     let runtime = RUNTIME.get_or_init(|| started);
-    let (world, _) = runtime.predefined_comms().map_err(Error::of)?;
-    // A job that spawned this one waits until it has been met.
-    world.meet_parents().map_err(Error::of)?;
+    let (world, _) = ferry_runtime::Comm::predefined(runtime).map_err(Error::of)?;
+    // A job that spawned this one waits until this one has connected to it.
+    world.connect_to_parents().map_err(Error::of)?;
     end_job_on_panic();
     let value = without_unwinding(|| body(Comm::new(world.clone())));
     let value = value.unwrap_or_else(|error| runtime.abort(1, &with_causes(&*error)));

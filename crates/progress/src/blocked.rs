@@ -87,7 +87,7 @@ impl<P: Platform> Progress<P> {
         self.shared.one_caller.store(promised, Relaxed);
     }
 
-    fn expects_one_caller(&self) -> bool {
+    pub fn expects_one_caller(&self) -> bool {
         self.shared.one_caller.load(Relaxed)
     }
 

@@ -43,6 +43,15 @@ impl Purpose {
 }
 
 impl PeerCounters {
+    pub(crate) fn add(&mut self, other: &Self) {
+        for (own, theirs) in self.sent.as_flattened_mut().iter_mut().zip(other.sent.as_flattened()) {
+            (own.messages, own.bytes) = (own.messages + theirs.messages, own.bytes + theirs.bytes);
+        }
+        for (own, theirs) in self.pieces.as_flattened_mut().iter_mut().zip(other.pieces.as_flattened()) {
+            *own += theirs;
+        }
+    }
+
     pub fn sent(&self, purpose: Purpose, protocol: Protocol) -> Tally {
         self.sent[purpose as usize][protocol as usize]
     }

@@ -10,13 +10,14 @@ use crate::{Channel, Error, ErrorClass, Finished, Mode, Request, Result, Runner,
 /// What a message is charged beyond its bytes. No ABI's `MPI_BSEND_OVERHEAD` is less.
 pub const BUFFERED_OVERHEAD: usize = 96;
 
+/// An attached buffer, and the messages that count against it.
 #[derive(Clone)]
 pub struct SendBuffer {
     capacity: usize,
     ledger: Arc<Mutex<Ledger>>,
 }
 
-/// Only the buffer's own calls clear it, so a send that has ended is never still counted by a later one.
+/// The copies whose sends have not been seen to end. Each call looks for those that have before it refuses a message.
 #[derive(Default)]
 struct Ledger {
     /// Oldest first.
@@ -40,10 +41,10 @@ impl SendBuffer {
         Self { capacity, ledger: Arc::default() }
     }
 
-    /// Returns at once, with `data` free to be reused.
+    /// Sends a copy of `data`, and returns at once.
     pub fn send(&self, channel: Channel<'_>, data: &Region, to: u32, tag: u32) -> Result<()> {
         channel.check_alive(to)?;
-        let (runtime, cost) = (channel.runtime(), data.len() + BUFFERED_OVERHEAD);
+        let (runtime, cost) = (channel.runtime(), data.len().saturating_add(BUFFERED_OVERHEAD));
         // Earlier messages may have gone without this rank having noticed.
         while !self.ledger().has_room(cost, self.capacity) && runtime.progress() {}
         // An adapter may report a write only after its receiver has replied.
@@ -52,7 +53,8 @@ impl SendBuffer {
         if !ledger.has_room(cost, self.capacity) {
             return Err(self.too_small(data.len(), ledger.used));
         }
-        let mut bytes = data.to_vec();
+        let mut bytes =
+            data.try_to_vec().map_err(|error| Error::new(ErrorClass::NoMem, error.to_string()))?;
         // SAFETY: the ledger keeps the copy until the send has ended.
         let copy = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
         let request = channel.isend(copy, to, tag, Mode::Standard);
@@ -118,7 +120,7 @@ impl Ledger {
 }
 
 impl Drop for Ledger {
-    /// The messages still go, as when a communicator is freed with its buffer attached.
+    /// Lets the messages finish in the background, as when a communicator is freed with its buffer attached.
     fn drop(&mut self) {
         for Copy { request, bytes, runtime, .. } in self.copies.drain(..) {
             runtime.free(runtime.join(0, request, Request::SENT, bytes)).expect("the request was just made");

@@ -22,10 +22,10 @@ pub mod window;
 
 pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
 pub use channel::{Channel, MAX_TAG, Mode};
-pub use collective::{Blocks, Call, Reducer, Root, Series, Typing};
-pub use comm::{Bridge, Comm, MessageLimits};
+pub use collective::{Blocks, Call, Reducer, Root, Series, TypeSignature};
+pub use comm::{Comm, MessageLimits, SplitType, hardware_resources};
 pub use diagnosis::Survey;
-pub use dynamic::{Command, MOST_RANKS};
+pub use dynamic::{Bridge, Command, MOST_RANKS, Names, close_port, open_port};
 pub use ferry_bootstrap::expected_size;
 pub use ferry_progress::{
     AnyOf, Error, ErrorClass, Finished, Message, Request, Result, Runner, Source, Standing, Status,
@@ -34,5 +34,6 @@ pub use ferry_protocol::PeerId;
 pub use group::{Group, Likeness};
 pub use partitioned::{Partitioned, Partitions};
 pub use process::Process;
+pub use report::Counters;
 pub use runtime::Runtime;
 pub use topology::{Adjacency, Axis, Edge, Graph, Grid, Neighbours, Topology, balanced_dimensions};

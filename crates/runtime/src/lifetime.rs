@@ -4,12 +4,11 @@
 //! runtime that nothing uses is [paused](Runtime::pause), with its links open, and is closed when the process exits.
 
 use ferry_progress::World;
-use ferry_protocol::{Fault, PeerId, Presence};
+use ferry_protocol::PeerId;
 use ferry_transport::Links;
 
-use crate::Runtime;
 use crate::diagnosis::await_arrivals;
-use crate::process::State;
+use crate::{Counters, Runtime};
 
 impl Runtime {
     /// Ends the world, pauses and closes, for a program with no sessions.
@@ -21,14 +20,14 @@ impl Runtime {
     /// Waits for every rank to call it. The helper meanwhile delivers whatever this rank still owes them.
     /// With `then_pause`, nothing else uses the runtime.
     pub fn end_world(&self, then_pause: bool) {
-        let figures = self.closing_figures();
+        let figures = Counters::of(self).totals();
         self.flush_world(self.size(), then_pause);
         if self.platform().diagnosis.strict {
             await_arrivals(self);
         }
         self.close_world();
         self.platform().diagnosis.finalize(self, self.contexts(), then_pause);
-        self.report_traffic(&figures);
+        Counters::of(self).report(&figures);
         if then_pause {
             self.pause();
         }
@@ -45,11 +44,13 @@ impl Runtime {
             self.drain();
         }
         self.stop_helper();
+        self.host().set_paused(true);
         // Only the world needs fences, and some launchers can be left only once.
         if world == World::Unborn { self.bootstrap().pause() } else { self.bootstrap().finalize() }
     }
 
     pub fn resume(&self) {
+        self.host().set_paused(false);
         self.bootstrap().resume();
         self.start_helper_or_abort();
         self.announce(false);
@@ -74,27 +75,6 @@ impl Runtime {
         if let Err(error) = self.start_helper() {
             self.abort(1, &format!("cannot start a thread: {error}; raise `ulimit -u`"));
         }
-    }
-
-    /// Ends the job, unless the peer was free to go.
-    #[cold]
-    pub(crate) fn judge_loss(&self, state: &mut State, Fault { peer, cause }: Fault) {
-        let is_engaged = state.engine.engaged_with().any(|other| other == peer);
-        let is_expected = state.engine.presence(peer).is_none_or(|it| it == Presence::Here);
-        let is_fault = match state.world {
-            World::Closing if peer == self.rank() => false,
-            _ if peer == self.rank() => self.abort(1, &cause),
-            _ if self.is_foreign(peer) => is_engaged || (is_expected && self.is_connected_to_job_of(peer)),
-            World::Closing => false,
-            World::Running => true,
-            // A deadlock probe may call a rank that has finished without ever hearing of this one.
-            World::Unborn => is_engaged || (is_expected && !state.engine.output_for().any(|it| it == peer)),
-            World::Ended => is_engaged,
-        };
-        if is_fault {
-            self.abort(1, &format!("lost {}: {cause}", self.describe(peer)));
-        }
-        state.engine.write_off(peer);
     }
 
     /// Tells the peers that could take this rank's exit for a fault whether it may come. `false` if there are none.

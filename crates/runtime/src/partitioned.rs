@@ -71,7 +71,7 @@ struct Receiving {
 #[derive(Clone, Copy)]
 struct Setup {
     context: u64,
-    cut: Cut,
+    layout: Layout,
 }
 
 /// A send or receive of a [`Setup`], with the bytes that it uses.
@@ -82,7 +82,7 @@ struct SetupTransfer {
 
 /// How a buffer is divided.
 #[derive(Clone, Copy)]
-struct Cut {
+struct Layout {
     partitions: usize,
     /// The packed bytes of each.
     bytes: usize,
@@ -95,8 +95,8 @@ impl Partitions {
         Self { base, partitions, count, datatype: datatype.clone() }
     }
 
-    fn cut(&self) -> Cut {
-        Cut { partitions: self.partitions, bytes: self.count.saturating_mul(self.datatype.size()) }
+    fn layout(&self) -> Layout {
+        Layout { partitions: self.partitions, bytes: self.count.saturating_mul(self.datatype.size()) }
     }
 
     fn items(&self, items: Range<usize>) -> Region {
@@ -132,14 +132,13 @@ impl Comm {
     }
 }
 
-impl Runtime {
-    pub fn partitioned(&self, request: Request) -> Result<Arc<Partitioned>> {
-        let message = "request is not one that MPI_Psend_init or MPI_Precv_init gave";
-        self.owner(request).ok_or_else(|| Error::new(ErrorClass::Request, message))
-    }
-}
-
 impl Partitioned {
+    /// The side that a request stands for.
+    pub fn of(runtime: &Runtime, request: Request) -> Result<Arc<Self>> {
+        let message = "request is not one that MPI_Psend_init or MPI_Precv_init gave";
+        runtime.owner(request).ok_or_else(|| Error::new(ErrorClass::Request, message))
+    }
+
     pub fn comm(&self) -> &Comm {
         &self.comm
     }
@@ -174,7 +173,7 @@ impl Partitioned {
         sent
     }
 
-    /// Makes progress. It is true of an inactive request.
+    /// Makes progress, and tells whether a receive's partition is there. It is true of an inactive request.
     pub fn has_arrived(&self, partition: usize) -> Result<bool> {
         let Side::Receive(receiving) = &self.side else {
             return Err(Error::new(
@@ -207,7 +206,7 @@ impl Partitioned {
 
     fn start_setup(&self, peer: u32) -> SetupTransfer {
         let channel = self.channel(self.comm.setup_context(self.tag));
-        let mut bytes = Setup { context: self.id, cut: self.buffer.cut() }.to_bytes();
+        let mut bytes = Setup { context: self.id, layout: self.buffer.layout() }.to_bytes();
         // SAFETY: the vector is kept with the request until that has ended, by a run or by `Drop`.
         let region = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
         let request = match self.side {
@@ -265,13 +264,13 @@ impl Partitioned {
             guard(receiving).setup = Some(setup);
             self.comm.runtime().platform().diagnosis.pairs.enter((setup.context, self.id), self);
         }
-        let setup @ Setup { cut, .. } = guard(receiving).setup.expect("the first run has stored it");
+        let setup @ Setup { layout, .. } = guard(receiving).setup.expect("the first run has stored it");
         self.post(peer, setup, &mut guard(receiving));
-        for index in 0..cut.partitions {
+        for index in 0..layout.partitions {
             std::future::poll_fn(|context| self.poll_partition(index, &mut guard(receiving), context)).await;
         }
         guard(receiving).is_active = false;
-        let (len, room) = (cut.len(), self.buffer.cut().len());
+        let (len, room) = (layout.len(), self.buffer.layout().len());
         if len > room {
             let message = format!(
                 "the partitions from rank {peer} with tag {} have {len} bytes, and the receive has room for {room}; \
@@ -283,14 +282,14 @@ impl Partitioned {
         Ok(Status { source: Source::Rank(peer), tag: Some(self.tag), len, ..Status::EMPTY })
     }
 
-    fn post(&self, peer: u32, Setup { context, cut }: Setup, receiving: &mut Receiving) {
+    fn post(&self, peer: u32, Setup { context, layout }: Setup, receiving: &mut Receiving) {
         let (whole, item) = (self.buffer.whole(), self.buffer.datatype.size().max(1));
-        if whole.as_contiguous().is_none() && !cut.bytes.is_multiple_of(item) {
+        if whole.as_contiguous().is_none() && !layout.bytes.is_multiple_of(item) {
             receiving.stage.resize(whole.len(), 0);
         }
         let staged = (!receiving.stage.is_empty()).then_some(receiving.stage.as_mut_ptr());
         let receive = |index| {
-            let bytes = cut.bytes_of(index, whole.len());
+            let bytes = layout.bytes_of(index, whole.len());
             let space = match whole.as_contiguous().or(staged) {
                 // SAFETY: the bytes are within the buffer or the stage, which stays put until the run has ended.
                 Some(start) => unsafe { Region::bytes(start.wrapping_add(bytes.start), bytes.len()) },
@@ -298,23 +297,23 @@ impl Partitioned {
             };
             Some(self.channel(context).ireceive(space, Some(peer), Some(index as u32)))
         };
-        receiving.receives = (0..cut.partitions).map(receive).collect();
+        receiving.receives = (0..layout.partitions).map(receive).collect();
     }
 
     fn poll_partition(&self, index: usize, receiving: &mut Receiving, context: &mut Context<'_>) -> Poll<()> {
         if let Some(request) = receiving.receives[index] {
             ready!(self.comm.runtime().poll_request(request, context));
-            self.keep(index, receiving);
+            self.store(index, receiving);
         }
         Poll::Ready(())
     }
 
-    /// Gives something if all that the sender puts in one of this side's partitions is there.
+    /// Collects the receives that overlap one of this side's partitions. `None` while one is pending.
     fn collect_all_of(&self, partition: usize, receiving: &mut Receiving) -> Option<()> {
         if !receiving.is_active {
             return Some(());
         }
-        let (theirs, own) = (receiving.setup?.cut, self.buffer.cut());
+        let (theirs, own) = (receiving.setup?.layout, self.buffer.layout());
         let (first, last) = (partition * theirs.partitions, (partition + 1) * theirs.partitions);
         let overlapping = match theirs.len() == own.len() {
             true => first / own.partitions..last.div_ceil(own.partitions),
@@ -324,17 +323,19 @@ impl Partitioned {
             // The first run may have the setup, and have yet to post its receives.
             if let Some(request) = *receiving.receives.get(index)? {
                 self.comm.runtime().collect(request).expect("no one else knows the request")?;
-                self.keep(index, receiving);
+                self.store(index, receiving);
             }
         }
         Some(())
     }
 
-    /// Follows the collecting of a receive.
-    fn keep(&self, index: usize, receiving: &mut Receiving) {
+    /// Marks a collected receive as done, and unpacks its bytes if they were staged.
+    fn store(&self, index: usize, receiving: &mut Receiving) {
         receiving.receives[index] = None;
-        let Some(Setup { cut, .. }) = receiving.setup.filter(|_| !receiving.stage.is_empty()) else { return };
-        let bytes = cut.bytes_of(index, receiving.stage.len());
+        let Some(Setup { layout, .. }) = receiving.setup.filter(|_| !receiving.stage.is_empty()) else {
+            return;
+        };
+        let bytes = layout.bytes_of(index, receiving.stage.len());
         // SAFETY: these bytes of the stage have arrived. Others may still be being written, so are not borrowed.
         let arrived =
             unsafe { std::slice::from_raw_parts(receiving.stage.as_ptr().add(bytes.start), bytes.len()) };
@@ -366,17 +367,17 @@ impl Drop for Partitioned {
 
 impl Setup {
     fn to_bytes(self) -> Vec<u8> {
-        [self.context, self.cut.partitions as u64, self.cut.bytes as u64].map(u64::to_le_bytes).concat()
+        [self.context, self.layout.partitions as u64, self.layout.bytes as u64].map(u64::to_le_bytes).concat()
     }
 
     fn from_bytes(bytes: &[u8]) -> Self {
         let [context, partitions, bytes] =
             std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
-        Self { context, cut: Cut { partitions: partitions as usize, bytes: bytes as usize } }
+        Self { context, layout: Layout { partitions: partitions as usize, bytes: bytes as usize } }
     }
 }
 
-impl Cut {
+impl Layout {
     fn len(self) -> usize {
         self.partitions * self.bytes
     }

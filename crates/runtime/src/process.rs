@@ -15,11 +15,10 @@ use ferry_settings::{Settings, table};
 use ferry_transport::{Directory, Host, Links, Register, Sleeper, spawn_without_signals};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::Runtime;
 use crate::collective::Policy;
 use crate::comm::Contexts;
 use crate::diagnosis::{Diagnosis, Stack, Verdict};
-use crate::dynamic::Ports;
+use crate::dynamic::{Ports, check_for_ended_peers, judge_loss, may_hear_from_other_job};
 use crate::report::Reporter;
 use crate::window::IdleHandlers;
 
@@ -145,7 +144,7 @@ impl Supervisor for Process {
     }
 
     fn peer_lost(progress: &Progress<Self>, state: &mut State, fault: Fault) {
-        Runtime::from(progress).judge_loss(state, fault);
+        judge_loss(&progress.into(), state, fault);
     }
 
     fn long_wait_ended(&self, idle: Duration) {
@@ -153,10 +152,10 @@ impl Supervisor for Process {
     }
 
     fn still_waiting(progress: &Progress<Self>, state: &mut State, subject: Subject, is_suspect: bool) {
-        let (sent, received) = state.engine.link().take_traffic_abroad();
+        let (sent, received) = state.engine.link().take_interjob_traffic();
         state.engine.discount(sent, received);
         if is_suspect {
-            Runtime::from(progress).check_on_sender(state, subject);
+            check_for_ended_peers(&progress.into(), state, subject);
         }
     }
 
@@ -169,12 +168,7 @@ impl Supervisor for Process {
     }
 
     fn awaits_other_job(progress: &Progress<Self>, state: &State) -> bool {
-        let Process { register, contexts, .. } = progress.platform();
-        // The leaders of a new intercommunicator need no communicator in common, so none shows the other's job.
-        let may_await_leader =
-            |subject| matches!(subject, Subject::Probe(pattern) if !contexts.is_live(pattern.context() & !1));
-        Runtime::from(progress).may_hear_from_abroad(state)
-            || register.knows_any() && state.blocked.iter().any(|wait| may_await_leader(wait.subject))
+        may_hear_from_other_job(&progress.into(), state)
     }
 
     fn dump_state(progress: &Progress<Self>) -> Vec<u8> {

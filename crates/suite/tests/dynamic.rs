@@ -49,6 +49,13 @@ fn many_spawns_leak_no_descriptor() {
 }
 
 #[test]
+fn many_spawns_leak_no_memory() {
+    // The C library counts what its threads' caches hold as in use.
+    let job = Job::new("dynamic/spawn").env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+    job.args(["ended_jobs_are_forgotten"]).passes().is_quiet();
+}
+
+#[test]
 fn three_jobs_work_as_one() {
     let job = Job::new("dynamic/mixed");
     job.passes().is_quiet();
@@ -108,9 +115,60 @@ fn no_child_outlives_a_signal() {
     }
 }
 
+const WAITS: [&str; 11] = [
+    "receive",
+    "any_source",
+    "probe",
+    "send",
+    "barrier",
+    "duplicate",
+    "ibarrier",
+    "waitany",
+    "partitioned",
+    "disconnect",
+    "busy_allreduce",
+];
+
+fn ended(who: &str, wait: &str) -> Job {
+    Job::new("dynamic/ended").args([who, wait]).set("term_grace", 0)
+}
+
+/// Runs the jobs side by side, since each sleeps for a second before it looks.
+fn each_fails_naming(whom: &str, jobs: impl IntoIterator<Item = Job>) {
+    for mut running in Vec::from_iter(jobs.into_iter().map(|job| job.start())) {
+        let outcome = running.wait().failed().complains(&[whom, ", which has "]);
+        assert!(!outcome.stderr.contains("firewall"), "{outcome}");
+    }
+}
+
 #[test]
-fn waiting_for_a_child_that_has_finished_is_an_error() {
-    ending("silent").set("term_grace", 0).fails().complains(&["rank 1 of a connected job"]);
+fn waiting_for_a_job_that_has_finalized_is_an_error() {
+    let whom = "of a connected job";
+    each_fails_naming(whom, WAITS.map(|wait| ended("children", wait).ranks(1)));
+    each_fails_naming(whom, WAITS.map(|wait| ended("parents", wait).set("transports", "tcp")));
+    each_fails_naming(
+        whom,
+        [ended("lingering children", "barrier"), ended("parents", "receive").without_launcher()],
+    );
+}
+
+#[test]
+fn waiting_for_a_rank_that_has_finalized_its_last_session_is_an_error() {
+    for transport in ["shm", "tcp"] {
+        let job = |who, wait| ended(who, wait).set("transports", transport);
+        each_fails_naming("for rank 0", WAITS.map(|wait| job("session", wait)));
+        let others =
+            [("session", "fence"), ("session", "new_communicator"), ("lingering session", "receive")];
+        each_fails_naming("for rank 0", others.map(|(who, wait)| job(who, wait)));
+    }
+}
+
+#[test]
+fn long_waits_beside_an_ended_peer_are_no_error() {
+    let jobs = [ended("children", "none").ranks(1), ended("session", "none").ranks(3)];
+    for mut running in jobs.map(|job| job.start()) {
+        running.wait().passed().is_quiet();
+    }
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub use host::{
     Applicant, Host, Local, Mapping, Password, Segment, Sleeper, admit_descendants_of, is_same_user,
     register_for_barriers,
 };
-pub use interjob::{Passport, Register};
+pub use interjob::{EndpointAddress, Register};
 pub use links::Links;
 pub use machine::machine;
 pub use memcheck::mark_filled_elsewhere;
@@ -38,6 +38,6 @@ pub use network::Directory;
 pub use rdma::{Published, Reach, Rma, RmaKind};
 pub use stores::StoreChoice;
 pub use survey::{Device, Survey};
-pub use tcp::{Hotline, Port, nap};
+pub use tcp::{OobChannel, Port, nap};
 pub use thread::{application_threads, discount_thread, spawn_without_signals};
 pub use topology::{Cpu, Level, Topology};

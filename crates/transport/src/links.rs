@@ -8,7 +8,7 @@ use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Access, Direct, Limits, Link, Payload, PeerId, Piece, Sink, Started, Ticket};
 use ferry_settings::{Settings, Transport};
 
-use crate::interjob::{InterJob, Passport, Register};
+use crate::interjob::{EndpointAddress, InterJob, Register};
 use crate::loopback::Loopback;
 use crate::network::{AnyNetwork, Networks, Place};
 use crate::rdma::{OneSided, Published, Reach, Rma, RmaKind};
@@ -55,19 +55,29 @@ impl Links {
     }
 
     /// Lets the processes of other jobs call, with `outward` from other machines too. It may add descriptors.
-    pub fn listen_abroad(
+    pub fn listen_for_other_jobs(
         &mut self,
         register: &Arc<Register>,
         settings: &Settings,
         outward: bool,
-    ) -> io::Result<Passport> {
+    ) -> io::Result<EndpointAddress> {
         self.interjob
             .get_or_insert_with(|| InterJob::new(register.clone()).into())
             .listen(settings, &self.host, outward)
     }
 
+    /// Whether a process of another job has gone, even if its loss has yet to be reported.
+    pub fn is_lost(&mut self, peer: PeerId) -> bool {
+        self.interjob_for(peer).is_some_and(|interjob| interjob.is_lost(peer))
+    }
+
+    /// Drops all that is kept for a process of another job that has ended.
+    pub fn forget(&mut self, peer: PeerId) {
+        self.interjob_for(peer).into_iter().for_each(|interjob| interjob.forget(peer));
+    }
+
     /// The packets sent to other jobs and received from them, since the last call.
-    pub fn take_traffic_abroad(&mut self) -> (u64, u64) {
+    pub fn take_interjob_traffic(&mut self) -> (u64, u64) {
         self.interjob.as_deref_mut().map_or((0, 0), InterJob::take_traffic)
     }
 

@@ -17,7 +17,6 @@ int main(int argc, char **argv) {
         if (is_child) usleep(200000);
         return is_child && !strcmp(how, "late_status") ? 7 : 0;
     }
-    if (is_child && !strcmp(how, "silent")) return MPI_Finalize();
     if (is_child && rank == 1 && !strcmp(how, "abort")) MPI_Abort(other, 5);
     if (is_child && rank == 1 && !strcmp(how, "crash")) raise(SIGKILL);
     if (is_child && rank == 1) puts("waiting");

@@ -1,5 +1,6 @@
 /* MPI_Comm_spawn and MPI_Comm_spawn_multiple: their arguments, their failures, and many of them. */
 #include "family.h"
+#include <malloc.h>
 #include "../network/sockets.h"
 #include <libgen.h>
 #include <sys/stat.h>
@@ -156,6 +157,28 @@ static void cycles(void) {
     while (descriptors_of(getpid()) > own || descriptors_of(launcher) > launchers) usleep(10000);
 }
 
+static void spawn_pairs(int count, int pause) {
+    for (int i = 0; i < count; i++) {
+        usleep(pause);
+        MPI_Comm children = spawn("leaver", 2, WORLD);
+        MPI_Comm_disconnect(&children);
+    }
+}
+
+/* What was kept for a job is freed by the spawns that follow its end. Most of these ranks never talk to each other. */
+static void ended_jobs_are_forgotten(void) {
+    enum { SPAWNS = 40, SETTLING = 250000 };
+    spawn_pairs(SPAWNS, 0), spawn_pairs(4, SETTLING);
+    long before = mallinfo2().uordblks;
+    spawn_pairs(SPAWNS, 0);
+    for (int tries = 0, growth = INT32_MAX; growth > SPAWNS * 400; tries++) {
+        if (tries == 20) FAIL("the heap has grown by %d bytes", growth);
+        spawn_pairs(1, SETTLING);
+        growth = mallinfo2().uordblks - before;
+        MPI_Allreduce(MPI_IN_PLACE, &growth, 1, MPI_INT, MPI_MAX, WORLD);
+    }
+}
+
 /* For two hosts of two slots, with this job on the first. */
 static void named_hosts(void) {
     MPI_Info infos[] = {MPI_INFO_NULL, info_with("host", "node1")};
@@ -177,7 +200,7 @@ static void refused(void) {
 int main(int argc, char **argv) {
     const struct check_case roles[] = {CASE(talker), CASE(reporter), CASE(leaver), CASE(breeder), CASE(forgetful)};
     const struct check_case cases[] = {CASE(plain),  CASE(several_programs),   CASE(failures),    CASE(generations),
-                                       CASE(cycles), CASE(never_disconnected), CASE(named_hosts), CASE(refused)};
+                                       CASE(cycles), CASE(ended_jobs_are_forgotten), CASE(never_disconnected), CASE(named_hosts), CASE(refused)};
     arguments = argv;
     start();
     if (parent() != MPI_COMM_NULL) return run_role(roles, LENGTH(roles), argv[1]);

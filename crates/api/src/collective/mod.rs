@@ -8,7 +8,7 @@ mod reductions;
 mod uneven;
 
 use ferry_datatype::{Basic, Region};
-use ferry_runtime::{Blocks, Call, Root, Typing};
+use ferry_runtime::{Blocks, Call, Root, TypeSignature};
 
 use crate::element::fingerprint::describe_mismatch;
 use crate::request::Kind;
@@ -35,7 +35,7 @@ impl Comm {
     /// Every use of the call's memory is over when this returns.
     #[inline(always)]
     fn perform<T: Element>(&self, call: &Call) -> Result<()> {
-        self.in_turn(|| self.raw.typed_collective(call, Some(typing::<T>())).map_err(Error::of))
+        self.in_turn(|| self.raw.typed_collective(call, Some(signature::<T>())).map_err(Error::of))
     }
 
     fn perform_plan<T: Element, R>(&self, plan: Plan<impl FnOnce() -> Result<R>>) -> Result<R> {
@@ -47,7 +47,7 @@ impl Comm {
         plan: Plan<impl FnOnce() -> Result<R> + Send + 'static>,
     ) -> Result<Request<R>> {
         let Plan { call, finish } = plan;
-        let raw = self.in_turn(|| Ok(self.raw.start_typed_collective(call, Some(typing::<T>()))))?;
+        let raw = self.in_turn(|| Ok(self.raw.start_typed_collective(call, Some(signature::<T>()))))?;
         Ok(Request::new(raw, Kind::Other, |finished| {
             finished.into_result().map_err(Error::of).and_then(|_| finish())
         }))
@@ -75,6 +75,6 @@ impl Comm {
 }
 
 #[inline(always)]
-fn typing<T: Element>() -> &'static Typing {
-    const { &Typing { fingerprint: T::FINGERPRINT, describe_mismatch: describe_mismatch::<T> } }
+fn signature<T: Element>() -> &'static TypeSignature {
+    const { &TypeSignature { fingerprint: T::FINGERPRINT, describe_mismatch: describe_mismatch::<T> } }
 }

@@ -1,9 +1,8 @@
 //! Making communicators.
 
-use ferry_runtime::{Comm, Group};
+use ferry_runtime::{Bridge, Comm, Group, SplitType};
 
 use super::communicators::comm_set_info;
-use super::hardware::{confining_instance, resources};
 use crate::prelude::*;
 use crate::process::runtime;
 
@@ -47,7 +46,7 @@ pub fn comm_create_from_group(
     hints: &Hints,
     errhandler: &Object<Errhandler>,
 ) -> MaybeMade {
-    runtime()?.comm_from_group(group, tag)?.map(|comm| orphan(comm, group, hints, errhandler)).transpose()
+    Comm::from_group(runtime()?, group, tag)?.map(|comm| orphan(comm, group, hints, errhandler)).transpose()
 }
 
 pub fn comm_split(comm: &Object<Communicator>, colour: i32, key: i32) -> MaybeMade {
@@ -64,35 +63,26 @@ pub fn comm_split_type(
     info: Option<&Object<Info>>,
 ) -> MaybeMade {
     let hints = info.map(|info| info.hints().clone()).unwrap_or_default();
-    let runtime = comm.runtime();
-    let (alone, host) = (runtime.name_of(runtime.rank()), runtime.name_of(runtime.host_of(runtime.rank())));
-    let sharers = if runtime.shared_memory().is_some() { host } else { alone };
-    let instance = |resource| confining_instance(resource).map(|cpu| host ^ u64::from(cpu) << 32);
-    // Ranks that pass MPI_UNDEFINED take part too, so every kind makes the same collective calls.
-    let levels: Vec<_> =
-        resources().map(|it| instance(it).filter(|_| kind == abi::COMM_TYPE_HW_UNGUIDED)).collect();
-    let first_to_divide = comm.first_dividing(&levels)?.and_then(|at| levels[at].zip(resources().nth(at)));
-    if let Some((info, (_, resource))) = info.zip(first_to_divide) {
-        info.hints().set("mpi_hw_resource_type", resource);
-    }
-    let colour = match (kind, hints.text("mpi_hw_resource_type"), hints.text("mpi_pset_name")) {
-        (abi::UNDEFINED, ..) => None,
-        (abi::COMM_TYPE_SHARED, ..) => Some(sharers),
-        (abi::COMM_TYPE_HW_UNGUIDED, ..) => first_to_divide.map(|(colour, _)| colour),
-        (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://WORLD")) => Some(runtime.name_of(0)),
-        (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://SELF")) => Some(alone),
-        (abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED, Some("mpi_shared_memory"), _) => {
-            Some(sharers)
-        }
-        (abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED, resource, _) => {
-            resource.and_then(instance)
-        }
+    let kind = match (kind, hints.text("mpi_hw_resource_type"), hints.text("mpi_pset_name")) {
+        (abi::UNDEFINED, ..) => SplitType::Undefined,
+        (abi::COMM_TYPE_SHARED, ..) => SplitType::SharedMemory,
+        (abi::COMM_TYPE_HW_UNGUIDED, ..) => SplitType::Unguided,
+        (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://WORLD")) => SplitType::Job,
+        (abi::COMM_TYPE_RESOURCE_GUIDED, None, Some("mpi://SELF")) => SplitType::Process,
+        (abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED, resource, _) => match resource {
+            Some("mpi_shared_memory") => SplitType::SharedMemory,
+            _ => resource.map_or(SplitType::Undefined, SplitType::Resource),
+        },
         _ => fail!(
             ERR_ARG,
             "split_type is {kind}, which is neither an MPI_COMM_TYPE_ constant nor MPI_UNDEFINED"
         ),
     };
-    comm.child_if_any(comm.split(colour, key)?)
+    let (part, resource) = comm.split_by(kind, key)?;
+    if let Some((info, resource)) = info.zip(resource) {
+        info.hints().set("mpi_hw_resource_type", resource);
+    }
+    comm.child_if_any(part)
 }
 
 pub fn intercomm_create(
@@ -105,7 +95,7 @@ pub fn intercomm_create(
     let leader = check_leader("local_leader", local_leader, local.group())?;
     let bridge = (local.rank() == leader).then(|| -> Result<_> {
         let peer_comm = peer_comm()?;
-        Ok(peer_comm.bridge_to(check_leader("remote_leader", remote_leader, peer_comm.peers())?, tag))
+        Ok(Bridge::through(peer_comm, check_leader("remote_leader", remote_leader, peer_comm.peers())?, tag))
     });
     local.child(local.join_across(leader, bridge.transpose()?)?)
 }
@@ -119,11 +109,15 @@ pub fn intercomm_create_from_groups(
     hints: &Hints,
     errhandler: &Object<Errhandler>,
 ) -> MaybeMade {
-    let Some(local) = runtime()?.comm_from_group(local_group, tag)? else { return Ok(None) };
+    let Some(local) = Comm::from_group(runtime()?, local_group, tag)? else { return Ok(None) };
     let leader = check_leader("local_leader", local_leader, local_group)?;
     let bridge = (local.rank() == leader).then(|| -> Result<_> {
         let remote = remote_group()?;
-        Ok(local.runtime().bridge_to(remote.peer(check_leader("remote_leader", remote_leader, remote)?), tag))
+        Ok(Bridge::to(
+            local.runtime(),
+            remote.peer(check_leader("remote_leader", remote_leader, remote)?),
+            tag,
+        ))
     });
     orphan(local.join_across(leader, bridge.transpose()?)?, local_group, hints, errhandler).map(Some)
 }

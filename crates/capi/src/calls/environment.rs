@@ -81,3 +81,11 @@ pub(crate) fn least_alignment(hints: &Hints) -> Result<usize> {
         Some((text, _)) => fail!(ERR_INFO_VALUE, "{key} is {text:?}, but must be a power of two"),
     }
 }
+
+pub fn get_hw_resource_info() -> Result<Hints> {
+    let mut hints = Hints::default();
+    for (name, is_confined) in ferry_runtime::hardware_resources() {
+        hints.set(name, is_confined.to_string());
+    }
+    Ok(hints)
+}

@@ -38,7 +38,7 @@ pub fn init_thread(required: i32) -> Result<i32> {
         fail!(ERR_OTHER, "MPI_Init or MPI_Init_thread has already been called, and may be called only once");
     }
     let runtime = process::start(thread_level)?;
-    let (world, own) = runtime.predefined_comms()?;
+    let (world, own) = ferry_runtime::Comm::predefined(runtime)?;
     super::processes::meet_parents(&world)?;
     Object::predefine(abi::COMM_WORLD, "MPI_COMM_WORLD", Communicator::new(world));
     Object::predefine(abi::COMM_SELF, "MPI_COMM_SELF", Communicator::new(own));

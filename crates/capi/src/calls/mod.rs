@@ -27,8 +27,6 @@ pub mod errors;
 
 pub mod files;
 
-pub mod hardware;
-
 pub mod groups;
 
 pub mod info;

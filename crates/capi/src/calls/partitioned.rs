@@ -68,6 +68,6 @@ fn with<T>(handle: RequestHandle, call: impl FnOnce(&Partitioned) -> Result<T>) 
     let Resolved::Plain(request) = handle.resolve()? else {
         fail!(ERR_REQUEST, "request is null or generalised, not partitioned")
     };
-    let side = runtime()?.partitioned(request)?;
+    let side = Partitioned::of(runtime()?, request)?;
     call(&side).map_err(|error| error.on(Scope::of_context(side.comm().context())))
 }

@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use ferry_runtime::{Comm, Command, MOST_RANKS};
+use ferry_runtime::{Comm, Command, MOST_RANKS, Names};
 use rustix::net::SocketType;
 
 use crate::prelude::*;
@@ -47,11 +47,11 @@ pub fn comm_get_parent() -> Result<Option<Held<Communicator>>> {
 }
 
 pub fn open_port(_: &Hints) -> Result<String> {
-    Ok(runtime()?.open_port()?)
+    Ok(ferry_runtime::open_port(runtime()?)?)
 }
 
 pub fn close_port(port: &str) -> Result<()> {
-    Ok(runtime()?.close_port(port)?)
+    Ok(ferry_runtime::close_port(runtime()?, port)?)
 }
 
 pub fn comm_accept(
@@ -83,7 +83,7 @@ pub fn comm_join(fd: i32) -> Result<Held<Communicator>> {
     };
     let copy = socket.try_clone_to_owned();
     let copy = copy.map_err(|error| Error::new(abi::ERR_OTHER, format!("cannot copy fd: {error}")))?;
-    let joined = runtime()?.join_over(copy)?;
+    let joined = Comm::join_over(runtime()?, copy)?;
     match Object::<Communicator>::find(abi::COMM_SELF) {
         Some(own) => own.child(joined),
         None => Object::create(Communicator::new(joined)),
@@ -98,20 +98,20 @@ pub fn comm_disconnect(comm: &Object<Communicator>) -> Result<()> {
 }
 
 pub fn publish_name(service: &str, _: &Hints, port: &str) -> Result<()> {
-    Ok(runtime()?.publish_name(service, port)?)
+    Ok(Names::new(runtime()?).publish(service, port)?)
 }
 
 pub fn unpublish_name(service: &str, _: &Hints, port: &str) -> Result<()> {
-    Ok(runtime()?.unpublish_name(service, port)?)
+    Ok(Names::new(runtime()?).unpublish(service, port)?)
 }
 
 pub fn lookup_name(service: &str, _: &Hints) -> Result<String> {
-    Ok(runtime()?.look_up_name(service)?)
+    Ok(Names::new(runtime()?).look_up(service)?)
 }
 
 /// Part of `MPI_Init`.
 pub(super) fn meet_parents(world: &Comm) -> Result<()> {
-    let Some(parent) = world.meet_parents()? else { return Ok(()) };
+    let Some(parent) = world.connect_to_parents()? else { return Ok(()) };
     parent.set_name("MPI_COMM_PARENT");
     let parent = Object::create(Communicator::new(parent))?;
     parent.set_name("MPI_COMM_PARENT".as_ref());

@@ -45,16 +45,17 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
     let runtime = Runtime::start().map_err(described)?;
     ensure!(runtime.size() == 2, "only `ferry tune` uses this flag");
     let room = LARGEST_SIZE.min(WINDOW * sizes.iter().max().unwrap_or(&0));
-    let comm = runtime.predefined_comms().map_err(described)?.0;
+    let comm = Comm::predefined(&runtime).map_err(described)?.0;
     let mut pair = Pair { comm, outgoing: vec![1; room], incoming: vec![2; room] };
 
     let rows = sizes.iter().flat_map(|size| PATTERNS.map(|pattern| (pattern, *size)));
     let times = rows.map(|(pattern, size)| pair.time(pattern, size).map(|seconds| format!(" {seconds:e}")));
     let times: String = times.collect::<ferry_runtime::Result<_>>().map_err(described)?;
     // Only now, so that the timings are those of an ordinary job.
-    runtime.start_counting();
+    ferry_runtime::Counters::of(&runtime).start();
     pair.run(Pattern::PingPong, 1, 1).map_err(described)?;
-    let transport = runtime.counters().traffic.pop().context("nothing was sent")?.transport;
+    let transport =
+        ferry_runtime::Counters::of(&runtime).read().traffic.pop().context("nothing was sent")?.transport;
     runtime.finalize();
     if runtime.rank() == 0 { show(transport + &times) } else { Ok(0) }
 }

@@ -45,14 +45,23 @@ impl Wait {
     pub fn is_over_for(area: &Area, sleeper: usize) -> bool {
         // Of two ranks that give the last signs at once, one must see the other's.
         fence(SeqCst);
-        let [stamp, sign, next, end] = area.outbox(sleeper).note.0.each_ref().map(|word| word.load(Relaxed));
+        Self::noted_by(area, sleeper).is_some_and(|mut wait| wait.is_over(area, sleeper))
+    }
+
+    fn noted_by(area: &Area, waiter: usize) -> Option<Self> {
+        let [stamp, sign, next, end] = area.outbox(waiter).note.0.each_ref().map(|word| word.load(Relaxed));
         let sign = [Sign::Room, Sign::Stamp, Sign::ResultStamp][sign as usize];
-        stamp != 0 && Self { sign, stamp, next: next as usize, end: end as usize }.is_over(area, sleeper)
+        (stamp != 0).then_some(Self { sign, stamp, next: next as usize, end: end as usize })
+    }
+
+    #[inline(always)]
+    fn step(&self) -> u64 {
+        (self.stamp >> Kind::BITS) - 1
     }
 
     #[inline(always)]
     fn is_over(&mut self, area: &Area, waiter: usize) -> bool {
-        let step = (self.stamp >> Kind::BITS) - 1;
+        let step = self.step();
         let shows = |rank: usize| match self.sign {
             Sign::Room => step < area.outbox(rank).finished.load(Acquire) + SLOTS,
             Sign::Stamp => area.outbox(rank).slot(step).stamp.load(Acquire) == self.stamp,
@@ -67,8 +76,19 @@ impl Wait {
     }
 }
 
-/// The word that publishes a step. It holds the kind of call, so that ranks in different collectives wait, and are diagnosed, rather than take
-/// each other's data. It is never zero.
+impl Area {
+    /// The first rank that `waiter` still waits for, unless its last wait here is over.
+    #[cold]
+    pub fn awaited_by(&self, waiter: usize) -> Option<usize> {
+        let mut wait = Wait::noted_by(self, waiter)?;
+        // The slots of a finished step are reused, so its wait would seem to have begun again.
+        let is_current = wait.step() >= self.outbox(waiter).finished.load(Relaxed);
+        (is_current && !wait.is_over(self, waiter)).then_some(wait.next)
+    }
+}
+
+/// The word that publishes a step, which is never zero. It holds the kind of call, so that ranks in different
+/// collectives wait, and are diagnosed, rather than take each other's data.
 #[inline(always)]
 pub(super) fn stamp(step: u64, kind: Kind) -> u64 {
     (step + 1) << Kind::BITS | kind as u64

@@ -13,7 +13,7 @@ impl<P: Platform> State<P> {
     }
 
     /// Whether a request may end with no message and no waiting thread's help.
-    pub(crate) fn has_work_elsewhere(&self) -> bool {
+    pub fn has_work_elsewhere(&self) -> bool {
         self.entries.iter().any(|(_, entry)| matches!(entry, Entry::Task(task) if task.is_elsewhere()))
     }
 

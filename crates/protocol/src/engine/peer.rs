@@ -1,6 +1,6 @@
 //! What a rank keeps for each peer that it has really talked to.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::budget::{Account, Budget};
 use crate::list::Ends;
@@ -49,7 +49,12 @@ pub(super) struct Assembly {
 }
 
 pub(super) struct Peers {
+    /// This job's ranks.
     by_id: Vec<Option<Box<Peer>>>,
+    /// The processes of other jobs, which come and go.
+    foreign: BTreeMap<PeerId, Box<Peer>>,
+    /// What was sent to the peers that have been forgotten.
+    pub forgotten: PeerCounters,
     met: Vec<PeerId>,
     ranks: u32,
     opening_credit: usize,
@@ -85,12 +90,16 @@ impl Peer {
 
 impl Peers {
     pub fn new(ranks: u32, opening_credit: usize) -> Self {
-        Self { by_id: Vec::new(), met: Vec::new(), ranks, opening_credit }
+        let (by_id, foreign, forgotten, met) = Default::default();
+        Self { by_id, foreign, forgotten, met, ranks, opening_credit }
     }
 
     #[inline(always)]
     pub fn get(&mut self, id: PeerId) -> Option<&mut Peer> {
-        self.by_id.get_mut(id as usize)?.as_deref_mut()
+        match self.by_id.get_mut(id as usize) {
+            Some(rank) => rank.as_deref_mut(),
+            None => find_foreign(&mut self.foreign, id),
+        }
     }
 
     #[inline(always)]
@@ -106,17 +115,21 @@ impl Peers {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (PeerId, &Peer)> {
-        self.met.iter().filter_map(|id| Some((*id, self.by_id[*id as usize].as_deref()?)))
+        let find = |id| self.by_id.get(id as usize).map_or_else(|| self.foreign.get(&id), Option::as_ref);
+        self.met.iter().filter_map(move |id| Some((*id, &**find(*id)?)))
+    }
+
+    /// Drops a process of another job, and keeps only its counts.
+    pub fn forget(&mut self, id: PeerId) {
+        self.foreign.remove(&id).into_iter().for_each(|peer| self.forgotten.add(&peer.counters));
+        self.met.retain(|other| *other != id);
     }
 
     #[cold]
     fn meet(&mut self, id: PeerId, budget: &mut Budget) {
         let credit = if id < self.ranks { self.opening_credit } else { 0 };
-        if self.by_id.len() <= id as usize {
-            self.by_id.resize_with(id as usize + 1, || None);
-        }
         self.met.push(id);
-        self.by_id[id as usize] = Some(Box::new(Peer {
+        let peer = Box::new(Peer {
             limits: None,
             credit,
             account: budget.open_account(credit),
@@ -128,6 +141,19 @@ impl Peers {
             unanswered: 0,
             presence: Presence::Here,
             counters: PeerCounters::default(),
-        }));
+        });
+        if id >= self.ranks {
+            self.foreign.insert(id, peer);
+            return;
+        }
+        self.by_id.resize_with(self.by_id.len().max(id as usize + 1), || None);
+        self.by_id[id as usize] = Some(peer);
     }
+}
+
+/// Out of line, so that a send within the job pays nothing for it.
+#[cold]
+#[inline(never)]
+fn find_foreign(foreign: &mut BTreeMap<PeerId, Box<Peer>>, id: PeerId) -> Option<&mut Peer> {
+    foreign.get_mut(&id).map(|peer| &mut **peer)
 }

@@ -5,7 +5,7 @@
 use super::note::Note;
 use super::peer::Presence;
 use super::state::{Engine, State};
-use crate::{Buffer, Link, PeerId};
+use crate::{Buffer, Link, PeerCounters, PeerId};
 
 impl<L: Link> Engine<L> {
     /// The peers that this rank has talked to, and has not lost.
@@ -38,6 +38,19 @@ impl<L: Link> Engine<L> {
     pub fn write_off(&mut self, peer: PeerId) {
         self.state.write_off(peer);
         self.settle();
+    }
+
+    /// Drops all that is kept for a process of another job that has ended, and is not engaged.
+    pub fn forget(&mut self, peer: PeerId) {
+        self.state.write_off(peer);
+        self.state.busy.retain(|other| *other != peer);
+        self.state.partial_notes.remove(&peer);
+        self.state.peers.forget(peer);
+    }
+
+    /// What was sent to the peers that have been forgotten.
+    pub fn forgotten_counters(&self) -> &PeerCounters {
+        &self.state.peers.forgotten
     }
 
     /// Leaves packets out of the deadlock waves' count. Those to and from other jobs would never balance.

@@ -1,46 +1,16 @@
-//! The runtime, as the algorithms see it.
+//! Gives the algorithms their [`Network`]: a communicator's messages, placement and shared area.
 
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
 
-use ferry_collective::{Area, Call, Choices, Kind, Mismatch, Network, NoMemory, Placement};
+use ferry_collective::{Area, Choices, Mismatch, Network, NoMemory, Placement};
 use ferry_datatype::Region;
 
-use super::Typing;
-use crate::{Channel, Comm, Error, ErrorClass, MAX_TAG, Mode, Request, Runtime, Source, Status};
-
-/// From the lowest bits up: the kind of call, whether the message goes between an intercommunicator's groups,
-/// the form, and a number that wraps.
-#[derive(Clone, Copy)]
-pub(super) struct Tag(pub u32);
-
-const BETWEEN_GROUPS: u32 = 1 << Kind::BITS;
-const FORM_SHIFT: u32 = Kind::BITS + 1;
-const NUMBER_SHIFT: u32 = FORM_SHIFT + 2;
-
-impl Tag {
-    pub const BLOCKING: Self = Self::new(0, 0);
-    pub const MAKING_AREA: Self = Self::new(1, 0);
-
-    pub fn started(number: u32) -> Self {
-        Self::new(2, number)
-    }
-
-    pub fn persistent(number: u32) -> Self {
-        Self::new(3, number)
-    }
-
-    #[inline]
-    pub fn of(self, call: &Call) -> Self {
-        Self(self.0 | call.kind() as u32)
-    }
-
-    const fn new(form: u32, number: u32) -> Self {
-        Self((number << NUMBER_SHIFT | form << FORM_SHIFT) & MAX_TAG)
-    }
-}
+use super::signature::{ADVICE, TypeSignature, disagreement};
+use super::tag::Tag;
+use crate::{Channel, Comm, Error, ErrorClass, Mode, Request, Runtime, Source};
 
 /// One call on one rank.
 pub(super) struct Run<'a> {
@@ -49,7 +19,7 @@ pub(super) struct Run<'a> {
     tag: Tag,
     area: Option<&'a Area>,
     error: &'a OnceLock<Error>,
-    typing: Option<&'static Typing>,
+    signature: Option<&'static TypeSignature>,
 }
 
 pub(super) struct Transfer<'a> {
@@ -57,31 +27,31 @@ pub(super) struct Transfer<'a> {
     request: Request,
     error: &'a OnceLock<Error>,
     /// For a receive that must fill its space with elements of one type.
-    exactly: Option<(&'static Typing, Region)>,
+    exactly: Option<(&'static TypeSignature, Region)>,
 }
 
 impl<'a> Run<'a> {
     #[inline]
     pub fn new(comm: &'a Comm, tag: Tag, area: Option<&'a Area>, error: &'a OnceLock<Error>) -> Self {
-        Self { comm, placement: comm.placement(), tag, area, error, typing: None }
+        Self { comm, placement: comm.placement(), tag, area, error, signature: None }
     }
 
     #[inline]
-    pub fn typed(self, typing: Option<&'static Typing>) -> Self {
-        Self { typing, ..self }
+    pub fn typed(self, signature: Option<&'static TypeSignature>) -> Self {
+        Self { signature, ..self }
     }
 
     /// The channel to one of the algorithms' ranks, its rank in that channel, and the tag.
     fn route(&self, rank: usize) -> (Channel<'a>, u32, u32) {
         let (comm, rank) = (self.comm, rank as u32);
         let (group, rank, tag) = match comm.remote_group() {
-            Some(remote) if rank >= comm.size() => (remote, rank - comm.size(), self.tag.0 | BETWEEN_GROUPS),
+            Some(remote) if rank >= comm.size() => (remote, rank - comm.size(), self.tag.between_groups().0),
             _ => (comm.group(), rank, self.tag.0),
         };
         (Channel::new(comm.runtime(), comm.collective_channel().context(), comm.rank(), group), rank, tag)
     }
 
-    fn transfer(&self, request: Request, exactly: Option<(&'static Typing, Region)>) -> Transfer<'a> {
+    fn transfer(&self, request: Request, exactly: Option<(&'static TypeSignature, Region)>) -> Transfer<'a> {
         Transfer { runtime: self.comm.runtime(), request, error: self.error, exactly }
     }
 }
@@ -123,7 +93,7 @@ impl<'a> Network for Run<'a> {
     #[inline(never)]
     fn receive(&self, from: usize, space: Region) -> Transfer<'a> {
         let (channel, from, tag) = self.route(from);
-        let exactly = self.typing.map(|typing| (typing, space.clone()));
+        let exactly = self.signature.map(|signature| (signature, space.clone()));
         self.transfer(channel.ireceive(space, Some(from), Some(tag)), exactly)
     }
 
@@ -134,8 +104,8 @@ impl<'a> Network for Run<'a> {
 
     #[inline]
     fn pack_for_peers(&self, region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
-        match self.comm.collectives().area.stores() {
-            Some(stores) => stores.pack(region, offset, out),
+        match self.comm.collectives().area.get() {
+            Some(area) => area.stores.pack(region, offset, out),
             None => region.pack_uninit(offset, out),
         }
     }
@@ -166,46 +136,14 @@ impl<'a> Network for Run<'a> {
 
     #[inline]
     fn fingerprint(&self) -> u32 {
-        self.typing.map_or(0, |typing| typing.fingerprint)
+        self.signature.map_or(0, |signature| signature.fingerprint)
     }
 
     #[inline]
     fn compare_fingerprint(&self, rank: usize, theirs: u32) {
-        self.typing.into_iter().for_each(|typing| typing.compare(rank, theirs, self.error));
+        self.signature.into_iter().for_each(|signature| signature.compare(rank, theirs, self.error));
     }
 }
-
-impl Typing {
-    #[inline]
-    fn compare(&self, rank: usize, theirs: u32, error: &OnceLock<Error>) {
-        // A rank with no typing leaves its last set-up's fingerprint in the shared area.
-        if theirs != self.fingerprint && theirs > Self::SET_UP.fingerprint {
-            error.get_or_init(|| Error::new(ErrorClass::Type, (self.describe_mismatch)(rank, theirs)));
-        }
-    }
-
-    /// Zeroes whatever a short or failed message left unwritten, since the algorithm will go on to use it.
-    fn check_arrival(&self, status: Status, space: &Region, error: &OnceLock<Error>) {
-        const ZEROS: [u8; 1024] = [0; _];
-        let (sent, expected) = (status.len, space.len());
-        if let Source::Rank(from) = status.source {
-            self.compare(from as usize, status.fingerprint, error);
-            if sent < expected {
-                error.get_or_init(|| disagreement(Mismatch { from: from as usize, sent, expected }));
-            }
-        }
-        for offset in (sent..expected).step_by(ZEROS.len()) {
-            space.unpack(offset, &ZEROS[..ZEROS.len().min(expected - offset)]);
-        }
-    }
-}
-
-fn disagreement(mismatch: Mismatch) -> Error {
-    let class = if mismatch.sent > mismatch.expected { ErrorClass::Truncate } else { ErrorClass::NotSame };
-    Error::new(class, format!("{mismatch}; {ADVICE}"))
-}
-
-const ADVICE: &str = "make the ranks' counts and datatypes agree";
 
 impl Future for Transfer<'_> {
     type Output = ();
@@ -218,8 +156,8 @@ impl Future for Transfer<'_> {
             // The algorithm must not go on with bytes that never came. Its driver sees the failure, and drops it.
             return Poll::Pending;
         }
-        if let Some((typing, space)) = &self.exactly {
-            typing.check_arrival(finished.status, space, self.error);
+        if let Some((signature, space)) = &self.exactly {
+            signature.check_arrival(finished.status, space, self.error);
         }
         let Some(error) = finished.error else { return Poll::Ready(()) };
         // The receive's own message speaks of a tag and a probe, which mean nothing to this caller.

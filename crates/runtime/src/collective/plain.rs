@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use ferry_collective::{Blocks, Call, Reducer, Root};
 use ferry_datatype::{Basic, Kernel, Operation, Region};
 
-use crate::{Comm, Result, Typing};
+use super::signature::TypeSignature;
+use crate::{Comm, Result};
 
 /// On an intercommunicator, the data comes from the other group.
 impl Comm {
@@ -13,14 +14,14 @@ impl Comm {
         self.collective(&Call::Barrier)
     }
 
-    /// Within one group only.
+    /// Broadcasts within one group.
     pub fn broadcast_bytes(&self, bytes: &mut [u8], root: u32) -> Result<()> {
         // SAFETY: the call blocks, so the borrow outlives it.
         let buffer = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
         self.collective(&Call::Broadcast { buffer, root: Root::Rank(root as usize) })
     }
 
-    /// Every rank's bytes, in rank order. All ranks give as many.
+    /// Gathers every rank's bytes, in rank order. All ranks give as many.
     pub fn allgather_bytes(&self, own: &[u8]) -> Result<Vec<u8>> {
         let ranks = self.peers().size() as usize;
         let mut all = vec![0; ranks * own.len()];
@@ -32,14 +33,15 @@ impl Comm {
                 receive: Blocks::equal(all.as_mut_ptr(), own.len(), Basic::Byte.datatype(), ranks),
             }
         };
-        self.typed_collective(&call, self.remote_group().is_none().then_some(Typing::SET_UP)).map(|()| all)
+        self.typed_collective(&call, self.remote_group().is_none().then_some(TypeSignature::SET_UP))
+            .map(|()| all)
     }
 
-    /// Sends each letter to its rank. Gives the letters for this one, joined in the order of their writers.
-    pub fn deliver_bytes(&self, letters: &BTreeMap<u32, Vec<u8>>) -> Result<Vec<u8>> {
+    /// Sends each message to its rank. Gives the messages for this one, joined in the order of their senders.
+    pub fn deliver_bytes(&self, messages: &BTreeMap<u32, Vec<u8>>) -> Result<Vec<u8>> {
         let ranks = self.peers().size();
-        let letter = |to| letters.get(&to).map_or(&[][..], Vec::as_slice);
-        let mut sent: Vec<u64> = (0..ranks).map(|to| letter(to).len() as u64).collect();
+        let message = |to| messages.get(&to).map_or(&[][..], Vec::as_slice);
+        let mut sent: Vec<u64> = (0..ranks).map(|to| message(to).len() as u64).collect();
         let mut lengths = vec![0; sent.len()];
         // SAFETY: the call blocks, so both vectors outlive it.
         let [send, receive] = [&mut sent, &mut lengths].map(|words| unsafe {
@@ -48,9 +50,9 @@ impl Comm {
         self.collective(&Call::Alltoall { send: Some(send), receive })?;
 
         let mut received: Vec<Vec<u8>> = lengths.iter().map(|len| vec![0; *len as usize]).collect();
-        // SAFETY: as above, and the letters are only read.
+        // SAFETY: as above, and the messages are only read.
         let region = |start: *const u8, len| unsafe { Region::bytes(start.cast_mut(), len) };
-        let send = Blocks::varying((0..ranks).map(letter).map(|it| region(it.as_ptr(), it.len())).collect());
+        let send = Blocks::varying((0..ranks).map(message).map(|it| region(it.as_ptr(), it.len())).collect());
         let receive =
             Blocks::varying(received.iter_mut().map(|it| region(it.as_mut_ptr(), it.len())).collect());
         self.collective(&Call::Alltoall { send: Some(send), receive }).map(|()| received.concat())

@@ -4,12 +4,13 @@
 //! computes the same one with no traffic, from no pool, and from any thread. A clash matters only to a process
 //! that is in both communicators, and that process sees it and refuses.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 
+use crate::collective::HostArea;
 use crate::{Error, ErrorClass, Group, PeerId, Result};
 
 /// Contexts are even. The next number is that of the same communicator's collectives.
@@ -18,16 +19,18 @@ pub(super) const SELF: u64 = 4;
 
 /// What a context is derived for, so that no two uses of the same numbers agree.
 #[derive(Clone, Copy)]
-pub(super) enum Purpose {
+pub(crate) enum Purpose {
     Child,
     Minted,
-    /// Carries the making of a communicator whose members have no parent to themselves.
-    Scaffold,
+    /// The temporary communicator on which the members of a group agree on a context.
+    Agreement,
+    /// The exchange between the leaders of a new intercommunicator.
     Leaders,
     /// Pairs partitioned sends with their receives.
     Partitioned,
 }
 
+/// This process's live contexts, and what is known of each.
 pub(crate) struct Contexts {
     live: Mutex<BTreeMap<u64, Known>>,
     /// Differs between any two processes, of other jobs too.
@@ -35,12 +38,22 @@ pub(crate) struct Contexts {
     minted: AtomicU64,
 }
 
-/// What a report needs to say of a live context.
+/// What deadlock reports and the check for ended peers need to know of a live context.
 struct Known {
     group: Group,
     remote: Option<Group>,
     name: Option<Box<str>>,
     window: Option<Weak<dyn Lockable>>,
+    area: Weak<HostArea>,
+    is_joined: bool,
+}
+
+/// Who is in a live communicator.
+pub(crate) struct Members {
+    pub group: Group,
+    pub remote: Option<Group>,
+    /// Whether they have all made it. If so, one that has since finalized will never use it again.
+    pub is_joined: bool,
 }
 
 /// A window, as a report sees it.
@@ -55,14 +68,21 @@ impl Contexts {
         Self { live: Mutex::default(), seed, minted: 0.into() }
     }
 
-    /// A context that no one else will come up with, for this process to tell the other members.
+    /// Makes a context that no other process will, for this one to tell the other members.
     pub fn mint(&self) -> u64 {
         derive(Purpose::Minted, [self.seed, self.minted.fetch_add(1, Relaxed)])
     }
 
     pub(super) fn enter(&self, context: u64, group: Group, remote: Option<Group>) -> Result<()> {
         if let Entry::Vacant(entry) = self.live().entry(context) {
-            entry.insert(Known { group, remote, name: None, window: None });
+            entry.insert(Known {
+                group,
+                remote,
+                name: None,
+                window: None,
+                area: Weak::new(),
+                is_joined: true,
+            });
             return Ok(());
         }
         let message =
@@ -82,7 +102,27 @@ impl Contexts {
         self.live().entry(context).and_modify(|known| known.window = Some(window));
     }
 
-    /// The same on all members, unless they have named it differently.
+    pub fn set_area(&self, context: u64, area: Weak<HostArea>) {
+        self.live().entry(context).and_modify(|known| known.area = area);
+    }
+
+    pub(super) fn set_not_yet_joined(&self, context: u64) {
+        self.live().entry(context).and_modify(|known| known.is_joined = false);
+    }
+
+    /// The peer that `waiter`'s blocking collective waits for in the context's shared area, if any.
+    pub fn awaited_in_area(&self, context: u64, waiter: PeerId) -> Option<PeerId> {
+        let area = self.live().get(&context)?.area.upgrade();
+        area?.awaited_by(waiter)
+    }
+
+    pub fn groups(&self, context: u64) -> Option<Members> {
+        let live = self.live();
+        let Known { group, remote, is_joined, .. } = live.get(&context)?;
+        Some(Members { group: group.clone(), remote: remote.clone(), is_joined: *is_joined })
+    }
+
+    /// What reports call the context. It is the same on all members, unless they have named it differently.
     pub fn name(&self, context: u64) -> String {
         let (live, id) = (self.live(), context >> 48);
         match (live.get(&context), context) {
@@ -96,7 +136,7 @@ impl Contexts {
         }
     }
 
-    /// Whom a rank names as a source. Once the communicator is freed, only the rank itself is known.
+    /// The peer that a source rank stands for. Once the communicator is freed, only the rank itself is known.
     pub fn peer(&self, context: u64, rank: u32) -> PeerId {
         let live = self.live();
         let peers = live.get(&context).map(|known| known.remote.as_ref().unwrap_or(&known.group));
@@ -119,6 +159,18 @@ impl Contexts {
         let live = self.live();
         let mut groups = live.values().flat_map(|known| known.remote.iter().chain([&known.group]));
         groups.any(|group| group.peers().any(|peer| peer >= first && is_wanted(peer)))
+    }
+
+    /// The peers from `first` up that are in some communicator.
+    pub fn members_from(&self, first: PeerId) -> BTreeSet<PeerId> {
+        let live = self.live();
+        let groups = live.values().flat_map(|known| known.remote.iter().chain([&known.group]));
+        groups.flat_map(Group::peers).filter(|peer| *peer >= first).collect()
+    }
+
+    /// The contexts of the live windows.
+    pub fn windows(&self) -> Vec<u64> {
+        self.live().iter().filter(|(_, known)| known.window.is_some()).map(|(context, _)| *context).collect()
     }
 
     pub fn all(&self) -> Vec<u64> {
@@ -149,7 +201,8 @@ impl Contexts {
     }
 }
 
-pub(super) fn derive(purpose: Purpose, words: impl IntoIterator<Item = u64>) -> u64 {
+/// Hashes some words into a context.
+pub(crate) fn derive(purpose: Purpose, words: impl IntoIterator<Item = u64>) -> u64 {
     words.into_iter().fold(mix(purpose as u64), |hash, word| mix(hash ^ word)) & !1
 }
 

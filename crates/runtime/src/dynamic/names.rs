@@ -9,17 +9,25 @@ use ferry_bootstrap::wire::Service;
 use ferry_bootstrap::{JobKey, proof};
 use ferry_settings::table;
 
+use super::launcher::ask_launcher;
 use crate::{Error, ErrorClass, Result, Runtime};
 
-impl Runtime {
-    /// It replaces whatever the name stood for.
-    pub fn publish_name(&self, service: &str, port: &str) -> Result<()> {
+/// The name service.
+pub struct Names<'a>(&'a Runtime);
+
+impl<'a> Names<'a> {
+    pub fn new(runtime: &'a Runtime) -> Self {
+        Self(runtime)
+    }
+
+    /// Publishes a port under a name, in place of whatever that stood for.
+    pub fn publish(&self, service: &str, port: &str) -> Result<()> {
         let Some(file) = self.file_for(service) else {
             let request = Service::Publish { name: service.into(), port: port.into() };
-            return self.ask_launcher(request, ErrorClass::Service).map(drop);
+            return ask_launcher(self.0, request, ErrorClass::Service).map(drop);
         };
         // A reader sees all of it or nothing.
-        let draft = file.with_extension(format!("{:x}", self.contexts().mint()));
+        let draft = file.with_extension(format!("{:x}", self.0.contexts().mint()));
         let write = || {
             File::options()
                 .write(true)
@@ -35,10 +43,10 @@ impl Runtime {
         })
     }
 
-    pub fn unpublish_name(&self, service: &str, port: &str) -> Result<()> {
+    pub fn unpublish(&self, service: &str, port: &str) -> Result<()> {
         let Some(file) = self.file_for(service) else {
             let request = Service::Unpublish { name: service.into(), port: port.into() };
-            return self.ask_launcher(request, ErrorClass::Service).map(drop);
+            return ask_launcher(self.0, request, ErrorClass::Service).map(drop);
         };
         if read(&file, service, ErrorClass::Service)? != port {
             let message = format!("service_name {service:?} is published for another port");
@@ -47,16 +55,16 @@ impl Runtime {
         fs::remove_file(&file).map_err(|error| unusable(ErrorClass::Service, &file, &error))
     }
 
-    pub fn look_up_name(&self, service: &str) -> Result<String> {
+    pub fn look_up(&self, service: &str) -> Result<String> {
         match self.file_for(service) {
             Some(file) => read(&file, service, ErrorClass::Name),
-            None => self.ask_launcher(Service::LookUp { name: service.into() }, ErrorClass::Name),
+            None => ask_launcher(self.0, Service::LookUp { name: service.into() }, ErrorClass::Name),
         }
     }
 
-    /// A service's name may hold any character, so the file's is a hash of it.
+    /// The file for a name, if names are kept in a directory. A name may hold any character, so it is hashed.
     fn file_for(&self, service: &str) -> Option<PathBuf> {
-        let directory = self.settings().value(&table::NAME_DIRECTORY);
+        let directory = self.0.settings().value(&table::NAME_DIRECTORY);
         let hash = proof::job_name(&proof::derive(&JobKey::default(), service.as_bytes()));
         Some(Path::new(directory.text().filter(|text| !text.is_empty())?).join(format!("ferry-name-{hash}")))
     }

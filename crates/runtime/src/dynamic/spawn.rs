@@ -11,11 +11,13 @@ use std::time::Duration;
 use ferry_bootstrap::wire::{Child, Parent, Service};
 use ferry_transport::Port;
 
-use super::ports::failure;
+use super::connect::failure;
+use super::intercomm::listen;
+use super::launcher::{ask_launcher, idle};
 use crate::{Comm, Error, ErrorClass, Result};
 
-/// For the parents to call, once they have been told where. They are doing nothing else.
-const PARENT_PATIENCE: Duration = Duration::from_secs(300);
+/// How long a new job waits for its parents to connect, once the launcher has its port. They are doing nothing else.
+const PARENT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// One program of a spawn. Relative paths start at this process's directory.
 pub struct Command {
@@ -30,38 +32,38 @@ pub struct Command {
 }
 
 impl Comm {
-    /// Only `root` has the commands, or the reason why its arguments give none. Every rank gets the number of
-    /// processes that were asked for, and the intercommunicator if they all started.
+    /// Starts a job. Only `root` has the commands, or the reason why its arguments give none. Every rank gets the
+    /// number of processes that were asked for, and the intercommunicator if they all started.
     pub fn spawn(&self, root: u32, commands: Option<Result<Vec<Command>>>) -> Result<(usize, Result<Self>)> {
         self.require_intra()?;
         let wanted: usize = commands.iter().flatten().flatten().map(|command| command.count).sum();
         let mut wanted = (wanted as u64).to_le_bytes();
         self.broadcast_bytes(&mut wanted, root)?;
         let runtime = self.runtime();
-        let hotline = commands.map(|commands| {
+        let channel = commands.map(|commands| {
             let children = commands?.into_iter().map(Command::into_child).collect::<io::Result<_>>();
             let children =
                 children.map_err(failure(ErrorClass::Spawn, "cannot find the working directory"))?;
             // Children that no one could talk to would end the whole job.
-            runtime.listen_abroad(false).map_err(|cause| Error::new(ErrorClass::Spawn, cause))?;
-            let port = runtime.ask_launcher(Service::Spawn(children), ErrorClass::Spawn)?;
-            Port::connect(&port, runtime.settings(), &mut runtime.idle())
+            listen(runtime, false).map_err(|cause| Error::new(ErrorClass::Spawn, cause))?;
+            let port = ask_launcher(runtime, Service::Spawn(children), ErrorClass::Spawn)?;
+            Port::connect(&port, runtime.settings(), &mut idle(runtime, None))
                 .map_err(failure(ErrorClass::Spawn, "cannot connect to the new job's port"))
         });
-        Ok((u64::from_le_bytes(wanted) as usize, self.meet_over(root, hotline, ErrorClass::Spawn)))
+        Ok((u64::from_le_bytes(wanted) as usize, self.connect_over(root, channel, ErrorClass::Spawn)))
     }
 
-    /// For the world of a job that may have been spawned, once: the intercommunicator with its parents.
-    pub fn meet_parents(&self) -> Result<Option<Self>> {
+    /// Makes the intercommunicator with the job's parents, if it was spawned. Call it once, on the world.
+    pub fn connect_to_parents(&self) -> Result<Option<Self>> {
         let runtime = self.runtime();
         let Some(parent) = runtime.bootstrap().identity().parent else { return Ok(None) };
-        let hotline = (self.rank() == 0).then(|| {
+        let channel = (self.rank() == 0).then(|| {
             let failed = failure(ErrorClass::Spawn, "cannot wait for the job that spawned this one");
             let port = Port::open(runtime.settings(), parent == Parent::Afar).map_err(&failed)?;
-            runtime.ask_launcher(Service::Ready { port: port.name().into() }, ErrorClass::Spawn)?;
-            port.accept(&mut runtime.idle_for(Some(PARENT_PATIENCE))).map_err(failed)
+            ask_launcher(runtime, Service::Ready { port: port.name().into() }, ErrorClass::Spawn)?;
+            port.accept(&mut idle(runtime, Some(PARENT_TIMEOUT))).map_err(failed)
         });
-        self.meet_over(0, hotline, ErrorClass::Spawn).map(Some)
+        self.connect_over(0, channel, ErrorClass::Spawn).map(Some)
     }
 }
 

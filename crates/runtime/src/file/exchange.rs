@@ -7,7 +7,7 @@ use ferry_datatype::{Basic, Kernel, Operation, Region};
 
 use super::refuse::refuse;
 use crate::process::Awaited;
-use crate::{Blocks, Call, Comm, Error, ErrorClass, Reducer, Result, Root, Series, Typing};
+use crate::{Blocks, Call, Comm, Error, ErrorClass, Reducer, Result, Root, Series, TypeSignature};
 
 /// The classes that one rank may pass on to the others.
 const CLASSES: [ErrorClass; 17] = {
@@ -41,7 +41,7 @@ pub(super) struct Exchange {
 
 impl Exchange {
     pub fn new(comm: &Comm) -> Self {
-        Self { comm: comm.clone(), series: comm.series().typed(Typing::SET_UP) }
+        Self { comm: comm.clone(), series: comm.series().typed(TypeSignature::SET_UP) }
     }
 
     /// Runs a blocking call.

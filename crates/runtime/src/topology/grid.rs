@@ -1,7 +1,6 @@
 //! Cartesian grids. Ranks are numbered with the last axis changing fastest.
 
-use super::{Topology, lacks};
-use crate::{Comm, Error, ErrorClass, Group, Result};
+use crate::{Error, ErrorClass, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
@@ -12,51 +11,6 @@ pub struct Axis {
 #[derive(Debug)]
 pub struct Grid {
     pub axes: Vec<Axis>,
-}
-
-impl Comm {
-    /// How many of the ranks a grid of these axes would take.
-    pub fn grid_size(&self, axes: &[Axis]) -> Result<u32> {
-        if let Some(at) = axes.iter().position(|axis| axis.len == 0) {
-            return Err(Error::new(
-                ErrorClass::Dims,
-                format!("dims[{at}] is 0; fill it in with MPI_Dims_create"),
-            ));
-        }
-        self.fit(axes.iter().try_fold(1usize, |size, axis| size.checked_mul(axis.len)))
-    }
-
-    /// Ranks past the grid's size get `None`.
-    pub fn create_grid(&self, axes: Vec<Axis>) -> Result<Option<Comm>> {
-        self.lay_out(self.grid_size(&axes)?, Topology::Grid(Grid { axes }))
-    }
-
-    pub fn grid(&self) -> Result<&Grid> {
-        match self.topology().map(|topology| &**topology) {
-            Some(Topology::Grid(grid)) => Ok(grid),
-            _ => Err(lacks("a Cartesian topology", "MPI_Cart_create")),
-        }
-    }
-
-    /// The ranks that differ from this one only along the kept axes.
-    pub fn subgrid(&self, keep: &[bool]) -> Result<Comm> {
-        let grid = self.grid()?;
-        let (mut members, mut rank) = (vec![0], 0);
-        for ((axis, at), keep) in grid.axes.iter().zip(grid.coordinates(self.rank())).zip(keep) {
-            let steps = if *keep { 0..axis.len } else { at..at + 1 };
-            rank = rank * steps.len() + at - steps.start;
-            members = members
-                .iter()
-                .flat_map(|before| steps.clone().map(move |step| before * axis.len + step))
-                .collect();
-        }
-        let group: Group = members.iter().map(|member| self.group().peer(*member as u32)).collect();
-        let axes = grid.axes.iter().zip(keep).filter(|(_, keep)| **keep).map(|(axis, _)| *axis).collect();
-        self.barrier()?;
-        let context = self.runtime().bind(self.next_context(0), &group);
-        let comm = Comm::new(self.runtime(), context, group, rank as u32)?;
-        Ok(comm.with_topology(Some(Topology::Grid(Grid { axes }).into())))
-    }
 }
 
 impl Grid {

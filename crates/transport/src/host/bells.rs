@@ -34,6 +34,14 @@ impl Bells {
         Ok(Self { name: name.into(), sockets: [bind(Sleeper::Application)?, bind(Sleeper::Helper)?] })
     }
 
+    /// Whether nothing is bound to a rank's socket any more.
+    pub fn is_closed(&self, peer: PeerId) -> bool {
+        let _stdio = ferry_bootstrap::stdio::reserve();
+        let bell = address(&self.name, peer, Sleeper::Helper);
+        let connected = bell.and_then(|bell| UnixDatagram::unbound()?.connect_addr(&bell));
+        connected.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+    }
+
     /// Sends an empty datagram. That fails for a rank that is gone, or has been rung already.
     pub fn ring(&self, peer: PeerId, sleeper: Sleeper) {
         let Ok(address) = address(&self.name, peer, sleeper) else { return };

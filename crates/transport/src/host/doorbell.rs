@@ -35,6 +35,20 @@ impl Host {
         }
     }
 
+    /// Tells the host's other ranks whether this one has finalized its last session.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.presence(self.me()).is_paused.store(is_paused, SeqCst);
+    }
+
+    pub fn is_paused(&self, local: Local) -> bool {
+        self.presence(local).is_paused.load(SeqCst)
+    }
+
+    /// Whether a rank's process is gone, which shows in that its doorbell is.
+    pub fn has_exited(&self, local: Local) -> bool {
+        self.bells.is_closed(self.peer(local))
+    }
+
     /// Has a rank's helper thread look for work, unless the rank is looking itself.
     pub fn nudge(&self, local: Local) {
         let attention = &self.presence(local).attention;

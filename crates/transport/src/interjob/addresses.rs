@@ -15,7 +15,7 @@ use crate::network::{Card, Contact, Contacts};
 /// A process's endpoint address: all that it takes to connect to it. It holds no secret, so it may travel in the
 /// clear. Two processes that have each other's compute a key of their own from them, by X25519.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Passport {
+pub struct EndpointAddress {
     job: u64,
     rank: u32,
     /// The lowest rank of its job that it can share memory with.
@@ -37,12 +37,16 @@ pub struct Register {
     /// Computed on first use, since most jobs meet no other.
     public_key: OnceLock<Public>,
     known: RwLock<Known>,
+    /// Read-locked by each [`pin`](Self::pin).
+    pins: RwLock<()>,
 }
 
 #[derive(Default)]
 struct Known {
     /// Each with the first peer that was heard of on its host.
-    addresses: Vec<(Passport, PeerId)>,
+    addresses: BTreeMap<PeerId, (EndpointAddress, PeerId)>,
+    /// How many have ever been admitted. Peer ids are never reused, since a group may outlive its members.
+    admitted: u32,
     by_name: BTreeMap<u64, PeerId>,
     by_host: BTreeMap<u64, PeerId>,
 }
@@ -56,7 +60,16 @@ impl Register {
     fn of_rank(key: &JobKey, job_name: &str, rank: u32, ranks: u32, host: u32) -> Self {
         let job = proof::derive_number(key, format!("number of {job_name}").as_bytes());
         let secret_key = Seal::new(proof::derive(key, format!("secret key {rank} of {job_name}").as_bytes()));
-        Self { job, rank, ranks, host, secret_key, public_key: OnceLock::new(), known: RwLock::default() }
+        Self {
+            job,
+            rank,
+            ranks,
+            host,
+            secret_key,
+            public_key: OnceLock::new(),
+            known: RwLock::default(),
+            pins: RwLock::default(),
+        }
     }
 
     #[inline]
@@ -65,19 +78,43 @@ impl Register {
     }
 
     /// Gives the holder's peer id, which it keeps for good. It may be one of this job's own ranks.
-    pub fn admit(&self, address: Passport) -> PeerId {
+    pub fn admit(&self, address: EndpointAddress) -> PeerId {
         if address.job == self.job && address.rank < self.ranks {
             return address.rank;
         }
         let known = &mut *self.known.write().unwrap_or_else(PoisonError::into_inner);
-        let next = self.ranks + known.addresses.len() as u32;
+        let next = self.ranks + known.admitted;
         match known.by_name.entry(name(address.job, address.rank)) {
             Entry::Occupied(entry) => *entry.get(),
             Entry::Vacant(entry) => {
                 let host = *known.by_host.entry(name(address.job, address.host)).or_insert(next);
-                known.addresses.push((address, host));
+                known.addresses.insert(next, (address, host));
+                known.admitted += 1;
                 *entry.insert(next)
             }
+        }
+    }
+
+    /// Keeps [`unpinned_jobs`](Self::unpinned_jobs) from giving any, while new peers are not yet in a communicator.
+    pub fn pin(&self) -> impl Sized {
+        self.pins.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The peers of each other job, and a guard that holds off pins. `None` while there is a pin.
+    pub fn unpinned_jobs(&self) -> Option<(Vec<Vec<PeerId>>, impl Sized)> {
+        let (guard, mut jobs) = (self.pins.try_write().ok()?, BTreeMap::<u64, Vec<PeerId>>::new());
+        for (peer, (address, _)) in &self.known().addresses {
+            jobs.entry(address.job).or_default().push(*peer);
+        }
+        Some((jobs.into_values().collect(), guard))
+    }
+
+    /// Drops the address of a process whose job has ended.
+    pub(super) fn forget(&self, peer: PeerId) {
+        let known = &mut *self.known.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some((address, _)) = known.addresses.remove(&peer) {
+            known.by_name.remove(&name(address.job, address.rank));
+            known.by_host.remove(&name(address.job, address.host));
         }
     }
 
@@ -97,30 +134,32 @@ impl Register {
 
     /// `None` for this job's own ranks. Otherwise it is equal for the peers that can share memory with each other.
     pub fn host_of(&self, peer: PeerId) -> Option<PeerId> {
-        self.read(peer, |_, host| host)
+        self.is_foreign(peer).then(|| self.read(peer, |_, host| host).unwrap_or(peer))
     }
 
-    /// For a peer of another job.
+    /// Whether a peer of another job is on this machine. One that has been forgotten is, so that a send to it fails.
     pub fn is_on_this_machine(&self, peer: PeerId) -> bool {
-        self.read(peer, |address, _| address.machine == machine()).unwrap_or(false)
+        self.read(peer, |address, _| address.machine == machine()).unwrap_or(self.is_foreign(peer))
     }
 
     pub(super) fn own_name(&self) -> u64 {
         name(self.job, self.rank)
     }
 
-    pub(super) fn own_address(&self, cards: Vec<Card>) -> Passport {
+    pub(super) fn own_address(&self, cards: Vec<Card>) -> EndpointAddress {
         let (&Self { job, rank, host, .. }, public_key) = (self, *self.public_key());
-        Passport { job, rank, host, machine: machine(), host_name: host_name(), public_key, cards }
+        EndpointAddress { job, rank, host, machine: machine(), host_name: host_name(), public_key, cards }
     }
 
     fn public_key(&self) -> &Public {
         self.public_key.get_or_init(|| self.secret_key.public())
     }
 
-    fn read<T>(&self, peer: PeerId, read: impl FnOnce(&Passport, PeerId) -> T) -> Option<T> {
-        let index = peer.checked_sub(self.ranks)? as usize;
-        self.known().addresses.get(index).map(|(address, host)| read(address, *host))
+    fn read<T>(&self, peer: PeerId, read: impl FnOnce(&EndpointAddress, PeerId) -> T) -> Option<T> {
+        if !self.is_foreign(peer) {
+            return None;
+        }
+        self.known().addresses.get(&peer).map(|(address, host)| read(address, *host))
     }
 
     fn known(&self) -> RwLockReadGuard<'_, Known> {

@@ -8,7 +8,7 @@ mod addresses;
 use std::io;
 use std::sync::Arc;
 
-pub use addresses::{Passport, Register};
+pub use addresses::{EndpointAddress, Register};
 use ferry_protocol::{Flow, Link, Payload, PeerId, Sink, is_note};
 use ferry_settings::{Settings, Transport};
 
@@ -33,7 +33,12 @@ impl InterJob {
     }
 
     /// Starts to listen, unless it already does. With `outward`, processes on other machines can connect too.
-    pub fn listen(&mut self, settings: &Settings, host: &Arc<Host>, outward: bool) -> io::Result<Passport> {
+    pub fn listen(
+        &mut self,
+        settings: &Settings,
+        host: &Arc<Host>,
+        outward: bool,
+    ) -> io::Result<EndpointAddress> {
         if settings.transports().is_some_and(|named| !named.contains(&Transport::Tcp)) {
             return Err(io::Error::other("jobs reach each other by TCP; add tcp to FERRY_TRANSPORTS"));
         }
@@ -53,6 +58,19 @@ impl InterJob {
 
     pub fn to(&mut self, peer: PeerId) -> Option<&mut AnyNetwork> {
         self.networks.get_mut(usize::from(!self.register.is_on_this_machine(peer)))
+    }
+
+    /// Whether the peer's connections have closed, or it has refused one, and its loss is about to be reported.
+    pub fn is_lost(&mut self, peer: PeerId) -> bool {
+        matches!(self.to(peer), Some(AnyNetwork::Tcp(tcp)) if tcp.is_lost(peer))
+    }
+
+    /// Drops all that is kept for a process whose job has ended. Its loss is then not reported.
+    pub fn forget(&mut self, peer: PeerId) {
+        if let Some(AnyNetwork::Tcp(tcp)) = self.to(peer) {
+            tcp.forget(peer);
+        }
+        self.register.forget(peer);
     }
 
     pub fn send(

@@ -20,6 +20,7 @@ mod sending;
 mod socket;
 mod stream;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -32,7 +33,7 @@ use ferry_protocol::{
 };
 use ferry_settings::{Settings, Transport, table};
 use inbox::Exposed;
-pub use oob::{Hotline, nap};
+pub use oob::{OobChannel, nap};
 use poller::{Interest, Poller};
 use pool::Pool;
 pub use port::Port;
@@ -66,7 +67,7 @@ pub struct Tcp {
     cm: ConnectionManager,
     poller: Poller,
     streams: Slab<Stream>,
-    peers: Vec<Option<Box<Rails>>>,
+    peers: BTreeMap<PeerId, Rails>,
     exposed: Exposed,
     pool: Pool,
     batch: Batch,
@@ -242,7 +243,7 @@ impl Tcp {
             cm,
             poller,
             streams: Slab::default(),
-            peers: Vec::new(),
+            peers: BTreeMap::new(),
             exposed: Exposed::default(),
             pool: Pool::default(),
             batch,
@@ -254,9 +255,20 @@ impl Tcp {
 
     #[inline]
     fn rails_of(&mut self, peer: PeerId) -> &mut Rails {
-        if self.peers.len() <= peer as usize {
-            self.peers.resize_with(peer as usize + 1, || None);
-        }
-        self.peers[peer as usize].get_or_insert_default()
+        self.peers.entry(peer).or_default()
+    }
+
+    /// Whether the peer has no stream left, and its loss waits to be reported.
+    pub(crate) fn is_lost(&self, peer: PeerId) -> bool {
+        let has_streams =
+            self.peers.get(&peer).is_some_and(|rails| rails.streams.iter().any(Option::is_some));
+        !has_streams && self.losses.iter().any(|loss| loss.peer == peer)
+    }
+
+    /// Drops all that is kept for a peer that has ended.
+    pub(crate) fn forget(&mut self, peer: PeerId) {
+        self.peers.remove(&peer);
+        self.losses.retain(|loss| loss.peer != peer);
+        self.cm.forget(peer);
     }
 }

@@ -21,9 +21,9 @@ const HEADER: usize = MAGIC.len() + 2;
 const PIECE: usize = 64 << 10;
 
 /// Any connected stream socket, blocking or not. It reads no byte that is not its own.
-pub struct Hotline(OwnedFd);
+pub struct OobChannel(OwnedFd);
 
-impl Hotline {
+impl OobChannel {
     pub fn new(socket: impl Into<OwnedFd>) -> Self {
         Self(socket.into())
     }

@@ -20,7 +20,7 @@ use ferry_settings::Settings;
 use rustix::event::PollFlags;
 
 use super::acceptor::{Accepted, Acceptor, Backlog};
-use super::oob::{Hotline, Idle, nap};
+use super::oob::{Idle, OobChannel, nap};
 use super::redial::DialQueue;
 use super::routes::Site;
 use super::{interfaces, socket};
@@ -85,7 +85,7 @@ impl Port {
     }
 
     /// Waits for a caller that holds the name.
-    pub fn accept(&self, idle: Idle<'_>) -> io::Result<Hotline> {
+    pub fn accept(&self, idle: Idle<'_>) -> io::Result<OobChannel> {
         let Callers { acceptor, proved, is_turn_given } =
             &mut *self.callers.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
@@ -100,7 +100,7 @@ impl Port {
             if let Some(answer) = proved.front().map(has_turn).filter(|answer| !matches!(answer, Ok(false))) {
                 *is_turn_given = false;
                 if let Some(socket) = proved.pop_front().filter(|_| answer.is_ok()) {
-                    return Ok(Hotline::new(socket));
+                    return Ok(OobChannel::new(socket));
                 }
             }
             // A caller of another version reports that itself.
@@ -115,7 +115,7 @@ impl Port {
     }
 
     /// Dials every address in the name at once, and waits until the port's owner accepts.
-    pub fn connect(name: &str, settings: &Settings, idle: Idle<'_>) -> io::Result<Hotline> {
+    pub fn connect(name: &str, settings: &Settings, idle: Idle<'_>) -> io::Result<OobChannel> {
         let name = Name::parse(name.trim()).ok_or_else(|| {
             io::Error::other("it is not a name that Ferry's MPI_Open_port gave, or has been cut short")
         })?;
@@ -150,7 +150,7 @@ impl Port {
                     Ok(false) => {}
                     Ok(true) => {
                         let socket = attempts.swap_remove(at).socket;
-                        return socket::send(socket.as_fd(), &TURN, &[]).map(|_| Hotline::new(socket));
+                        return socket::send(socket.as_fd(), &TURN, &[]).map(|_| OobChannel::new(socket));
                     }
                     Err(refusal) => {
                         let Attempt { to, dialled, .. } = attempts.swap_remove(at);

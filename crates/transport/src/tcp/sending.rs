@@ -121,7 +121,7 @@ impl Tcp {
 
     /// Whether a piece of a large message is better left to another rail, even one that is busy now.
     fn is_outrun(&self, id: u32, piece: &Payload<'_, Memory>) -> bool {
-        let rails = self.peers[self.streams[id].peer as usize].iter().flat_map(|rails| rails.streams);
+        let rails = self.peers.get(&self.streams[id].peer).into_iter().flat_map(|rails| rails.streams);
         let mut others = rails.map_while(|other| other).filter(|other| *other != id).peekable();
         let health = |id| socket::health(&self.streams[id].socket);
         let Some(own) = others.peek().map(|_| health(id)) else { return false };

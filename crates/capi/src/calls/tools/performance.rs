@@ -129,7 +129,7 @@ pub fn t_pvar_write(session: Handle, handle: Handle, buffer: Buffer) -> Result<(
 /// A tool may have started its variables before there was a runtime.
 pub(crate) fn count_for_early_tools(runtime: &Runtime) {
     if !lock(&TOOLS).sessions.is_empty() {
-        runtime.start_counting();
+        ferry_runtime::Counters::of(runtime).start();
     }
 }
 
@@ -179,8 +179,11 @@ impl Gauge {
 
 impl Reading {
     fn of(runtime: &Runtime) -> Self {
-        runtime.start_counting();
-        Self { report: runtime.counters(), unexpected_bytes: runtime.unexpected_bytes() }
+        ferry_runtime::Counters::of(runtime).start();
+        Self {
+            report: ferry_runtime::Counters::of(runtime).read(),
+            unexpected_bytes: ferry_runtime::Counters::of(runtime).unexpected_bytes(),
+        }
     }
 
     /// All zero until the rank joins its job.

@@ -152,6 +152,16 @@ impl ConnectionManager {
         self.searching.clone().into_iter().for_each(|peer| self.search(peer));
     }
 
+    /// Drops all that is kept for a peer that has ended.
+    pub fn forget(&mut self, id: PeerId) {
+        let Some(peer) = self.peers.met.remove(&id) else { return };
+        for pending in peer.pending.into_iter().filter_map(|at| self.pending.remove(at)) {
+            self.poller.remove(&pending.socket);
+        }
+        self.searching.retain(|other| *other != id);
+        self.peers.proved.retain(|(host, _)| *host != peer.host);
+    }
+
     pub fn next_event(&mut self) -> Option<Event> {
         self.events.pop()
     }
@@ -218,7 +228,8 @@ impl ConnectionManager {
         });
         for Accepted { socket, data, other_version } in accepted {
             let names = Names { ours, theirs: frame::split(data).0 };
-            let id = self.peers.named(names.theirs).expect("it was given a key");
+            // It was given a key, but may have been forgotten since.
+            let Some(id) = self.peers.named(names.theirs) else { continue };
             if let Some(version) = other_version {
                 self.report_other_version(id, version);
                 continue;

@@ -1,0 +1,39 @@
+//! What a process and each of its communicators keep for collectives.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use ferry_collective::{Choices, Placement};
+use ferry_settings::{Settings, table};
+
+use super::area::HostArea;
+
+/// A process's choice of algorithms, and its count of shared areas.
+pub(crate) struct Policy {
+    pub(super) choices: Choices,
+    pub(super) live_areas: Arc<AtomicUsize>,
+}
+
+/// A communicator's state, which is small until it runs collectives often.
+#[derive(Default)]
+pub(crate) struct Collectives {
+    /// How many non-blocking and persistent collectives it has had.
+    pub(super) started: AtomicU32,
+    pub(super) initialised: AtomicU32,
+    pub placement: OnceLock<Arc<Placement>>,
+    pub(super) area: OnceLock<Arc<HostArea>>,
+    /// How many blocking collectives it has run with no area.
+    pub(super) calls: AtomicU64,
+    /// How often the host's ranks have failed to make an area. Each time doubles the wait for the next try.
+    pub(super) refusals: AtomicU64,
+}
+
+impl Policy {
+    pub fn new(settings: &Settings) -> Result<Self, String> {
+        let (algorithms, origin) = settings.get(&table::ALGORITHMS, None);
+        let choices = algorithms.text().unwrap_or_default().parse::<Choices>();
+        let mut choices = choices.map_err(|error| format!("{origin}: {error}"))?;
+        choices.reproducible = settings.value(&table::REPRODUCIBLE).is_on();
+        Ok(Self { choices, live_areas: Arc::default() })
+    }
+}
