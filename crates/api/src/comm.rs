@@ -1,12 +1,14 @@
 //! Communicators, and how one is made from another.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+
+use ferry_runtime::MAX_TAG;
 
 use crate::job::{self, without_unwinding};
-use crate::window::Tenant;
 use crate::{Error, ErrorKind, Result};
 
 /// A group of ranks, numbered from zero, whose messages are kept apart from all others.
@@ -22,11 +24,20 @@ pub struct Comm {
     pub(crate) shared: Arc<Shared>,
 }
 
+/// What the clones of a communicator have in common.
 #[derive(Default)]
 pub(crate) struct Shared {
-    /// Blocking collectives use one area of shared memory, so two at once would race.
+    /// Whether a thread is in a collective. Blocking ones use one area of shared memory, so two at once would race.
     in_collective: AtomicBool,
-    pub windows: Mutex<Vec<Tenant>>,
+    pub windows: Mutex<Vec<UnfreedWindow>>,
+}
+
+/// A window that its communicator has yet to free.
+pub(crate) struct UnfreedWindow {
+    /// It is leaked with the communicator, since other ranks may still use it then.
+    pub raw: ManuallyDrop<Arc<ferry_runtime::window::Window>>,
+    /// Dead once the program has dropped its handle.
+    pub handle: Weak<()>,
 }
 
 /// Salts for a context, which no colour of a split can equal.
@@ -61,7 +72,7 @@ impl Comm {
         self.raw.size() as usize
     }
 
-    /// The same ranks, with messages and collectives of their own. Collective.
+    /// The same ranks, with messages and collectives of their own. Collective, and it waits for every rank.
     pub fn duplicate(&self) -> Result<Self> {
         self.in_turn(|| self.raw.duplicate().map_err(Error::of)).map(Self::new)
     }
@@ -161,4 +172,14 @@ impl fmt::Debug for Comm {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Comm").field("rank", &self.rank()).field("size", &self.size()).finish()
     }
+}
+
+#[inline(always)]
+pub(crate) fn check_tag(tag: u32) -> Result<()> {
+    if tag <= MAX_TAG { Ok(()) } else { Err(tag_too_large(tag)) }
+}
+
+#[cold]
+fn tag_too_large(tag: u32) -> Error {
+    Error::argument(format!("the tag is {tag}, and the largest is {MAX_TAG}"))
 }

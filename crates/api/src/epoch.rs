@@ -6,13 +6,14 @@
 use std::ops::Range;
 
 use ferry_datatype::{Basic, Operation, Region};
-use ferry_runtime::window::{Place, Update};
+use ferry_runtime::window::{LockKind, Place, Update};
 
 use crate::job::{self, runtime, without_unwinding};
 use crate::op::{self, And, Predefined};
 use crate::request::Kind;
 use crate::transfer::{self, Fresh, Incoming, Outgoing};
-use crate::{Buffer, BufferMut, Element, Error, Request, Result, Window};
+use crate::window::Raw;
+use crate::{Buffer, BufferMut, Element, Error, ErrorKind, Request, Result, Window};
 
 /// The right to access a [`Window`]. Dropping it closes it.
 ///
@@ -25,15 +26,68 @@ use crate::{Buffer, BufferMut, Element, Error, Request, Result, Window};
 pub struct Epoch<'a, T> {
     window: &'a Window<T>,
     /// `None` once it is closed.
-    span: Option<Span>,
+    kind: Option<EpochKind>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Span {
+enum EpochKind {
     Fence,
     Neighbours,
     Lock(u32),
     AllLocks,
+}
+
+impl<T: Element> Window<T> {
+    /// Opens an epoch on all ranks. Both opening and closing it are collective, and once it is closed every rank's
+    /// accesses are complete.
+    pub fn fence(&mut self) -> Result<Epoch<'_, T>> {
+        self.open(EpochKind::Fence, |raw| raw.fence(true))
+    }
+
+    /// Opens an epoch on one rank, once no one else has it locked. Several ranks may be locked at once.
+    pub fn lock(&self, rank: usize) -> Result<Epoch<'_, T>> {
+        self.lock_one(rank, LockKind::Exclusive)
+    }
+
+    /// Like [`lock`](Self::lock), but others may hold shared locks meanwhile. That suits reads and atomic updates.
+    pub fn lock_shared(&self, rank: usize) -> Result<Epoch<'_, T>> {
+        self.lock_one(rank, LockKind::Shared)
+    }
+
+    /// Opens an epoch with a shared lock on every rank. It is not collective.
+    pub fn lock_all(&mut self) -> Result<Epoch<'_, T>> {
+        self.open(EpochKind::AllLocks, |raw| raw.lock_all(true))
+    }
+
+    /// Like [`fence`](Self::fence), among neighbours only. This rank may access `targets`, each of which lists it
+    /// among its `origins`. Once the epoch is closed, the origins' accesses to this rank are complete.
+    pub fn fence_among(&mut self, origins: &[usize], targets: &[usize]) -> Result<Epoch<'_, T>> {
+        let (origins, targets) = (self.parent.group_of(origins)?, self.parent.group_of(targets)?);
+        self.open(EpochKind::Neighbours, |raw| {
+            raw.post(&origins, true).and_then(|()| raw.start(&targets, true))
+        })
+    }
+
+    fn lock_one(&self, rank: usize, lock: LockKind) -> Result<Epoch<'_, T>> {
+        let rank = self.parent.check_rank(rank)?;
+        self.open(EpochKind::Lock(rank), |raw| raw.lock(lock, rank, true))
+    }
+
+    fn open(
+        &self,
+        kind: EpochKind,
+        begin: impl FnOnce(&Raw) -> ferry_runtime::Result<()>,
+    ) -> Result<Epoch<'_, T>> {
+        job::check_running()?;
+        job::without_unwinding(|| begin(&self.raw)).map_err(|error| match Error::of(error) {
+            error if error.kind() == ErrorKind::Busy => Error::new(
+                ErrorKind::Busy,
+                "this rank has an epoch open that conflicts with this one; close it first",
+            ),
+            error => error,
+        })?;
+        Ok(Epoch::new(self, kind))
+    }
 }
 
 impl<T: Element> Epoch<'_, T> {
@@ -129,9 +183,9 @@ impl<T: Element> Epoch<'_, T> {
     /// Returns once this rank's accesses so far are in their targets' memory. It needs an epoch of locks.
     pub fn flush(&mut self) -> Result<()> {
         job::check_running()?;
-        let flushed = match self.span {
-            Some(Span::Lock(rank)) => self.window.raw.flush(rank),
-            Some(Span::AllLocks) => self.window.raw.flush_all(),
+        let flushed = match self.kind {
+            Some(EpochKind::Lock(rank)) => self.window.raw.flush(rank),
+            Some(EpochKind::AllLocks) => self.window.raw.flush_all(),
             _ => {
                 return Err(Error::argument("a fence's epoch cannot be flushed; close it, and open another"));
             }
@@ -175,7 +229,7 @@ impl<T: Element> Epoch<'_, T> {
     fn place(&self, rank: usize, offset: usize, len: usize, scalar: Basic) -> Result<Place<'static>> {
         job::check_running()?;
         let (target, room) = (self.window.parent.check_rank(rank)?, self.window.sizes[rank] / T::PACKED_SIZE);
-        if let Some(Span::Lock(locked)) = self.span.filter(|span| *span != Span::Lock(target)) {
+        if let Some(EpochKind::Lock(locked)) = self.kind.filter(|kind| *kind != EpochKind::Lock(target)) {
             return Err(Error::argument(format!(
                 "this epoch locks rank {locked}, so it cannot access rank {rank}"
             )));
@@ -191,18 +245,18 @@ impl<T: Element> Epoch<'_, T> {
 }
 
 impl<'a, T> Epoch<'a, T> {
-    pub(crate) fn new(window: &'a Window<T>, span: Span) -> Self {
-        Self { window, span: Some(span) }
+    fn new(window: &'a Window<T>, kind: EpochKind) -> Self {
+        Self { window, kind: Some(kind) }
     }
 
     fn end(&mut self) -> Result<()> {
         let raw = &self.window.raw;
-        let ended = without_unwinding(|| match self.span.take() {
+        let ended = without_unwinding(|| match self.kind.take() {
             None => Ok(()),
-            Some(Span::Fence) => raw.fence(false),
-            Some(Span::Neighbours) => raw.complete().and(raw.wait()),
-            Some(Span::Lock(rank)) => raw.unlock(rank),
-            Some(Span::AllLocks) => raw.unlock_all(),
+            Some(EpochKind::Fence) => raw.fence(false),
+            Some(EpochKind::Neighbours) => raw.complete().and(raw.wait()),
+            Some(EpochKind::Lock(rank)) => raw.unlock(rank),
+            Some(EpochKind::AllLocks) => raw.unlock_all(),
         });
         ended.map_err(Error::of)
     }

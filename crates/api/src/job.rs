@@ -1,75 +1,32 @@
-//! This process's part in the job: its start, its end, and what a panic does to it.
+//! This process's runtime, and whether its job is still running.
 
+use std::mem;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{mem, panic, process};
 
 use ferry_runtime::Runtime;
 
-use crate::{Comm, Error, ErrorKind, Result, launch};
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) type AnyError = Box<dyn std::error::Error>;
 
 /// What Rust gives a process that panics.
-const PANIC_STATUS: i32 = 101;
+pub(crate) const PANIC_STATUS: i32 = 101;
 
-/// It is never dropped, so whatever outlives the job refers to nothing that has been freed.
-static RUNTIME: OnceLock<Runtime> = OnceLock::new();
-static BEGUN: AtomicBool = AtomicBool::new(false);
-static ENDED: AtomicBool = AtomicBool::new(false);
-
-/// Joins the job that this process was started in, runs `body`, and then waits for every other rank to finish.
-///
-/// `body` gets the communicator of all ranks. With no launcher, the job is this process alone. A process calls this
-/// or [`run_on`] once, and whatever outlives the call gives [`ErrorKind::Ended`].
-///
-/// An error from `body`, or a panic on any thread meanwhile, ends the whole job with this rank's number and the
-/// message. So the call itself fails only if there is no job to join.
-///
-/// ```
-/// let size = ferry::run(|world| Ok(world.size()))?;
-/// assert_eq!(size, 1);
-/// # Ok::<(), ferry::Error>(())
-/// ```
-pub fn run<T>(body: impl FnOnce(Comm) -> Result<T, Box<dyn std::error::Error>>) -> Result<T> {
-    if BEGUN.swap(true, Relaxed) {
-        return Err(Error::new(
-            ErrorKind::Other,
-            "this process has already joined a job; call `run` only once",
-        ));
-    }
-    let started = Runtime::start().map_err(Error::of)?;
-    let runtime = RUNTIME.get_or_init(|| started);
-    let (world, _) = ferry_runtime::Comm::predefined(runtime).map_err(Error::of)?;
-    // A job that spawned this one waits until this one has connected to it.
-    world.connect_to_parents().map_err(Error::of)?;
-    end_job_on_panic();
-    let value = without_unwinding(|| body(Comm::new(world.clone())));
-    let value = value.unwrap_or_else(|error| runtime.abort(1, &with_causes(&*error)));
-    ENDED.store(true, Relaxed);
-    runtime.finalize();
-    Ok(value)
-}
-
-/// Like [`run`], but with no launcher this process becomes one, for `ranks` ranks on this host.
-///
-/// It then starts copies of the program with the same arguments, and exits with the job's status. So what comes
-/// before the call runs in every copy and in the original, and what follows runs only in the copies. Under a
-/// launcher, `ranks` is ignored. In a test, use [`macro@crate::test`].
-pub fn run_on<T>(
-    ranks: usize,
-    body: impl FnOnce(Comm) -> Result<T, Box<dyn std::error::Error>>,
-) -> Result<T> {
-    if ferry_bootstrap::is_launched() {
-        return run(body);
-    }
-    process::exit(launch::this_program(ranks)?.into())
-}
+/// The runtime. It is never dropped, so whatever outlives the job refers to nothing that has been freed.
+pub(crate) static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+pub(crate) static ENDED: AtomicBool = AtomicBool::new(false);
 
 #[inline(always)]
 pub(crate) fn runtime() -> &'static Runtime {
     RUNTIME.get().expect("whatever calls this came from a communicator")
+}
+
+/// Marks a request that is already over with the time, which `wait_any` goes by.
+#[inline(always)]
+pub(crate) fn dated(request: ferry_runtime::Request) -> ferry_runtime::Request {
+    RUNTIME.get().map_or(request, |runtime| runtime.dated(request))
 }
 
 #[inline(always)]
@@ -84,32 +41,15 @@ pub(crate) fn check_running() -> Result<()> {
 /// but a program may replace the hook.
 #[inline(always)]
 pub(crate) fn without_unwinding<T>(work: impl FnOnce() -> T) -> T {
-    struct Tripwire;
-    impl Drop for Tripwire {
+    struct AbortOnUnwind;
+    impl Drop for AbortOnUnwind {
         #[cold]
         fn drop(&mut self) {
             runtime().abort(PANIC_STATUS, "panicked");
         }
     }
-    let tripwire = Tripwire;
+    let guard = AbortOnUnwind;
     let result = work();
-    mem::forget(tripwire);
+    mem::forget(guard);
     result
-}
-
-fn end_job_on_panic() {
-    let earlier = panic::take_hook();
-    panic::set_hook(Box::new(move |panic| {
-        earlier(panic);
-        if !ENDED.load(Relaxed) {
-            let place = panic.location().map_or(String::new(), |place| format!(" at {place}"));
-            let message = panic.payload_as_str().unwrap_or("a value that is not text");
-            runtime().abort(PANIC_STATUS, &format!("panicked{place}: {message}"));
-        }
-    }));
-}
-
-fn with_causes(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

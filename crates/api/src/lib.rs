@@ -33,7 +33,6 @@
 #![deny(missing_docs)]
 
 mod buffer;
-mod claims;
 mod collective;
 mod comm;
 mod counters;
@@ -53,6 +52,7 @@ pub mod op;
 mod receive;
 mod relay;
 mod request;
+mod run;
 mod scope;
 mod send;
 mod strided;
@@ -89,10 +89,10 @@ pub use ferry_macros::Element;
 pub use ferry_macros::test;
 pub use file::{Cursor, File};
 pub use grid::{Axis, Grid};
-pub use job::{run, run_on};
 pub use message::{Message, Status};
 pub use receive::{Receiver, Source};
 pub use request::{Request, all, any, wait_all, wait_any};
+pub use run::{run, run_on};
 pub use scope::{Receiving, Scope, Sending, scope};
 pub use send::{MAX_TAG, Sender};
 pub use strided::Strided;

@@ -1,12 +1,15 @@
 //! Receiving and probing.
 
+use std::sync::{Arc, Mutex};
+
 use ferry_runtime::Finished;
 
-use crate::claims::{self, Claim};
-use crate::job::{self, without_unwinding};
-use crate::request::Kind;
+use crate::comm::check_tag;
+use crate::job::{self, runtime, without_unwinding};
+use crate::relay::lock;
+use crate::request::{Kind, cancelled};
 use crate::transfer::{self, Incoming};
-use crate::{BufferMut, Comm, Element, Error, Message, Request, Result, Status, send};
+use crate::{BufferMut, Comm, Element, Error, Message, Request, Result, Status};
 
 /// Whom a receive accepts messages from. A `usize` converts to a rank, and `None` to nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +25,8 @@ pub enum Source {
 
 /// Which messages to receive. [`Comm::from`] makes one.
 ///
-/// A message goes to the oldest receive that accepts it. The exception is that receives of a known length come
-/// before [`receive_vec`](Self::receive_vec) and [`claim`](Self::claim), which must first see the message.
+/// A message goes to the oldest receive that accepts it. The blocking [`receive_vec`](Self::receive_vec) and
+/// [`claim`](Self::claim) come after any receive that another thread starts while they wait.
 ///
 /// A message of the wrong type or length is consumed, and gives an error. The buffer then holds values that are
 /// valid and meaningless.
@@ -114,11 +117,20 @@ impl Receiver<'_> {
         }))
     }
 
-    /// Starts a [`receive_vec`](Self::receive_vec). Each one that is waiting adds a little to the cost of all
-    /// communication, so for thousands at once use [`start_receive_into`](Self::start_receive_into).
+    /// Starts a [`receive_vec`](Self::receive_vec).
     pub fn start_receive_vec<T: Element>(self) -> Result<Request<(Vec<T>, Status)>> {
         let Some(from) = self.check()? else { return Ok(Request::ended(Message::NOBODYS.receive_vec())) };
-        Ok(Claim::enter(&self.comm.raw, from, self.tag).into_vec_request())
+        let (probe, slot) = (self.comm.raw.channel().post_mprobe(from, self.tag), Arc::new(Mutex::new(None)));
+        let filled = slot.clone();
+        let raw = runtime().spawn_with_part(self.comm.raw.context(), probe, async move {
+            let receiving = probed(probe).await.and_then(Message::start_receive_vec);
+            if let Ok(receiving) = &receiving {
+                receiving.ending().await;
+            }
+            *lock(&filled) = Some(receiving);
+            Finished::EMPTY
+        });
+        Ok(Request::new(raw, Kind::Receive, move |_| lock(&slot).take().expect("the task has ended")?.wait()))
     }
 
     /// Starts a [`receive_into`](Self::receive_into), which owns `space` and gives it back. To lend a buffer, see
@@ -161,19 +173,13 @@ impl Receiver<'_> {
     /// Waits for a message, and sets it aside to be examined and then received.
     pub fn claim(self) -> Result<Message> {
         let Some(from) = self.check()? else { return Ok(Message::NOBODYS) };
-        Ok(match claims::are_waiting() {
-            true => Claim::enter(&self.comm.raw, from, self.tag).wait()?,
-            false => Message::new(self.comm.raw.channel().mprobe(from, self.tag).map_err(Error::of)?),
-        })
+        self.comm.raw.channel().mprobe(from, self.tag).map(Message::new).map_err(Error::of)
     }
 
     /// Like [`claim`](Self::claim), but gives `None` if no such message has arrived.
     pub fn try_claim(self) -> Result<Option<Message>> {
         let Some(from) = self.check()? else { return Ok(Some(Message::NOBODYS)) };
-        Ok(match claims::are_waiting() {
-            true => Claim::enter(&self.comm.raw, from, self.tag).take_or_leave()?,
-            false => self.comm.raw.channel().improbe(from, self.tag).map_err(Error::of)?.map(Message::new),
-        })
+        Ok(self.comm.raw.channel().improbe(from, self.tag).map_err(Error::of)?.map(Message::new))
     }
 
     /// Posts the receive, does something else, and then waits for the receive. If that fails, it is withdrawn.
@@ -217,11 +223,17 @@ impl Receiver<'_> {
     #[inline(always)]
     fn check(self) -> Result<Option<Option<u32>>> {
         job::check_running()?;
-        send::check_tag(self.tag.unwrap_or(0))?;
+        check_tag(self.tag.unwrap_or(0))?;
         Ok(match self.source {
             Source::Rank(rank) => Some(Some(self.comm.check_rank(rank)?)),
             Source::Any => Some(None),
             Source::Nobody => None,
         })
     }
+}
+
+/// Waits for a posted matched probe, and takes its message.
+async fn probed(probe: ferry_runtime::Request) -> Result<Message> {
+    let status = runtime().ending(probe).await.into_result().map_err(Error::of)?;
+    Ok(Message::new((runtime().probed_by(probe).ok_or_else(cancelled)?, status)))
 }

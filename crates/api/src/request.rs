@@ -8,9 +8,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::{fmt, future};
 
-use ferry_runtime::{Finished, Runner, Standing};
+use ferry_runtime::{AnyOf, Finished, Runner, Standing};
 
-use crate::claims::Claim;
 use crate::job::{self, runtime, without_unwinding};
 use crate::relay::Relay;
 use crate::transfer::Outgoing;
@@ -45,7 +44,8 @@ pub struct Request<T: 'static>(Stage<T>);
 
 enum Stage<T: 'static> {
     Running(Running<T>),
-    Ended(Result<T>),
+    /// The raw request says only when it ended, for [`wait_any`] to go by.
+    Ended(Result<T>, ferry_runtime::Request),
     Spent,
 }
 
@@ -65,7 +65,6 @@ struct Operation {
 pub(crate) enum Kind {
     Send,
     Receive,
-    Claim(Claim),
     /// It can only run to its end.
     Other,
 }
@@ -78,14 +77,12 @@ pub fn wait_all<T: 'static>(requests: impl IntoIterator<Item = Request<T>>) -> R
 }
 
 /// Waits for one request to end and removes it. Gives the index that it had and its result, or `None` if there are
-/// no requests.
+/// no requests. Of several that have ended, it takes the one that ended first, so none is starved.
 pub fn wait_any<T: 'static>(requests: &mut Vec<Request<T>>) -> Option<(usize, Result<T>)> {
-    let first_ended = || requests.iter().position(Request::has_ended);
-    let index = if requests.is_empty() {
-        None
-    } else {
-        first_ended().or_else(|| Some(runtime().wait_until(first_ended)))
-    }?;
+    if requests.is_empty() {
+        return None;
+    }
+    let index = first_ended(requests).unwrap_or_else(|| runtime().wait_until(|| first_ended(requests)));
     Some((index, requests.remove(index).wait()))
 }
 
@@ -106,6 +103,9 @@ pub fn all<T: 'static>(
 /// [`wait_any`] as a future. Dropping it loses nothing.
 pub async fn any<T: 'static>(requests: &mut Vec<Request<T>>) -> Option<(usize, Result<T>)> {
     future::poll_fn(|context| {
+        if let Some(index) = first_ended(requests) {
+            return Poll::Ready(Some((index, requests.remove(index).wait())));
+        }
         for index in 0..requests.len() {
             if let Poll::Ready(result) = Pin::new(&mut requests[index]).poll(context) {
                 requests.remove(index);
@@ -115,6 +115,17 @@ pub async fn any<T: 'static>(requests: &mut Vec<Request<T>>) -> Option<(usize, R
         if requests.is_empty() { Poll::Ready(None) } else { Poll::Pending }
     })
     .await
+}
+
+/// The place of the request that ended first. Once the job has ended, so have they all.
+fn first_ended<T>(requests: &[Request<T>]) -> Option<usize> {
+    if requests.is_empty() || job::check_running().is_err() {
+        return (!requests.is_empty()).then_some(0);
+    }
+    match runtime().first_ended(requests.iter().map(|request| Some(request.raw()))) {
+        AnyOf::Ended(index) | AnyOf::Invalid(index) => Some(index),
+        AnyOf::Pending | AnyOf::Inactive => None,
+    }
 }
 
 impl<T> Request<T> {
@@ -149,7 +160,7 @@ impl<T> Request<T> {
                 let finish = move |finished| finish(finished).map(change);
                 Stage::Running(Running { operation, finish: ManuallyDrop::new(Box::new(finish)) })
             }
-            Stage::Ended(result) => Stage::Ended(result.map(change)),
+            Stage::Ended(result, date) => Stage::Ended(result.map(change), date),
             Stage::Spent => Stage::Spent,
         })
     }
@@ -160,13 +171,13 @@ impl<T> Request<T> {
         kind: Kind,
         finish: impl FnOnce(Finished) -> Result<T> + Send + 'static,
     ) -> Self {
-        let operation = Operation { raw, kind, relay: None };
+        let operation = Operation { raw: job::dated(raw), kind, relay: None };
         Self(Stage::Running(Running { operation, finish: ManuallyDrop::new(Box::new(finish)) }))
     }
 
     #[inline]
     pub(crate) fn ended(result: Result<T>) -> Self {
-        Self(Stage::Ended(result))
+        Self(Stage::Ended(result, job::dated(ferry_runtime::Request::SENT)))
     }
 
     #[inline]
@@ -183,7 +194,7 @@ impl<T> Request<T> {
         })
     }
 
-    /// Never returns before the operation has ended, even once the job has.
+    /// Like [`wait`](Self::wait), but it never returns before the operation has ended, even once the job has.
     #[inline]
     pub(crate) fn wait_regardless(mut self) -> Result<T> {
         match mem::replace(&mut self.0, Stage::Spent) {
@@ -191,15 +202,23 @@ impl<T> Request<T> {
                 let finished = without_unwinding(|| operation.wait());
                 ManuallyDrop::into_inner(finish)(finished)
             }
-            Stage::Ended(result) => result,
-            Stage::Spent => panic!("the request has already given its result"),
+            Stage::Ended(result, _) => result,
+            Stage::Spent => Err(Error::argument("the request has already given its result")),
         }
     }
 
-    /// For a task of the runtime's own.
+    /// Waits for the operation to end, and leaves its result. Only a task of the runtime's may poll it.
     pub(crate) fn ending(&self) -> impl Future<Output = ()> + use<T> {
-        let raw = if let Stage::Running(running) = &self.0 { Some(running.operation.raw) } else { None };
-        async move { _ = runtime().ending(raw.unwrap_or(ferry_runtime::Request::SENT)).await }
+        let raw = self.raw();
+        async move { _ = runtime().ending(raw).await }
+    }
+
+    fn raw(&self) -> ferry_runtime::Request {
+        match &self.0 {
+            Stage::Running(running) => running.operation.raw,
+            Stage::Ended(_, date) => *date,
+            Stage::Spent => ferry_runtime::Request::SENT,
+        }
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -268,7 +287,6 @@ impl Operation {
             Kind::Send | Kind::Receive => {
                 runtime().cancel(self.raw).expect("only this value knows the request")
             }
-            Kind::Claim(claim) => claim.withdraw(),
             Kind::Other => {}
         }
     }

@@ -22,12 +22,12 @@ pub struct Scope<'scope, 'env: 'scope> {
 
 /// A send within a [`scope`]. If it is dropped, the scope waits for it.
 #[derive(Debug)]
-pub struct Sending<'scope>(Ticket<'scope>);
+pub struct Sending<'scope>(Slot<'scope>);
 
 /// A receive within a [`scope`]. If it is dropped, the scope waits for it.
 #[derive(Debug)]
 pub struct Receiving<'scope, B: ?Sized> {
-    ticket: Ticket<'scope>,
+    slot: Slot<'scope>,
     /// An address, since a reference would assert that nothing else writes to the buffer.
     space: NonNull<B>,
     borrow: PhantomData<&'scope mut B>,
@@ -53,9 +53,9 @@ struct Transfer {
     request: Request<Status>,
 }
 
-/// A handle's hold on its slot.
+/// A handle's slot among the scope's transfers.
 #[derive(Debug)]
-struct Ticket<'scope> {
+struct Slot<'scope> {
     transfers: &'scope RefCell<Transfers>,
     index: usize,
 }
@@ -91,9 +91,9 @@ struct Ticket<'scope> {
 /// }
 /// ```
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>) -> Result<T> {
-    /// Also runs if `body` unwinds.
-    struct Closer<'a>(&'a RefCell<Transfers>);
-    impl Drop for Closer<'_> {
+    /// Cancels and waits for the transfers that are left when `body` fails or unwinds.
+    struct WaitOnExit<'a>(&'a RefCell<Transfers>);
+    impl Drop for WaitOnExit<'_> {
         fn drop(&mut self) {
             without_unwinding(|| {
                 let mut left: Vec<_> =
@@ -104,9 +104,9 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
         }
     }
     let scope = Scope { transfers: RefCell::default(), lifetimes: PhantomData };
-    let closer = Closer(&scope.transfers);
+    let on_exit = WaitOnExit(&scope.transfers);
     let value = body(&scope)?;
-    let mut transfers = closer.0.take();
+    let mut transfers = on_exit.0.take();
     without_unwinding(|| (0..transfers.slots.len()).for_each(|index| transfers.finish(index)));
     transfers.first_error.map_or(Ok(value), |(_, error)| Err(error))
 }
@@ -145,12 +145,12 @@ impl<'scope> Scope<'scope, '_> {
             };
             let request =
                 Request::new(raw, Kind::Receive, move |ended| Status::deliver(ended, incoming, &mut view));
-            Ok(Receiving { ticket: self.keep(request), space, borrow: PhantomData })
+            Ok(Receiving { slot: self.keep(request), space, borrow: PhantomData })
         })
     }
 
-    fn keep(&'scope self, request: Request<Status>) -> Ticket<'scope> {
-        Ticket { transfers: &self.transfers, index: self.transfers.borrow_mut().insert(request) }
+    fn keep(&'scope self, request: Request<Status>) -> Slot<'scope> {
+        Slot { transfers: &self.transfers, index: self.transfers.borrow_mut().insert(request) }
     }
 }
 
@@ -211,22 +211,22 @@ impl Sending<'_> {
 impl<'scope, B: ?Sized> Receiving<'scope, B> {
     /// Blocks until the receive has ended, and gives the buffer back.
     pub fn wait(mut self) -> Result<(&'scope mut B, Status)> {
-        let status = self.ticket.wait()?;
+        let status = self.slot.wait()?;
         // SAFETY: this was a borrow for `'scope`, and its one transfer has ended.
         Ok((unsafe { self.space.as_mut() }, status))
     }
 
     /// Makes progress, and tells whether the receive has ended.
     pub fn is_finished(&self) -> bool {
-        self.ticket.is_finished()
+        self.slot.is_finished()
     }
 }
 
-impl Ticket<'_> {
+impl Slot<'_> {
     fn wait(self) -> Result<Status> {
         let transfer = self.transfers.borrow_mut().remove(self.index);
         std::mem::forget(self);
-        transfer.expect("a ticket is used once").request.wait_regardless()
+        transfer.expect("a handle is used once").request.wait_regardless()
     }
 
     fn is_finished(&self) -> bool {
@@ -234,7 +234,7 @@ impl Ticket<'_> {
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for Slot<'_> {
     fn drop(&mut self) {
         self.transfers.borrow_mut().dropped.push(self.index);
     }
@@ -257,9 +257,9 @@ mod tests {
             let result =
                 if turn < 500 { Ok(Status::NOBODYS) } else { Err(Error::argument(turn.to_string())) };
             let index = transfers.borrow_mut().insert(Request::ended(result));
-            let ticket = Ticket { transfers: &transfers, index };
+            let slot = Slot { transfers: &transfers, index };
             if turn % 2 == 0 {
-                assert_eq!(ticket.wait().is_ok(), turn < 500);
+                assert_eq!(slot.wait().is_ok(), turn < 500);
             }
         }
         let Transfers { slots, first_error, .. } = transfers.take();

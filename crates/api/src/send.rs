@@ -2,6 +2,7 @@
 
 use ferry_runtime::Mode;
 
+use crate::comm::check_tag;
 use crate::job::{self, without_unwinding};
 use crate::transfer::Outgoing;
 use crate::{Buffer, BufferMut, Comm, Element, Error, Receiver, Request, Result, Status};
@@ -135,16 +136,6 @@ impl Sender<'_> {
         check_tag(self.tag)?;
         self.rank.map(|rank| self.comm.check_rank(rank)).transpose()
     }
-}
-
-#[inline(always)]
-pub(crate) fn check_tag(tag: u32) -> Result<()> {
-    if tag <= MAX_TAG { Ok(()) } else { Err(tag_too_large(tag)) }
-}
-
-#[cold]
-fn tag_too_large(tag: u32) -> Error {
-    Error::argument(format!("the tag is {tag}, and the largest is {MAX_TAG}"))
 }
 
 #[inline(always)]

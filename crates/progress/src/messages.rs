@@ -85,6 +85,15 @@ impl<P: Platform> Progress<P> {
         self.wait_locked(Awaited::Probe(&selector.pattern), |state| state.match_message(selector).transpose())
     }
 
+    /// Starts a matched probe that takes its turn among the posted receives, and stores nothing in `unused`. Once it
+    /// has ended, take its [message](Self::probed_by) before collecting it.
+    pub fn post_mprobe(&self, selector: impl Into<Selector>, unused: Buffer<P>) -> Request {
+        let mut state = self.lock();
+        let op = state.engine.post_mprobe(selector, unused);
+        self.notify_waiters(&mut state);
+        state.generations.of_op(op)
+    }
+
     /// The context that a matched message was sent in.
     pub fn message_context(&self, Message(id): Message) -> Result<u64> {
         let label = self.lock().engine.probed_label(MessageId(id));
@@ -132,10 +141,7 @@ impl<P: Platform> Progress<P> {
 
 impl<P: Platform> State<P> {
     /// A matched probe that makes no progress.
-    pub fn match_message(
-        &mut self,
-        Selector { pattern, peer }: Selector,
-    ) -> Result<Option<(Message, Status)>> {
+    fn match_message(&mut self, Selector { pattern, peer }: Selector) -> Result<Option<(Message, Status)>> {
         self.check_alive(pattern.context(), peer)?;
         Ok(self.engine.mprobe(pattern).map(|(MessageId(id), arrival)| (Message(id), arrival.into())))
     }

@@ -122,6 +122,11 @@ impl<'a> Channel<'a> {
         self.runtime.mprobe(self.selector(from, tag))
     }
 
+    /// Starts a matched probe that takes its turn among the posted receives.
+    pub fn post_mprobe(self, from: Option<u32>, tag: Option<u32>) -> Request {
+        self.runtime.post_mprobe(self.selector(from, tag), Memory(Region::EMPTY))
+    }
+
     #[inline(always)]
     fn label(self, tag: u32) -> Label {
         Label {
@@ -136,16 +141,5 @@ impl<'a> Channel<'a> {
             pattern: Pattern::new(self.context, from, tag),
             peer: from.map(|rank| self.peers.peer(rank)),
         }
-    }
-}
-
-impl Runtime {
-    /// Tries matched probes in order, with no arrival between them, and makes no progress.
-    pub fn improbe_each<'a>(
-        &self,
-        probes: impl Iterator<Item = (Channel<'a>, Option<u32>, Option<u32>)>,
-    ) -> Vec<Result<Option<(Message, Status)>>> {
-        let mut state = self.lock();
-        probes.map(|(channel, from, tag)| state.match_message(channel.selector(from, tag))).collect()
     }
 }

@@ -38,6 +38,55 @@ fn receives_of_any_length_keep_their_order(world: Comm) -> Result<()> {
     Ok(())
 }
 
+#[ferry::test]
+fn receives_of_any_length_take_their_turn_among_the_others(world: Comm) -> Result<()> {
+    // One length for each protocol.
+    let lengths = [1, 20_000, LARGE];
+    if world.rank() == 1 {
+        world.barrier()?;
+        return lengths
+            .into_iter()
+            .flat_map(|len| [len, 2])
+            .try_for_each(|len| world.to(0).send(&vec![7u8; len]));
+    }
+    let mut receives = Vec::new();
+    for _ in lengths {
+        receives.push(world.from(1).start_receive_vec::<u8>()?);
+        receives.push(world.from(1).start_receive_into(vec![0u8; 2])?);
+    }
+    world.barrier()?;
+    let arrived = ferry::wait_all(receives)?.into_iter().map(|(bytes, _)| bytes);
+    assert!(arrived.eq(lengths.into_iter().flat_map(|len| [vec![7; len], vec![7; 2]])));
+    Ok(())
+}
+
+#[ferry::test(ranks = 1)]
+fn waiting_for_any_starves_none(world: Comm) -> Result<()> {
+    for is_async in [false, true] {
+        let mut requests = vec![world.from(0).tag(1).start_receive::<u8>()?.map(|_| true)];
+        world.to(0).tag(1).send(&1u8)?;
+        // Each turn puts a request that has already ended in front of the receive.
+        let was_chosen = (0..100).any(|_| {
+            requests.insert(0, world.to(None).start_send(0u8).unwrap().map(|_| false));
+            let chosen = match is_async {
+                true => executor().block_on(ferry::any(&mut requests)),
+                false => ferry::wait_any(&mut requests),
+            };
+            chosen.unwrap().1.unwrap()
+        });
+        assert!(was_chosen);
+    }
+    Ok(())
+}
+
+#[ferry::test(ranks = 1)]
+fn a_request_gives_its_result_once(world: Comm) -> Result<()> {
+    let mut request = world.to(None).start_send(0u8)?;
+    executor().block_on(&mut request)?;
+    assert_fails(request.wait(), ErrorKind::InvalidArgument, &["already"]);
+    Ok(())
+}
+
 #[ferry::test(ranks = 1)]
 fn requests_of_different_kinds_are_awaited_together(world: Comm) -> Result<()> {
     let mut requests = vec![

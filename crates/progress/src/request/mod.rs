@@ -20,7 +20,7 @@ pub(crate) use task::ReadyTasks;
 pub use task::Runner;
 use task::Task;
 
-use crate::{Awaited, Error, ErrorClass, Platform, Progress, Result, State};
+use crate::{Awaited, Error, ErrorClass, Message, Platform, Progress, Result, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -66,6 +66,13 @@ impl<P: Platform> Progress<P> {
     /// Like [`collect`](Self::collect), but leaves the request as it is.
     pub fn peek(&self, request: Request) -> Result<Option<Finished>> {
         self.lock().peek(request)
+    }
+
+    /// The message that a [posted matched probe](Self::post_mprobe) has set aside.
+    pub fn probed_by(&self, request: Request) -> Option<Message> {
+        let state = self.lock();
+        let Kind::Op(op) = state.generations.resolve(request) else { return None };
+        state.engine.probed_by(op).map(|message| Message(message.0))
     }
 
     /// Whether it is a send that will end with no further call by its receiver.

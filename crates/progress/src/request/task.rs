@@ -69,6 +69,17 @@ impl<P: Platform> Progress<P> {
         self.launch(request, runner, Box::pin(async { future.await.into() }))
     }
 
+    /// Like [`spawn`](Self::spawn), for any thread. The task owns `part` until it ends, and cancelling it cancels that.
+    pub fn spawn_with_part(
+        &self,
+        context: u64,
+        part: Request,
+        future: impl Future<Output = Finished> + Send + 'static,
+    ) -> Request {
+        let request = self.lock().add_task(Stage::Running, context, [part, Request::SENT]);
+        self.launch(request, Runner::Any, Box::pin(future))
+    }
+
     /// One request for a send and a receive, with the receive's status. It keeps `storage` until the send has ended.
     pub fn join(&self, context: u64, send: Request, receive: Request, storage: Vec<u8>) -> Request {
         let (progress, request) =

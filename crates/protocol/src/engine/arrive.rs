@@ -36,12 +36,12 @@ impl<B: Buffer> State<B> {
         // A failed peer has no credit, so its late packets stop here.
         let wants_credit = self.take_payment(peer, payload.len())?;
         let flow = match self.posted.take(&label.envelope) {
-            Some(id) => {
+            Some(id) if !self.receives[id].is_probe => {
                 self.receives[id].begin(Arrival::new(label, payload.len()), payload);
                 self.finish_receive(id, ReceiveStage::Received);
                 self.flow_after_receive()
             }
-            None => self.keep_whole(peer, label, payload),
+            probe => self.keep_whole(peer, label, payload, probe),
         };
         if wants_credit {
             self.grant_credit(peer, 0);
@@ -97,16 +97,18 @@ impl<B: Buffer> State<B> {
         // The length sizes an allocation, so it must be paid for first.
         self.take_payment(peer, len)?;
         let target = match self.posted.take(&label.envelope) {
-            Some(id) => {
+            Some(id) if !self.receives[id].is_probe => {
                 self.receives[id].peer = Some(peer);
                 self.receives[id].begin(Arrival::new(label, len), payload);
                 Some(Target::Receive(id))
             }
             None if self.failures.has_context(label.envelope.context) => None,
-            None => {
+            probe => {
                 self.budget.hold(len + MESSAGE_OVERHEAD);
                 let contents = (Bytes::new(payload, len), len + MESSAGE_OVERHEAD, Rest::Segments);
-                Some(Target::Unexpected(self.messages.add_partial(peer, label, len, contents)))
+                let id = self.messages.add_partial(peer, label, len, contents);
+                self.give_to_probe(id, probe);
+                Some(Target::Unexpected(id))
             }
         };
         self.peer(peer).assembling = Some(Assembly { target, filled: payload.len(), len });
@@ -151,7 +153,8 @@ impl<B: Buffer> State<B> {
         if flags.paid {
             self.take_payment(peer, prefix.len())?;
         }
-        if let Some(receive) = self.posted.take(&label.envelope) {
+        let posted = self.posted.take(&label.envelope);
+        if let Some(receive) = posted.filter(|id| !self.receives[*id].is_probe) {
             self.receives[receive].begin(Arrival::new(label, len), prefix);
             self.accept(MatchedRts { peer, receive, send, from: prefix.len(), ticket });
         } else if self.failures.has_context(label.envelope.context) {
@@ -167,6 +170,7 @@ impl<B: Buffer> State<B> {
                 (Bytes::new(prefix, prefix.len()), charged, rest),
             );
             self.budget.hold(charged);
+            self.give_to_probe(id, posted);
             if flags.fetchable || flags.standard && self.waves.rescuing {
                 self.messages.queue_for_fetch(id, |cost| self.budget.could_ever_hold(cost));
                 self.fetch_what_fits();
@@ -220,9 +224,10 @@ impl<B: Buffer> State<B> {
     }
 
     #[inline(never)]
-    fn keep_whole(&mut self, peer: PeerId, label: &Label, payload: &[u8]) -> Flow {
+    fn keep_whole(&mut self, peer: PeerId, label: &Label, payload: &[u8], probe: Option<u32>) -> Flow {
         if !self.failures.has_context(label.envelope.context) {
-            self.messages.add_whole(peer, label, payload);
+            let id = self.messages.add_whole(peer, label, payload);
+            self.give_to_probe(id, probe);
             self.budget.hold(payload.len() + MESSAGE_OVERHEAD);
         }
         Flow::Continue

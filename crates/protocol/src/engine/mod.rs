@@ -14,6 +14,7 @@ mod message;
 mod note;
 mod operation;
 mod peer;
+mod posted_probe;
 mod presence;
 mod rendezvous;
 mod stall;

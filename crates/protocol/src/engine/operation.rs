@@ -91,6 +91,8 @@ pub(super) struct Receive<B> {
     pub peer: Option<PeerId>,
     pub buffer: B,
     pub stage: ReceiveStage,
+    /// Whether it is a posted matched probe, which only sets its message aside.
+    pub is_probe: bool,
     pub arrival: Arrival,
     /// When it ended, by [`Engine::next_turn`](crate::Engine::next_turn).
     pub turn: u64,
@@ -110,6 +112,10 @@ pub(super) enum ReceiveStage {
         is_reading: bool,
     },
     Received,
+    /// A posted matched probe has set this message aside.
+    Probed {
+        message: u32,
+    },
     Cancelled,
     Failed(Failure),
 }
@@ -147,6 +153,7 @@ impl<B: Buffer> Receive<B> {
             peer,
             buffer,
             stage,
+            is_probe: false,
             arrival: Arrival::default(),
             turn: 0,
             ticket: None,
@@ -159,6 +166,9 @@ impl<B: Buffer> Receive<B> {
         match self.stage {
             ReceiveStage::Received => {
                 Some(Outcome::Received { arrival: self.arrival, stored: self.wanted() })
+            }
+            ReceiveStage::Probed { .. } => {
+                Some(Outcome::Received { arrival: self.arrival, stored: self.arrival.len })
             }
             ReceiveStage::Cancelled => Some(Outcome::Cancelled),
             ReceiveStage::Failed(failure) => Some(Outcome::Failed(failure)),
