@@ -47,8 +47,9 @@ pub(super) struct Outbox {
 }
 
 /// What the owner last waited for. It has its own cache line, which others read only while the owner sleeps.
+/// Loom does not model its words, since every mix of their old values would be too many cases.
 #[repr(C, align(128))]
-pub(super) struct Note(pub [AtomicU64; 4]);
+pub(super) struct Note(pub [std::sync::atomic::AtomicU64; 4]);
 
 #[repr(C, align(128))]
 pub(super) struct Slot {

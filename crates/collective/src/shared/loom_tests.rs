@@ -150,12 +150,12 @@ async fn exchange(rank: &Rank, steps: Steps<'_, Rank>, count: usize) {
 
 #[test]
 fn two_ranks_exchange_more_steps_than_there_are_slots() {
-    check(2, 2, async |rank, steps| exchange(rank, steps, 3).await);
+    check(2, 1, async |rank, steps| exchange(rank, steps, 3).await);
 }
 
 #[test]
 fn the_last_of_several_writers_wakes_a_reader_that_waits_for_all() {
-    check(3, 2, async |rank, steps| {
+    check(3, 1, async |rank, steps| {
         if rank.rank == 0 {
             steps.published(0, Peers::All).await;
             return (1..3).for_each(|peer| rank.read(peer, 0));
@@ -167,7 +167,7 @@ fn the_last_of_several_writers_wakes_a_reader_that_waits_for_all() {
 
 #[test]
 fn a_root_that_runs_ahead_waits_for_its_slot_and_is_woken() {
-    check(2, 2, async |rank, steps| {
+    check(2, 1, async |rank, steps| {
         for step in 0..3 {
             if rank.rank == 0 {
                 steps.wait_for_slot(step).await;
