@@ -79,6 +79,9 @@ static void writers_wait_for_a_stopped_reader(void) {
         MPI_Recv(&got, 1, MPI_INT, 1 + i / BURST, 0, WORLD, MPI_STATUS_IGNORE);
         CHECK_EQ(got, i % BURST);
     }
+    /* A writer that went on would wake the others with its next message. */
+    for (int peer = 1; peer < ranks && rank == 0; peer++) MPI_Send(NULL, 0, MPI_INT, peer, 1, WORLD);
+    if (rank > 0) MPI_Recv(NULL, 0, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
 }
 
 RUN_CASES(CASE(a_token_goes_round), CASE(everyone_sends_to_a_slow_rank), CASE(collectives_wait_for_a_late_rank),
