@@ -113,7 +113,7 @@ impl Runtime {
         self.platform().register.host_of(peer).unwrap_or_else(in_this_job)
     }
 
-    /// The host's heap and cross-memory calls, unless `FERRY_TRANSPORTS` leaves shared memory out.
+    /// The host's segments and CMA, unless `FERRY_TRANSPORTS` leaves shared memory out.
     pub fn shared_memory(&self) -> Option<&Host> {
         self.settings().transports().is_none_or(|named| named.contains(&Transport::Shm)).then(|| self.host())
     }

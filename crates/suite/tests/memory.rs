@@ -19,3 +19,8 @@ fn handles_freed_under_a_blocked_thread() {
 fn peers_fill_fresh_memory() {
     Job::new("memory/filled").passes();
 }
+
+#[test]
+fn shared_segments_are_given_back() {
+    Job::new("memory/segments").set("transports", "shm").passes();
+}
