@@ -10,8 +10,9 @@ use ferry_settings::{Settings, Transport};
 
 use crate::interjob::{EndpointAddress, InterJob, Register};
 use crate::loopback::Loopback;
-use crate::network::{AnyNetwork, Networks, Place};
+use crate::network::Place;
 use crate::rdma::{OneSided, Published, Reach, Rma, RmaKind};
+use crate::selection::{AnyNetwork, Networks};
 use crate::shm::Shm;
 use crate::{Directory, Host, Local, Memory};
 

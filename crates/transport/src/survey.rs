@@ -7,7 +7,8 @@ use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Direct, Limits, Link};
 use ferry_settings::{Settings, Transport};
 
-use crate::network::{AnyNetwork, Directory, Place};
+use crate::network::{Device, Directory, Place};
+use crate::selection::AnyNetwork;
 use crate::shm::Shm;
 use crate::{Applicant, Host, admit_descendants_of};
 
@@ -18,14 +19,6 @@ pub struct Survey {
     pub direct: Direct,
     pub is_rdma: bool,
     pub devices: Vec<Device>,
-}
-
-/// A network interface, an RDMA port, or a facility of the kernel.
-pub struct Device {
-    pub name: String,
-    pub is_usable: bool,
-    /// What it is, or else why it is left out and the fix.
-    pub detail: String,
 }
 
 impl Survey {

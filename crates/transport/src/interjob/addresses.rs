@@ -54,7 +54,7 @@ struct Known {
 impl Register {
     /// `host` is the lowest rank that this one can share memory with.
     pub fn new(bootstrap: &dyn Bootstrap, host: u32) -> Self {
-        Self::of_rank(&bootstrap.job_key(), &bootstrap.job_name(), bootstrap.rank(), bootstrap.size(), host)
+        Self::of_rank(&bootstrap.job_key(), bootstrap.job_name(), bootstrap.rank(), bootstrap.size(), host)
     }
 
     fn of_rank(key: &JobKey, job_name: &str, rank: u32, ranks: u32, host: u32) -> Self {

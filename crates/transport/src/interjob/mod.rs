@@ -12,7 +12,8 @@ pub use addresses::{EndpointAddress, Register};
 use ferry_protocol::{Flow, Link, Payload, PeerId, Sink, is_note};
 use ferry_settings::{Settings, Transport};
 
-use crate::network::{AnyNetwork, Card};
+use crate::network::Card;
+use crate::selection::AnyNetwork;
 use crate::tcp::Tcp;
 use crate::{Host, Memory};
 

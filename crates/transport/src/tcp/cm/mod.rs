@@ -229,7 +229,9 @@ impl ConnectionManager {
         for Accepted { socket, data, other_version } in accepted {
             let names = Names { ours, theirs: frame::split(data).0 };
             // It was given a key, but may have been forgotten since.
-            let Some(id) = self.peers.named(names.theirs) else { continue };
+            let Some(id) = self.peers.named(names.theirs).filter(|id| self.peers.met.contains_key(id)) else {
+                continue;
+            };
             if let Some(version) = other_version {
                 self.report_other_version(id, version);
                 continue;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ferry_protocol::{Access, Direct, Limits, Link, Payload, PeerId, Piece, Sink, Started, Ticket};
 use ferry_settings::{Settings, Transport};
 
-use super::{Card, Contact, Directory, Network, Place};
+use crate::network::{Card, Contact, Directory, Network, Place};
 use crate::ofi::Ofi;
 use crate::rdma::OneSided;
 use crate::tcp::Tcp;
