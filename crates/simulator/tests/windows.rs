@@ -127,7 +127,7 @@ fn run(
         let channel =
             Channel { progress: me.clone(), context: 6, group: Group::first(ranks), rank: me.rank() };
         let window =
-            Window { me: me.clone(), origin: Origin::new(channel.clone()), memories: shared.clone() };
+            Window { me: me.clone(), origin: Origin::new(channel.clone(), budget), memories: shared.clone() };
         let part = Part { me: me.clone(), bounds: window.bounds(me.rank()), control: <_>::default() };
         let handler = Handler::start(&channel, Arc::new(part), budget);
         program(&window);
@@ -239,10 +239,10 @@ fn a_flush_of_all_has_only_the_targets_with_work_left() {
         let (data, mut word) = ([1], [0]);
         (0..6).for_each(|target| window.start(Action::Put, (target, 0), &data, &mut []));
         (0..6).for_each(|target| window.origin.wait(target).unwrap());
-        assert_eq!(window.origin.incomplete_targets(false), []);
+        assert!(window.origin.incomplete_targets(false).is_empty());
         assert_eq!(window.origin.incomplete_targets(true), [0, 1, 2, 3, 4, 5]);
         (0..6).for_each(|target| window.flush(target));
-        assert_eq!(window.origin.incomplete_targets(true), []);
+        assert!(window.origin.incomplete_targets(true).is_empty());
         window.start(Action::Get, ((window.me.rank() + 3) % 6, 0), &[], &mut word);
         assert_eq!(window.origin.incomplete_targets(true), [(window.me.rank() + 3) % 6]);
         window.flush((window.me.rank() + 3) % 6);

@@ -25,7 +25,7 @@ fn a_flooded_target_keeps_to_its_budget() {
     Job::new("window/flood")
         .ranks(8)
         .set("transports", "tcp")
-        .set("unexpected_budget", "4MiB")
+        .set("unexpected_budget", "16MiB")
         .passes()
         .is_quiet();
 }

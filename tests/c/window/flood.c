@@ -10,7 +10,7 @@ static long peak_kib(void) {
     return kib;
 }
 
-/* Every other rank floods rank 0, whose budget must be 4 MiB. Each long access holds up the short ones behind it. */
+/* Every other rank floods rank 0, whose budget must be 16 MiB. Each long access holds up the short ones behind it. */
 static void flood(void) {
     enum { LONG = 4 * MIB, MEDIUM = 20000, SHORT = 8000 };
     unsigned char *data = new_pattern(LONG, 1), *fetched = new_blank(LONG);
@@ -30,7 +30,7 @@ static void flood(void) {
     CONTEXT("grew by %ld KiB", peak_kib() - before);
     if (rank == 0) {
         CHECK_PATTERN(part, LONG, 1);
-        CHECK(peak_kib() - before < 8 * KIB);
+        CHECK(peak_kib() - before < 16 * KIB);
     }
     close_window();
     free(data), free(fetched);

@@ -3,6 +3,9 @@
 //! A target answers one origin's messages in turn. So the origin's mutex is held while a message and the receives
 //! for its replies are posted, and never while waiting. State is kept only for targets with something left to do,
 //! so completing costs by those, and not by the targets ever touched.
+//!
+//! An origin keeps only so many bytes *in flight* to a target: sent, and not yet known to be carried out. It asks for
+//! an acknowledgement after every half of them. So the origins together leave most of a target's budget free.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
@@ -10,18 +13,25 @@ use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use ferry_datatype::Region;
+use ferry_protocol::MESSAGE_OVERHEAD;
 use ferry_transport::rma::{LockKind, RdmaOperation};
 
 use super::channel::{Carrier, Channel};
-use super::pending::{Entry, Message, Pending, Queue, Role};
+use super::pending::{Entry, Message, Pending, Queue};
 use super::transfer::{Transfer, post_acknowledged};
-use super::wire::Action;
+use super::wire::{Action, Header, LONGEST_MESSAGE, UPDATE_PIECE};
 use crate::guard::guard;
 use crate::window::bounds::Bounds;
 use crate::{Error, Request, Result, Runner, Status};
 
 /// A target that has not answered by now is probably outside MPI.
 const NUDGE_AFTER: Duration = Duration::from_micros(100);
+
+/// All origins' bytes in flight may take this share of a target's budget.
+const IN_FLIGHT_SHARE: usize = 4;
+/// The limits of one origin's part. Less would leave a network idle, and more gains nothing.
+const IN_FLIGHT: (usize, usize) = (64 << 10, 2 << 20);
 
 /// What tells the program that an access is locally complete.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +45,7 @@ pub enum Completion {
 pub struct Origin<P: Carrier> {
     channel: Channel<P>,
     outstanding: Mutex<Outstanding>,
+    most_in_flight: usize,
 }
 
 #[derive(Default)]
@@ -42,8 +53,8 @@ struct Outstanding {
     /// No queue is empty.
     queues: BTreeMap<u32, Queue>,
     next_number: u64,
-    /// The targets that were sent an access that no reply will account for.
-    unacknowledged: BTreeSet<u32>,
+    /// The targets that were sent an access that no reply will account for, and the charge for those.
+    unacknowledged: BTreeMap<u32, usize>,
     /// The targets that were written by RDMA since their last flush.
     written: BTreeSet<u32>,
     /// Each target's first error since it was last waited for.
@@ -51,8 +62,10 @@ struct Outstanding {
 }
 
 impl<P: Carrier> Origin<P> {
-    pub fn new(channel: Channel<P>) -> Self {
-        Self { channel, outstanding: Mutex::default() }
+    /// `budget` is a rank's for unexpected messages.
+    pub fn new(channel: Channel<P>, budget: usize) -> Self {
+        let share = budget / IN_FLIGHT_SHARE / channel.group.size() as usize;
+        Self { channel, outstanding: Mutex::default(), most_in_flight: share.clamp(IN_FLIGHT.0, IN_FLIGHT.1) }
     }
 
     pub fn channel(&self) -> &Channel<P> {
@@ -61,24 +74,39 @@ impl<P: Carrier> Origin<P> {
 
     /// Sends an access. It waits only if the origin is far ahead of the target.
     pub fn start(&self, transfer: &Transfer<'_>, completion: Completion) -> Request {
-        let (rank, mut outstanding) = (transfer.target.rank, self.outstanding());
-        if transfer.result.is_none() {
-            outstanding.unacknowledged.insert(rank);
+        let mut skip = transfer.skip;
+        // A long update goes as several, so that only some of it is in flight. Each carries the datatype again.
+        let is_divisible = matches!(transfer.action, Action::Update(_)) && transfer.place.datatype.is_contiguous();
+        while is_divisible && completion == Completion::Synchronisation && transfer.data.len() > skip + UPDATE_PIECE {
+            let cut = |region: &Region| region.clone().truncated(skip + UPDATE_PIECE);
+            let (data, result) = (&cut(transfer.data), transfer.result.map(cut));
+            self.start_whole(&Transfer { data, result: result.as_ref(), skip, ..*transfer }, completion);
+            skip += UPDATE_PIECE;
         }
-        let messages = transfer.post(&self.channel);
-        let is_unsent = messages.first().is_some_and(|first| matches!(first.role, Role::Send { .. }));
-        let mut request = Request::SENT;
+        self.start_whole(&Transfer { skip, ..*transfer }, completion)
+    }
+
+    fn start_whole(&self, transfer: &Transfer<'_>, completion: Completion) -> Request {
+        let (rank, mut outstanding) = (transfer.target.rank, self.outstanding());
+        let first = outstanding.next_number;
+        let mut charge = self.charge(transfer);
+        let unacknowledged = transfer.result.is_none().then(|| {
+            let total = outstanding.unacknowledged.entry(rank).or_default();
+            *total += std::mem::take(&mut charge);
+            *total
+        });
+        let (messages, mut request) = (transfer.post(&self.channel), Request::SENT);
         if completion == Completion::Request && !messages.is_empty() {
             let task;
             (request, task) = self.spawn(self.finish_all(messages));
-            outstanding.push(rank, task, is_unsent);
+            outstanding.push(rank, task, charge);
         } else {
-            let count = messages.len();
-            for (message, place) in messages.into_iter().zip(1..) {
-                outstanding.push(rank, Pending::Message(message), is_unsent && place == count);
-            }
+            outstanding.push_all(rank, messages, charge);
         }
-        self.throttle(outstanding, rank);
+        if unacknowledged.is_some_and(|total| total >= self.most_in_flight / 2) {
+            self.post(&mut outstanding, transfer.target, Action::Flush);
+        }
+        self.throttle(outstanding, rank, first);
         request
     }
 
@@ -99,8 +127,9 @@ impl<P: Carrier> Origin<P> {
             }
         };
         let mut outstanding = self.outstanding();
-        outstanding.push(rank, pending, false);
-        self.throttle(outstanding, rank);
+        let first = outstanding.next_number;
+        outstanding.push(rank, pending, 0);
+        self.throttle(outstanding, rank, first);
         request
     }
 
@@ -113,14 +142,14 @@ impl<P: Carrier> Origin<P> {
     pub fn start_rdma_flush(&self, rank: u32, flush: impl FnOnce() -> Option<Arc<RdmaOperation>>) {
         let mut outstanding = self.outstanding();
         if let Some(operation) = outstanding.written.remove(&rank).then(flush).flatten() {
-            outstanding.push(rank, Pending::Rdma(operation), false);
+            outstanding.push(rank, Pending::Rdma(operation), 0);
         }
     }
 
     /// Asks for remote completion, unless the replies that are on their way will show it.
     pub fn start_flush(&self, target: &Bounds) {
         let mut outstanding = self.outstanding();
-        if outstanding.unacknowledged.contains(&target.rank) {
+        if outstanding.unacknowledged.contains_key(&target.rank) {
             self.post(&mut outstanding, target, Action::Flush);
         }
     }
@@ -150,18 +179,28 @@ impl<P: Carrier> Origin<P> {
         let Outstanding { queues, unacknowledged, written, errors, .. } = &*self.outstanding();
         let mut ranks: Vec<u32> = queues.keys().chain(errors.keys()).copied().collect();
         if remotely {
-            ranks.extend(unacknowledged.iter().chain(written));
+            ranks.extend(unacknowledged.keys().chain(written));
         }
         ranks.sort_unstable();
         ranks.dedup();
         ranks
     }
 
-    fn post(&self, outstanding: &mut Outstanding, target: &Bounds, action: Action) {
-        outstanding.unacknowledged.remove(&target.rank);
-        for message in post_acknowledged(&self.channel, target, action) {
-            outstanding.push(target.rank, Pending::Message(message), false);
+    /// About what an access could cost the target while it waits there.
+    fn charge(&self, transfer: &Transfer<'_>) -> usize {
+        let mut len = transfer.data.len().saturating_sub(transfer.skip);
+        if len > LONGEST_MESSAGE && transfer.action == Action::Put {
+            // The rest of a rendezvous waits with its sender.
+            let limits =
+                self.channel.progress.lock().engine.limits(self.channel.group.peer(transfer.target.rank));
+            len = if len > limits.segment { limits.prefix } else { len };
         }
+        Header::SIZE + MESSAGE_OVERHEAD + len
+    }
+
+    fn post(&self, outstanding: &mut Outstanding, target: &Bounds, action: Action) {
+        let charge = outstanding.unacknowledged.remove(&target.rank).unwrap_or(0);
+        outstanding.push_all(target.rank, post_acknowledged(&self.channel, target, action), charge);
     }
 
     fn finish_all(&self, messages: Vec<Message>) -> impl Future<Output = Result<()>> + use<P> {
@@ -190,9 +229,12 @@ impl<P: Carrier> Origin<P> {
         (request, pending)
     }
 
-    fn throttle(&self, mut outstanding: MutexGuard<'_, Outstanding>, rank: u32) {
-        if let Some(number) = self.reap(&mut outstanding, rank).and_then(Queue::excess) {
-            drop(self.wait_before(outstanding, rank, number));
+    /// Waits while too much is in flight, but never for the latest access, whose entries begin at `latest`.
+    fn throttle(&self, mut outstanding: MutexGuard<'_, Outstanding>, rank: u32, latest: u64) {
+        if let Some(number) =
+            self.reap(&mut outstanding, rank).and_then(|queue| queue.excess(self.most_in_flight))
+        {
+            drop(self.wait_before(outstanding, rank, number.min(latest)));
         }
     }
 
@@ -244,8 +286,16 @@ impl<P: Carrier> Origin<P> {
 }
 
 impl Outstanding {
-    fn push(&mut self, rank: u32, operation: Pending, is_unsent: bool) {
-        self.queues.entry(rank).or_default().push(Entry { number: self.next_number, operation, is_unsent });
+    fn push(&mut self, rank: u32, operation: Pending, charge: usize) {
+        self.queues.entry(rank).or_default().push(Entry { number: self.next_number, operation, charge });
         self.next_number += 1;
+    }
+
+    /// Adds an access's messages, of which the last bears the charge.
+    fn push_all(&mut self, rank: u32, messages: impl IntoIterator<Item = Message>, charge: usize) {
+        let mut messages = messages.into_iter().peekable();
+        while let Some(message) = messages.next() {
+            self.push(rank, Pending::Message(message), if messages.peek().is_none() { charge } else { 0 });
+        }
     }
 }

@@ -15,22 +15,21 @@ use crate::{Error, Finished, Request, Result};
 
 /// An origin with this many operations pending on one target waits, which bounds its own memory.
 const MOST_PENDING: usize = 1024;
-/// So does one with this many accesses yet to be sent. Each may cost the target memory outside its budget.
-const MOST_UNSENT: usize = 64;
 
 /// One target's pending operations, oldest first.
 #[derive(Default)]
 pub(super) struct Queue {
     entries: VecDeque<Entry>,
-    unsent: usize,
+    /// The sum of the entries' charges.
+    charged: usize,
 }
 
 pub(super) struct Entry {
     /// Counts up over all of a window's operations.
     pub number: u64,
     pub operation: Pending,
-    /// Whether it ends an access whose messages could not all be sent at once.
-    pub is_unsent: bool,
+    /// The bytes that its end shows the target to have dealt with.
+    pub charge: usize,
 }
 
 pub(super) enum Pending {
@@ -72,7 +71,7 @@ pub(super) struct Staged {
 
 impl Queue {
     pub fn push(&mut self, entry: Entry) {
-        self.unsent += usize::from(entry.is_unsent);
+        self.charged += entry.charge;
         self.entries.push_back(entry);
     }
 
@@ -81,16 +80,15 @@ impl Queue {
         self.entries.front().map(|entry| entry.number)
     }
 
-    /// If the queue is too long, the number before which all operations should end. That halves it.
-    pub fn excess(&self) -> Option<u64> {
-        let first_kept = if self.entries.len() > MOST_PENDING {
-            self.entries.get(self.entries.len() - MOST_PENDING / 2)
-        } else if self.unsent > MOST_UNSENT {
-            self.entries.iter().rev().filter(|entry| entry.is_unsent).nth(MOST_UNSENT / 2)
-        } else {
-            None
-        };
-        first_kept.map(|entry| entry.number)
+    /// If the queue is too long, or is charged more than `most`, the number before which all operations should end.
+    pub fn excess(&self, most: usize) -> Option<u64> {
+        if self.entries.len() > MOST_PENDING {
+            return Some(self.entries[self.entries.len() - MOST_PENDING / 2].number);
+        }
+        let mut over = self.charged.checked_sub(most + 1)?;
+        let is_last_over =
+            |entry: &&Entry| over.checked_sub(entry.charge).inspect(|left| over = *left).is_none();
+        self.entries.iter().find(is_last_over).map(|entry| entry.number + 1)
     }
 
     /// Drops the oldest operations for as long as they have ended, and gives the first error among them.
@@ -114,7 +112,7 @@ impl Queue {
                     error = error.or(role.finish(finished).err());
                 }
             }
-            self.unsent -= usize::from(oldest.is_unsent);
+            self.charged -= oldest.charge;
             self.entries.pop_front();
         }
         error

@@ -24,7 +24,7 @@ pub mod tag {
 pub(super) const LONGEST_MESSAGE: usize = 8192;
 
 /// An update's operand and result travel in pieces of this size, which bounds the target's memory.
-const UPDATE_PIECE: usize = 256 * GRAIN;
+pub(super) const UPDATE_PIECE: usize = 256 * GRAIN;
 
 /// The start of an active message. The target's datatype follows and then the data, each in the message if it fits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub(super) struct Header {
     /// In bytes.
     pub offset: i64,
     pub count: usize,
-    /// The packed bytes at the start of an update that the origin has done by itself. The lengths leave them out.
+    /// The packed bytes at the start of an update that are done already. The lengths leave them out.
     pub skip: usize,
     pub datatype_len: usize,
     pub data_len: usize,

@@ -29,7 +29,9 @@ pub(in crate::window) struct Domain {
 impl Domain {
     pub fn new(comm: Comm, segment: Segment, registrations: Registrations) -> Self {
         let (progress, group) = ((**comm.runtime()).clone(), comm.group().clone());
-        let origin = Origin::new(Channel { progress, context: comm.context(), group, rank: comm.rank() });
+        let budget = comm.runtime().settings().unexpected_budget();
+        let origin =
+            Origin::new(Channel { progress, context: comm.context(), group, rank: comm.rank() }, budget);
         Self { comm, segment, registrations, origin, attachments: <_>::default(), replicas: <_>::default() }
     }
 
