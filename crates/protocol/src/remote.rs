@@ -16,13 +16,13 @@ pub trait RailChoice {
     fn rail(&mut self, address: u64, rails: usize) -> usize;
 }
 
-/// Depends on the address's block alone, so all origins agree.
+/// Picks a rail by the address's block alone, so all origins agree.
 #[derive(Default)]
 pub struct ByAddress;
 
-/// One origin's accesses to one target. `T` tells whose steps are whose.
+/// Schedules one origin's accesses to one target on its rails. `T` tells whose steps are whose.
 pub struct Courier<T, R = ByAddress> {
-    lanes: Box<[Lane<T>]>,
+    queues: Box<[RailQueue<T>]>,
     largest_transfer: usize,
     choice: R,
 }
@@ -40,8 +40,8 @@ pub struct Step<T> {
     pub owner: T,
 }
 
-struct Lane<T> {
-    /// Those that the adapter has yet to take.
+struct RailQueue<T> {
+    /// The steps that the adapter has yet to take.
     waiting: VecDeque<Step<T>>,
     /// An address that has been written since the last flush.
     written: Option<u64>,
@@ -59,21 +59,21 @@ impl<T: Clone, R: RailChoice + Default> Courier<T, R> {
     /// `rails` is how many the target has, from 1 to [`MAX_RAILS`]. The origin must reach them all.
     pub fn new(rails: usize, largest_transfer: usize) -> Self {
         assert!((1..=MAX_RAILS).contains(&rails) && largest_transfer > 0);
-        let lanes = (0..rails).map(|_| Lane { waiting: VecDeque::new(), written: None }).collect();
-        Self { lanes, largest_transfer, choice: R::default() }
+        let queues = (0..rails).map(|_| RailQueue { waiting: VecDeque::new(), written: None }).collect();
+        Self { queues, largest_transfer, choice: R::default() }
     }
 
     /// Queues a read or a write, and tells how many steps it takes.
     pub fn access(&mut self, access: Access, start: u64, len: usize, owner: &T) -> usize {
-        let (mut offset, mut steps, rails) = (0, 0, self.lanes.len());
+        let (mut offset, mut steps, rails) = (0, 0, self.queues.len());
         while offset < len {
             let address = start + offset as u64;
             let room = if rails == 1 { u64::MAX } else { RAIL_BLOCK - address % RAIL_BLOCK };
             let len = room.min((len - offset).min(self.largest_transfer) as u64) as usize;
             let rail = self.choice.rail(address, rails);
-            let lane = &mut self.lanes[rail];
-            lane.waiting.push_back(Step { rail, access, address, len, offset, owner: owner.clone() });
-            lane.written = if access == Access::Write { Some(address) } else { lane.written };
+            let queue = &mut self.queues[rail];
+            queue.waiting.push_back(Step { rail, access, address, len, offset, owner: owner.clone() });
+            queue.written = if access == Access::Write { Some(address) } else { queue.written };
             (offset, steps) = (offset + len, steps + 1);
         }
         steps
@@ -81,17 +81,17 @@ impl<T: Clone, R: RailChoice + Default> Courier<T, R> {
 
     /// Whether a flush would have anything to do.
     pub fn has_written(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.written.is_some())
+        self.queues.iter().any(|queue| queue.written.is_some())
     }
 
     /// Queues the reads whose ends show that all earlier writes are in memory, and tells how many there are.
     pub fn flush(&mut self, owner: &T) -> usize {
         let mut steps = 0;
-        for (rail, lane) in self.lanes.iter_mut().enumerate() {
-            let Some(address) = lane.written.take() else { continue };
+        for (rail, queue) in self.queues.iter_mut().enumerate() {
+            let Some(address) = queue.written.take() else { continue };
             // An adapter may answer an empty read without going to memory.
             let (access, len) = (Access::Read, 1);
-            lane.waiting.push_back(Step { rail, access, address, len, offset: rail, owner: owner.clone() });
+            queue.waiting.push_back(Step { rail, access, address, len, offset: rail, owner: owner.clone() });
             steps += 1;
         }
         steps
@@ -99,10 +99,10 @@ impl<T: Clone, R: RailChoice + Default> Courier<T, R> {
 
     /// Offers each rail's steps in order, until `start` refuses one. Tells whether all have been taken.
     pub fn dispatch(&mut self, mut start: impl FnMut(&Step<T>) -> bool) -> bool {
-        for lane in &mut self.lanes {
-            while lane.waiting.pop_front_if(|step| start(step)).is_some() {}
+        for queue in &mut self.queues {
+            while queue.waiting.pop_front_if(|step| start(step)).is_some() {}
         }
-        self.lanes.iter().all(|lane| lane.waiting.is_empty())
+        self.queues.iter().all(|queue| queue.waiting.is_empty())
     }
 }
 

@@ -76,8 +76,12 @@ impl<P: Carrier> Origin<P> {
     pub fn start(&self, transfer: &Transfer<'_>, completion: Completion) -> Request {
         let mut skip = transfer.skip;
         // A long update goes as several, so that only some of it is in flight. Each carries the datatype again.
-        let is_divisible = matches!(transfer.action, Action::Update(_)) && transfer.place.datatype.is_contiguous();
-        while is_divisible && completion == Completion::Synchronisation && transfer.data.len() > skip + UPDATE_PIECE {
+        let is_divisible =
+            matches!(transfer.action, Action::Update(_)) && transfer.place.datatype.is_contiguous();
+        while is_divisible
+            && completion == Completion::Synchronisation
+            && transfer.data.len() > skip + UPDATE_PIECE
+        {
             let cut = |region: &Region| region.clone().truncated(skip + UPDATE_PIECE);
             let (data, result) = (&cut(transfer.data), transfer.result.map(cut));
             self.start_whole(&Transfer { data, result: result.as_ref(), skip, ..*transfer }, completion);
