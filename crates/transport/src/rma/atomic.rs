@@ -94,7 +94,7 @@ mod checked {
         };
     }
 
-    twin!(AtomicBool, bool, swap);
+    twin!(AtomicBool, bool,);
     twin!(AtomicU32, u32, fetch_add, fetch_sub, fetch_max);
     twin!(AtomicU64, u64, swap, fetch_or);
 }

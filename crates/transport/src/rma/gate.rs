@@ -56,7 +56,9 @@ impl UpdateGate {
     /// Takes only the mutex. Word updates go on meanwhile if the gate is open.
     #[inline]
     pub fn hold(&self) -> GateGuard<'_> {
-        spin_until(|| !self.held.load(Relaxed) && !self.held.swap(true, Acquire));
+        spin_until(|| {
+            !self.held.load(Relaxed) && self.held.compare_exchange(false, true, Acquire, Relaxed).is_ok()
+        });
         GateGuard(self)
     }
 
