@@ -90,7 +90,7 @@ fn watch(mut socket: UnixStream, mut launcher: Child, is_finishing: &AtomicBool)
 fn launcher() -> PathBuf {
     let library = sys::own_file().and_then(|file| file.canonicalize().ok());
     let library = library
-        .filter(|file| file.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"libmpi")));
+        .filter(|file| file.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"libferry")));
     let beside = library.and_then(|library| Some(library.parent()?.parent()?.join("bin/ferry")));
     beside.filter(|command| command.is_file()).unwrap_or_else(|| "ferry".into())
 }
