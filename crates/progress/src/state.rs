@@ -176,6 +176,13 @@ impl<P: Platform> Progress<P> {
         moved
     }
 
+    /// Takes what has arrived on any connection, even those that a poll seldom looks at. Tells whether anything moved.
+    #[cold]
+    pub fn advance_everywhere(&self, state: &mut State<P>) -> bool {
+        state.engine.link().arm();
+        self.advance(state)
+    }
+
     #[inline(always)]
     pub(crate) fn advance(&self, state: &mut State<P>) -> bool {
         let moved = state.engine.progress();

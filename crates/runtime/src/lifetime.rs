@@ -73,7 +73,7 @@ impl Runtime {
 
     pub(crate) fn start_helper_or_abort(&self) {
         if let Err(error) = self.start_helper() {
-            self.abort(1, &format!("cannot start a thread: {error}; raise `ulimit -u`"));
+            self.abort(1, &format!("cannot start a thread: {error}"));
         }
     }
 

@@ -180,7 +180,6 @@ fn a_waker_may_call_ferry(world: Comm) -> Result<()> {
 }
 
 #[ferry::test]
-#[expect(clippy::forget_non_drop, reason = "the handles must never come to rely on being dropped")]
 fn a_scope_waits_for_forgotten_transfers(world: Comm) -> Result<()> {
     let (other, data) = (1 - world.rank(), vec![world.rank(); LARGE / 8]);
     let (mut first, mut second) = (vec![9; data.len()], cell(0));

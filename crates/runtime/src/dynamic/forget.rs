@@ -6,7 +6,7 @@ use ferry_protocol::{PeerId, Presence};
 
 use crate::Runtime;
 
-/// Forgets each job whose processes have all exited and are in no communicator. Call it before meeting a new one.
+/// Forgets each job whose processes have all exited and are in no communicator. Call it before admitting a new one.
 ///
 /// An exit shows only on a connection, so it tries one to some process of each job, and to the others once that has
 /// gone. A later call sees the results.

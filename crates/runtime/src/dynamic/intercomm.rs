@@ -1,4 +1,4 @@
-//! Makes an intercommunicator of two groups whose leaders can handshake, whichever jobs their members belong to.
+//! Makes an intercommunicator of two groups whose leaders can reach each other, whichever jobs their members belong to.
 //!
 //! The leaders exchange a [`Summary`], which is all that it takes within one job. Otherwise every member starts to
 //! listen, the leaders exchange the members' endpoint addresses, and no one goes on until all have read them: a
@@ -32,7 +32,7 @@ struct Summary {
     context: u64,
     /// The job and the ranks in it, if all members belong to one.
     ranks: Option<(u64, Vec<u32>)>,
-    /// If all members are on one.
+    /// The machine, if all members are on one.
     machine: Option<u64>,
 }
 

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use ferry_progress::{WaitableLink, World};
+use ferry_progress::World;
 use ferry_protocol::{Aim, Fault, Op, Operation, Pattern, PeerId, Presence};
 use ferry_settings::table;
 
@@ -45,10 +45,9 @@ pub(crate) fn check_for_ended_peers(runtime: &Runtime, state: &mut State, subjec
         return;
     }
     let Some(Ended { peer, end, context }) = Check { runtime, state }.wait(subject) else { return };
-    // What the peer sent before it ended may still be in a link. An armed one looks at every connection.
-    WaitableLink::arm(state.engine.link());
-    if state.engine.progress() {
-        return runtime.notify_waiters(state);
+    // What the peer sent before it ended may still be in a link.
+    if runtime.advance_everywhere(state) {
+        return;
     }
     let how = match end {
         End::Finalized => "has finalized",
