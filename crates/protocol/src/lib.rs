@@ -30,6 +30,6 @@ pub use journey::Journey;
 pub use kinds::{Method, Protocol, Purpose};
 pub use limits::{Direct, Limits, Rendezvous};
 pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};
-pub use remote::{ByAddress, Courier, RAIL_BLOCK, RailChoice, Step};
+pub use remote::{ByAddress, RAIL_BLOCK, RailChoice, RailScheduler, Step};
 pub use slab::Slab;
 pub use wire::{MAX_HEAD, PLAIN_HEAD, is_note};

@@ -21,7 +21,7 @@ pub trait RailChoice {
 pub struct ByAddress;
 
 /// Schedules one origin's accesses to one target on its rails. `T` tells whose steps are whose.
-pub struct Courier<T, R = ByAddress> {
+pub struct RailScheduler<T, R = ByAddress> {
     queues: Box<[RailQueue<T>]>,
     largest_transfer: usize,
     choice: R,
@@ -55,7 +55,7 @@ impl RailChoice for ByAddress {
     }
 }
 
-impl<T: Clone, R: RailChoice + Default> Courier<T, R> {
+impl<T: Clone, R: RailChoice + Default> RailScheduler<T, R> {
     /// `rails` is how many the target has, from 1 to [`MAX_RAILS`]. The origin must reach them all.
     pub fn new(rails: usize, largest_transfer: usize) -> Self {
         assert!((1..=MAX_RAILS).contains(&rails) && largest_transfer > 0);
@@ -110,9 +110,9 @@ impl<T: Clone, R: RailChoice + Default> Courier<T, R> {
 mod tests {
     use super::*;
 
-    fn steps(courier: &mut Courier<()>) -> Vec<Step<()>> {
+    fn steps(scheduler: &mut RailScheduler<()>) -> Vec<Step<()>> {
         let mut steps = Vec::new();
-        assert!(courier.dispatch(|step| (steps.push(step.clone()), true).1));
+        assert!(scheduler.dispatch(|step| (steps.push(step.clone()), true).1));
         steps.sort_by_key(|step| step.offset);
         steps
     }
@@ -121,8 +121,8 @@ mod tests {
     fn a_large_access_is_cut_within_blocks_and_uses_every_rail() {
         let (start, len, largest) = (0x7f12_3456_789a, 1 << 20, 50_000);
         for rails in 2..=MAX_RAILS {
-            let mut courier = Courier::new(rails, largest);
-            let (count, steps) = (courier.access(Access::Write, start, len, &()), steps(&mut courier));
+            let mut scheduler = RailScheduler::new(rails, largest);
+            let (count, steps) = (scheduler.access(Access::Write, start, len, &()), steps(&mut scheduler));
             assert_eq!(count, steps.len());
             let end = steps.iter().fold(0, |offset, step| {
                 assert_eq!((step.offset, step.address), (offset, start + offset as u64));
@@ -137,17 +137,17 @@ mod tests {
 
     #[test]
     fn a_flush_reads_the_rails_written_since_the_last_one_and_no_others() {
-        let mut courier = Courier::new(4, usize::MAX);
-        courier.access(Access::Read, 0, 1 << 20, &());
-        assert!(!courier.has_written());
-        steps(&mut courier);
+        let mut scheduler = RailScheduler::new(4, usize::MAX);
+        scheduler.access(Access::Read, 0, 1 << 20, &());
+        assert!(!scheduler.has_written());
+        steps(&mut scheduler);
         for block in 0..8 {
-            courier.access(Access::Write, (block + 1) * RAIL_BLOCK - 1, 2, &());
-            let mut written: Vec<_> = steps(&mut courier).iter().map(|step| step.rail).collect();
+            scheduler.access(Access::Write, (block + 1) * RAIL_BLOCK - 1, 2, &());
+            let mut written: Vec<_> = steps(&mut scheduler).iter().map(|step| step.rail).collect();
             written.sort_unstable();
             written.dedup();
-            assert_eq!([courier.flush(&()), courier.flush(&())], [written.len(), 0]);
-            assert!(steps(&mut courier).iter().map(|step| step.rail).eq(written));
+            assert_eq!([scheduler.flush(&()), scheduler.flush(&())], [written.len(), 0]);
+            assert!(steps(&mut scheduler).iter().map(|step| step.rail).eq(written));
         }
     }
 }

@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use ferry_protocol::{Access, ByAddress, Courier, MAX_RAILS, RAIL_BLOCK, RailChoice};
+use ferry_protocol::{Access, ByAddress, MAX_RAILS, RAIL_BLOCK, RailChoice, RailScheduler};
 use ferry_simulator::{Adapters, Work};
 
 const SEEDS: u64 = 100;
@@ -109,7 +109,7 @@ type Shared = Rc<RefCell<Work>>;
 /// Two origins and a target.
 struct World<R> {
     adapters: Adapters,
-    couriers: [Courier<Shared, R>; 2],
+    schedulers: [RailScheduler<Shared, R>; 2],
     /// What is under way, with its number of steps.
     pending: Vec<(Shared, usize)>,
     /// An address, and what it held after each tick.
@@ -121,21 +121,21 @@ impl<R: RailChoice + Default> World<R> {
     fn new(seed: u64) -> (Self, fastrand::Rng) {
         let mut random = fastrand::Rng::with_seed(seed);
         let rails = random.usize(2..=4);
-        let couriers = [(); 2].map(|()| Courier::new(rails, random.usize(10_000..100_000)));
+        let schedulers = [(); 2].map(|()| RailScheduler::new(rails, random.usize(10_000..100_000)));
         let adapters = Adapters::new(MEMORY, rails, 2, random.u64(..));
-        (Self { adapters, couriers, pending: Vec::new(), watched: 0, history: Vec::new() }, random)
+        (Self { adapters, schedulers, pending: Vec::new(), watched: 0, history: Vec::new() }, random)
     }
 
     fn access(&mut self, origin: usize, access: Access, address: usize, bytes: Vec<u8>) -> Shared {
         let (len, work) = (bytes.len(), Rc::new(RefCell::new(Work { bytes, done: 0 })));
-        let steps = self.couriers[origin].access(access, address as u64, len, &work);
+        let steps = self.schedulers[origin].access(access, address as u64, len, &work);
         self.pending.push((work.clone(), steps));
         work
     }
 
     fn flush(&mut self, origin: usize) {
         let work = Rc::new(RefCell::new(Work { bytes: vec![0; MAX_RAILS], done: 0 }));
-        let steps = self.couriers[origin].flush(&work);
+        let steps = self.schedulers[origin].flush(&work);
         self.pending.push((work, steps));
     }
 
@@ -154,8 +154,8 @@ impl<R: RailChoice + Default> World<R> {
     }
 
     fn tick(&mut self) {
-        for (origin, courier) in self.couriers.iter_mut().enumerate() {
-            courier.dispatch(|step| self.adapters.start(origin, step));
+        for (origin, scheduler) in self.schedulers.iter_mut().enumerate() {
+            scheduler.dispatch(|step| self.adapters.start(origin, step));
         }
         self.adapters.tick();
         self.history.push(self.adapters.memory[self.watched]);

@@ -16,7 +16,8 @@ use crate::{Error, ErrorClass, Request, Result};
 impl Window {
     #[inline(always)]
     pub fn put(&self, data: &Region, to: Place<'_>) -> Result<()> {
-        if self.open_endpoint(to.rank).is_some_and(|endpoint| endpoint.try_put(data, to)) {
+        let target = self.target(to.rank);
+        if target.allows(Access::Active) && target.endpoint.try_put(data, to) {
             return Ok(());
         }
         self.put_slow(data, to, Completion::Synchronisation).map(drop)
@@ -24,7 +25,8 @@ impl Window {
 
     #[inline(always)]
     pub fn get(&self, space: &Region, from: Place<'_>) -> Result<()> {
-        if self.open_endpoint(from.rank).is_some_and(|endpoint| endpoint.try_get(space, from)) {
+        let target = self.target(from.rank);
+        if target.allows(Access::Active) && target.endpoint.try_get(space, from) {
             return Ok(());
         }
         self.get_slow(space, from, Completion::Synchronisation).map(drop)
@@ -33,9 +35,8 @@ impl Window {
     /// Accumulates. The update's regions must consist of the target's type of element.
     #[inline(always)]
     pub fn update(&self, update: Update<'_>, at: Place<'_>) -> Result<()> {
-        if let Some(endpoint) = self.open_endpoint(at.rank)
-            && endpoint.try_atomic(&self.domain, update, at)?
-        {
+        let target = self.target(at.rank);
+        if target.allows(Access::Active) && target.endpoint.try_atomic(&self.domain, update, at)? {
             return Ok(());
         }
         self.update_slow(update, at, Completion::Synchronisation).map(drop)
@@ -44,7 +45,12 @@ impl Window {
     /// Adds to one 64-bit integer, which is the commonest update. `None` where it takes [`update`](Self::update).
     #[inline(always)]
     pub fn fetch_add(&self, amount: impl FnOnce() -> u64, at: Place<'_>) -> Option<u64> {
-        self.open_endpoint(at.rank)?.try_fetch_add(&self.domain, amount, at)
+        let target = self.target(at.rank);
+        if target.allows(Access::Active) {
+            target.endpoint.try_fetch_add(&self.domain, amount, at)
+        } else {
+            None
+        }
     }
 
     /// Starts a put. The request ends when `data` may be changed, which is before the target has it.
@@ -96,13 +102,7 @@ impl Window {
         self.endpoint_for(at)?.atomic(&self.domain, (Update { operand, ..update }, kernel), at, completion)
     }
 
-    /// A target's endpoint, if it may be accessed now.
-    #[inline(always)]
-    fn open_endpoint(&self, rank: u32) -> Option<&Endpoint> {
-        let target = self.target(rank);
-        target.allows(Access::Active).then_some(&target.endpoint)
-    }
-
+    /// A target's endpoint, opened for the epoch if need be.
     #[inline(always)]
     fn endpoint_for(&self, place: Place<'_>) -> Result<&Endpoint> {
         let target = self.target(place.rank);

@@ -86,12 +86,12 @@ impl Window {
         };
         let window = Arc::new(Self {
             flavor: offer.flavor,
-            targets: layout.endpoints(parent, parts, &routes).map(Target::new).collect(),
+            targets: layout.endpoints(parent, parts, &routes, &registrations).map(Target::new).collect(),
             epochs: <_>::default(),
             handler: OnceLock::new(),
             has_shared_addresses: (offer.flavor == Flavor::Shared).into(),
             has_ended: false.into(),
-            flushes_make_progress: runtime.is_crowded().into(),
+            flushes_make_progress: needs_handlers != 0 || runtime.is_crowded(),
             flushes: 0.into(),
             domain: Domain::new(comm, segment, registrations),
         });
@@ -215,13 +215,19 @@ impl Layout {
     }
 
     /// An endpoint for each part.
-    fn endpoints(&self, comm: &Comm, parts: Vec<Bounds>, routes: &[Route]) -> impl Iterator<Item = Endpoint> {
+    fn endpoints(
+        &self,
+        comm: &Comm,
+        parts: Vec<Bounds>,
+        routes: &[Route],
+        registrations: &Registrations,
+    ) -> impl Iterator<Item = Endpoint> {
         parts.into_iter().map(move |part| match self.local_ranks.binary_search(&part.rank) {
             Ok(slot) => {
                 let local = comm.runtime().host().local(comm.group().peer(part.rank));
-                Endpoint::new(part, routes[slot], local.map(|local| (slot as Slot, local)))
+                Endpoint::new(part, routes[slot], local.map(|local| (slot as Slot, local)), registrations)
             }
-            Err(_) => Endpoint::new(part, Route::Remote, None),
+            Err(_) => Endpoint::new(part, Route::Remote, None, registrations),
         })
     }
 

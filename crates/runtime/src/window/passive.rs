@@ -197,7 +197,7 @@ impl Window {
     /// rank that needs its processor.
     #[inline(always)]
     fn count_flush(&self) {
-        if self.flushes_make_progress.load(Relaxed) {
+        if self.flushes_make_progress {
             self.count_flush_slow();
         }
     }

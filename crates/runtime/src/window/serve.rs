@@ -4,7 +4,7 @@
 //! origins all use CMA runs none, until the kernel denies CMA to one of them.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -33,7 +33,6 @@ impl Window {
     pub(super) fn start_handler(self: &Arc<Self>) {
         let budget = self.runtime().settings().unexpected_budget();
         self.handler.get_or_init(|| Handler::start(self.domain.origin.channel(), self.clone(), budget));
-        self.flushes_make_progress.store(true, Relaxed);
         self.domain.segment.own_control().handler_running.store(true, SeqCst);
     }
 

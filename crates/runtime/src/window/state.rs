@@ -24,7 +24,7 @@ pub struct Window {
     pub(super) has_shared_addresses: AtomicBool,
     pub(super) has_ended: AtomicBool,
     /// Whether a loop of flushes could hold up what it waits for, and so must make progress.
-    pub(super) flushes_make_progress: AtomicBool,
+    pub(super) flushes_make_progress: bool,
     pub(super) flushes: AtomicU32,
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ferry_protocol::{Access, ByAddress, Courier, MAX_RAILS, PeerId, RailChoice, Started, Step};
+use ferry_protocol::{Access, ByAddress, MAX_RAILS, PeerId, RailChoice, RailScheduler, Started, Step};
 
 use crate::{Links, Published, Reach, Rma, RmaKind};
 
@@ -34,7 +34,7 @@ pub struct RdmaOperation {
 }
 
 struct Queue {
-    scheduler: Courier<Arc<RdmaOperation>>,
+    scheduler: RailScheduler<Arc<RdmaOperation>>,
     /// How much has been started of each rail's next step, where that goes in pieces.
     started: [usize; MAX_RAILS],
     /// On each rail, an address that an atomic has changed since the last flush.
@@ -50,7 +50,7 @@ impl RdmaEndpoint {
             largest_certain: one.largest_certain.min(other.largest_certain),
             has_atomics: one.has_atomics && other.has_atomics,
         })?;
-        let scheduler = Courier::new(memory.rails(), reach.largest);
+        let scheduler = RailScheduler::new(memory.rails(), reach.largest);
         let queue = Mutex::new(Queue { scheduler, started: [0; MAX_RAILS], updated: [None; MAX_RAILS] });
         Some(Self { owner, memory, base, reach, queue, discard: <_>::default() })
     }

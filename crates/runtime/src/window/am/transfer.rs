@@ -130,7 +130,7 @@ fn send_bytes<P: Carrier>(channel: &Channel<P>, rank: u32, tag: u32, mut bytes: 
 }
 
 fn under_way(request: Request, bytes: Vec<u8>) -> Option<Message> {
-    (request != Request::SENT).then(|| Message { request, role: Role::Send { _bytes: bytes } })
+    (request != Request::SENT).then_some(Message { request, role: Role::Send { _bytes: bytes } })
 }
 
 /// A range of a region's packed bytes, if a region can describe it.

@@ -12,6 +12,7 @@ use ferry_transport::rma::ordering::{complete_locally, complete_remotely};
 
 use super::cma::{Cma, is_denial};
 use super::domain::Domain;
+use super::rdma::Registrations;
 use crate::guard::guard;
 use crate::window::am::{Action, Completion, Transfer};
 use crate::window::bounds::{Bounds, Place, Span};
@@ -33,6 +34,10 @@ pub(in crate::window) enum Route {
 pub(in crate::window) struct Endpoint {
     pub bounds: Bounds,
     route: AtomicU8,
+    /// Whether the route is mapped. The fast paths test this and the next, which never change, in one instruction.
+    is_mapped: bool,
+    /// Whether it is mapped, and the processor does the atomics too.
+    is_plain_memory: bool,
     /// The target's place in the segment, if it is on this host. Only the remote route can lack one.
     slot: Option<Slot>,
     /// The target's place on this host, for CMA.
@@ -43,7 +48,7 @@ pub(in crate::window) struct Endpoint {
 impl Endpoint {
     #[inline(always)]
     pub fn try_put(&self, data: &Region, to: Place<'_>) -> bool {
-        let Some(address) = self.mapped_address(to, data.len()) else { return false };
+        let Some(address) = self.address(to, data.len(), self.is_mapped) else { return false };
         // SAFETY: the bytes are in the window, and mapped.
         unsafe { Region::bytes(address as *mut u8, data.len()) }.copy_from(data);
         true
@@ -51,7 +56,7 @@ impl Endpoint {
 
     #[inline(always)]
     pub fn try_get(&self, space: &Region, from: Place<'_>) -> bool {
-        let Some(address) = self.mapped_address(from, space.len()) else { return false };
+        let Some(address) = self.address(from, space.len(), self.is_mapped) else { return false };
         // SAFETY: the bytes are in the window, and mapped.
         space.copy_from(&unsafe { Region::bytes(address as *mut u8, space.len()) });
         true
@@ -61,10 +66,9 @@ impl Endpoint {
     #[inline(always)]
     pub fn try_atomic(&self, domain: &Domain, update: Update<'_>, at: Place<'_>) -> Result<bool> {
         let len = at.size();
-        if let Some(address) = self.mapped_address(at, len)
+        if let Some(address) = self.address(at, len, self.is_plain_memory)
             && let Some(slot) = self.slot
             && update.fits_word(address, len)
-            && !domain.registrations.adapters_do_atomics
             && update.result.is_none_or(|result| result.len() >= len)
         {
             let (element, kernel) = (at.datatype.element(), update.kernel(at.datatype)?);
@@ -79,9 +83,9 @@ impl Endpoint {
     /// Adds to one aligned 64-bit integer, and gives what it held.
     #[inline(always)]
     pub fn try_fetch_add(&self, domain: &Domain, amount: impl FnOnce() -> u64, at: Place<'_>) -> Option<u64> {
-        let is_plain = |basic: &_| is_integer(*basic, 8) && !domain.registrations.adapters_do_atomics;
-        at.datatype.as_predefined().filter(is_plain)?;
-        let address = self.mapped_address(at, 8).filter(|address| address.is_multiple_of(8))?;
+        at.datatype.as_predefined().filter(|basic| is_integer(*basic, 8))?;
+        let address =
+            self.address(at, 8, self.is_plain_memory).filter(|address| address.is_multiple_of(8))?;
         // SAFETY: the word is in the window, mapped and aligned.
         let (word, amount) = (unsafe { AtomicU64::from_ptr(address as *mut u64) }, amount());
         Some(domain.segment.controls().update_word(self.slot?, || word.fetch_add(amount, SeqCst)))
@@ -97,12 +101,13 @@ impl Endpoint {
         is_direct
     }
 
+    /// Where a place starts, if `is_allowed` and it is `len` bytes in a row within the part.
     #[inline(always)]
-    fn mapped_address(&self, place: Place<'_>, len: usize) -> Option<usize> {
+    fn address(&self, place: Place<'_>, len: usize, is_allowed: bool) -> Option<usize> {
         let (bounds, datatype) = (&self.bounds, place.datatype);
         let offset = place.displacement.checked_mul(bounds.unit as i64)?;
         let start = offset.checked_add(datatype.true_lower_bound() as i64)?;
-        let is_plain = self.has_route(Route::Mapped) && datatype.is_contiguous() && place.size() == len;
+        let is_plain = is_allowed && datatype.is_contiguous() && place.size() == len;
         (is_plain && bounds.holds(start, len)).then(|| bounds.base + start as usize)
     }
 }
@@ -110,9 +115,23 @@ impl Endpoint {
 /// Accesses of any shape, on any route. Each gives the request that `completion` asks for, or one that has ended.
 impl Endpoint {
     /// `on_host` gives the target's slot and its place on this host.
-    pub fn new(bounds: Bounds, route: Route, on_host: Option<(Slot, Local)>) -> Self {
+    pub fn new(
+        bounds: Bounds,
+        route: Route,
+        on_host: Option<(Slot, Local)>,
+        registrations: &Registrations,
+    ) -> Self {
+        let is_mapped = route == Route::Mapped;
+        let is_plain_memory = is_mapped && !registrations.adapters_do_atomics;
         let (slot, local) = on_host.unzip();
-        Self { bounds, route: (route as u8).into(), slot, local: local.unwrap_or_default() }
+        Self {
+            bounds,
+            route: (route as u8).into(),
+            is_mapped,
+            is_plain_memory,
+            slot,
+            local: local.unwrap_or_default(),
+        }
     }
 
     #[inline(always)]
@@ -353,7 +372,8 @@ impl Endpoint {
     /// Whether a fence gives the completion. An adapter's atomic may store after it has answered, on any route.
     #[inline(always)]
     fn is_direct(&self, domain: &Domain, remotely: bool) -> bool {
-        !(self.has_route(Route::Remote) || remotely && domain.registrations.adapters_do_atomics)
+        self.is_plain_memory
+            || !(self.has_route(Route::Remote) || remotely && domain.registrations.adapters_do_atomics)
     }
 
     fn start_rdma_flush(&self, domain: &Domain) {

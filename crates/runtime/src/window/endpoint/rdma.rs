@@ -147,11 +147,8 @@ impl RdmaTarget {
         let (mut before, done) = (0u64, Arc::<AtomicU64>::default());
         let word = &raw mut before;
         // SAFETY: the word outlives the second wait.
-        let start = || {
-            self.runtime
-                .with_link(|links| unsafe { self.endpoint.start_atomic(links, (offset, kind), word, &done) })
-        };
-        self.runtime.block_on(self.until_adapter(start));
+        let start = |links: &mut _| unsafe { self.endpoint.start_atomic(links, (offset, kind), word, &done) };
+        self.runtime.block_on(self.until_adapter(|| self.runtime.with_link(start)));
         self.runtime.block_on(self.until_adapter(|| done.load(Acquire) > 0));
         let has_stored = match kind {
             RmaKind::CompareSwap { expected, .. } => before == expected,
