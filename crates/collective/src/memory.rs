@@ -70,6 +70,21 @@ impl<'a> Span<'a> {
         self.slice(piece(self.len, index, bytes))
     }
 
+    /// Of a span of eight bytes.
+    #[inline]
+    pub fn load_word(self) -> u64 {
+        assert_eq!(self.len, size_of::<u64>());
+        // SAFETY: the span is valid, and that long.
+        unsafe { self.start.cast::<u64>().read_unaligned() }
+    }
+
+    #[inline]
+    pub fn store_word(self, word: u64) {
+        assert_eq!(self.len, size_of::<u64>());
+        // SAFETY: as above.
+        unsafe { self.start.cast::<u64>().write_unaligned(word) }
+    }
+
     #[inline]
     pub fn copy_from(self, source: Span<'_>) {
         assert_eq!(self.len, source.len);

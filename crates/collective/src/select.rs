@@ -7,7 +7,7 @@ use crate::Algorithm::{self, *};
 use crate::cuts::Cuts;
 use crate::memory::{Span, Staged};
 use crate::messages::{binomial, bruck, dissemination, doubling, halving, linear, pairwise, pipeline, ring};
-use crate::shared::{SLOT_BYTES, moves, reductions};
+use crate::shared::{SLOT_BYTES, moves, personalised, reductions, scan};
 use crate::team::Team;
 use crate::{Blocks, Family, Network, NoMemory, Reducer};
 
@@ -70,7 +70,13 @@ pub async fn scatter<N: Network>(
     root: usize,
 ) -> Result<(), NoMemory> {
     let bytes = known_bytes(team, own, blocks, root);
-    match choose(team, Family::Scatter, bytes, |algorithm| algorithm != Binomial || !blocks.is_varying()) {
+    let usable = |algorithm| match algorithm {
+        Binomial => !blocks.is_varying(),
+        Shared => team.size <= personalised::MOST_RANKS,
+        _ => true,
+    };
+    match choose(team, Family::Scatter, bytes, usable) {
+        Shared => personalised::scatter(team, blocks, own, root).await,
         Binomial => binomial::scatter(team, blocks, own, root).await?,
         _ => linear::scatter(team, blocks, own, root).await,
     }
@@ -94,9 +100,12 @@ pub async fn alltoall<N: Network>(
     let usable = |algorithm| match algorithm {
         Pairwise => true,
         Shared if team.size > moves::ALLTOALL_RANKS => false,
+        // In place, a block could arrive before its place had been sent.
+        Shared => !receive.is_varying() || send.is_some(),
         _ => !receive.is_varying(),
     };
     match (choose(team, Family::Alltoall, receive.bytes(0), usable), send) {
+        (Shared, Some(send)) if receive.is_varying() => personalised::alltoall(team, send, receive).await,
         (Shared, _) => moves::alltoall(team, send, receive).await,
         (Bruck, _) => bruck::alltoall(team, send.unwrap_or(receive), receive).await?,
         (_, Some(send)) => pairwise::alltoall(team, send, receive).await,
@@ -160,13 +169,34 @@ pub async fn reduce_scatter<N: Network>(
     cuts: &Cuts,
     output: Span<'_>,
 ) -> Result<(), NoMemory> {
-    if choose(team, Family::ReduceScatter, input.len(), |_| true) == Pairwise {
-        return pairwise::reduce_scatter(team, reducer, input, cuts, output).await;
+    let usable = |algorithm| algorithm != Shared || reducer.element() <= reductions::room_for_each(team.size);
+    match choose(team, Family::ReduceScatter, input.len(), usable) {
+        Shared => {
+            reductions::reduce_scatter(team, reducer, input, cuts, output).await;
+            return Ok(());
+        }
+        Pairwise => return pairwise::reduce_scatter(team, reducer, input, cuts, output).await,
+        _ => {}
     }
     let whole = team.scratch_for_result(if team.rank == 0 { input.len() } else { 0 })?;
     reduce(team, reducer, input, whole.span(), 0).await?;
     binomial::scatter_shares(team, whole.span(), cuts, output).await?;
     Ok(())
+}
+
+pub async fn scan<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+    inclusive: bool,
+) -> Result<(), NoMemory> {
+    match choose(team, Family::Scan, input.len(), |algorithm| {
+        algorithm != Shared || input.len() <= SLOT_BYTES
+    }) {
+        Shared => scan::scan(team, reducer, input, output, inclusive).await,
+        _ => doubling::scan(team, reducer, input, output, inclusive).await,
+    }
 }
 
 /// The table's choice among the algorithms of one level.

@@ -24,6 +24,7 @@ pub enum Family {
     Reduce,
     Allreduce,
     ReduceScatter,
+    Scan,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +60,7 @@ const ANY: usize = usize::MAX;
 const KIB: usize = 1024;
 
 impl Family {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Barrier,
         Self::Bcast,
         Self::Gather,
@@ -69,6 +70,7 @@ impl Family {
         Self::Reduce,
         Self::Allreduce,
         Self::ReduceScatter,
+        Self::Scan,
     ];
 
     /// The first row that fits, and that the team can run, wins. The bytes are those of one block for
@@ -96,7 +98,12 @@ impl Family {
                 Row(Binomial, ANY, 2 * KIB),
                 Row(Linear, ANY, ANY),
             ],
-            Self::Scatter => &[Row(Linear, 8, ANY), Row(Binomial, ANY, 2 * KIB), Row(Linear, ANY, ANY)],
+            Self::Scatter => &[
+                Row(Shared, ANY, ANY),
+                Row(Linear, 8, ANY),
+                Row(Binomial, ANY, 2 * KIB),
+                Row(Linear, ANY, ANY),
+            ],
             Self::Allgather => &[
                 Row(Shared, ANY, ANY),
                 Row(TwoLevel, ANY, ANY),
@@ -130,9 +137,13 @@ impl Family {
                 Row(Pairwise, 256, ANY),
                 Row(Halving, ANY, ANY),
             ],
-            Self::ReduceScatter => {
-                &[Row(Pairwise, 8, ANY), Row(Binomial, ANY, 64 * KIB), Row(Pairwise, ANY, ANY)]
-            }
+            Self::ReduceScatter => &[
+                Row(Shared, 256, ANY),
+                Row(Pairwise, 8, ANY),
+                Row(Binomial, ANY, 64 * KIB),
+                Row(Pairwise, ANY, ANY),
+            ],
+            Self::Scan => &[Row(Shared, 4, 64 * KIB), Row(Shared, 64, KIB), Row(Doubling, ANY, ANY)],
         }
     }
 
@@ -162,6 +173,7 @@ impl Family {
             Self::Reduce => "reduce",
             Self::Allreduce => "allreduce",
             Self::ReduceScatter => "reduce_scatter",
+            Self::Scan => "scan",
         }
     }
 }
@@ -241,7 +253,7 @@ mod tests {
     #[test]
     fn a_bad_name_lists_the_good_ones() {
         let error = |text: &str| text.parse::<Choices>().unwrap_err().to_string();
-        assert_eq!(error("scatter=ring"), "scatter has no algorithm `ring`; it has binomial, linear");
+        assert_eq!(error("scatter=ring"), "scatter has no algorithm `ring`; it has binomial, linear, shared");
         assert!(error("ring").contains("one of barrier, bcast"));
     }
 }

@@ -4,7 +4,9 @@ mod area;
 #[cfg(all(test, loom))]
 mod loom_tests;
 pub mod moves;
+pub mod personalised;
 pub mod reductions;
+pub mod scan;
 mod small;
 mod steps;
 mod wait;

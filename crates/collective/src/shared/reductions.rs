@@ -77,6 +77,40 @@ pub async fn reduce_slices<N: Network>(
     }
 }
 
+/// Each step's slot holds a piece of every other rank's share. `output` is apart from `input`.
+pub async fn reduce_scatter<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    cuts: &Cuts,
+    output: Span<'_>,
+) {
+    let (steps, longest) = (Steps::begin(team), cuts.longest());
+    let stride = whole_elements(room_for_each(team.size), reducer.element()).min(longest);
+    // Ranks that agree on this cut their shares alike.
+    let length = longest * team.size;
+    let place = |from: usize, to: usize| to - usize::from(to > from);
+    let part = |rank: usize, step: usize| input.slice(cuts.share(rank)).piece(step, stride);
+    let fill = |step: usize, slot: Span<'_>| {
+        for peer in team.others() {
+            steps.write(&part(peer, step).into(), 0, slot.piece(place(team.rank, peer), stride));
+        }
+    };
+    let drain = |step: usize| {
+        let result = output.piece(step, stride);
+        let theirs = |rank| steps.data(rank, step, length).piece(place(rank, team.rank), stride);
+        let operand =
+            |rank| if rank == team.rank { part(rank, step) } else { theirs(rank).slice(0..result.len()) };
+        reducer.combine_all(team.size, operand, result);
+    };
+    steps.exchange(count_pieces(longest, stride), |_| length, fill, drain).await;
+}
+
+/// The whole cache lines that a slot has for each of the other ranks.
+pub fn room_for_each(ranks: usize) -> usize {
+    (SLOT_BYTES / (ranks - 1).max(1)) & !63
+}
+
 /// One rank's part in a reduction, cut into a piece for each step.
 struct Reduction<'a, N> {
     team: &'a Team<'a, N>,

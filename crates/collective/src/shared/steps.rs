@@ -19,6 +19,7 @@ pub(super) const LEAD: usize = SLOTS as usize / 2 - 1;
 pub(super) enum Peers {
     All,
     Only(usize),
+    Below(usize),
 }
 
 /// Steps are counted here from the call's first.
@@ -106,13 +107,18 @@ impl<'a, N: Network> Steps<'a, N> {
     /// If not, the ranks disagree on the number of steps too, and the call must end.
     #[inline(always)]
     pub fn agree(&self, expected: impl Fn(usize) -> usize) -> bool {
-        // A rank that has begun this call has finished all earlier ones, which saves looking.
-        self.area.room.store(self.area.room.load(Relaxed).max(self.first + SLOTS), Relaxed);
+        self.all_have_begun();
         let Some(rank) = self.team.others().find(|&rank| self.length(rank, 0) != expected(rank)) else {
             return true;
         };
         self.team.mismatch(rank, self.length(rank, 0), expected(rank));
         false
+    }
+
+    /// Notes that every rank has published the first step, and so has finished all earlier ones. That saves looking.
+    #[inline(always)]
+    pub fn all_have_begun(&self) {
+        self.area.room.store(self.area.room.load(Relaxed).max(self.first + SLOTS), Relaxed);
     }
 
     /// Gives up the slots of every step up to and including `step`. The next call starts after the last such.
@@ -167,6 +173,7 @@ impl<'a, N: Network> Steps<'a, N> {
         let (next, end) = match peers {
             Peers::All => (0, self.team.size),
             Peers::Only(rank) => (rank, rank + 1),
+            Peers::Below(rank) => (0, rank),
         };
         let (area, rank, mut wait) =
             (self.area, self.team.rank, Wait { sign, stamp: self.stamp(step), next, end });
@@ -189,6 +196,7 @@ impl<'a, N: Network> Steps<'a, N> {
         match peers {
             Peers::All => self.team.others().for_each(wake),
             Peers::Only(rank) => wake(rank),
+            Peers::Below(rank) => (0..rank).for_each(wake),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::world::{self, Setup};
 
 const RANKS: [usize; 7] = [1, 2, 3, 5, 8, 13, 32];
 
-const FAMILIES: [(Family, Kind); 9] = [
+const FAMILIES: [(Family, Kind); 10] = [
     (Family::Barrier, Kind::Barrier),
     (Family::Bcast, Kind::Broadcast),
     (Family::Gather, Kind::Gather),
@@ -20,6 +20,7 @@ const FAMILIES: [(Family, Kind); 9] = [
     (Family::Reduce, Kind::Reduce),
     (Family::Allreduce, Kind::Allreduce),
     (Family::ReduceScatter, Kind::ReduceScatter),
+    (Family::Scan, Kind::Scan),
 ];
 
 /// One host, unequal hosts with consecutive ranks, and hosts that take ranks in turn.
@@ -69,10 +70,41 @@ fn every_algorithm_on_large_data() {
     }
 }
 
+/// Blocks that straddle slots, in streams that go round the area's ring, with calls before and after.
+#[test]
+fn blocks_of_any_size_in_shared_memory() {
+    for (seed, (ranks, count)) in (0..).zip([(2, 8191), (3, 8192), (5, 3001), (6, 8000), (21, 7500)]) {
+        let mut script = Script::new(Setup { hosts: vec![0; ranks], areas: true, seed, ..Setup::default() });
+        let kinds =
+            [Kind::Scatter, Kind::Scan, Kind::Alltoall, Kind::Scatter, Kind::Alltoall, Kind::ReduceScatter];
+        let kinds = if ranks > 6 { &kinds[..4] } else { &kinds };
+        kinds.iter().zip(0..).for_each(|(kind, call)| script.add(*kind, count, call % ranks));
+        script.check();
+    }
+}
+
+#[test]
+fn a_scan_has_the_same_bits_in_shared_memory_and_by_messages() {
+    for (ranks, inclusive) in (1..20).flat_map(|ranks| [(ranks, true), (ranks, false)]) {
+        let bits = |areas| {
+            let term =
+                |rank: usize| (1.1_f64 + rank as f64).powi(rank as i32 % 5 * 4) * [1.0, -1.0][rank % 2];
+            let buffers: Vec<_> =
+                (0..ranks).map(|rank| Buffer::new(&[term(rank).to_bits()], false)).collect();
+            let scan = |it: &Buffer| {
+                vec![Call::Scan { send: None, receive: it.all(), reducer: buffer::sum(), inclusive }]
+            };
+            let calls: Vec<_> = buffers.iter().map(scan).collect();
+            world::run(&Setup { hosts: vec![0; ranks], areas, ..Setup::default() }, &calls);
+            buffers.iter().map(Buffer::first).collect::<Vec<_>>()
+        };
+        assert_eq!(bits(true), bits(false), "{ranks} ranks");
+    }
+}
+
 #[test]
 fn random_sequences_of_calls() {
-    let kinds: Vec<_> =
-        FAMILIES.iter().map(|family| family.1).chain([Kind::Scan, Kind::Neighbours]).collect();
+    let kinds: Vec<_> = FAMILIES.iter().map(|family| family.1).chain([Kind::Neighbours]).collect();
     for seed in 0..150 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (ranks, host_count) = (random.usize(2..10), random.u32(1..4));
@@ -80,7 +112,8 @@ fn random_sequences_of_calls() {
         let split = if seed % 3 == 0 { random.usize(1..ranks) } else { 0 };
         let mut script = Script::new(Setup { hosts, split, areas: seed % 4 != 0, seed, ..Setup::default() });
         for _ in 0..40 {
-            let kind = kinds[random.usize(..if split > 0 { FAMILIES.len() } else { kinds.len() })];
+            // Two groups have no scans and no neighbours.
+            let kind = kinds[random.usize(..kinds.len() - if split > 0 { 2 } else { 0 })];
             script.add(kind, [0, 1, 5, 33, 150][random.usize(..5)], random.usize(..ranks));
         }
         script.check();
