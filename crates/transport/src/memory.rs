@@ -1,12 +1,10 @@
 //! The buffers that real transports move.
 
-use std::sync::LazyLock;
-
 use ferry_datatype::Region;
 use ferry_protocol::Buffer;
 
 use crate::stores::{pack_uncached, unpack_past_cache};
-use crate::topology::{Level, Topology, allowed_cpus};
+use crate::topology::{Level, own_cache_bytes};
 
 /// Only a large message has pieces this long, so the others never ask for the size of the cache.
 const PIECE: usize = 32 << 10;
@@ -61,13 +59,8 @@ impl Buffer for Memory {
     }
 }
 
-/// Whether so many bytes would not stay in the cache, which the other end's buffers and other ranks also need.
+/// Whether so many bytes would not stay in the last-level cache, which the other end's buffers and other ranks also
+/// need. Where the kernel gives no size, nothing is thought too large.
 fn outgrows_cache(bytes: usize) -> bool {
-    bytes >= *LARGEST_CACHE / 4
+    own_cache_bytes(Level::L3).or(own_cache_bytes(Level::L2)).is_some_and(|cache| bytes >= cache / 4)
 }
-
-/// The bytes of the last-level cache. Where the kernel does not say, nothing is thought too large for it.
-static LARGEST_CACHE: LazyLock<usize> = LazyLock::new(|| {
-    let topology = Topology::of(allowed_cpus().take(1));
-    topology.cache_bytes(Level::L3).or(topology.cache_bytes(Level::L2)).unwrap_or(usize::MAX)
-});

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use ferry_settings::parse_size;
 use rustix::thread::{CpuSet, sched_getaffinity};
@@ -127,6 +128,12 @@ impl Topology {
         cpus.sort_unstable();
         Self { is_known: is_known.map(|known| known && !cpus.is_empty()), cpus, caches }
     }
+}
+
+/// The bytes of a cache of the first processor that this rank may use. They are read once, when first wanted.
+pub(crate) fn own_cache_bytes(level: Level) -> Option<usize> {
+    static FIRST: LazyLock<Topology> = LazyLock::new(|| Topology::of(allowed_cpus().take(1)));
+    FIRST.cache_bytes(level)
 }
 
 impl Level {

@@ -172,10 +172,14 @@ impl Host {
     }
 
     /// Maps the mailboxes, which lie before the heap. Every rank gives the same length, before it makes a segment.
-    pub(crate) fn map_mailboxes(&self, len: usize) -> io::Result<Mapping> {
-        let end = self.mailboxes_start + whole_pages(len) as u64;
+    pub(crate) fn map_mailboxes(&self, lens: [usize; 2]) -> io::Result<[Mapping; 2]> {
+        let [first, second] = lens.map(whole_pages);
+        let end = self.mailboxes_start + (first + second) as u64;
         assert_eq!(*self.heap_start.get_or_init(|| end), end, "the mailboxes are mapped before any segment");
-        self.file.map(self.mailboxes_start, whole_pages(len))?.leave_out_of_dumps()
+        let map = |start, len| self.file.map(start, len)?.leave_out_of_dumps();
+        // The far one first, so that a limit which is too low is reported with all that is needed.
+        let far = map(self.mailboxes_start + first as u64, second)?;
+        Ok([map(self.mailboxes_start, first)?, far])
     }
 
     #[inline(always)]

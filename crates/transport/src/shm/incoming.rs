@@ -3,7 +3,8 @@
 use ferry_protocol::{Flow, Sink};
 
 use super::blocked;
-use super::ring::Packet;
+use super::pool::Extent;
+use super::ring::{Origin, Packet};
 use super::state::{Incoming, Notice, Shm, Source};
 use super::trial::{Method, Trial};
 use crate::Local;
@@ -34,7 +35,7 @@ impl Shm {
             after.iter().position(is_ready).map(|at| next + at).or_else(|| before.iter().position(is_ready));
         match ready {
             Some(first) => self.read_from(first, sink),
-            None if !self.to_prefetch.is_empty() => self.prefetch_some(),
+            None if self.prefetch.is_due() => self.prefetch_some(),
             None => {}
         }
         ready.is_some()
@@ -81,15 +82,18 @@ impl Shm {
     #[inline(always)]
     fn read_one(&mut self, at: usize, sink: &mut impl Sink) -> Option<Found> {
         let Source { channel, reader, .. } = &mut self.incoming.sources[at];
-        let (host, trial, mut sampled) = (&self.host, &mut self.trial, false);
-        // SAFETY: a rank alone reads its mailbox, with one reader a ring.
+        let (host, mailboxes, trial, mut sampled) = (&self.host, &self.mailboxes, &mut self.trial, false);
+        // SAFETY: a rank alone reads its mailbox, with one reader a ring. A pooled payload is read within `pop`.
         let found = unsafe {
             channel.queue.pop(
                 reader,
                 #[inline(always)]
-                |Packet { sender, head, payload }| {
+                |Packet { origin: Origin { sender, is_pooled }, head, mut payload }| {
                     if head.is_empty() {
                         return Found::Notice { sender, notice: Notice::decode(payload) };
+                    }
+                    if is_pooled {
+                        payload = mailboxes.pool(sender).read(Extent::decode(payload));
                     }
                     sampled = Trial::cares_about(payload.len());
                     let began = if sampled { trial.start(Method::Copy) } else { None };

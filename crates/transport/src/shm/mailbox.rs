@@ -1,5 +1,5 @@
-//! Where each rank's rings lie in the host's memory: one inbox that anyone writes, and a few fast boxes that
-//! each have one writer at a time. Memory so grows with ranks, not with pairs.
+//! Where each rank's pool and rings lie in the host's memory: one inbox that anyone writes, and a few fast boxes
+//! that each have one writer at a time. Memory so grows with ranks, not with pairs.
 
 use std::io;
 use std::ops::Deref;
@@ -8,10 +8,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::blocked::BlockedWriters;
+use super::pool::PoolBytes;
 use super::ring::Ring;
 use crate::host::{Host, Local, Mapping, Shareable};
 
-/// The ring of a channel: slots for a burst of small messages; bytes enough for the writer to stay well ahead of the reader.
+/// The ring of a channel: slots for a burst of small messages, and bytes for two of the longest payloads.
 pub type Queue = Ring<256, { 512 << 10 }>;
 
 /// Enough for the neighbours of most stencils, and few enough to poll all the time.
@@ -30,7 +31,8 @@ pub struct Channel {
 unsafe impl Shareable for Channel {}
 
 pub struct Mailboxes {
-    mapping: Mapping,
+    channels: Mapping,
+    pools: Mapping,
     fast_boxes: usize,
 }
 
@@ -44,14 +46,18 @@ unsafe impl Send for ChannelRef {}
 impl Mailboxes {
     pub fn map(host: &Host) -> io::Result<Self> {
         let fast_boxes = MOST_FAST_BOXES.min(host.size() - 1);
-        Ok(Self {
-            mapping: host.map_mailboxes(host.size() * (1 + fast_boxes) * size_of::<Channel>())?,
-            fast_boxes,
-        })
+        let each = [(1 + fast_boxes) * size_of::<Channel>(), size_of::<PoolBytes>()];
+        let [channels, pools] = host.map_mailboxes(each.map(|bytes| host.size() * bytes))?;
+        Ok(Self { channels, pools, fast_boxes })
     }
 
     pub fn fast_boxes(&self) -> u8 {
         self.fast_boxes as u8
+    }
+
+    #[inline(always)]
+    pub fn pool(&self, sender: Local) -> &PoolBytes {
+        &self.pools.as_slice()[usize::from(sender)]
     }
 
     pub fn inbox(&self, reader: Local) -> ChannelRef {
@@ -65,7 +71,7 @@ impl Mailboxes {
 
     fn channel(&self, reader: Local, index: usize) -> ChannelRef {
         ChannelRef(NonNull::from(
-            &self.mapping.as_slice()[usize::from(reader) * (1 + self.fast_boxes) + index],
+            &self.channels.as_slice()[usize::from(reader) * (1 + self.fast_boxes) + index],
         ))
     }
 }

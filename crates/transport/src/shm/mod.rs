@@ -6,6 +6,7 @@ mod incoming;
 mod link;
 mod mailbox;
 mod outgoing;
+mod pool;
 mod prefetch;
 mod ring;
 mod state;

@@ -6,7 +6,9 @@ use std::mem::MaybeUninit;
 
 use ferry_protocol::Payload;
 
-use super::ring::is_inline;
+use super::mailbox::ChannelRef;
+use super::pool::{Extent, Pool, PoolBytes};
+use super::ring::{Origin, Writer, is_inline};
 use super::state::{FastBox, Notice, Shm};
 use crate::{Local, Memory, StoreChoice};
 
@@ -16,24 +18,17 @@ const PACKETS_FOR_A_FAST_BOX: u32 = 32;
 impl Shm {
     #[inline(always)]
     pub fn send(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
-        let Some(FastBox { channel, writer, distance, stores, prefetch, .. }) =
-            &mut self.outgoing[usize::from(to)].fast_box
-        else {
+        let Some(FastBox { channel, writer, .. }) = &mut self.outgoing[usize::from(to)].fast_box else {
             return self.send_by_inbox(to, head, payload);
         };
-        let (len, fill) = (len(&payload), pack(payload, distance.is_far().then_some(stores)));
-        // SAFETY: this rank took the fast box, and `writer` from it, and has not closed it.
-        let sent = unsafe { channel.queue.push_alone(writer, self.host.me(), head, len, fill) };
-        self.host.wake(to);
-        if !sent {
-            self.note_refusal(to);
-        } else if !is_inline(head, len) {
-            distance.note_write(len, || channel.queue.look_again(writer));
-            if prefetch.note_write(len) {
-                self.to_prefetch.push(to);
-            }
+        let len = len(&payload);
+        if !is_inline(head, len) {
+            return self.send_long(to, head, payload);
         }
-        sent
+        let origin = Origin::plain(self.host.me());
+        // SAFETY: this rank took the fast box, and `writer` from it, and has not closed it.
+        let sent = unsafe { channel.queue.push_alone(writer, origin, head, len, pack(payload, None)) };
+        self.after_push(to, sent.is_some())
     }
 
     /// Asks the readers of the rings that were full to wake this rank. Try them again before sleeping.
@@ -47,25 +42,20 @@ impl Shm {
         }
     }
 
-    /// Prefetches a little of one fast box. Lines that a distant reader holds come too slowly to be worth it.
+    /// Prefetches a little of the pool.
     #[inline(never)]
     pub(super) fn prefetch_some(&mut self) {
-        let Some(&reader) = self.to_prefetch.last() else { return };
-        if let Some(FastBox { channel, writer, distance, prefetch, .. }) =
-            &mut self.outgoing[usize::from(reader)].fast_box
-        {
-            let range = prefetch.step().filter(|_| !distance.is_far());
-            if range.is_some_and(|range| channel.queue.prefetch(writer, range)) {
-                return;
-            }
-            prefetch.give_up();
+        let bytes = self.mailboxes.pool(self.host.me());
+        if !self.prefetch.step().is_some_and(|range| self.pool.prefetch(bytes, range)) {
+            self.prefetch.give_up();
         }
-        self.to_prefetch.pop();
     }
 
     /// Sends a notice if there is room. Notices only move writers between rings, so none needs to be tried again.
     pub(super) fn notify(&mut self, to: Local, notice: Notice) -> bool {
-        self.push_to_inbox(to, &[], 2, |bytes| bytes.copy_from_slice(&notice.encode()))
+        let sent = self.push_to_inbox(to, &[], 2, |bytes| bytes.copy_from_slice(&notice.encode()));
+        self.host.wake(to);
+        sent
     }
 
     /// Gives up a fast box, if it is this one and is empty.
@@ -75,8 +65,30 @@ impl Shm {
         };
         let Some(mut fast_box) = self.outgoing[usize::from(reader)].fast_box.take_if(is_idle) else { return };
         let fill = |bytes: &mut [u8]| bytes.copy_from_slice(&Notice::Close.encode());
+        let origin = Origin::plain(self.host.me());
         // SAFETY: this rank is the fast box's writer until this notice, for which an empty ring has room.
-        unsafe { fast_box.channel.queue.push_alone(&mut fast_box.writer, self.host.me(), &[], 2, fill) };
+        unsafe { fast_box.channel.queue.push_alone(&mut fast_box.writer, origin, &[], 2, fill) };
+    }
+
+    /// Sends a payload that does not fit a slot, by the fast box that this rank holds.
+    #[inline(never)]
+    fn send_long(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
+        let FastBox { channel, writer, distance, stores, .. } =
+            self.outgoing[usize::from(to)].fast_box.as_mut().expect("a fast box");
+        let (me, len, fill) =
+            (self.host.me(), len(&payload), pack(payload, distance.is_far().then_some(stores)));
+        // SAFETY: this rank took the fast box, and `writer` from it, and has not closed it. The pool is its own.
+        let sent = unsafe {
+            push((*channel, Some(writer)), (me, &mut self.pool, self.mailboxes.pool(me)), head, len, fill)
+        };
+        if sent {
+            distance.note_write(len, || channel.queue.look_again(writer));
+            // Lines that a distant reader holds come too slowly to be worth it.
+            if !distance.is_far() {
+                self.prefetch.note_write(len);
+            }
+        }
+        self.after_push(to, sent)
     }
 
     #[inline(never)]
@@ -90,6 +102,12 @@ impl Shm {
         }
         *count += 1;
         let sent = self.push_to_inbox(to, head, len(&payload), pack(payload, None));
+        self.after_push(to, sent)
+    }
+
+    #[inline(always)]
+    fn after_push(&mut self, to: Local, sent: bool) -> bool {
+        self.host.wake(to);
         if !sent {
             self.note_refusal(to);
         }
@@ -111,16 +129,47 @@ impl Shm {
             channel.release();
             return None;
         }
-        let (distance, stores, prefetch) = Default::default();
-        Some(FastBox { channel, writer: channel.queue.take_over(), distance, stores, prefetch, number })
+        let (distance, stores) = Default::default();
+        Some(FastBox { channel, writer: channel.queue.take_over(), distance, stores, number })
     }
 
-    fn push_to_inbox(&self, to: Local, head: &[u8], len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        // SAFETY: no one is ever the sole writer of an inbox.
-        let sent = unsafe { self.mailboxes.inbox(to).queue.push_shared(self.host.me(), head, len, fill) };
-        self.host.wake(to);
-        sent
+    fn push_to_inbox(&mut self, to: Local, head: &[u8], len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let (me, inbox) = (self.host.me(), self.mailboxes.inbox(to));
+        // SAFETY: no one is ever the sole writer of an inbox. The pool is this rank's own.
+        unsafe { push((inbox, None), (me, &mut self.pool, self.mailboxes.pool(me)), head, len, fill) }
     }
+}
+
+/// Adds a packet to a ring. A payload that does not fit its slot goes in the pool, if that has room.
+///
+/// # Safety
+/// `writer` is the ring's sole writer, or the ring has none. `pool` is the record of `bytes`, and both are the sender's.
+#[inline(always)]
+unsafe fn push(
+    (channel, writer): (ChannelRef, Option<&mut Writer>),
+    (sender, pool, bytes): (Local, &mut Pool, &PoolBytes),
+    head: &[u8],
+    len: usize,
+    fill: impl FnOnce(&mut [u8]),
+) -> bool {
+    let extent = if is_inline(head, len) { None } else { pool.find(len) };
+    let (origin, len) =
+        (Origin { sender, is_pooled: extent.is_some() }, extent.map_or(len, |_| Extent::ENCODED));
+    let fill = |in_ring: &mut [u8]| {
+        let Some(extent) = extent else { return fill(in_ring) };
+        // SAFETY: the extent was just found.
+        unsafe { bytes.write(extent, fill) };
+        in_ring.copy_from_slice(&extent.encode());
+    };
+    // SAFETY: the caller's promise.
+    let receipt = unsafe {
+        match writer {
+            Some(writer) => channel.queue.push_alone(writer, origin, head, len, fill),
+            None => channel.queue.push_shared(origin, head, len, fill),
+        }
+    };
+    extent.zip(receipt).into_iter().for_each(|(extent, receipt)| pool.lend(extent, channel, receipt));
+    receipt.is_some()
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
-//! Prefetches for writing: takes a fast box's next cache lines back from its reader while the writer has nothing to do.
+//! Prefetches for writing: brings the pool's next cache lines into the writer's cache while the writer has nothing to do.
 //!
-//! That is half the cost of writing to a ring. Programs repeat themselves, so a writer prefetches as many bytes as
+//! That is much of the cost of writing them. Programs repeat themselves, so a writer prefetches as many bytes as
 //! it wrote since it was last idle.
 
 use std::ops::Range;
@@ -10,7 +10,7 @@ const MOST: usize = 128 << 10;
 /// In one poll, so that a packet that arrives meanwhile is hardly delayed.
 const STEP: usize = 1024;
 
-/// One fast box's progress, in bytes past the writer's position.
+/// In bytes past the pool's next extent.
 #[derive(Default)]
 pub struct Prefetch {
     /// Since the writer was last idle.
@@ -20,12 +20,14 @@ pub struct Prefetch {
 }
 
 impl Prefetch {
-    /// Tells whether the fast box has just come to need a prefetch.
     #[inline(always)]
-    pub fn note_write(&mut self, len: usize) -> bool {
-        let was_settled = self.written == 0 && self.wanted == 0;
+    pub fn note_write(&mut self, len: usize) {
         self.written += len;
-        was_settled
+    }
+
+    #[inline(always)]
+    pub fn is_due(&self) -> bool {
+        self.written > 0 || self.done < self.wanted
     }
 
     /// Leaves the rest unfetched.
@@ -53,7 +55,7 @@ mod tests {
     fn it_prefetches_as_much_as_was_written_and_nothing_twice() {
         let mut prefetch = Prefetch::default();
         let mut after_writes = |lens: &[usize]| {
-            lens.iter().for_each(|len| _ = prefetch.note_write(*len));
+            lens.iter().for_each(|len| prefetch.note_write(*len));
             std::iter::from_fn(|| prefetch.step()).reduce(|all, next| all.start..next.end)
         };
         assert_eq!(after_writes(&[3000, 2000]), Some(0..5000));

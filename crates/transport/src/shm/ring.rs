@@ -2,6 +2,7 @@
 //!
 //! A slot holds a packet's head, and its payload too if that fits, with the stamp that publishes them in
 //! the same line. Payload bytes never pass through a slot's stamp, so stale data cannot look like a packet.
+//! Longer payloads usually travel in their sender's pool, and the ring's own bytes serve when that is full.
 //!
 //! Who may touch what: a writer owns a slot and its bytes from reserving them until it stores the stamp.
 //! The reader owns them from seeing the stamp until it moves `consumed` past them. A writer reserves only
@@ -35,14 +36,20 @@ struct Slot {
     body: Bytes<BODY>,
 }
 
-/// A body is: the sender (2 bytes), the head's length, the payload's length or [`IN_DATA`], the head, and then
+/// A body is: the sender (2 bytes), the head's length with [`POOLED`], the payload's length or [`IN_DATA`], the head, and then
 /// either the payload or, at [`EXTENT`], its position and length in the byte ring.
 const BODY: usize = 60;
 const HEAD: usize = 4;
 const EXTENT: usize = BODY - 8;
 const IN_DATA: u8 = u8::MAX;
+const POOLED: u8 = 0x80;
 const LINE: u32 = 64;
 
+/// Payloads keep to this many of the ring's first bytes, or to twice their own length. The rest is never touched.
+const WINDOW: u32 = 64 << 10;
+
+/// The room in a slot for a head and a payload together.
+pub const INLINE_BYTES: usize = BODY - HEAD;
 pub const LONGEST_HEAD: usize = EXTENT - HEAD;
 // A ticket of shared memory is one address.
 const _: () = assert!(LONGEST_HEAD >= ferry_protocol::PLAIN_HEAD + size_of::<u64>());
@@ -69,8 +76,19 @@ pub struct Reader {
     next: Position,
 }
 
-pub struct Packet<'a> {
+/// Who sent a packet, and whether its payload only says where the real one is in that sender's pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
     pub sender: u16,
+    pub is_pooled: bool,
+}
+
+/// Names a packet that was pushed, by how many the ring has carried with it.
+#[derive(Clone, Copy)]
+pub struct Receipt(u32);
+
+pub struct Packet<'a> {
+    pub origin: Origin,
     pub head: &'a [u8],
     pub payload: &'a [u8],
 }
@@ -90,6 +108,12 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         self.consumed().slot == writer.next.slot
     }
 
+    /// Whether the reader has finished with a packet. Once 2^32 more have gone by, it may wrongly say no.
+    #[inline]
+    pub fn is_taken(&self, Receipt(count): Receipt) -> bool {
+        !(1..=SLOTS as u32).contains(&count.wrapping_sub(self.consumed().slot))
+    }
+
     /// The view of a reader that starts where the last one stopped.
     pub fn resume_reading(&self) -> Reader {
         Reader { next: self.consumed() }
@@ -103,20 +127,20 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
     pub unsafe fn push_alone(
         &self,
         writer: &mut Writer,
-        sender: u16,
+        origin: Origin,
         head: &[u8],
         len: usize,
         fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
+    ) -> Option<Receipt> {
         let at = writer.next;
         let after = Self::after(at, head, len);
         if !self.has_room(writer, after) {
-            return false;
+            return None;
         }
         writer.next = after;
         // SAFETY: no other writer exists, and the reader has left this slot and these bytes.
-        unsafe { self.publish(at.slot, after.byte, sender, head, len, fill) };
-        true
+        unsafe { self.publish(at.slot, after.byte, origin, head, len, fill) };
+        Some(Receipt(after.slot))
     }
 
     /// Like [`push_alone`](Self::push_alone), for one of many writers.
@@ -125,23 +149,23 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
     /// The ring has no sole writer.
     pub unsafe fn push_shared(
         &self,
-        sender: u16,
+        origin: Origin,
         head: &[u8],
         len: usize,
         fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
+    ) -> Option<Receipt> {
         loop {
             // In this order, `at` is never behind `consumed`. A view kept from an earlier call could be 2^32 behind.
             let consumed = self.consumed();
             let at = Position::from(self.reserved.0.load(Relaxed));
             let after = Self::after(at, head, len);
             if !Self::fits(consumed, after) {
-                return false;
+                return None;
             }
             if self.reserved.0.compare_exchange(at.into(), after.into(), Relaxed, Relaxed).is_ok() {
                 // SAFETY: the exchange made this slot and these bytes ours, and the reader has left them.
-                unsafe { self.publish(at.slot, after.byte, sender, head, len, fill) };
-                return true;
+                unsafe { self.publish(at.slot, after.byte, origin, head, len, fill) };
+                return Some(Receipt(after.slot));
             }
         }
     }
@@ -150,19 +174,6 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
     #[inline(always)]
     pub fn look_again(&self, writer: &mut Writer) -> bool {
         std::mem::replace(&mut writer.consumed, self.consumed()).slot != writer.consumed.slot
-    }
-
-    /// Prefetches these bytes past a sole writer's position, unless the reader still needs them.
-    pub fn prefetch(&self, writer: &mut Writer, ahead: std::ops::Range<usize>) -> bool {
-        let Position { slot, byte } = writer.next;
-        let is_free = self.has_room(writer, Position { slot, byte: byte.wrapping_add(ahead.end as u32) });
-        if is_free {
-            let data = std::ptr::from_ref(&self.data).cast::<u8>();
-            for at in ahead.step_by(LINE as usize) {
-                ferry_datatype::prefetch_for_write(data.wrapping_add((byte as usize + at) % BYTES));
-            }
-        }
-        is_free
     }
 
     #[inline(always)]
@@ -183,7 +194,7 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         }
         // SAFETY: the stamp handed the slot over.
         let body = unsafe { slot.body.get(0..BODY) };
-        let (head, rest) = body[HEAD..].split_at(body[2].into());
+        let (head, rest) = body[HEAD..].split_at((body[2] & !POOLED).into());
         let payload = if body[3] == IN_DATA {
             let word = |at: usize| u32::from_ne_bytes([body[at], body[at + 1], body[at + 2], body[at + 3]]);
             let (end, len) = (word(EXTENT), word(EXTENT + 4));
@@ -193,7 +204,9 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         } else {
             &rest[..body[3].into()]
         };
-        let taken = take(Packet { sender: u16::from_ne_bytes([body[0], body[1]]), head, payload });
+        let origin =
+            Origin { sender: u16::from_ne_bytes([body[0], body[1]]), is_pooled: body[2] & POOLED != 0 };
+        let taken = take(Packet { origin, head, payload });
         reader.next.slot = stamp;
         self.consumed.0.store(reader.next.into(), Release);
         Some(taken)
@@ -208,8 +221,12 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
             return Position { slot, byte: at.byte };
         }
         assert!(len <= Self::LONGEST_PAYLOAD);
-        let (padded, to_end) = ((len as u32).next_multiple_of(LINE), BYTES as u32 - at.byte % BYTES as u32);
-        Position { slot, byte: at.byte.wrapping_add(if padded <= to_end { padded } else { to_end + padded }) }
+        let (padded, start) = ((len as u32).next_multiple_of(LINE), at.byte % BYTES as u32);
+        let fits = start + padded <= WINDOW.max(2 * padded).min(BYTES as u32);
+        Position {
+            slot,
+            byte: at.byte.wrapping_add(if fits { padded } else { BYTES as u32 - start + padded }),
+        }
     }
 
     #[inline(always)]
@@ -244,7 +261,7 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         &self,
         slot: u32,
         end: u32,
-        sender: u16,
+        origin: Origin,
         head: &[u8],
         len: usize,
         fill: impl FnOnce(&mut [u8]),
@@ -264,8 +281,8 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
             body[EXTENT + 4..].copy_from_slice(&(len as u32).to_ne_bytes());
             IN_DATA
         };
-        let [low, high] = sender.to_ne_bytes();
-        body[..HEAD].copy_from_slice(&[low, high, head.len() as u8, inline_len]);
+        let ([low, high], pooled) = (origin.sender.to_ne_bytes(), if origin.is_pooled { POOLED } else { 0 });
+        body[..HEAD].copy_from_slice(&[low, high, head.len() as u8 | pooled, inline_len]);
         body[HEAD..][..head.len()].copy_from_slice(head);
         slot.stamp.store(stamp, Release);
     }
@@ -274,7 +291,15 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
 /// Whether a payload travels in its slot.
 #[inline(always)]
 pub fn is_inline(head: &[u8], len: usize) -> bool {
-    len <= BODY - HEAD - head.len()
+    len <= INLINE_BYTES - head.len()
+}
+
+impl Origin {
+    /// A packet that carries its own payload.
+    #[inline(always)]
+    pub fn plain(sender: u16) -> Self {
+        Self { sender, is_pooled: false }
+    }
 }
 
 impl Reader {
@@ -316,17 +341,21 @@ mod tests {
                 let head = vec![step as u8; random.usize(..=LONGEST_HEAD)];
                 let len = if random.bool() { random.usize(..64) } else { random.usize(..=512) };
                 let payload: Vec<u8> = (0..len).map(|_| random.u8(..)).collect();
+                let origin = Origin { sender: step, is_pooled: random.bool() };
                 // SAFETY: the only writer.
-                let pushed = unsafe {
-                    ring.push_alone(&mut writer, step, &head, len, |to| to.copy_from_slice(&payload))
+                let receipt = unsafe {
+                    ring.push_alone(&mut writer, origin, &head, len, |to| to.copy_from_slice(&payload))
                 };
-                assert!(pushed || !model.is_empty(), "an empty ring refused {len} bytes");
-                model.extend(pushed.then_some((step, head, payload)));
+                assert!(receipt.is_some() || !model.is_empty(), "an empty ring refused {len} bytes");
+                model.extend(receipt.map(|receipt| (receipt, (origin, head, payload))));
             } else {
+                assert!(model.iter().all(|(receipt, _)| !ring.is_taken(*receipt)));
                 // SAFETY: the only reader.
                 let popped =
-                    unsafe { ring.pop(&mut reader, |it| (it.sender, it.head.to_vec(), it.payload.to_vec())) };
-                assert_eq!(popped, model.pop_front());
+                    unsafe { ring.pop(&mut reader, |it| (it.origin, it.head.to_vec(), it.payload.to_vec())) };
+                let (receipt, wanted) = model.pop_front().unzip();
+                assert_eq!(popped, wanted);
+                assert!(receipt.is_none_or(|receipt| ring.is_taken(receipt)));
             }
         }
         assert!(reader.packets() < 20_000, "the counter wrapped");
@@ -358,7 +387,7 @@ mod loom_tests {
 
     fn pop(ring: &Tiny, reader: &mut Reader) -> Option<(u16, Vec<u8>)> {
         // SAFETY: each test has one reader.
-        unsafe { ring.pop(reader, |packet| (packet.sender, packet.payload.to_vec())) }
+        unsafe { ring.pop(reader, |packet| (packet.origin.sender, packet.payload.to_vec())) }
     }
 
     #[test]
@@ -369,7 +398,11 @@ mod loom_tests {
             let writing = thread::spawn(move || {
                 for (value, len) in [(1, 64), (2, 64), (3, 8), (4, 64)] {
                     // SAFETY: the only writer.
-                    while !unsafe { shared.push_alone(&mut writer, 7, &[], len, |to| to.fill(value)) } {
+                    while unsafe {
+                        shared.push_alone(&mut writer, Origin::plain(7), &[], len, |to| to.fill(value))
+                    }
+                    .is_none()
+                    {
                         thread::yield_now();
                     }
                 }
@@ -384,15 +417,40 @@ mod loom_tests {
     }
 
     #[test]
+    fn bytes_outside_the_ring_may_be_reused_once_their_packet_is_taken() {
+        model(|ring| {
+            let (mut writer, mut reader) = (ring.take_over(), ring.resume_reading());
+            let pooled = Arc::new(loom::cell::UnsafeCell::new(0));
+            let (shared, lent) = (ring.clone(), pooled.clone());
+            let writing = thread::spawn(move || {
+                // SAFETY: the only writer. Loom checks the accesses to the cell.
+                unsafe {
+                    let fill = |_: &mut [u8]| lent.with_mut(|byte| *byte = 1);
+                    let receipt = shared.push_alone(&mut writer, Origin::plain(7), &[], 8, fill).unwrap();
+                    if shared.is_taken(receipt) {
+                        lent.with_mut(|byte| *byte = 2);
+                    }
+                }
+            });
+            // SAFETY: the only reader. Loom checks the access to the cell.
+            let read = unsafe { ring.pop(&mut reader, |_| pooled.with(|byte| *byte)) };
+            assert!(read.is_none_or(|byte| byte == 1));
+            writing.join().unwrap();
+        });
+    }
+
+    #[test]
     fn shared_writers_keep_their_own_order_and_lose_nothing() {
         model(|ring| {
             let mut reader = ring.resume_reading();
             let writers = [1, 2].map(|sender| {
                 let ring = ring.clone();
                 thread::spawn(move || {
+                    let origin = Origin::plain(sender);
                     // SAFETY: the ring has no sole writer.
-                    let push =
-                        |value: &u8| unsafe { ring.push_shared(sender, &[], 64, |to| to.fill(*value)) };
+                    let push = |value: &u8| unsafe {
+                        ring.push_shared(origin, &[], 64, |to| to.fill(*value)).is_some()
+                    };
                     [10, 20].into_iter().filter(push).map(|value| vec![value; 64]).collect::<Vec<_>>()
                 })
             });

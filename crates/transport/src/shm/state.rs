@@ -6,6 +6,7 @@ use ferry_protocol::Limits;
 
 use super::distance::Distance;
 use super::mailbox::{ChannelRef, Mailboxes};
+use super::pool::Pool;
 use super::prefetch::Prefetch;
 use super::ring::{Reader, Writer};
 use super::trial::Trial;
@@ -19,8 +20,8 @@ pub struct Shm {
     pub(super) incoming: Incoming,
     /// By the reader's place on the host.
     pub(super) outgoing: Vec<Outgoing>,
-    /// The readers whose fast boxes have lines left to prefetch.
-    pub(super) to_prefetch: Vec<Local>,
+    pub(super) pool: Pool,
+    pub(super) prefetch: Prefetch,
     /// The readers whose rings have refused a packet since this rank last prepared to sleep.
     pub(super) refused: Vec<Local>,
     pub(super) trial: Trial,
@@ -88,7 +89,6 @@ pub struct FastBox {
     pub(super) distance: Distance,
     /// Used only for a distant reader.
     pub(super) stores: StoreChoice,
-    pub(super) prefetch: Prefetch,
     pub(super) number: u8,
 }
 

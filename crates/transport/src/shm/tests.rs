@@ -2,11 +2,12 @@
 
 use std::sync::Barrier;
 
-use ferry_protocol::{Flow, PeerId, Sink};
+use ferry_datatype::Region;
+use ferry_protocol::{Flow, Payload, PeerId, Sink};
 use ferry_settings::Settings;
 
 use super::Shm;
-use crate::{Applicant, Host, Sleeper};
+use crate::{Applicant, Host, Memory, Sleeper};
 
 const RANKS: u32 = 20;
 
@@ -14,7 +15,8 @@ const RANKS: u32 = 20;
 struct Counts([u32; RANKS as usize]);
 
 impl Sink for Counts {
-    fn packet(&mut self, peer: PeerId, head: &[u8], _: &[u8]) -> Flow {
+    fn packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Flow {
+        assert!(payload == vec![head[0]; payload.len()], "a payload from rank {peer} was overwritten");
         assert_eq!(head, self.0[peer as usize].to_ne_bytes(), "from rank {peer}");
         self.0[peer as usize] += 1;
         if head[0].is_multiple_of(7) { Flow::Pause } else { Flow::Continue }
@@ -66,6 +68,30 @@ fn fast_boxes_go_to_the_writers_that_talk_most_and_order_holds_throughout() {
     }
     while links[0].poll(&mut received) {}
     assert_eq!(received.0, sent);
+}
+
+#[test]
+fn payloads_stay_whole_and_a_stalled_reader_holds_up_no_other() {
+    let (mut links, mut random) = (links("pool"), fastrand::Rng::with_seed(6));
+    let (mut sent, mut received) = ([0u32; 4], [(); 4].map(|()| Counts([0; RANKS as usize])));
+    // Rank 0 sends. Rank 3 reads only in the last of every three phases, and rank 1 always at once.
+    for step in 0..9000 {
+        let (to, len) = (random.usize(1..4), random.usize(..[100, 5000, 70_000, 256 << 10][step % 4]));
+        let mut bytes = vec![sent[to] as u8; len];
+        // SAFETY: the vector outlives the region.
+        let buffer = &Memory(unsafe { Region::bytes(bytes.as_mut_ptr(), len) });
+        let is_sent =
+            links[0].send(to as u16, &sent[to].to_ne_bytes(), Some(Payload { buffer, offset: 0, len }));
+        assert!(is_sent || to != 1, "an empty ring refused {len} bytes");
+        sent[to] += u32::from(is_sent);
+        for reader in (1..4).filter(|reader| [true, step % 50 == 0, step / 500 % 3 == 2][reader - 1]) {
+            while links[reader].poll(&mut received[reader]) {}
+        }
+    }
+    for reader in 1..4 {
+        while links[reader].poll(&mut received[reader]) {}
+        assert_eq!(received[reader].0[0], sent[reader]);
+    }
 }
 
 /// Sends to rank 0 until its ring is full, and then prepares to sleep.
