@@ -79,14 +79,15 @@ impl<P: Platform> Progress<P> {
         }
     }
 
-    /// Sleeps for up to `length`, unless something has changed since `epoch`. Gives the next nap's length.
-    pub(crate) fn nap(&self, epoch: u32, length: Duration) -> Duration {
+    /// Sleeps until it is woken, or with `is_timed` for up to `length`, unless something has changed since `epoch`.
+    /// Gives the next nap's length.
+    pub(crate) fn nap(&self, epoch: u32, length: Duration, is_timed: bool) -> Duration {
         let mut state = self.lock();
         if state.epoch != epoch {
             return FIRST_NAP;
         }
         let longer = self.longer_nap(length, &state);
-        let timed = |length| if self.platform().has_nap_timer() { length } else { UNTIMED };
+        let timed = |length| if is_timed { length } else { UNTIMED };
         if state.sleepers.watch != Watch::Vacant {
             let gate = state.sleepers.parked.get_or_insert_default().clone();
             drop(state);

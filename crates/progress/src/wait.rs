@@ -47,7 +47,7 @@ struct LongWait {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Awake,
-    Armed { epoch: u32 },
+    Armed { epoch: u32, unaided_looks: u32 },
     Napped,
 }
 
@@ -251,11 +251,17 @@ impl LongWait {
     /// Arms and naps by turns, so that the caller's own look for work always comes in between.
     fn sleep<P: Platform>(&mut self, progress: &Progress<P>) {
         self.stage = match self.stage {
-            Stage::Armed { epoch } => {
-                self.nap = progress.nap(epoch, self.nap);
+            Stage::Armed { epoch, unaided_looks } => {
+                // A wait that may end with no other rank's help must look again by itself.
+                let is_timed = progress.shared.unaided_looks.read() != unaided_looks
+                    || progress.platform().has_nap_timer();
+                self.nap = progress.nap(epoch, self.nap, is_timed);
                 Stage::Napped
             }
-            stage => Stage::Armed { epoch: progress.arm(stage == Stage::Napped, &mut self.nap) },
+            stage => Stage::Armed {
+                epoch: progress.arm(stage == Stage::Napped, &mut self.nap),
+                unaided_looks: progress.shared.unaided_looks.read(),
+            },
         };
     }
 

@@ -7,7 +7,7 @@ const PROGRAMS: [&str; 5] = ["transfers", "atomics", "passive", "kinds", "errors
 /// Or on the transport that `FERRY_TRANSPORTS` names.
 #[test]
 fn on_shared_memory() {
-    suite(|job| job);
+    suite(|job| job.set("nap_timer", "off"));
 }
 
 #[test]
