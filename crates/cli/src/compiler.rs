@@ -10,6 +10,20 @@ use ferry_settings::{Setting, Settings, table};
 
 use crate::{VERSION, modules, show, tree};
 
+/// The flags that do not go to the compiler, besides a language's own for choosing it.
+const FLAGS: &[(&str, &str)] = &[
+    ("-show, --showme, -link-info", "show the whole command, and do not run it"),
+    ("-compile-info", "the same, without the flags for linking"),
+    ("--showme:command", "show the compiler"),
+    ("--showme:compile", "show the flags that compiling needs"),
+    ("--showme:link", "show the flags that linking needs"),
+    ("--showme:incdirs", "show the folders of the headers and modules"),
+    ("--showme:libdirs", "show the folder of the libraries"),
+    ("--showme:libs", "show the libraries' names"),
+    ("--showme:version", "show Ferry's version"),
+    ("--showme:help", "list these flags"),
+];
+
 const STOP_BEFORE_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 
 /// The flags whose value is the next argument, which is thus no input file.
@@ -23,7 +37,7 @@ const HEADER_EXTENSIONS: [&str; 9] = ["h", "hh", "H", "hp", "hxx", "hpp", "HPP",
 const KEEP_SENTINELS: &str = "-Wl,-u,mpipriv1_";
 
 pub struct Language {
-    compiler: &'static Setting,
+    pub compiler: &'static Setting,
     /// MPICH's flags for another compiler.
     flags: &'static [&'static str],
     libraries: &'static [&'static str],
@@ -48,6 +62,13 @@ impl Language {
             }),
             _ => None,
         }
+    }
+
+    /// Each of the wrapper's own flags, and what it does.
+    pub fn flags(&self) -> Vec<(String, &'static str)> {
+        let choices: Vec<_> = self.flags.iter().map(|flag| format!("{flag}COMMAND")).collect();
+        let shared = FLAGS.iter().map(|&(flag, help)| (flag.to_owned(), help));
+        [(choices.join(", "), "use this compiler")].into_iter().chain(shared).collect()
     }
 
     fn cannot_run(&self, compiler: &str, error: std::io::Error) -> Error {
@@ -79,7 +100,9 @@ pub fn main(language: Language, arguments: &[OsString]) -> Result<u8> {
     let texts: Vec<_> = given.iter().map(|word| word.1.to_string_lossy()).collect();
     let texts: Vec<_> = texts.iter().map(AsRef::as_ref).collect();
     let mut compile = vec![Word("-I", include)];
-    if language.has_modules && !matches!(query, Some("command" | "link" | "libdirs" | "libs" | "version")) {
+    if language.has_modules
+        && !matches!(query, Some("command" | "link" | "libdirs" | "libs" | "version" | "help"))
+    {
         let fortran =
             modules::Compiler::identify(&command).map_err(|error| language.cannot_run(&command[0], error))?;
         let (header, modules) = fortran.folders(&texts)?;
@@ -109,8 +132,15 @@ pub fn main(language: Language, arguments: &[OsString]) -> Result<u8> {
         Some("libdirs") => show_words(&[Word("", lib)]),
         Some("libs") => show(language.libraries.join(" ")),
         Some("version") => show(VERSION),
+        Some("help") => {
+            let lines: Vec<_> =
+                language.flags().iter().map(|(flag, help)| format!("  {flag:30} {help}")).collect();
+            show(format!("Every flag but these goes to the compiler.\n\n{}", lines.join("\n")))
+        }
         Some(other) => {
-            bail!("--showme:{other} is not one of command, compile, link, incdirs, libdirs, libs and version")
+            bail!(
+                "--showme:{other} is not one of command, compile, link, incdirs, libdirs, libs, version and help"
+            )
         }
     }
 }

@@ -5,6 +5,7 @@ mod compiler;
 mod control;
 mod explain;
 mod liveness;
+mod manual;
 mod modules;
 mod ranges;
 mod redirect;
@@ -23,18 +24,15 @@ use anyhow::{Result, bail};
 
 const VERSION: &str = concat!("Ferry ", env!("CARGO_PKG_VERSION"));
 
-const HELP: &str = "\
-Ferry runs MPI programs.
-
-  ferry run -n 4 PROGRAM    start a job; the same as mpiexec and mpirun
-  ferry run --help          list its flags
-  ferry status              show what each rank of a running job is doing
-  ferry info [--json]       show the transports, devices and settings here
-  ferry explain SIZE        show how a message of that size would travel
-  ferry tune                measure, and write the settings that are fastest here
-  ferry --version
-
-Compile programs with mpicc, mpicxx or mpifort.";
+const COMMANDS: &[(&str, &str)] = &[
+    ("run -n 4 PROGRAM", "start a job; the same as mpiexec and mpirun"),
+    ("run --help", "list its flags"),
+    ("status", "show what each rank of a running job is doing"),
+    ("info [--json]", "show the transports, devices and settings here"),
+    ("explain SIZE", "show how a message of that size would travel"),
+    ("tune", "measure, and write the settings that are fastest here"),
+    ("--version", "show Ferry's version"),
+];
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os();
@@ -65,10 +63,17 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
         (_, Some("explain")) => explain::size::main(&arguments[1..]),
         (_, Some("tune")) => tune::main(&arguments[1..]),
         (_, Some(tune::measure::FLAG)) => tune::measure::main(&arguments[1..]),
+        (_, Some(manual::FLAG)) => manual::main(&arguments[1..]),
         (_, Some("--version" | "-V")) => show(VERSION),
-        (_, Some("--help" | "-h" | "help") | None) => show(HELP),
+        (_, Some("--help" | "-h" | "help") | None) => show(help()),
         (_, Some(other)) => bail!("there is no command {other:?}. To start a job: ferry run -n 4 PROGRAM"),
     }
+}
+
+fn help() -> String {
+    let commands: String =
+        COMMANDS.iter().map(|(usage, help)| format!("  ferry {usage:19} {help}\n")).collect();
+    format!("Ferry runs MPI programs.\n\n{commands}\nCompile programs with mpicc, mpicxx or mpifort.")
 }
 
 /// Prints the whole answer of a command.

@@ -46,6 +46,8 @@ const fn flag(
     Flag { names, value, action, help }
 }
 
+pub const ARGUMENTS: &str = "[FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...";
+
 const IGNORED: &str = "ignored, with a warning";
 
 #[rustfmt::skip]
@@ -91,8 +93,7 @@ pub fn nearest(name: &str) -> &'static str {
 }
 
 pub fn help() -> String {
-    let mut text =
-        String::from("Usage: mpiexec [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...\n");
+    let mut text = format!("Usage: mpiexec {ARGUMENTS}\n");
     for flag in ALL {
         let names = format!("{} {}", flag.names.join(", "), flag.value);
         let gap = if names.len() > 30 { format!("\n{:32}", "") } else { String::new() };

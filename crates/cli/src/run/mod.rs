@@ -4,7 +4,7 @@
 mod cluster;
 mod environment;
 mod events;
-mod flags;
+pub mod flags;
 mod hosts;
 mod input;
 mod lines;

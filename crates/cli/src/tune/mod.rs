@@ -20,7 +20,7 @@ use self::measure::PATTERNS;
 use self::verdict::{Round, gain, median};
 use crate::show;
 
-const USAGE: &str = "\
+pub const USAGE: &str = "\
 Usage: ferry tune [--host A,B] [--seconds SECONDS] [--output FILE]
 
   --host A,B           measure between two hosts; by default within this one
