@@ -5,12 +5,13 @@
 # make bench                times Ferry beside other MPI libraries, and redraws docs/plots
 # make dist                 packs a wheel and an archive for glibc 2.28 in target/dist
 #
-# PROFILE=quick builds far sooner and runs slower. It leaves out the MPICH ABI's libraries, unless ABIS="standard mpich".
+# PROFILE=quick builds far sooner and runs slower. It leaves out the libraries for MPICH's and Open MPI's programs,
+# unless ABIS="standard mpich open_mpi".
 # RUST_TARGET=TRIPLE CC=COMPILER builds for another processor.
 
 PROFILE ?= release
 PREFIX ?= /usr/local
-ABIS ?= standard $(if $(filter quick,$(PROFILE)),,mpich)
+ABIS ?= standard $(if $(filter quick,$(PROFILE)),,mpich open_mpi)
 CARGO ?= cargo
 
 STAGE := target/stage
@@ -29,9 +30,8 @@ SHARED = $(CC) -shared -Wl,-z,defs,-z,now,-z,nodelete,-z,noexecstack $(LDFLAGS)
 
 # $(call front,ABI,LIBRARY). An ABI's further symbols are in fronts/ABI.c, if it has any.
 front = $(call generate,front $(1),$(BUILT)/fronts/$(1).c) && \
-	$(SHARED) -O2 -Wall -fPIC -o $(STAGE)/lib/$(2).new -Wl,-soname,$(2),--version-script=fronts/exports.map \
-		-Wl,-rpath,'$$ORIGIN' $(BUILT)/fronts/$(1).c -Ifronts $(STAGE)/lib/$(ENGINE) && \
-	$(call settle,$(STAGE)/lib/$(2))
+	$(call library,$(2),-Xlinker --version-script=fronts/exports.map -Ifronts $(BUILT)/fronts/$(1).c \
+		$(STAGE)/lib/$(ENGINE) -lpthread)
 
 # Keeps the old file and its date when nothing changed, so that what depends on it is not rebuilt. Never overwrites
 # in place, which would crash a running program.
@@ -44,13 +44,17 @@ generate = mkdir -p $(dir $(2)) && $(GENERATE) $(1) > $(2).new && $(call settle,
 fortran = $(call generate,functions $(1),$(BUILT)/fortran/$(1)/functions.h) && \
 	$(call generate,mpi $(1),$(BUILT)/fortran/$(1)/mpi.c) && $(call generate,pmpi $(1),$(BUILT)/fortran/$(1)/pmpi.c) && \
 	MAKEFLAGS= $(MAKE) -s -j2 -f fortran/library.mk CC='$(CC)' LDFLAGS='$(LDFLAGS)' ABI=$(1) OUT=$(BUILT)/fortran/$(1) \
-		LIBRARY=$(STAGE)/lib/$(2) C_LIBRARY=$(STAGE)/lib/$(3)
+		LIBRARY=$(STAGE)/lib/$(2) LIBRARIES='$(STAGE)/lib/$(3) $(STAGE)/lib/$(ENGINE)'
+
+# $(call library,NAME,INPUTS)
+library = $(SHARED) -O2 -Wall -fPIC -o $(STAGE)/lib/$(1).new -Wl,-soname,$(1),-rpath,'$$ORIGIN' $(2) && \
+	$(call settle,$(STAGE)/lib/$(1))
 
 .PHONY: stage libraries engine standard-abi mpich-abi open_mpi-abi commands install run test test-programs bench clean
-.PHONY: standard-fortran mpich-fortran dist relinked
+.PHONY: standard-fortran mpich-fortran open_mpi-fortran shared-files dist relinked
 .NOTPARALLEL:
 
-stage: libraries commands
+stage: libraries commands shared-files
 
 libraries: $(ABIS:%=%-abi) $(ABIS:%=%-fortran)
 
@@ -69,6 +73,9 @@ mpich-abi: engine
 
 open_mpi-abi: engine
 	@$(call front,open_mpi,libmpi.so.40)
+	@$(call generate,functions open_mpi,$(BUILT)/fortran/open_mpi/functions.h)
+	@$(call library,libmpi_cxx.so.40,-Xlinker --version-script=fronts/libmpi_cxx.map -DOPEN_MPI_ABI -Ifortran/library \
+		-I$(BUILT)/fortran/open_mpi fronts/libmpi_cxx.c $(STAGE)/lib/libmpi.so.40 $(STAGE)/lib/$(ENGINE))
 
 standard-abi: engine
 	@mkdir -p $(STAGE)/include $(STAGE)/lib/pkgconfig
@@ -93,6 +100,15 @@ commands: $(STAGE)/lib/libferry_redirect.so
 	@$(call settle,$(STAGE)/bin/ferry)
 	@for name in $(LAUNCHER_NAMES); do ln -sf ferry $(STAGE)/bin/$$name; done
 
+# The manual pages, and the environment module. A command for another processor cannot run here.
+shared-files: commands
+	@mkdir -p $(STAGE)/share/man/man1 $(STAGE)/share/modulefiles/ferry
+	@for name in ferry $(LAUNCHER_NAMES); do \
+		$(if $(RUST_TARGET),$(CARGO) run -q -p ferry-cli --bin ferry --,$(BUILT)/ferry) --manual $$name \
+			> $(STAGE)/share/man/man1/$$name.1 || exit; \
+	done
+	@cp packaging/modulefile $(STAGE)/share/modulefiles/ferry/$(VERSION)
+
 standard-fortran: standard-abi
 	@$(call fortran,standard,libferry_fortran.so.1,libmpi_abi.so.1)
 	@ln -sf libferry_fortran.so.1 $(STAGE)/lib/libferry_fortran.so
@@ -104,6 +120,12 @@ standard-fortran: standard-abi
 mpich-fortran: mpich-abi
 	@$(call fortran,mpich,libmpifort.so.12,libmpi.so.12)
 	@ln -sf libmpifort.so.12 $(STAGE)/lib/libmpichfort.so.12
+
+# The first library has all three bindings. The other two are empty, and lead to it.
+open_mpi-fortran: open_mpi-abi
+	@$(call fortran,open_mpi,libmpi_mpifh.so.40,libmpi.so.40)
+	@$(foreach name,usempi_ignore_tkr usempif08,$(call library,libmpi_$(name).so.40, \
+		-nostdlib -Xlinker --no-as-needed $(STAGE)/lib/libmpi_mpifh.so.40) &&) true
 
 dist:
 	packaging/dist $(VERSION)

@@ -1,18 +1,21 @@
 # Builds one ABI's Fortran library. It is C, so this needs no Fortran compiler. The main Makefile runs it with:
 #
-#   ABI        standard or mpich
+#   ABI        standard, mpich or open_mpi
 #   OUT        the folder that holds the generated sources, and gets the objects
 #   LIBRARY    the library to make
-#   C_LIBRARY  the library that it calls, which is beside it
+#   LIBRARIES  the libraries that it calls, which are beside it
 
 SOURCES := $(wildcard fortran/library/*.c)
 OBJECTS := $(OUT)/mpi.o $(OUT)/pmpi.o $(SOURCES:fortran/library/%.c=$(OUT)/%.o)
-HEADERS := $(wildcard fortran/library/*.h) $(OUT)/functions.h fortran/library.mk
-COMPILE = $(CC) -std=gnu11 -Wall -fPIC -fno-plt -DMPICH_ABI=$(if $(filter mpich,$(ABI)),1,0) -I$(OUT) -Ifortran/library
+HEADERS := $(wildcard fortran/library/*.h) $(OUT)/functions.h fronts/relay.h fortran/library.mk
+MACRO_standard := STANDARD_ABI
+MACRO_mpich := MPICH_ABI
+MACRO_open_mpi := OPEN_MPI_ABI
+COMPILE = $(CC) -std=gnu11 -Wall -fPIC -fno-plt -D$(MACRO_$(ABI)) -I$(OUT) -Ifortran/library -Ifronts
 
 $(LIBRARY): $(OBJECTS) fortran/library/exports.map
 	$(CC) -shared -o $@.new -Wl,-soname,$(@F),--version-script=fortran/library/exports.map,-rpath,'$$ORIGIN' \
-		-Wl,-z,defs,-z,nodelete,-z,noexecstack $(LDFLAGS) $(OBJECTS) $(C_LIBRARY) -lpthread
+		-Wl,-z,defs,-z,nodelete,-z,noexecstack $(LDFLAGS) $(OBJECTS) $(LIBRARIES) -lpthread
 	mv $@.new $@
 
 $(OUT)/%.o: fortran/library/%.c $(HEADERS)

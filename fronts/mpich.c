@@ -1,14 +1,9 @@
 /* What programs built for MPICH bind besides the standard's functions. */
-#include <stdint.h>
-
 #include "front.h"
 
 /* The values are those of the table of constants. */
 const intptr_t MPI_UNWEIGHTED = FERRY_UNWEIGHTED, MPI_WEIGHTS_EMPTY = FERRY_WEIGHTS_EMPTY;
 const intptr_t MPI_T_PVAR_ALL_HANDLES = FERRY_T_PVAR_ALL_HANDLES;
-
-/* A Fortran library stores the addresses of its own sentinels here. */
-void *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE, *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
 
 /* MPI_COMM_DUP_FN and its like. */
 int MPIR_Dup_fn(int old, int key, void *state, void *value, void **copy, int *keep) {
@@ -44,7 +39,4 @@ UNSUPPORTED(MPIX_Threadcomm_start) UNSUPPORTED(MPIX_Async_spawn) UNSUPPORTED(MPI
 UNSUPPORTED(MPIX_Grequest_class_allocate) UNSUPPORTED(MPIX_Grequest_class_create) UNSUPPORTED(MPIX_Grequest_start)
 UNSUPPORTED(MPIX_Type_iov) UNSUPPORTED(MPIX_Type_iov_len)
 
-/* MPICH's library of C++ bindings, which many C++ programs load and never use, needs these for callbacks. */
-UNSUPPORTED(MPII_Errhandler_set_cxx) UNSUPPORTED(MPII_Keyval_set_proxy) UNSUPPORTED(MPII_Op_set_cxx)
-UNSUPPORTED(MPIX_Op_create_x) UNSUPPORTED(MPIX_Comm_create_errhandler_x) UNSUPPORTED(MPIX_File_create_errhandler_x)
-UNSUPPORTED(MPIX_Session_create_errhandler_x) UNSUPPORTED(MPIX_Win_create_errhandler_x)
+#include "mpich_cxx.c"

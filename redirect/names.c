@@ -8,7 +8,7 @@
 
 /* A name also stands for its longer versions, such as libmpi.so.12.6.2. The first that matches counts. */
 static const struct {
-    char asked[24], given[24];
+    char asked[32], given[32];
 } SERVED[] = {
     {"libmpi_abi.so.1", "libmpi_abi.so.1"},
     {"libferry_engine.so.1", "libferry_engine.so.1"},
@@ -16,6 +16,10 @@ static const struct {
     {"libmpi.so.12", "libmpi.so.12"},
     {"libmpifort.so.12", "libmpifort.so.12"},
     {"libmpi.so.40", "libmpi.so.40"},
+    {"libmpi_cxx.so.40", "libmpi_cxx.so.40"},
+    {"libmpi_mpifh.so.40", "libmpi_mpifh.so.40"},
+    {"libmpi_usempi_ignore_tkr.so.40", "libmpi_mpifh.so.40"},
+    {"libmpi_usempif08.so.40", "libmpi_mpifh.so.40"},
     /* Debian's MPICH */
     {"libmpich.so.12", "libmpi.so.12"},
     {"libmpichfort.so.12", "libmpifort.so.12"},
@@ -23,6 +27,12 @@ static const struct {
     {"libmpi.so.0", "libmpi.so.12"},
     {"libmpifort.so.0", "libmpifort.so.12"},
 };
+
+/* Parts of Open MPI that its compiler wrappers, and build systems, put on the lists of programs that never call them.
+ * Each has the start of its name, and of its symbols' names. */
+static const struct {
+    char name[20], symbols[12];
+} INTERNAL[] = {{"libopen-pal.so.", "opal_"}, {"libopen-rte.so.", "orte_"}, {"libmpi_java.so.", "Java_mpi_"}};
 
 /* Starts of the names of MPI libraries with another ABI. Open MPI's bindings come first in its programs. */
 static const char FOREIGN[][20] = {
@@ -66,10 +76,11 @@ static void complain(const char *name, const char *problem, const char *detail, 
 }
 
 static void explain_foreign(const char *name) {
-    bool is_open_mpi = after(name, "libmpi.so.40") || after(name, "libmpi.so.20") || after_last(name, ".so.40");
-    complain(name, is_open_mpi ? ", so it was built for Open MPI" : ", so it was built for an MPI library",
+    bool is_open_mpi = after_last(name, ".so.20");
+    complain(name, is_open_mpi ? ", so it was built for Open MPI 2" : ", so it was built for an MPI library",
              ", whose ABI Ferry lacks. ",
-             "Rebuild it with Ferry's mpicc, or install its MPICH build. If it makes no MPI call, use --no-redirect\n");
+             "Rebuild it with Ferry's mpicc, or install a build for MPICH or for Open MPI 4 or 5. "
+             "If it makes no MPI call, use --no-redirect\n");
 }
 
 /* A program that could catch the failure might go on as a job of one. */
@@ -78,7 +89,19 @@ static void stop(void) { system_call(SYS_exit_group, 1, 0, 0, 0); }
 static char *ferrys(const char *library, const char *asked) {
     append(folder_end, answer + PATH_SIZE, library);
     if (system_call(SYS_faccessat, AT_FDCWD, (long)answer, R_OK, 0) == 0) return answer;
-    complain(asked, ", but this install lacks ", answer, ". Build Ferry with ABIS=\"standard mpich\"\n");
+    complain(asked, ", but this install lacks ", answer, ". Build Ferry with ABIS=\"standard mpich open_mpi\"\n");
+    stop();
+    return NULL;
+}
+
+/* Any library will do for a caller that uses nothing in the one that it asks for. */
+static char *in_place_of_internal(const char *name, const char *symbols, const struct link_map *caller) {
+    const char *used = find_import(caller, symbols);
+    if (!used) return ferrys("libmpi.so.40", name);
+    char detail[PATH_SIZE], *end = detail + sizeof detail;
+    append(append(append(detail, end, *caller->l_name ? caller->l_name : "it"), end, " uses "), end, used);
+    complain(name, ", and ", detail,
+             ", which is internal to Open MPI. Run it with Open MPI, or rebuild it without that part\n");
     stop();
     return NULL;
 }
@@ -87,8 +110,11 @@ EXPORTED unsigned la_version(unsigned version) { return version; }
 
 /* Called with the name that was asked for, and then with each path that the loader tries. */
 EXPORTED char *la_objsearch(const char *path, uintptr_t *cookie, unsigned flag) {
-    (void)cookie, (void)flag;
+    (void)flag;
     const char *slashed = after_last(path, "/"), *name = slashed ? slashed : path;
+    for (size_t i = 0; i < COUNT(INTERNAL); i++)
+        if (!slashed && after(name, INTERNAL[i].name))
+            return in_place_of_internal(name, INTERNAL[i].symbols, (struct link_map *)*cookie);
     if (!after(name, "libmpi") && !served_by(name)) return (char *)path;
 
     /* A name such as libmpi.so does not tell the ABI, but the file does. */

@@ -10,12 +10,6 @@
 
 enum { DEFAULT_SPARE = 512 };
 
-#ifdef __x86_64__
-enum { STATIC_TLS_RELOCATION = R_X86_64_TPOFF64 };
-#else
-enum { STATIC_TLS_RELOCATION = R_AARCH64_TLS_TPREL };
-#endif
-
 static char **arguments, **environment;
 static size_t needed;
 static bool has_started, program_uses_libraries_tls;
@@ -24,23 +18,6 @@ __attribute__((constructor)) static void remember(int count, char **given_argume
     (void)count;
     arguments = given_arguments;
     environment = given_environment;
-}
-
-static size_t dynamic_entry(const struct link_map *object, long tag) {
-    for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag; entry++)
-        if (entry->d_tag == tag) return entry->d_un.d_val;
-    return 0;
-}
-
-/* The flag would do, but only some linkers set it, and only on libraries. */
-static bool uses_static_tls(const struct link_map *object) {
-    if (dynamic_entry(object, DT_FLAGS) & DF_STATIC_TLS) return true;
-    size_t address = dynamic_entry(object, DT_RELA), count = dynamic_entry(object, DT_RELASZ) / sizeof(Elf64_Rela);
-    /* The loader has added the base, unless the dynamic section is read-only. */
-    const Elf64_Rela *relocations = (void *)(address < object->l_addr ? address + object->l_addr : address);
-    for (size_t i = dynamic_entry(object, DT_RELACOUNT); i < count; i++)
-        if (ELF64_R_TYPE(relocations[i].r_info) == STATIC_TLS_RELOCATION) return true;
-    return false;
 }
 
 static size_t spare(void) {

@@ -1,11 +1,11 @@
-/* The C library, in the ABI that MPICH_ABI selects, and how a function gets its Fortran names. */
+/* The C library, in the ABI that is defined as 1 (STANDARD_ABI, MPICH_ABI or OPEN_MPI_ABI), and how a function gets its
+ * Fortran names. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Ferry's handles all fit an int, and Fortran holds that int. So handles are integers here, even where mpi.h makes
- * them pointers. */
+/* Handles are integers here, even where mpi.h makes them pointers. */
 #if MPICH_ABI
 typedef int Handle;
 #else
@@ -24,6 +24,20 @@ typedef void (*Procedure)(void);
 typedef unsigned Length;
 
 #include "functions.h"
+
+/* Fortran holds C's handle, which fits an int, except in Open MPI's ABI. Its predefined handles are addresses. */
+#if OPEN_MPI_ABI
+#define TO_C(Kind, integer) PMPI_##Kind##_f2c(integer)
+#define TO_FORTRAN(Kind, handle) PMPI_##Kind##_c2f(handle)
+#define PMPI_Datatype_f2c PMPI_Type_f2c
+#define PMPI_Datatype_c2f PMPI_Type_c2f
+#define CONVERSIONS(Kind) Handle TO_C(Kind, int); int TO_FORTRAN(Kind, Handle);
+CONVERSIONS(Comm) CONVERSIONS(Datatype) CONVERSIONS(Errhandler) CONVERSIONS(File) CONVERSIONS(Group) CONVERSIONS(Info)
+CONVERSIONS(Message) CONVERSIONS(Op) CONVERSIONS(Request) CONVERSIONS(Session) CONVERSIONS(Win)
+#else
+#define TO_C(Kind, integer) ((MPI_##Kind)(integer))
+#define TO_FORTRAN(Kind, handle) ((int)(handle))
+#endif
 
 /* A function that is exported under other names, which are weak so that a profiler may replace them. */
 #define ENTRY static __attribute__((used))

@@ -3,28 +3,22 @@
 #include "convert.h"
 
 #if !MPICH_ABI
-static void store_changed(Temporary *copy) {
-    const Handle *wide = (Handle *)copy->data;
-    int *handles = copy->original;
-    for (size_t at = 0; at < copy->length; at++)
-        if (handles[at] != wide[at]) handles[at] = (int)wide[at];
-}
-
-/* No handle is 0, so that marks the room that C left unused. */
-static void store_written(Temporary *copy) {
-    const Handle *wide = (Handle *)copy->data;
-    int *handles = copy->original;
-    for (size_t at = 0; at < copy->length && wide[at]; at++) handles[at] = (int)wide[at];
-}
-
-Handle *c_handles(Call *call, int *handles, MPI_Count count, int access) {
-    size_t length = count > 0 ? count : 0;
-    void (*store)(Temporary *) = access == READ ? NULL : access == WRITE ? store_written : store_changed;
-    Handle *wide = temporary(call, length * sizeof *wide, store, handles, length);
-    if (access & READ)
-        for (size_t at = 0; at < length; at++) wide[at] = handles[at];
-    return wide;
-}
+/* No handle is 0 in C, so that marks the room that C left unused. */
+#define HANDLES(Kind)                                                                                                 \
+    static void store_##Kind(Temporary *copy) {                                                                       \
+        const Handle *wide = (Handle *)copy->data;                                                                    \
+        int *handles = copy->original, handle;                                                                        \
+        for (size_t at = 0; at < copy->length; at++)                                                                  \
+            if (wide[at] && handles[at] != (handle = TO_FORTRAN(Kind, wide[at]))) handles[at] = handle;               \
+    }                                                                                                                 \
+    Handle *c_handles_##Kind(Call *call, int *handles, MPI_Count count, int access) {                                 \
+        size_t length = count > 0 ? count : 0;                                                                        \
+        Handle *wide = temporary(call, length * sizeof *wide, access & WRITE ? store_##Kind : NULL, handles, length); \
+        if (access & READ)                                                                                            \
+            for (size_t at = 0; at < length; at++) wide[at] = TO_C(Kind, handles[at]);                                \
+        return wide;                                                                                                  \
+    }
+HANDLES(Datatype) HANDLES(Info) HANDLES(Request)
 #endif
 
 MPI_Aint *c_addresses(Call *call, const int *addresses, int count) {

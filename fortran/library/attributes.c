@@ -33,8 +33,10 @@ static bool points_to_int(int key) {
 
 /* MPICH's predefined keys are one more in Fortran than in C. */
 int c_key(int key) {
-    if (!MPICH_ABI || key <= 0) return key;
-    return points_to_int(key - 1) || key - 1 == MPI_WIN_BASE || key - 1 == MPI_WIN_SIZE ? key - 1 : key;
+#if MPICH_ABI
+    if (key > 0 && (points_to_int(key - 1) || key - 1 == MPI_WIN_BASE || key - 1 == MPI_WIN_SIZE)) return key - 1;
+#endif
+    return key;
 }
 
 void *c_attribute(MPI_Aint value) {

@@ -5,19 +5,22 @@
 #include <stdlib.h>
 
 #include "convert.h"
+#include "relay.h"
 
-typedef void FortranCopy(Handle *old, int *key, MPI_Aint *state, MPI_Aint *value, MPI_Aint *copy, int *keep, int *code);
-typedef void FortranDelete(Handle *object, int *key, MPI_Aint *value, MPI_Aint *state, int *code);
+typedef void FortranCopy(int *old, int *key, MPI_Aint *state, MPI_Aint *value, MPI_Aint *copy, int *keep, int *code);
+typedef void FortranDelete(int *object, int *key, MPI_Aint *value, MPI_Aint *state, int *code);
+typedef void FortranReduction(void *in, void *inout, int *count, int *type);
+typedef void FortranErrhandler(int *object, int *code);
 typedef void FortranQuery(MPI_Aint *state, MPI_Status *status, int *code);
 typedef void FortranFree(MPI_Aint *state, int *code);
 typedef void FortranCancel(MPI_Aint *state, int *complete, int *code);
-typedef void FortranExtent(MPI_Datatype *type, MPI_Aint *extent, MPI_Aint *state, int *code);
-typedef void FortranConversion(void *memory, MPI_Datatype *type, MPI_Count *count, void *file, MPI_Offset *at,
+typedef void FortranExtent(int *type, MPI_Aint *extent, MPI_Aint *state, int *code);
+typedef void FortranConversion(void *memory, int *type, MPI_Count *count, void *file, MPI_Offset *at,
                                MPI_Aint *state, int *code);
 
 /* Attributes. Keys share closures, so each callback gets its own copy of the state. */
 
-static int copy_attribute(Handle old, int key, Closure *closure, void *value, void **copy, int *keep, bool narrow) {
+static int copy_attribute(int old, int key, Closure *closure, void *value, void **copy, int *keep, bool narrow) {
     MPI_Aint state = closure->state, given = fortran_attribute(key, value), made = 0;
     int code = MPI_SUCCESS;
     ((FortranCopy *)closure->callbacks[0])(&old, &key, &state, &given, &made, keep, &code);
@@ -25,20 +28,44 @@ static int copy_attribute(Handle old, int key, Closure *closure, void *value, vo
     return code;
 }
 
-int relay_copy(Handle old, int key, Closure *closure, void *value, void **copy, int *keep) {
-    return copy_attribute(old, key, closure, value, copy, keep, false);
-}
-
-int relay_copy_integer(Handle old, int key, Closure *closure, void *value, void **copy, int *keep) {
-    return copy_attribute(old, key, closure, value, copy, keep, true);
-}
-
-int relay_delete(Handle object, int key, void *value, Closure *closure) {
+static int delete_attribute(int object, int key, void *value, Closure *closure) {
     MPI_Aint state = closure->state, given = fortran_attribute(key, value);
     int code = MPI_SUCCESS;
     ((FortranDelete *)closure->callbacks[1])(&object, &key, &given, &state, &code);
     return code;
 }
+
+#define RELAY_ATTRIBUTES(Name, Kind)                                                                                  \
+    int relay_##Name##_copy_attr_function(Handle old, int key, Closure *closure, void *value, void **copy, int *keep) { \
+        return copy_attribute(TO_FORTRAN(Kind, old), key, closure, value, copy, keep, false);                         \
+    }                                                                                                                 \
+    int relay_##Name##_delete_attr_function(Handle object, int key, void *value, Closure *closure) {                  \
+        return delete_attribute(TO_FORTRAN(Kind, object), key, value, closure);                                       \
+    }
+RELAY_ATTRIBUTES(Comm, Comm) RELAY_ATTRIBUTES(Type, Datatype) RELAY_ATTRIBUTES(Win, Win)
+
+int relay_copy_integer(Handle old, int key, Closure *closure, void *value, void **copy, int *keep) {
+    return copy_attribute(TO_FORTRAN(Comm, old), key, closure, value, copy, keep, true);
+}
+
+/* Operations and error handlers */
+
+#if OPEN_MPI_ABI
+static void relay_reduction(void *in, void *inout, int *count, MPI_Datatype *type, FortranReduction *function) {
+    function(in, inout, count, &(int){TO_FORTRAN(Datatype, *type)});
+}
+
+void convert_for_User_function(MPI_Op op) { ferry_relay(op, (Relays){(Procedure)relay_reduction}, NULL, NULL); }
+
+#define RELAY_ERRORS(Kind)                                                                                            \
+    static void relay_##Kind##_error(Handle *object, int *code, FortranErrhandler *function) {                        \
+        function(&(int){TO_FORTRAN(Kind, *object)}, code);                                                            \
+    }                                                                                                                 \
+    void convert_for_##Kind##_errhandler_function(MPI_Errhandler errhandler) {                                        \
+        ferry_relay(errhandler, (Relays){[ON_##Kind] = (Procedure)relay_##Kind##_error}, NULL, NULL);                 \
+    }
+RELAY_ERRORS(Comm) RELAY_ERRORS(File) RELAY_ERRORS(Win) RELAY_ERRORS(Session)
+#endif
 
 /* Generalised requests */
 
@@ -84,8 +111,8 @@ int relay_cancel_fn(RequestClosure *request, int complete) {
 #define RELAY_CONVERSION(name, Count, callback)                                                                       \
     int name(void *memory, MPI_Datatype type, Count count, void *file, MPI_Offset at, Closure *closure) {             \
         MPI_Aint state = closure->state;                                                                              \
-        int code = MPI_SUCCESS;                                                                                       \
-        ((FortranConversion *)closure->callbacks[callback])(memory, &type, &(MPI_Count){count}, file, &at, &state,    \
+        int code = MPI_SUCCESS, handle = TO_FORTRAN(Datatype, type);                                                  \
+        ((FortranConversion *)closure->callbacks[callback])(memory, &handle, &(MPI_Count){count}, file, &at, &state,  \
                                                             &code);                                                   \
         return code;                                                                                                  \
     }
@@ -97,7 +124,7 @@ RELAY_CONVERSION(relay_write_conversion_fn_c, MPI_Count, 1)
 int relay_dtype_file_extent_fn(MPI_Datatype type, MPI_Aint *extent, Closure *closure) {
     MPI_Aint state = closure->state;
     int code = MPI_SUCCESS;
-    ((FortranExtent *)closure->callbacks[2])(&type, extent, &state, &code);
+    ((FortranExtent *)closure->callbacks[2])(&(int){TO_FORTRAN(Datatype, type)}, extent, &state, &code);
     return code;
 }
 
@@ -137,7 +164,7 @@ PREDEFINED(win_null_copy_fn, WIN_NULL_COPY_FN, copy_nothing);
 PREDEFINED(win_null_delete_fn, WIN_NULL_DELETE_FN, delete_nothing);
 PREDEFINED(conversion_fn_null, CONVERSION_FN_NULL, no_conversion);
 
-#if MPICH_ABI
+#if !STANDARD_ABI
 #define F08_CALLBACKS(kind)                                                                                           \
     EXPORT(__mpi_f08_callbacks_MOD_mpi_##kind##_dup_fn, duplicate);                                                   \
     EXPORT(__mpi_f08_callbacks_MOD_mpi_##kind##_null_copy_fn, copy_nothing);                                          \
@@ -159,7 +186,7 @@ EXPORT_UNDERSCORED(mpi_conversion_fn_null_c, no_conversion);
 #undef MPI_CONVERSION_FN_NULL
 
 bool converts(Procedure conversion) {
-#if MPICH_ABI
+#if !STANDARD_ABI
     if (IS_NAMED(conversion, __mpi_f08_callbacks_MOD_mpi_conversion_fn_null)) return false;
     if (IS_NAMED(conversion, __mpi_f08_callbacks_MOD_mpi_conversion_fn_null_c)) return false;
 #else

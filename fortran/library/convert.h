@@ -50,9 +50,11 @@ bool is_argvs_null(const char *lists);
 /* arrays.c */
 
 #if MPICH_ABI
-#define c_handles(call, handles, count, access) (handles)
+#define C_HANDLES(Kind, call, handles, count, access) (handles)
 #else
-Handle *c_handles(Call *call, int *handles, MPI_Count count, int access);
+typedef Handle *Handles(Call *call, int *handles, MPI_Count count, int access);
+Handles c_handles_Datatype, c_handles_Info, c_handles_Request;
+#define C_HANDLES(Kind, ...) c_handles_##Kind(__VA_ARGS__)
 #endif
 MPI_Aint *c_addresses(Call *call, const int *addresses, int count);
 void count_from_one(int *indices, int count);
@@ -107,14 +109,21 @@ typedef int Copy(Handle old, int key, Closure *closure, void *value, void **copy
 typedef int Conversion(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset at, Closure *closure);
 typedef int LargeConversion(void *memory, MPI_Datatype type, MPI_Count count, void *file, MPI_Offset at,
                             Closure *closure);
-Copy relay_copy, relay_copy_integer;
+typedef int Delete(Handle object, int key, void *value, Closure *closure);
+Copy relay_Comm_copy_attr_function, relay_Type_copy_attr_function, relay_Win_copy_attr_function, relay_copy_integer;
+Delete relay_Comm_delete_attr_function, relay_Type_delete_attr_function, relay_Win_delete_attr_function;
 Conversion relay_read_conversion_fn, relay_write_conversion_fn;
 LargeConversion relay_read_conversion_fn_c, relay_write_conversion_fn_c;
-int relay_delete(Handle object, int key, void *value, Closure *closure);
 int relay_query_fn(RequestClosure *request, MPI_Status *status);
 int relay_free_fn(RequestClosure *request);
 int relay_cancel_fn(RequestClosure *request, int complete);
 int relay_dtype_file_extent_fn(MPI_Datatype type, MPI_Aint *extent, Closure *closure);
+
+/* These make the callback of a new operation or error handler get Fortran's handles, where those are not C's. */
+void convert_for_User_function(MPI_Op op);
+typedef void ConvertFor(MPI_Errhandler errhandler);
+ConvertFor convert_for_Comm_errhandler_function, convert_for_File_errhandler_function,
+    convert_for_Win_errhandler_function, convert_for_Session_errhandler_function;
 
 /* sections.c: buffers that come with an array descriptor */
 

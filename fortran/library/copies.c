@@ -79,7 +79,10 @@ static bool spells(const char *symbol, const char *block) {
 static bool is_fortran_procedure(const char *name) {
     bool is_one_case = !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")] ||
                        !name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
-    return is_one_case && !strncasecmp(name, "mpi_", 4) && !(MPICH_ABI && strcasestr(name, "_f08"));
+#if !STANDARD_ABI
+    if (strcasestr(name, "_f08")) return false;
+#endif
+    return is_one_case && !strncasecmp(name, "mpi_", 4);
 }
 
 static void add_found(Object *object, uintptr_t address, unsigned sentinel) {
@@ -189,7 +192,7 @@ unsigned copied_sentinels(const void *address, unsigned wanted, unsigned checked
     if (query.suspect)
         stop(MPI_ERR_ARG,
              "cannot tell whether an argument is %s, because %s hides the Fortran common block %s_ and has no symbol "
-             "table. Do not strip it, or export the symbols mpipriv* and mpifcmb* from it",
+             "table. Do not strip it, or export the symbols " BLOCK_PATTERNS " from it",
              query.suspect->name, query.object, query.suspect->block);
     return query.found;
 }

@@ -31,14 +31,26 @@ SIZE(1) SIZE(2) SIZE(4) SIZE(8) SIZE(16) SIZE(32)
 #define SCALAR_AND_VECTOR(short_name, bytes)                                                                          \
     EXPORT(__mpi_sizeofs_MOD_mpi_sizeof_##short_name, size_##bytes);                                                  \
     EXPORT(__mpi_sizeofs_MOD_mpi_sizeof_##short_name##v, size_##bytes)
-#define SIZEOF(name, short_name, f08_name, bytes)                                                                     \
+#define SIZEOF(name, short_name, f08_name, open_mpi_name, bytes)                                                      \
     SCALAR_AND_VECTOR(short_name, bytes);                                                                             \
     EXPORT(__mpi_f08_types_MOD_mpi_sizeof_##f08_name, size_##bytes)
+#elif OPEN_MPI_ABI
+/* Open MPI 5 moved the types from one module to another. */
+#define COMPARISONS(kind)                                                                                             \
+    EXPORT(__mpi_f08_types_MOD_ompi_##kind##_op_eq, equal);                                                           \
+    EXPORT(__mpi_f08_types_MOD_ompi_##kind##_op_ne, unequal);                                                         \
+    EXPORT(__mpi_types_MOD_ompi_##kind##_op_eq, equal);                                                               \
+    EXPORT(__mpi_types_MOD_ompi_##kind##_op_ne, unequal)
+/* There is a procedure for each rank. */
+#define SIZEOF_RANK(stem, bytes) ".weak " stem "_\\rank\\()_\n.set " stem "_\\rank\\()_, size_" #bytes "\n"
+#define SIZEOF(name, short_name, f08_name, open_mpi_name, bytes)                                                      \
+    __asm__(".irp rank, scalar, r1, r2, r3, r4, r5, r6, r7, r8, r9, r10, r11, r12, r13, r14, r15\n"                   \
+            SIZEOF_RANK("mpi_sizeof_" #open_mpi_name, bytes) SIZEOF_RANK("pmpi_sizeof_" #open_mpi_name, bytes) ".endr")
 #else
 #define COMPARISONS(kind)                                                                                             \
     EXPORT_UNDERSCORED(ferry_##kind##_eq, equal);                                                                     \
     EXPORT_UNDERSCORED(ferry_##kind##_ne, unequal)
-#define SIZEOF(name, short_name, f08_name, bytes) EXPORT_UNDERSCORED(ferry_sizeof_##name, size_##bytes)
+#define SIZEOF(name, short_name, f08_name, open_mpi_name, bytes) EXPORT_UNDERSCORED(ferry_sizeof_##name, size_##bytes)
 #endif
 
 COMPARISONS(comm);
@@ -53,20 +65,23 @@ COMPARISONS(request);
 COMPARISONS(session);
 COMPARISONS(win);
 
-SIZEOF(character, ch1, character, 1);
-SIZEOF(logical, l4, logical, 4);
-SIZEOF(integer1, i1, xint8, 1);
-SIZEOF(integer2, i2, xint16, 2);
-SIZEOF(integer4, i4, xint32, 4);
-SIZEOF(integer8, i8, xint64, 8);
-SIZEOF(real4, r4, xreal32, 4);
-SIZEOF(real8, r8, xreal64, 8);
-SIZEOF(real16, r16, xreal128, 16);
-SIZEOF(complex8, cx8, xcomplex32, 8);
-SIZEOF(complex16, cx16, xcomplex64, 16);
-SIZEOF(complex32, cx32, xcomplex128, 32);
+SIZEOF(character, ch1, character, character, 1);
+SIZEOF(logical, l4, logical, logical, 4);
+SIZEOF(integer1, i1, xint8, int8, 1);
+SIZEOF(integer2, i2, xint16, int16, 2);
+SIZEOF(integer4, i4, xint32, int32, 4);
+SIZEOF(integer8, i8, xint64, int64, 8);
+SIZEOF(real4, r4, xreal32, real32, 4);
+SIZEOF(real8, r8, xreal64, real64, 8);
+SIZEOF(real16, r16, xreal128, real128, 16);
+SIZEOF(complex8, cx8, xcomplex32, complex32, 8);
+SIZEOF(complex16, cx16, xcomplex64, complex64, 16);
+SIZEOF(complex32, cx32, xcomplex128, complex128, 32);
 
-#if MPICH_ABI
+#if OPEN_MPI_ABI
+EXPORT(mpi_f_sync_reg_f08_, sync_register);
+EXPORT(pmpi_f_sync_reg_f08_, sync_register);
+#elif MPICH_ABI
 /* MPICH 4.0 names the default kinds. */
 SCALAR_AND_VECTOR(ch, 1);
 SCALAR_AND_VECTOR(l, 4);

@@ -3,6 +3,7 @@
 
 #include "convert.h"
 
+#if STANDARD_ABI
 /* The types in a descriptor. */
 enum { INTEGER = 1, LOGICAL, REAL, COMPLEX };
 static const char *const TYPE_NAMES[] = {[INTEGER] = "INTEGER", "LOGICAL", "REAL", "COMPLEX"};
@@ -52,7 +53,6 @@ void check_integers(const char *argument, const Descriptor *integers) {
     if (integers->type == INTEGER && integers->element_size == 8) refuse_wide(argument);
 }
 
-#if !MPICH_ABI
 /* The procedures behind the generic MPI_INIT and MPI_INIT_THREAD of mpif.h. */
 extern void mpi_init_(int *ierror), mpi_init_thread_(int *required, int *provided, int *ierror);
 

@@ -16,9 +16,14 @@ COMMON_BLOCKS(DEFINE_BLOCK)
 #define DEFINE_VARIABLE(sentinel, symbol, bytes) DEFINE(symbol, bytes)
 MODULE_SENTINELS(DEFINE_VARIABLE)
 
-#if MPICH_ABI
 extern void *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE, *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
 
+#if OPEN_MPI_ABI
+__attribute__((constructor)) static void tell_c(void) {
+    MPI_F_STATUS_IGNORE = MPI_F08_STATUS_IGNORE = mpi_fortran_status_ignore_;
+    MPI_F_STATUSES_IGNORE = MPI_F08_STATUSES_IGNORE = mpi_fortran_statuses_ignore_;
+}
+#elif MPICH_ABI
 ENTRY __attribute__((constructor)) void tell_c(void) {
     MPI_F_STATUS_IGNORE = mpipriv1_ + 8;
     MPI_F_STATUSES_IGNORE = mpipriv2_;

@@ -20,7 +20,33 @@ enum {
 
 enum { STATUS_BYTES = 4 * MPI_F_STATUS_SIZE };
 
-/* X(name, upper-case name, bytes) for each common block. */
+/* COMMON_BLOCKS has X(name, upper-case name, bytes) for each common block, and COMMON_SENTINELS has
+ * X(sentinel, block, offset) for each sentinel in one. */
+#if OPEN_MPI_ABI
+#define BLOCK_PATTERNS "mpi_fortran_*"
+#define COMMON_BLOCKS(X)                                                                                              \
+    X(mpi_fortran_bottom, MPI_FORTRAN_BOTTOM, 4)                                                                      \
+    X(mpi_fortran_in_place, MPI_FORTRAN_IN_PLACE, 4)                                                                  \
+    X(mpi_fortran_status_ignore, MPI_FORTRAN_STATUS_IGNORE, STATUS_BYTES)                                             \
+    X(mpi_fortran_statuses_ignore, MPI_FORTRAN_STATUSES_IGNORE, STATUS_BYTES)                                         \
+    X(mpi_fortran_errcodes_ignore, MPI_FORTRAN_ERRCODES_IGNORE, 4)                                                    \
+    X(mpi_fortran_argvs_null, MPI_FORTRAN_ARGVS_NULL, 1)                                                              \
+    X(mpi_fortran_argv_null, MPI_FORTRAN_ARGV_NULL, 1)                                                                \
+    X(mpi_fortran_unweighted, MPI_FORTRAN_UNWEIGHTED, 4)                                                              \
+    X(mpi_fortran_weights_empty, MPI_FORTRAN_WEIGHTS_EMPTY, 4)
+
+#define COMMON_SENTINELS(X)                                                                                           \
+    X(BOTTOM, mpi_fortran_bottom, 0)                                                                                  \
+    X(IN_PLACE, mpi_fortran_in_place, 0)                                                                              \
+    X(STATUS_IGNORE, mpi_fortran_status_ignore, 0)                                                                    \
+    X(STATUSES_IGNORE, mpi_fortran_statuses_ignore, 0)                                                                \
+    X(ERRCODES_IGNORE, mpi_fortran_errcodes_ignore, 0)                                                                \
+    X(ARGVS_NULL, mpi_fortran_argvs_null, 0)                                                                          \
+    X(ARGV_NULL, mpi_fortran_argv_null, 0)                                                                            \
+    X(UNWEIGHTED, mpi_fortran_unweighted, 0)                                                                          \
+    X(WEIGHTS_EMPTY, mpi_fortran_weights_empty, 0)
+#else
+#define BLOCK_PATTERNS "mpipriv* and mpifcmb*"
 #define COMMON_BLOCKS(X)                                                                                              \
     X(mpipriv1, MPIPRIV1, 8 + STATUS_BYTES)                                                                           \
     X(mpipriv2, MPIPRIV2, STATUS_BYTES + 4)                                                                           \
@@ -29,7 +55,6 @@ enum { STATUS_BYTES = 4 * MPI_F_STATUS_SIZE };
     X(mpifcmb9, MPIFCMB9, 4)                                                                                          \
     X(mpifcmba, MPIFCMBA, 4)
 
-/* X(sentinel, block, offset) for each sentinel in a common block. */
 #define COMMON_SENTINELS(X)                                                                                           \
     X(BOTTOM, mpipriv1, 0)                                                                                            \
     X(IN_PLACE, mpipriv1, 4)                                                                                          \
@@ -41,6 +66,7 @@ enum { STATUS_BYTES = 4 * MPI_F_STATUS_SIZE };
     X(UNWEIGHTED, mpifcmb5, 0)                                                                                        \
     X(WEIGHTS_EMPTY, mpifcmb9, 0)                                                                                     \
     X(BUFFER_AUTOMATIC, mpifcmba, 0)
+#endif
 
 /* X(sentinel, symbol, bytes) for each that is a module's variable. Only the library defines these. */
 #if MPICH_ABI

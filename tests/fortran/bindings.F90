@@ -93,10 +93,16 @@ program bindings
     call between_languages
     call profiling
     call files
+#ifndef BEFORE_MPI_4
     call sessions
+#endif
     call spawning
 #ifdef F08
+#ifdef OPEN_MPI
+    call polymorphic_handles
+#else
     call large_counts
+#endif
     call sections_in_blocking_calls
 #ifndef BY_ADDRESS
     call sections_that_outlive_calls

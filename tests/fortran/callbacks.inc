@@ -96,7 +96,10 @@ subroutine operations_and_handlers
   call MPI_Send(digits, 1, MPI_INTEGER, ranks, 0, WORLD, code)
   CHECK(class_of(code) == MPI_ERR_RANK .and. class_of(seen_code) == MPI_ERR_RANK)
   call MPI_Error_string(code, message, length, e)
-  CHECK(length == len_trim(message) .and. index(message, 'MPI_Send') > 0)
+  CHECK(length == len_trim(message) .and. index(message, 'MPI_ERR_RANK') > 0)
+#ifndef OPEN_MPI
+  CHECK(index(message, 'MPI_Send') > 0)
+#endif
   call MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL, e)
   call MPI_Errhandler_free(handler, e)
 end subroutine

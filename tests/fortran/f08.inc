@@ -1,3 +1,16 @@
+#ifdef OPEN_MPI
+! Its module leaves the tables of its types to the library.
+subroutine polymorphic_handles
+  class(*), allocatable :: held, copy, other
+  integer :: size
+  allocate (held, source=WORLD)
+  allocate (copy, source=held)
+  allocate (other, source=MPI_GROUP_EMPTY)
+  CHECK(same_type_as(held, copy) .and. .not. same_type_as(held, other) .and. storage_size(copy) == 32)
+  call MPI_Sizeof([(1d0, 0d0)], size)
+  CHECK(size == 16)
+end subroutine
+#else
 ! Also the optional ierror, keywords and MPI_Sizeof.
 subroutine large_counts
   integer(MPI_COUNT_KIND), parameter :: many = 5000000000_MPI_COUNT_KIND, two = 2
@@ -25,6 +38,7 @@ subroutine large_counts
   call MPI_Sizeof([(1d0, 0d0)], small)
   CHECK(small == 16)
 end subroutine
+#endif
 
 subroutine sections_in_blocking_calls
   integer :: grid(4, 5), expected(4, 5), at

@@ -19,6 +19,7 @@ subroutine files
   CHECK(got == 50 + left .and. file == MPI_FILE_NULL)
 end subroutine
 
+#ifndef BEFORE_MPI_4
 subroutine sessions
   HANDLE(MPI_Session) :: session
   HANDLE(MPI_Group) :: group
@@ -36,6 +37,7 @@ subroutine sessions
   call MPI_Group_free(group, e)
   call MPI_Session_finalize(session, e)
 end subroutine
+#endif
 
 subroutine spawning
   character(4096) :: commands(2)

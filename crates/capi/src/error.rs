@@ -237,6 +237,9 @@ fn meaning(class: i32) -> &'static str {
         abi::ERR_ABI => "the ABI setting cannot be made",
         abi::ERR_OTHER => "an error of no other class",
         abi::ERR_UNKNOWN => "an error of unknown cause",
+        abi::ERR_PROC_FAILED => "a process has failed",
+        abi::ERR_PROC_FAILED_PENDING => "a process has failed, and the request is still pending",
+        abi::ERR_REVOKED => "the communicator has been revoked",
         _ => "an error in the tool interface",
     }
 }

@@ -59,10 +59,13 @@ pub fn raise(error: Error, call: &str, scope: Scope, caller: &Abi) -> i32 {
 
 /// Calls the scope's error handler. `code` is in the caller's ABI.
 pub fn invoke(scope: Scope, code: i32, description: &str, caller: &Abi) {
-    let (handler, handle) = handler(scope).or_else(general_handler).unzip();
+    let (handler, target) = handler(scope).or_else(general_handler).unzip();
     match handler.as_deref().map_or(&Errhandler::Fatal, |handler| &**handler) {
         Errhandler::Return => {}
-        Errhandler::User { function, .. } => function.handle_error(handle.unwrap_or_default(), code, caller),
+        Errhandler::User { function, relay, .. } => {
+            let (kind, handle) = target.unwrap_or_default();
+            relay.route(Errhandler::place(kind), *function).handle_error(handle, code, caller)
+        }
         Errhandler::Fatal => {
             let class = error::class_of(caller.import_value(Family::ErrorCode, code));
             let status = class
@@ -73,29 +76,38 @@ pub fn invoke(scope: Scope, code: i32, description: &str, caller: &Abi) {
     }
 }
 
-/// The handler and the handle to give it, unless the scope names no live object.
-fn handler(scope: Scope) -> Option<(Held<Errhandler>, Handle)> {
-    fn of<K: Kind>(handle: Handle) -> Option<(Held<Errhandler>, Handle)> {
-        Object::<K>::find(handle).map(|object| (object.errhandler(), handle))
+/// The name of an object's kind, and its handle.
+type Target = (&'static str, Handle);
+
+fn null<K: Kind>() -> Target {
+    (K::NAME, K::NULL)
+}
+
+/// The handler and the object to give it, unless the scope names no live object.
+fn handler(scope: Scope) -> Option<(Held<Errhandler>, Target)> {
+    fn of<K: Kind>(handle: Handle) -> Option<(Held<Errhandler>, Target)> {
+        Object::<K>::find(handle).map(|object| (object.errhandler(), (K::NAME, handle)))
     }
     match scope {
         Scope::None | Scope::Tool => None,
         Scope::Communicator(handle) => of::<Communicator>(handle),
-        Scope::Freed(context) => Some((bequeathed_errhandler(context)?, abi::COMM_NULL)),
+        Scope::Freed(context) => Some((bequeathed_errhandler(context)?, null::<Communicator>())),
         Scope::Window(handle) => of::<Window>(handle),
         Scope::Session(handle) => of::<Session>(handle),
-        Scope::File(handle) => of::<File>(handle).or_else(|| Some((default_file_handler(), abi::FILE_NULL))),
+        Scope::File(handle) => of::<File>(handle).or_else(|| Some((default_file_handler(), null::<File>()))),
         Scope::Errhandler(handle) => {
             let handler = Object::<Errhandler>::find(handle)?;
             let for_sessions = matches!(**handler, Errhandler::User { kind, .. } if kind == Session::NAME);
-            Some((handler.hold(), if for_sessions { abi::SESSION_NULL } else { abi::COMM_NULL }))
+            Some((handler.hold(), if for_sessions { null::<Session>() } else { null::<Communicator>() }))
         }
     }
 }
 
 /// The handler for an error that belongs to no object. MPI 4 moved these from `MPI_COMM_WORLD` to `MPI_COMM_SELF`, and
 /// older programs set only the first.
-fn general_handler() -> Option<(Held<Errhandler>, Handle)> {
-    let chosen = |handle| Some((Object::<Communicator>::find(handle)?.chosen_errhandler()?, handle));
+fn general_handler() -> Option<(Held<Errhandler>, Target)> {
+    let chosen = |handle| {
+        Some((Object::<Communicator>::find(handle)?.chosen_errhandler()?, (Communicator::NAME, handle)))
+    };
     chosen(abi::COMM_SELF).or_else(|| chosen(abi::COMM_WORLD))
 }

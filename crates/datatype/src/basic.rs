@@ -135,6 +135,10 @@ basics! {
     Ub "MPI_UB" 0 0 Class::Opaque;
     Float16 "MPIX_C_FLOAT16" 2 2 Class::Real;
     Bfloat16 "MPIX_BFLOAT16" 2 2 Class::Bfloat;
+    CShortFloatComplex "MPIX_C_SHORT_FLOAT_COMPLEX" 4 4 Class::Complex;
+    CxxShortFloatComplex "MPIX_CXX_SHORT_FLOAT_COMPLEX" 4 4 Class::Complex;
+    TwoComplex "MPI_2COMPLEX" 16 16 Class::Pair(Basic::Complex, Basic::Complex);
+    TwoDoubleComplex "MPI_2DOUBLE_COMPLEX" 32 32 Class::Pair(Basic::DoubleComplex, Basic::DoubleComplex);
 }
 
 impl Basic {
@@ -147,16 +151,17 @@ impl Basic {
         }
     }
 
-    /// The pair type of this value and index, if there is one.
+    /// The pair type of this value and index, if there is one. Complex numbers have no order, and so no `MPI_MINLOC`.
     pub fn pair(value: Basic, index: Basic) -> Option<Basic> {
-        Basic::ALL.into_iter().find(|basic| basic.class() == Class::Pair(value, index))
+        let pair = Basic::ALL.into_iter().find(|basic| basic.class() == Class::Pair(value, index));
+        pair.filter(|_| value.class() != Class::Complex)
     }
 
     pub const fn alignment(self) -> usize {
         match self.class() {
             Class::Complex | Class::LongDoubleComplex => self.size() / 2,
-            Class::Pair(value, index) if value.size() > index.size() => value.size(),
-            Class::Pair(_, index) => index.size(),
+            Class::Pair(value, index) if value.size() > index.size() => value.alignment(),
+            Class::Pair(_, index) => index.alignment(),
             _ if self.size() == 0 => 1,
             _ => self.size(),
         }

@@ -27,12 +27,44 @@ impl Abi {
     }
 }
 
-/// Datatypes beyond the standard's, which mpi4py's wheel touches whenever it lists the predefined ones: the name, the
-/// canonical handle, and the handle in an ABI that has it. The last is Intel's `MPIX_C_BF16`.
-const EXTENSION_DATATYPES: &[(&str, i32, Abi, i32)] = &[
-    ("MPIX_C_FLOAT16", 0x1003, Abi::Mpich, 0x4c000246),
-    ("MPIX_BFLOAT16", 0x1004, Abi::Mpich, 0x4c00024c),
-    ("MPIX_BFLOAT16", 0x1005, Abi::Mpich, 0x4c000247),
+/// A predefined handle beyond the standard's.
+pub(crate) struct Extension {
+    pub name: &'static str,
+    canonical: i32,
+    pub abi: Abi,
+    /// Its Fortran integer in that ABI, and its object if handles there are addresses.
+    pub integer: i32,
+    pub symbol: Option<&'static str>,
+}
+
+const fn in_mpich(name: &'static str, canonical: i32, integer: i32) -> Extension {
+    Extension { name, canonical, abi: Abi::Mpich, integer, symbol: None }
+}
+
+const fn in_open_mpi(name: &'static str, canonical: i32, symbol: &'static str, integer: i32) -> Extension {
+    Extension { name, canonical, abi: Abi::OpenMpi, integer, symbol: Some(symbol) }
+}
+
+/// mpi4py's wheel touches these whenever it lists the predefined datatypes. The third is Intel's `MPIX_C_BF16`.
+pub(crate) const EXTENSION_DATATYPES: &[Extension] = &[
+    in_mpich("MPIX_C_FLOAT16", 0x1003, 0x4c000246),
+    in_mpich("MPIX_BFLOAT16", 0x1004, 0x4c00024c),
+    in_mpich("MPIX_BFLOAT16", 0x1005, 0x4c000247),
+    in_open_mpi("MPIX_C_FLOAT16", 0x1003, "ompi_mpi_short_float", 74),
+    in_open_mpi("MPIX_C_SHORT_FLOAT_COMPLEX", 0x1006, "ompi_mpi_c_short_float_complex", 75),
+    in_open_mpi("MPIX_CXX_SHORT_FLOAT_COMPLEX", 0x1007, "ompi_mpi_cxx_sfltcplex", 76),
+    in_open_mpi("MPI_2COMPLEX", 0x1008, "ompi_mpi_2cplex", 26),
+    in_open_mpi("MPI_2DOUBLE_COMPLEX", 0x1009, "ompi_mpi_2dblcplex", 27),
+];
+
+/// The error handler of the C++ bindings.
+const THROWING_HANDLER: Extension = in_mpich("ERRORS_THROW_EXCEPTIONS", 0x1100, 0x54000002);
+
+/// Open MPI's error classes for fault tolerance, with their canonical values and its own. No call gives one.
+const FAILURE_CLASSES: [(&str, &str, &str); 3] = [
+    ("ERR_PROC_FAILED", "1021", "75"),
+    ("ERR_PROC_FAILED_PENDING", "1022", "76"),
+    ("ERR_REVOKED", "1023", "77"),
 ];
 
 /// Constants of one C type.
@@ -84,9 +116,14 @@ pub fn rust() -> String {
             }
         }
     }
-    for (name, canonical, ..) in EXTENSION_DATATYPES {
+    for Extension { name, canonical, .. } in EXTENSION_DATATYPES {
         writeln!(datatypes, "({canonical}, \"{name}\"),").unwrap();
     }
+    for (name, canonical, _) in FAILURE_CLASSES {
+        writeln!(text, "pub const {name}: i32 = {canonical};").unwrap();
+        writeln!(classes, "Class {{ value: {name}, name: \"MPI_{name}\" }},").unwrap();
+    }
+    writeln!(text, "pub const {}: Handle = {};", THROWING_HANDLER.name, THROWING_HANDLER.canonical).unwrap();
     let families: Vec<_> = FAMILIES.iter().map(|(name, _)| *name).collect();
     writeln!(text, "#[derive(Clone, Copy)]\npub enum Family {{ {} }}", families.join(", ")).unwrap();
     writeln!(text, "const FAMILIES: usize = {};", families.len()).unwrap();
@@ -119,9 +156,13 @@ fn rust_module(abi: Abi) -> String {
             }
         }
     }
-    for (_, canonical, _, handle) in EXTENSION_DATATYPES.iter().filter(|extension| extension.2 == abi) {
-        add_handle("DATATYPE_NULL", &canonical.to_string(), handle.to_string());
+    let extensions = EXTENSION_DATATYPES.iter().map(|datatype| ("DATATYPE_NULL", datatype));
+    for (kind, extension) in
+        extensions.chain([("ERRHANDLER_NULL", &THROWING_HANDLER)]).filter(|it| it.1.abi == abi)
+    {
+        add_handle(kind, &extension.canonical.to_string(), extension.integer.to_string());
     }
+    integers.extend(FAILURE_CLASSES.into_iter().filter(|_| abi == Abi::OpenMpi));
     let family = |(_, members): &(&str, &[&str])| {
         let members = integers.iter().filter(|(name, ..)| families::has(members, name));
         format!(

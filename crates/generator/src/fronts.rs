@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::constants::{self, Abi};
+use crate::constants::{self, Abi, EXTENSION_DATATYPES};
 use crate::table;
 
 /// Each stub takes 32 bytes, and leaves its slot's address in a scratch register for the engine's trampoline.
@@ -19,7 +19,8 @@ pub(crate) fn function_names() -> Vec<String> {
 /// Differs between versions whose fronts and engines would misunderstand each other.
 pub(crate) fn fingerprint() -> u64 {
     let mut hasher = DefaultHasher::new();
-    (function_names(), constants::TABLE, TEMPLATE).hash(&mut hasher);
+    let extensions: Vec<_> = EXTENSION_DATATYPES.iter().map(|extension| extension.symbol).collect();
+    (function_names(), constants::TABLE, extensions, TEMPLATE).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -31,13 +32,18 @@ pub fn front(abi: Abi) -> String {
         }
     }
     let (mut objects, mut handles) = (BTreeSet::new(), String::new());
-    for section in constants::sections(abi) {
-        for symbol in section.symbols {
-            objects.insert(format!("_Alignas(64) char {symbol}[{}];\n", object_size(section.c_type)));
+    let listed = constants::sections(abi).into_iter().map(|section| (section.c_type, section.symbols));
+    let extensions = EXTENSION_DATATYPES.iter().filter(|it| it.abi == abi).filter_map(|it| it.symbol);
+    for (c_type, symbols) in listed.chain([("MPI_Datatype", extensions.collect())]) {
+        for symbol in symbols {
+            objects.insert(format!("_Alignas(64) char {symbol}[{}];\n", object_size(c_type)));
             writeln!(handles, "    {symbol},").unwrap();
         }
     }
-    let stub = |(at, name)| format!("    \"stub MPI_{name}, {}\\n\"\n", 8 * at);
+    let stub = |(at, name): (usize, &String)| {
+        let hide = if is_offered(abi, name) { String::new() } else { format!("; .hidden MPI_{name}") };
+        format!("    \"stub MPI_{name}, {}{hide}\\n\"\n", 8 * at)
+    };
     TEMPLATE
         .replace("@CONSTANTS@\n", &definitions)
         .replace("@STUBS@\n", &function_names().iter().enumerate().map(stub).collect::<String>())
@@ -45,6 +51,12 @@ pub fn front(abi: Abi) -> String {
         .replace("@HANDLES@\n", &handles)
         .replace("@ABI@", abi.name())
         .replace("@FINGERPRINT@", &format!("{:#x}u", fingerprint()))
+}
+
+/// Whether an ABI has the function's `MPI_` name. A program built for Open MPI that finds one of these by a weak
+/// reference, as mpi4py does, expects more of MPI 4 and 5 than that header's constants can say.
+pub(crate) fn is_offered(abi: Abi, name: &str) -> bool {
+    abi != Abi::OpenMpi || !(name.ends_with("_c") || name.starts_with("Abi_"))
 }
 
 /// The size of Open MPI's predefined objects of a kind. A program has a copy of each, which the loader compares.

@@ -11,7 +11,7 @@ const USAGE: &str = "usage: ferry-generator COMMAND
   front ABI      the source of an ABI's C library
   bodies         the Rust signature of every body
   modules        the source of the Fortran modules
-  mpif ABI       mpif.h, for standard or mpich
+  mpif ABI       mpif.h, for standard, mpich or open_mpi
   mpif-plain     the mpif.h that mpifort uses
   mpif-checked   the one that it uses with wider default kinds
   functions ABI  the Fortran library's view of the C library

@@ -31,6 +31,7 @@ pub use ferry_progress::{
     AnyOf, Error, ErrorClass, Finished, Message, Request, Result, Runner, Source, Standing, Status,
 };
 pub use ferry_protocol::PeerId;
+pub use ferry_transport::Level;
 pub use group::{Group, Likeness};
 pub use partitioned::{Partitioned, Partitions};
 pub use process::Process;

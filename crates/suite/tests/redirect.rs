@@ -38,6 +38,30 @@ fn each_name_gets_its_own_abi_past_an_rpath() {
 }
 
 #[test]
+fn open_mpis_names_get_its_abi() {
+    let script = r#"
+        for name in libmpi{,_cxx,_mpifh}.so.40; do library our "$ours/lib" $name; done
+        for name in libmpi{,_cxx,_usempif08,_usempi_ignore_tkr}.so.40; do program $name; mpiexec -n 1 ./$name.exe; done"#;
+    let fortran = "our libmpi_mpifh.so.40";
+    prints(script, &["our libmpi.so.40", "our libmpi_cxx.so.40", fortran, fortran]);
+}
+
+#[test]
+fn open_mpis_internal_libraries_matter_only_to_a_program_that_calls_them() {
+    let script = r#"
+        library our "$ours/lib" libmpi.so.40
+        for name in libopen-pal.so.80 libopen-rte.so.40 libmpi_java.so.40; do
+            program $name; mpiexec -n 1 ./$name.exe; rm theirs/$name; mpiexec -n 1 ./$name.exe
+        done
+        echo 'int opal_init;' | cc -shared -fPIC -x c - -Wl,-soname,libopen-pal.so.40 -o theirs/libopen-pal.so.40
+        echo 'extern int opal_init; int use(void) { return opal_init; }' >user.c
+        program libmpi.so.40 user.c theirs/libopen-pal.so.40
+        if mpiexec -n 1 ./libmpi.so.40.exe 2>errors; then exit 1; fi
+        grep -o 'uses opal_init, which is internal' errors"#;
+    prints(script, &[&["our libmpi.so.40"; 6][..], &["uses opal_init, which is internal"]].concat());
+}
+
+#[test]
 fn scripts_later_loads_and_other_hosts_get_it_too() {
     let script = r#"
         program libmpi.so.12; asks -o late; ln -s libmpi.so.12 theirs/libmpi.so
@@ -72,19 +96,19 @@ fn the_flag_and_the_setting_turn_it_off() {
 fn an_abi_that_ferry_lacks_stops_the_job() {
     let script = r#"
         refused() { ! mpiexec -n 2 "${@:2}" 2>errors && grep -m1 -o "$1" errors; }
-        program libmpi.so.40; program libmpi_abi.so.0; program libmpifort.so.12; asks -o late
-        refused 'libmpi.so.40, so it was built for Open MPI' ./libmpi.so.40.exe
-        refused 'built for Open MPI' ./late libmpi_mpifh.so.40
+        program libmpi.so.20; program libmpi_abi.so.0; program libmpifort.so.12; asks -o late
+        refused 'libmpi.so.20, so it was built for Open MPI' ./libmpi.so.20.exe
+        refused 'built for Open MPI' ./late libmpi_mpifh.so.20
         refused 'whose ABI Ferry lacks' ./libmpi_abi.so.0.exe
         refused 'this install lacks' ./libmpifort.so.12.exe"#;
-    let first = "libmpi.so.40, so it was built for Open MPI";
+    let first = "libmpi.so.20, so it was built for Open MPI";
     prints(script, &[first, "built for Open MPI", "whose ABI Ferry lacks", "this install lacks"]);
 }
 
 #[test]
 fn a_search_for_any_mpi_passes_over_a_foreign_one() {
     let script = "
-        library their theirs libmpi.so.40; ln -s libmpi.so.40 theirs/libmpi.so; asks -o late
+        library their theirs libmpi.so.20; ln -s libmpi.so.20 theirs/libmpi.so; asks -o late
         mpiexec -n 1 ./late $PWD/theirs/libmpi.so libmpi.so.12 2>errors; grep -c 'Open MPI' errors";
     prints(script, &["declined", "our libmpi.so.12", "1"]);
 }

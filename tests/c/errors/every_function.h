@@ -30,8 +30,10 @@ static void refused(int code, int class, const char *call, const char *argument)
     MPI_Error_string(code, text, &length);
     CONTEXT("%s, %s: %.120s", call, argument, text);
     CHECK_CLASS(code, class);
+#ifndef OPEN_MPI /* Its codes are bare classes. */
     CHECK(!strncmp(text, call, strlen(call)) && text[strlen(call)] == ':');
     CHECK(strstr(text + strlen(call), argument));
+#endif
     CHECK(!memcmp(zeros, nothing, sizeof zeros));
 }
 

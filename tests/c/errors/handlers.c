@@ -108,7 +108,10 @@ static void a_returned_code_tells_the_whole_story(void) {
     errors_return();
     MPI_Error_string(send_to_nowhere(WORLD), text, &length);
     CONTEXT("%.190s", text);
+    CHECK(strstr(text, "MPI_ERR_RANK"));
+#ifndef OPEN_MPI /* Its codes are bare classes. */
     CHECK(strstr(text, "MPI_Send") && strstr(text, "dest") && strstr(text, "99"));
+#endif
 }
 
 static void a_program_adds_its_own(void) {

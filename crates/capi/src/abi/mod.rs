@@ -87,6 +87,12 @@ pub fn datatypes() -> impl Iterator<Item = (Handle, &'static str)> {
     DATATYPES.iter().copied()
 }
 
+/// The room for an info value that every loaded ABI has.
+pub fn info_value_room() -> usize {
+    let rooms = ALL.iter().filter(|abi| abi.is_loaded()).map(|abi| abi.constants.max_info_val);
+    rooms.fold(MAX_INFO_VAL, i32::min) as usize
+}
+
 impl PartialEq for Abi {
     fn eq(&self, other: &Abi) -> bool {
         std::ptr::eq(self, other)

@@ -67,7 +67,7 @@ fn convert(family: Family, value: i32, mut pairs: impl Iterator<Item = (i32, i32
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::abi::{self, ALL, CLASSES, MPICH};
+    use crate::abi::{self, ALL, CLASSES, MPICH, OPEN_MPI};
     use crate::error::{Error, class_of};
 
     #[test]
@@ -76,7 +76,14 @@ mod tests {
             let code = abi.export_value(Family::ErrorCode, Error::new(class.value, "".into()).to_code(""));
             assert!(code > 0 && code <= abi.constants.err_lastcode.max(1100), "{}", class.name);
             let found = class_of(abi.import_value(Family::ErrorCode, code));
-            assert_eq!(found, Some(class.value), "{} in the {}", class.name, abi.name);
+            let lacks_it = **abi == OPEN_MPI && class.value == abi::ERR_ERRHANDLER;
+            assert_eq!(
+                found,
+                Some(if lacks_it { abi::ERR_ARG } else { class.value }),
+                "{} in the {}",
+                class.name,
+                abi.name
+            );
         }
     }
 

@@ -19,6 +19,9 @@ pub struct Callback {
     /// Whether it came through a large-count function, and so takes an `MPI_Count`.
     pub(super) large: bool,
     pub(super) abi: &'static Abi,
+    /// If the function is a relay, the program's function and the relay's state. They are passed as two further
+    /// arguments, which on both platforms any other function may ignore.
+    pub(super) relayed: (Address, Address),
 }
 
 impl Callback {
@@ -46,10 +49,11 @@ impl Callback {
     pub unsafe fn reduce(self, input: *const u8, inout: *mut u8, count: usize, datatype: Handle) {
         // Both platforms are little-endian, so a pointer to 64 bits also serves as one to 32.
         let (mut count, mut datatype) = (count as i64, self.abi.export(datatype));
+        type Reduce = extern "C" fn(*const u8, *mut u8, &mut i64, &mut Handle, Address, Address);
         // SAFETY: that is the argument's C type, and the caller vouches for the buffers.
-        let function = unsafe { self.cast::<extern "C" fn(*const u8, *mut u8, &mut i64, &mut Handle)>() };
+        let function = unsafe { self.cast::<Reduce>() };
         if let Some(function) = function {
-            function(input, inout, &mut count, &mut datatype);
+            function(input, inout, &mut count, &mut datatype, self.relayed.0, self.relayed.1);
         }
     }
 
@@ -59,10 +63,10 @@ impl Callback {
         if caller != self.abi {
             code = self.abi.export_value(Family::ErrorCode, caller.import_value(Family::ErrorCode, code));
         }
-        // SAFETY: that is the argument's C type, on a little-endian machine, and it reads no further arguments.
+        // SAFETY: that is the argument's C type, on a little-endian machine.
         unsafe {
             if let Some(function) = self.cast::<unsafe extern "C" fn(&mut Handle, &mut c_int, ...)>() {
-                function(&mut object, &mut code);
+                function(&mut object, &mut code, self.relayed.0.0, self.relayed.1.0);
             }
         }
     }
@@ -75,24 +79,37 @@ impl Callback {
         state: Address,
         value: Address,
     ) -> Result<Option<Address>> {
-        type Copy = extern "C" fn(RawHandle, c_int, Address, Address, &mut Address, &mut c_int) -> c_int;
+        type Copy = extern "C" fn(
+            RawHandle,
+            c_int,
+            Address,
+            Address,
+            &mut Address,
+            &mut c_int,
+            Address,
+            Address,
+        ) -> c_int;
         if self.function.0 as isize == self.abi.constants.dup_fn {
             return Ok(Some(value));
         }
         let (mut copy, mut keep) = (Address::NULL, 0);
         // SAFETY: that is the argument's C type.
         let function = unsafe { self.cast::<Copy>() };
+        let (old, (relayed, relay_state)) = (self.abi.export(old), self.relayed);
         self.outcome(
-            function.map(|function| function(self.abi.export(old), key, state, value, &mut copy, &mut keep)),
+            function
+                .map(|function| function(old, key, state, value, &mut copy, &mut keep, relayed, relay_state)),
         )?;
         Ok((keep != 0).then_some(copy))
     }
 
     /// Calls an attribute's delete function.
     pub fn delete_attribute(self, object: Handle, key: i32, value: Address, state: Address) -> Result<()> {
+        type Delete = extern "C" fn(RawHandle, c_int, Address, Address, Address, Address) -> c_int;
         // SAFETY: that is the argument's C type.
-        let function = unsafe { self.cast::<extern "C" fn(RawHandle, c_int, Address, Address) -> c_int>() };
-        self.outcome(function.map(|function| function(self.abi.export(object), key, value, state)))
+        let function = unsafe { self.cast::<Delete>() };
+        let (object, (relayed, relay_state)) = (self.abi.export(object), self.relayed);
+        self.outcome(function.map(|function| function(object, key, value, state, relayed, relay_state)))
     }
 
     /// Calls an `MPI_Grequest_query_function`, and lets it fill in all of the status but its error field.

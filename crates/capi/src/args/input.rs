@@ -247,6 +247,7 @@ pub fn address(pointer: Pointer) -> Result<Address> {
 
 pub fn callback(function: Pointer) -> Result<Callback> {
     Ok(Callback {
+        relayed: (Address::NULL, Address::NULL),
         name: function.name,
         function: Address(function.address),
         large: function.wide,

@@ -9,6 +9,7 @@ pub mod input;
 mod launch;
 pub mod output;
 mod raw;
+mod relay;
 mod request;
 mod status;
 
@@ -16,6 +17,7 @@ pub use buffer::{Buffer, Data};
 pub use callback::Callback;
 pub use launch::{Form, Launch};
 pub use raw::{Address, Pointer, Value};
+pub use relay::{RELAYS, Relay, RelaySlot};
 pub use request::{RequestHandle, RequestSlot, Requests, Resolved};
 pub use status::{Field, Status, Statuses, report};
 

@@ -61,6 +61,7 @@ pub fn comm_split_type(
     kind: i32,
     key: i32,
     info: Option<&Object<Info>>,
+    caller: &Abi,
 ) -> MaybeMade {
     let hints = info.map(|info| info.hints().clone()).unwrap_or_default();
     let kind = match (kind, hints.text("mpi_hw_resource_type"), hints.text("mpi_pset_name")) {
@@ -73,6 +74,7 @@ pub fn comm_split_type(
             Some("mpi_shared_memory") => SplitType::SharedMemory,
             _ => resource.map_or(SplitType::Undefined, SplitType::Resource),
         },
+        (1..=11, ..) if *caller == abi::OPEN_MPI => open_mpi_split(kind),
         _ => fail!(
             ERR_ARG,
             "split_type is {kind}, which is neither an MPI_COMM_TYPE_ constant nor MPI_UNDEFINED"
@@ -83,6 +85,16 @@ pub fn comm_split_type(
         info.hints().set("mpi_hw_resource_type", resource);
     }
     comm.child_if_any(part)
+}
+
+/// `OMPI_COMM_TYPE_HWTHREAD` to `OMPI_COMM_TYPE_CLUSTER`. The third is the first cache, which is a core's.
+fn open_mpi_split(kind: i32) -> SplitType<'static> {
+    use ferry_runtime::Level::*;
+    match kind {
+        1..=7 => SplitType::Unit(Some([Thread, Core, Core, L2, L3, Package, Numa][kind as usize - 1])),
+        8 | 9 => SplitType::Unit(None),
+        _ => SplitType::Job,
+    }
 }
 
 pub fn intercomm_create(

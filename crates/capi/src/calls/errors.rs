@@ -8,19 +8,19 @@ use crate::prelude::*;
 use crate::raise::{self, Scope};
 
 pub fn comm_create_errhandler(function: Callback) -> Result<Errhandler> {
-    Ok(Errhandler::User { function: function.required()?, kind: Communicator::NAME })
+    Errhandler::for_kind::<Communicator>(function)
 }
 
 pub fn win_create_errhandler(function: Callback) -> Result<Errhandler> {
-    Ok(Errhandler::User { function: function.required()?, kind: Window::NAME })
+    Errhandler::for_kind::<Window>(function)
 }
 
 pub fn session_create_errhandler(function: Callback) -> Result<Errhandler> {
-    Ok(Errhandler::User { function: function.required()?, kind: Session::NAME })
+    Errhandler::for_kind::<Session>(function)
 }
 
 pub fn file_create_errhandler(function: Callback) -> Result<Errhandler> {
-    Ok(Errhandler::User { function: function.required()?, kind: File::NAME })
+    Errhandler::for_kind::<File>(function)
 }
 
 pub fn comm_set_errhandler(comm: &Object<Communicator>, handler: &Object<Errhandler>) -> Result<()> {

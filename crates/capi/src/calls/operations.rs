@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 pub fn op_create(function: Callback, commutes: bool) -> Result<Op> {
-    Ok(Op::User { function: function.required()?, commutes })
+    Ok(Op::User { function: function.required()?, commutes, relay: Default::default() })
 }
 
 /// A reduction in progress has its own copy of the function, so only the handle goes.

@@ -11,9 +11,11 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::abi::{self, ALL};
+use crate::abi::{self, ALL, Handle};
+use crate::args::{Address, RELAYS, Relay};
 use crate::entries::{FINGERPRINT, FUNCTIONS};
 use crate::error::Error;
+use crate::objects::{Errhandler, Keyval, Object, Op};
 use crate::process;
 use crate::raise::{Scope, raise};
 
@@ -53,6 +55,27 @@ unsafe extern "C" fn ferry_unsupported(abi: AbiNumber, call: *const c_char) -> c
     let error = Error::new(abi::ERR_UNSUPPORTED_OPERATION, "Ferry does not implement this function".into());
     // SAFETY: the caller's contract.
     raise(error, &unsafe { CStr::from_ptr(call) }.to_string_lossy(), Scope::None, ALL[abi])
+}
+
+/// Gives a relay to an operation, an error handler or an attribute key that the program made. Their handles are the
+/// same in every ABI, and differ between kinds. Any other handle is ignored, since its creation has raised an error.
+#[unsafe(no_mangle)]
+extern "C" fn ferry_relay(
+    handle: Handle,
+    functions: &[Address; RELAYS],
+    state: Address,
+    release: Option<extern "C" fn(Address)>,
+) {
+    let relay = Relay { functions: *functions, state, release };
+    if let Some(Op::User { relay: slot, .. }) = Object::<Op>::find_made(handle).map(|op| &**op) {
+        slot.fill(relay);
+    } else if let Some(Errhandler::User { relay: slot, .. }) =
+        Object::<Errhandler>::find_made(handle).map(|it| &**it)
+    {
+        slot.fill(relay);
+    } else if let Some(key) = Object::<Keyval>::find_made(handle) {
+        key.relay.fill(relay);
+    }
 }
 
 /// The function whose stub is at this address in an ABI's front.

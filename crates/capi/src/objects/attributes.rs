@@ -2,7 +2,7 @@
 
 use super::object::kind;
 use super::{Held, Kind, Object, lock};
-use crate::args::{Address, Callback};
+use crate::args::{Address, Callback, RelaySlot};
 use crate::error::Result;
 use crate::fail;
 
@@ -12,6 +12,8 @@ pub struct Keyval {
     pub copy: Callback,
     pub delete: Callback,
     pub state: Address,
+    /// Its places are those of the copy and the delete callback.
+    pub relay: RelaySlot,
 }
 
 kind!(Keyval, "attribute key", 9, KEYVAL_INVALID, ERR_KEYVAL);
@@ -75,7 +77,12 @@ impl<K: Kind> Object<K> {
     pub fn copy_attributes_to(&self, duplicate: &Object<K>) -> Result<()> {
         let attributes: Vec<_> = lock(&self.common).attributes.iter().map(|(_, it)| it.clone()).collect();
         for Attribute { key, value } in attributes {
-            match key.copy.copy_attribute(self.handle(), key.handle() as i32, key.state, value) {
+            match key.relay.route(0, key.copy).copy_attribute(
+                self.handle(),
+                key.handle() as i32,
+                key.state,
+                value,
+            ) {
                 Ok(None) => {}
                 Ok(Some(value)) => duplicate.add(Attribute { key, value }),
                 Err(error) => {
@@ -92,7 +99,12 @@ impl<K: Kind> Object<K> {
 
     fn discard(&self, attribute: Attribute) -> Result<()> {
         let Attribute { key, value } = &attribute;
-        let result = key.delete.delete_attribute(self.handle(), key.handle() as i32, *value, key.state);
+        let result = key.relay.route(1, key.delete).delete_attribute(
+            self.handle(),
+            key.handle() as i32,
+            *value,
+            key.state,
+        );
         result.inspect_err(|_| self.add(attribute))
     }
 

@@ -50,7 +50,7 @@ impl Hints {
         let mut fitting = Hints::default();
         hints
             .iter()
-            .filter(|(_, value)| value.len() < abi::MAX_INFO_VAL as usize)
+            .filter(|(_, value)| value.len() < abi::info_value_room())
             .for_each(|(key, value)| fitting.set(key, value));
         fitting
     }

@@ -5,13 +5,13 @@ use ferry_datatype::{Kernel, Operation};
 
 use super::object::kind;
 use super::{Held, Object, Type};
-use crate::args::Callback;
+use crate::args::{Callback, RelaySlot};
 use crate::error::Result;
 use crate::{abi, fail};
 
 pub enum Op {
     Predefined(Operation),
-    User { function: Callback, commutes: bool },
+    User { function: Callback, commutes: bool, relay: RelaySlot },
 }
 
 kind!(Op, "reduction operation", 6, OP_NULL, ERR_OP, {
@@ -47,16 +47,18 @@ impl Op {
                 fail!(ERR_OP, "op is {}, which only one-sided calls take", operation.name())
             }
             Op::Predefined(operation) => Ok(Reducer::predefined(Kernel::find(operation, &datatype.layout)?)),
-            Op::User { function, commutes } => Ok(user_reducer(function, commutes, datatype)),
+            Op::User { function, commutes, ref relay } => {
+                Ok(user_reducer(function, relay.clone(), commutes, datatype))
+            }
         }
     }
 }
 
-fn user_reducer(function: Callback, commutes: bool, datatype: &Object<Type>) -> Reducer {
+fn user_reducer(function: Callback, relay: RelaySlot, commutes: bool, datatype: &Object<Type>) -> Reducer {
     let lent = Lent::new(datatype);
     Reducer::user(datatype.layout.clone(), commutes, move |input, inout, count| {
         // SAFETY: a reducer passes buffers of `count` items, few enough for an `int`.
-        unsafe { function.reduce(input, inout, count, lent.0.handle()) }
+        unsafe { relay.route(0, function).reduce(input, inout, count, lent.0.handle()) }
     })
 }
 

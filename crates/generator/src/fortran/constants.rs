@@ -1,7 +1,7 @@
 //! The constants as Fortran has them.
 
 use super::procedure::{Binding, HANDLES};
-use crate::constants::{self, Abi};
+use crate::constants::{self, Abi, EXTENSION_DATATYPES};
 
 /// The keys of the predefined attributes. MPICH's are one more in Fortran than in C.
 const KEYS: [&str; 12] = [
@@ -20,10 +20,10 @@ const KEYS: [&str; 12] = [
 ];
 
 /// The combiners that MPI-3 removed, with their values in each ABI. Programs still name them, but no call returns one.
-const REMOVED_COMBINERS: [(&str, [i32; 2]); 3] = [
-    ("COMBINER_HVECTOR_INTEGER", [4097, 5]),
-    ("COMBINER_HINDEXED_INTEGER", [4098, 8]),
-    ("COMBINER_STRUCT_INTEGER", [4099, 11]),
+const REMOVED_COMBINERS: [(&str, [i32; 3]); 3] = [
+    ("COMBINER_HVECTOR_INTEGER", [4097, 5, 4]),
+    ("COMBINER_HINDEXED_INTEGER", [4098, 8, 7]),
+    ("COMBINER_STRUCT_INTEGER", [4099, 11, 10]),
 ];
 
 struct Constant {
@@ -60,6 +60,21 @@ pub fn handles(binding: Binding) -> String {
         })
     };
     all(Abi::Standard).filter_map(declare).collect()
+}
+
+/// Each handle as a variable of Open MPI's `mpi_f08`, under the names of its version 4.0 and of later ones.
+pub fn open_mpi_variables() -> String {
+    let listed: Vec<_> =
+        all(Abi::OpenMpi).filter(|it| it.handle.is_some()).map(|it| (it.name, it.value)).collect();
+    let extensions = EXTENSION_DATATYPES.iter().filter(|extension| extension.abi == Abi::OpenMpi);
+    let extensions = extensions.filter_map(|it| Some((it.name.strip_prefix("MPI_")?, it.integer)));
+    let synonym = listed.iter().find(|it| it.0 == "CXX_FLOAT_COMPLEX").map(|it| ("CXX_COMPLEX", it.1));
+    let define = |(name, value): (&str, i32)| {
+        let name = name.to_lowercase();
+        let old = name.trim_end_matches("_t");
+        format!("int __mpi_f08_types_MOD_mpi_{name} = {value}, ompi_f08_mpi_{old} = {value};\n")
+    };
+    listed.into_iter().chain(extensions).chain(synonym).map(define).collect()
 }
 
 fn all(abi: Abi) -> impl Iterator<Item = Constant> {

@@ -35,7 +35,7 @@ pub enum Form {
     Checked,
 }
 
-/// `mpif.h`. Only the standard ABI's is installed; the other is for comparison with MPICH's.
+/// `mpif.h`. Only the standard ABI's is installed; the others are for comparison with MPICH's and Open MPI's.
 pub fn header(abi: Abi, form: Form) -> String {
     let interfaces = match form {
         Form::Plain => sizes::interface(),

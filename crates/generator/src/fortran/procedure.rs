@@ -124,6 +124,10 @@ impl Procedure {
         self.dummies.iter().any(|dummy| matches!(dummy.role, Role::Buffer { .. }))
     }
 
+    pub fn is_persistent_collective(&self) -> bool {
+        self.stem().ends_with("_init") && self.has("info") && self.has("comm") && !self.has("tag")
+    }
+
     /// The buffer that may be `MPI_IN_PLACE`.
     pub fn in_place_buffer(&self) -> Option<&'static str> {
         let scatters = self.has("root") && self.stem().to_lowercase().contains("scatter");

@@ -4,12 +4,20 @@
 use super::checked;
 use super::procedure::{Binding, Dummy, Procedure, Role, Width};
 use crate::constants::{self, Abi};
-use crate::header;
 use crate::table::{Direction, Extent};
+use crate::{fronts, header};
 
 /// The ABI's constants, and the C functions that Fortran has.
 pub fn library_header(abi: Abi) -> String {
-    let mut text: String = constants::sections(abi).iter().map(header::definitions).collect();
+    let mut text = String::new();
+    for section in constants::sections(abi) {
+        if section.symbols.is_empty() {
+            text += &header::definitions(&section);
+        }
+        for ((name, _), symbol) in section.constants.iter().zip(&section.symbols) {
+            text += &format!("extern char {symbol}[];\n#define MPI_{name} ((Handle){symbol})\n");
+        }
+    }
     for procedure in super::procedures() {
         let signature = &procedure.signature;
         let parameters = signature.parameters.iter().zip(&procedure.dummies);
@@ -27,19 +35,19 @@ pub fn library_header(abi: Abi) -> String {
 /// profiler in either language, or in both, sees a call once.
 pub fn shims(abi: Abi, prefix: &str) -> String {
     let mut text = String::from("#include \"convert.h\"\n");
-    for procedure in &super::procedures() {
-        // MPICH's mpi_f08 passes every buffer by descriptor.
-        let by_address = matches!(abi, Abi::Standard) || !(procedure.is_large() && procedure.has_buffer());
+    for procedure in super::procedures().iter().filter(|it| fronts::is_offered(abi, &it.signature.name)) {
+        // MPICH's mpi_f08 passes every buffer by descriptor, and Open MPI's none.
+        let by_address = abi != Abi::Mpich || !(procedure.is_large() && procedure.has_buffer());
         let bindings = [
             (Binding::Integers, true),
             (Binding::Types, by_address),
-            (Binding::Descriptors, procedure.has_buffer()),
+            (Binding::Descriptors, procedure.has_buffer() && abi != Abi::OpenMpi),
         ];
         let mut previous = None;
         for (binding, _) in
             bindings.into_iter().filter(|&(binding, needed)| needed && procedure.is_in(binding))
         {
-            let code = Shim::new(procedure, binding).code(prefix);
+            let code = Shim::new(procedure, binding, abi).code(prefix);
             // The bindings mostly differ only in their types' names, and then share a function.
             let function = match previous.take() {
                 Some((function, same)) if same == code => function,
@@ -60,11 +68,23 @@ pub fn shims(abi: Abi, prefix: &str) -> String {
         text.extend(super::procedures().iter().map(checked::entries));
         text += &super::sizes::entries();
     }
+    if abi == Abi::OpenMpi && prefix == "MPI" {
+        text += &super::constants::open_mpi_variables();
+    }
     text
 }
 
 /// The beginning of each macro call that gives the procedure a name.
 fn exports(procedure: &Procedure, binding: Binding, abi: Abi, prefix: &str) -> Vec<String> {
+    // Open MPI 4 had the persistent collectives as an extension.
+    if abi == Abi::OpenMpi && procedure.is_persistent_collective() {
+        let names = |prefix: &str| names(procedure, binding, abi, prefix);
+        return [names(prefix), names(&format!("{prefix}X"))].concat();
+    }
+    names(procedure, binding, abi, prefix)
+}
+
+fn names(procedure: &Procedure, binding: Binding, abi: Abi, prefix: &str) -> Vec<String> {
     let (prefix, specific) = (prefix.to_lowercase(), procedure.specific(binding).to_lowercase());
     if binding == Binding::Integers {
         let suffixes: &[_] = if procedure.has("baseptr") { &["", "_cptr"] } else { &[""] };
@@ -75,7 +95,7 @@ fn exports(procedure: &Procedure, binding: Binding, abi: Abi, prefix: &str) -> V
         return vec![format!("EXPORT_UNDERSCORED({prefix}_{specific}")];
     }
     let (mut prefixes, mut names) = (vec![prefix.as_str()], vec![specific.clone()]);
-    prefixes.extend((prefix == "pmpi").then_some("pmpir"));
+    prefixes.extend((prefix == "pmpi" && abi == Abi::Mpich).then_some("pmpir"));
     // MPICH 4.0 spells the large forms this way.
     names.extend(procedure.is_large().then(|| specific.replace("_c_f08", "_f08") + "_large"));
     prefixes
@@ -92,6 +112,8 @@ fn list(items: &[impl AsRef<str>]) -> String {
 struct Shim<'a> {
     procedure: &'a Procedure,
     binding: Binding,
+    /// Whether a handle in C differs from Fortran's integer.
+    converts_handles: bool,
     before: Vec<String>,
     arguments: Vec<String>,
     after: Vec<String>,
@@ -100,9 +122,17 @@ struct Shim<'a> {
 }
 
 impl<'a> Shim<'a> {
-    fn new(procedure: &'a Procedure, binding: Binding) -> Self {
-        let mut shim =
-            Shim { procedure, binding, before: vec![], arguments: vec![], after: vec![], may_refuse: false };
+    fn new(procedure: &'a Procedure, binding: Binding, abi: Abi) -> Self {
+        let converts_handles = abi == Abi::OpenMpi;
+        let mut shim = Shim {
+            procedure,
+            binding,
+            converts_handles,
+            before: vec![],
+            arguments: vec![],
+            after: vec![],
+            may_refuse: false,
+        };
         while let [dummy, rest @ ..] = &procedure.dummies[shim.arguments.len()..] {
             if shim.retypes(dummy) {
                 shim.retype(dummy, &rest[0], &rest[1]);
@@ -201,27 +231,28 @@ impl<'a> Shim<'a> {
 
     fn handle(&mut self, dummy: &Dummy, handle: &str) -> String {
         let (name, c_type) = (dummy.name, format!("MPI_{handle}"));
+        let (given, result) = (format!("TO_C({handle}, *{name})"), format!("TO_FORTRAN({handle}, {name}_c)"));
         match dummy.direction {
-            _ if dummy.is_array => self.handles(dummy),
-            Direction::In => format!("*{name}"),
-            Direction::Out => self.through(&c_type, name, &format!("*{name}"), &format!("(int){name}_c")),
+            _ if dummy.is_array => self.handles(dummy, handle),
+            Direction::In => given,
+            Direction::Out => self.through(&c_type, name, &given, &result),
             _ => {
                 // Programs commit predefined datatypes, whose handles are in read-only memory.
-                self.before.push(format!("{c_type} {name}_c = *{name};"));
-                self.after.push(format!("if (*{name} != {name}_c) *{name} = (int){name}_c;"));
+                self.before.push(format!("{c_type} {name}_given = {given}, {name}_c = {name}_given;"));
+                self.after.push(format!("if ({name}_c != {name}_given) *{name} = {result};"));
                 format!("&{name}_c")
             }
         }
     }
 
-    fn handles(&self, dummy: &Dummy) -> String {
+    fn handles(&self, dummy: &Dummy, handle: &str) -> String {
         let length = match (dummy.extent, dummy.kind) {
             (Extent::Array(length), _) => format!("*{length}"),
-            (_, "send_w") => "sendbuf_c == MPI_IN_PLACE ? 0 : peers(*comm)".into(),
-            (_, "receive_w") => "peers(*comm)".into(),
-            (_, "send_neighbor_w") => "neighbours(*comm).out".into(),
-            (_, "receive_neighbor_w") => "neighbours(*comm).in".into(),
-            (_, "hints") => "is_root(*comm, *root) ? *count : 0".into(),
+            (_, "send_w") => "sendbuf_c == MPI_IN_PLACE ? 0 : peers(TO_C(Comm, *comm))".into(),
+            (_, "receive_w") => "peers(TO_C(Comm, *comm))".into(),
+            (_, "send_neighbor_w") => "neighbours(TO_C(Comm, *comm)).out".into(),
+            (_, "receive_neighbor_w") => "neighbours(TO_C(Comm, *comm)).in".into(),
+            (_, "hints") => "is_root(TO_C(Comm, *comm), *root) ? *count : 0".into(),
             _ => panic!("the length of {} is unknown", dummy.name),
         };
         let access = match dummy.direction {
@@ -229,7 +260,7 @@ impl<'a> Shim<'a> {
             Direction::Out => "WRITE",
             _ => "READ | WRITE",
         };
-        format!("c_handles(&call, {}, {length}, {access})", dummy.name)
+        format!("C_HANDLES({handle}, &call, {}, {length}, {access})", dummy.name)
     }
 
     fn buffer(&mut self, name: &str, writable: bool) -> String {
@@ -284,7 +315,7 @@ impl<'a> Shim<'a> {
             _ if ["key", "value", "command"].contains(&name) => format!("c_stripped({string})"),
             _ => format!("c_string({string})"),
         };
-        if dummy.later { format!("is_root(*comm, *root) ? {convert} : NULL") } else { convert }
+        if dummy.later { format!("is_root(TO_C(Comm, *comm), *root) ? {convert} : NULL") } else { convert }
     }
 
     fn room(&self, string: &Dummy) -> String {
@@ -316,18 +347,23 @@ impl<'a> Shim<'a> {
         format!("&{name}_c")
     }
 
-    fn callback(&self, dummy: &Dummy) -> String {
+    fn callback(&mut self, dummy: &Dummy) -> String {
         let name = dummy.name;
         let relay = match dummy.kind {
             // C passes these their arguments by reference, as Fortran does.
-            kind if kind == "User_function" || kind.contains("errhandler") => return name.into(),
+            kind if kind == "User_function" || kind.contains("errhandler") => {
+                let made = if kind == "User_function" { "op" } else { "errhandler" };
+                let relay = format!("if (!code) convert_for_{kind}({made}_c);");
+                self.after.extend(self.converts_handles.then_some(relay));
+                return name.into();
+            }
             "Datarep_conversion_function" => {
                 let large = if self.procedure.is_large() { "_c" } else { "" };
                 return format!("converts({name}) ? (Procedure)relay_{name}{large} : NULL");
             }
             "Copy_function" => "copy_integer",
-            kind if kind.contains("copy") => "copy",
-            kind if kind.to_lowercase().contains("delete") => "delete",
+            "Delete_function" => "Comm_delete_attr_function",
+            kind if kind.ends_with("_attr_function") => kind,
             _ => name,
         };
         format!("(Procedure)relay_{relay}")

@@ -18,6 +18,8 @@ pub enum SplitType<'a> {
     Process,
     /// Those that are confined to one instance of the resource with this name.
     Resource(&'a str),
+    /// Those that are confined to one unit of this level, or to one host. Any other rank is alone.
+    Unit(Option<Level>),
     /// Those that are confined to one instance of the largest resource that divides the ranks.
     Unguided,
 }
@@ -46,7 +48,8 @@ impl Comm {
         let runtime = self.runtime();
         let name_of = |peer| runtime.platform().register.name_of(peer);
         let (alone, host) = (name_of(runtime.rank()), name_of(runtime.host_of(runtime.rank())));
-        let allowed = matches!(kind, SplitType::Resource(_) | SplitType::Unguided).then(Topology::allowed);
+        let allowed = matches!(kind, SplitType::Resource(_) | SplitType::Unit(_) | SplitType::Unguided)
+            .then(Topology::allowed);
         let instance = |level| Some(host ^ (confining_unit(allowed.as_ref()?, level)? as u64) << 32);
 
         // Ranks that pass MPI_UNDEFINED take part too, so every kind makes the same collective calls.
@@ -61,6 +64,7 @@ impl Comm {
                 let resource = RESOURCES.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
                 resource.and_then(|(_, level)| instance(*level))
             }
+            SplitType::Unit(level) => instance(level).or(Some(!alone)),
             SplitType::Unguided => chosen.and_then(|at| colours[at]),
         };
         Ok((self.split(colour, key)?, chosen.map(|at| RESOURCES[at].0)))

@@ -51,7 +51,7 @@ pub fn file_set_info(fh: &Object<File>, hints: &Hints) -> Result<()> {
 
 pub fn file_get_info(fh: &Object<File>) -> Result<Hints> {
     let mut hints = Hints::default();
-    let fitting = fh.hints().into_iter().filter(|(_, value)| value.len() < abi::MAX_INFO_VAL as usize);
+    let fitting = fh.hints().into_iter().filter(|(_, value)| value.len() < abi::info_value_room());
     fitting.for_each(|(key, value)| hints.set(key, value));
     hints.set_memory_kinds();
     Ok(hints)
