@@ -15,7 +15,7 @@ COMPILE = $(CC) -std=gnu11 -Wall -fPIC -fno-plt -D$(MACRO_$(ABI)) -I$(OUT) -Ifor
 
 $(LIBRARY): $(OBJECTS) fortran/library/exports.map
 	$(CC) -shared -o $@.new -Wl,-soname,$(@F),--version-script=fortran/library/exports.map,-rpath,'$$ORIGIN' \
-		-Wl,-z,defs,-z,nodelete,-z,noexecstack $(LDFLAGS) $(OBJECTS) $(LIBRARIES) -lpthread
+		-Wl,-z,defs,-z,nodelete,-z,noexecstack $(LDFLAGS) $(OBJECTS) $(LIBRARIES) $(@D)/libferry_engine.so.1 -lpthread
 	mv $@.new $@
 
 $(OUT)/%.o: fortran/library/%.c $(HEADERS)

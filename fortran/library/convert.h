@@ -89,7 +89,9 @@ typedef struct {
 int c_key(int key);
 void *c_attribute(MPI_Aint value);
 MPI_Aint fortran_attribute(int key, void *value);
-/* A copy that is never freed, and is shared by equal closures. */
+/* A copy that lasts as long as the attribute key that it is made for. */
+Closure *key_closure(const Closure *closure);
+/* A copy that is never freed, for a data representation, which lasts as long as the process. */
 Closure *lasting_closure(const Closure *closure);
 
 /* callbacks.c: C callbacks that call Fortran ones */

@@ -87,6 +87,7 @@ program bindings
     call windows
     call names_and_hints
     call attributes
+    call attributes_leave_nothing
     call predefined_attributes
     call operations_and_handlers
     call generalised_requests

@@ -44,6 +44,25 @@ subroutine attributes
   CHECK(own == MPI_KEYVAL_INVALID .and. seen_value == wide)
 end subroutine
 
+subroutine attributes_leave_nothing
+  interface
+    integer(c_intptr_t) function heap_in_c() bind(C)
+      import
+    end function
+  end interface
+  ADDRESS :: value, before
+  integer :: key
+
+  do value = 1, 20000
+    if (value == 10000) before = heap_in_c()
+    call MPI_Comm_create_keyval(add_state, note_deletion, key, value, e)
+    call MPI_Comm_set_attr(WORLD, key, 3 * value, e)
+    call MPI_Comm_delete_attr(WORLD, key, e)
+    call MPI_Comm_free_keyval(key, e)
+  end do
+  CHECK(seen_value == 40000 .and. heap_in_c() - before < 100000)
+end subroutine
+
 subroutine predefined_attributes
   ADDRESS :: value
   logical :: found

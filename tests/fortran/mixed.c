@@ -1,4 +1,5 @@
 /* The C half of mixed.inc, and a profiler. */
+#include <malloc.h>
 #include <mpi.h>
 
 static int scans, sizes;
@@ -27,6 +28,8 @@ int are_ignored_in_c(void *one, void *several) {
     return (one == MPI_F_STATUS_IGNORE && several == MPI_F_STATUSES_IGNORE) ||
            (one == MPI_F08_STATUS_IGNORE && several == MPI_F08_STATUSES_IGNORE);
 }
+
+MPI_Aint heap_in_c(void) { return mallinfo2().uordblks; }
 
 /* Gives the value that Fortran set, and sets an address. */
 MPI_Aint swap_attribute_in_c(int *key, MPI_Aint *address) {

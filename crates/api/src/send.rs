@@ -1,6 +1,6 @@
 //! Sending.
 
-use ferry_runtime::Mode;
+use ferry_runtime::SendMode;
 
 use crate::comm::check_tag;
 use crate::job::{self, without_unwinding};
@@ -110,8 +110,8 @@ impl Sender<'_> {
         let Some(rank) = self.check()? else { return Ok(ferry_runtime::Request::SENT) };
         let channel = self.comm.raw.channel().with_fingerprint(T::FINGERPRINT);
         let mode = match self.manner {
-            Manner::Standard => Mode::Standard,
-            Manner::Synchronous => Mode::Synchronous,
+            Manner::Standard => SendMode::Standard,
+            Manner::Synchronous => SendMode::Synchronous,
             Manner::Buffered => return self.post_copy(channel, outgoing, rank),
         };
         Ok(channel.isend(outgoing.region(), rank, self.tag, mode))

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use ferry_runtime::window::{Flavor, Offer};
+use ferry_runtime::window::{Flavor, WindowSpec};
 
 use crate::comm::{Purpose, UnfreedWindow};
 use crate::element::fingerprint;
@@ -61,9 +61,9 @@ impl Comm {
                 fingerprint::describe_mismatch::<T>(rank, parts[rank].0),
             ));
         }
-        let offer = Offer { flavor: Flavor::Allocated, size, ..Offer::NOTHING };
-        // SAFETY: the offer names no memory of the program's.
-        let raw = self.in_turn(|| unsafe { Raw::new(&private.raw, offer) }.map_err(Error::of))?;
+        let spec = WindowSpec { flavor: Flavor::Allocated, size, ..WindowSpec::NOTHING };
+        // SAFETY: the spec names no memory of the program's.
+        let raw = self.in_turn(|| unsafe { Raw::new(&private.raw, spec) }.map_err(Error::of))?;
         let (handle, sizes) = (Arc::default(), parts.iter().map(|part| part.2).collect());
         lock(&self.shared.windows)
             .push(UnfreedWindow { raw: ManuallyDrop::new(raw.clone()), handle: Arc::downgrade(&handle) });

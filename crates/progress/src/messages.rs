@@ -1,6 +1,6 @@
 //! Sends, receives and probes, by peer id and context.
 
-use ferry_protocol::{Completion, Label, MessageId, Op, Outcome, PeerId, Selector};
+use ferry_protocol::{Label, MessageId, Op, Outcome, PeerId, Selector, SendMode};
 
 use crate::{
     Awaited, Buffer, Error, ErrorClass, Finished, Platform, Progress, Request, Result, State, Status,
@@ -12,16 +12,16 @@ pub struct Message(pub u32);
 
 impl<P: Platform> Progress<P> {
     #[inline(always)]
-    pub fn send(&self, peer: PeerId, label: Label, data: Buffer<P>, mode: Completion) -> Result<()> {
+    pub fn send(&self, peer: PeerId, label: Label, data: Buffer<P>, mode: SendMode) -> Result<()> {
         let request = self.isend(peer, label, data, mode);
         if request == Request::SENT { Ok(()) } else { self.wait_for_own(request) }
     }
 
     /// Gives [`Request::SENT`] if the send has already succeeded.
     #[inline(always)]
-    pub fn isend(&self, peer: PeerId, label: Label, data: Buffer<P>, mode: Completion) -> Request {
+    pub fn isend(&self, peer: PeerId, label: Label, data: Buffer<P>, mode: SendMode) -> Request {
         let mut state = self.lock();
-        if mode == Completion::Standard && state.engine.try_send(peer, &label, &data) {
+        if mode == SendMode::Standard && state.engine.try_send(peer, &label, &data) {
             if peer == self.rank() {
                 // No doorbell tells this rank's other threads.
                 self.notify_waiters(&mut state);
@@ -127,7 +127,7 @@ impl<P: Platform> Progress<P> {
         peer: PeerId,
         label: Label,
         data: Buffer<P>,
-        mode: Completion,
+        mode: SendMode,
     ) -> Request {
         let op = state.engine.send(peer, label, data, mode);
         self.notify_waiters(state);

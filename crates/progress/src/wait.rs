@@ -14,9 +14,9 @@ use crate::{Awaited, Doorbell, Platform, Progress, Runner, State};
 const LOOKS: u32 = 64;
 /// Spinning ends here. The yields that follow add little to so long a wait, and show who else wants to run.
 const SPIN: Duration = Duration::from_micros(30);
-/// A peer that has not answered by now is probably outside MPI.
+/// The idle time after which the awaited peers' helper threads are woken, since those peers are probably outside MPI.
 const NUDGE_AFTER: Duration = Duration::from_micros(100);
-/// Waking takes some 50 µs, which is then a small share of the wait.
+/// The idle time after which a rank sleeps. Waking takes some 50 µs, which is then a small share of the wait.
 const SLEEP_AFTER: Duration = Duration::from_millis(2);
 
 /// A polling loop yields, and nudges its peers, once in so many empty calls.

@@ -22,8 +22,8 @@ mod wire;
 pub use budget::{MESSAGE_OVERHEAD, opening_credit};
 pub use counters::{Counters, ONE_SIDED_TAGS, PeerCounters, Tally};
 pub use engine::{
-    Aim, Arrival, Completion, Engine, Failure, Fault, MessageId, Op, Operation, Outcome, Presence, Question,
-    SendId, Stall, Unreceived,
+    Aim, Arrival, Engine, Failure, Fault, MessageId, Op, Operation, Outcome, Presence, Question, SendId,
+    SendMode, Stall, Unreceived,
 };
 pub use envelope::{Envelope, Label, Pattern, Selector};
 pub use journey::Journey;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ferry_datatype::Region;
 
-use crate::{Channel, Error, ErrorClass, Finished, Mode, Request, Result, Runner, Runtime};
+use crate::{Channel, Error, ErrorClass, Finished, Request, Result, Runner, Runtime, SendMode};
 
 /// What a message is charged beyond its bytes. No ABI's `MPI_BSEND_OVERHEAD` is less.
 pub const BUFFERED_OVERHEAD: usize = 96;
@@ -57,7 +57,7 @@ impl SendBuffer {
             data.try_to_vec().map_err(|error| Error::new(ErrorClass::NoMem, error.to_string()))?;
         // SAFETY: the ledger keeps the copy until the send has ended.
         let copy = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
-        let request = channel.isend(copy, to, tag, Mode::Standard);
+        let request = channel.isend(copy, to, tag, SendMode::Standard);
         if request != Request::SENT {
             let number = ledger.sent;
             (ledger.used, ledger.sent) = (ledger.used + cost, number + 1);

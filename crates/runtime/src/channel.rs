@@ -6,7 +6,7 @@ use ferry_transport::Memory;
 
 use crate::{Finished, Group, Message, Request, Result, Runtime, Status};
 
-pub use ferry_protocol::Completion as Mode;
+pub use ferry_protocol::SendMode;
 
 pub const MAX_TAG: u32 = i32::MAX as u32;
 
@@ -44,12 +44,12 @@ impl<'a> Channel<'a> {
     }
 
     #[inline(always)]
-    pub fn send(self, data: Region, to: u32, tag: u32, mode: Mode) -> Result<()> {
+    pub fn send(self, data: Region, to: u32, tag: u32, mode: SendMode) -> Result<()> {
         self.runtime.send(self.peers.peer(to), self.label(tag), Memory(data), mode)
     }
 
     #[inline(always)]
-    pub fn isend(self, data: Region, to: u32, tag: u32, mode: Mode) -> Request {
+    pub fn isend(self, data: Region, to: u32, tag: u32, mode: SendMode) -> Request {
         self.runtime.isend(self.peers.peer(to), self.label(tag), Memory(data), mode)
     }
 
@@ -73,7 +73,7 @@ impl<'a> Channel<'a> {
     ) -> Finished {
         // A large send makes progress as it starts, and what arrives then should find its receive.
         let mut error = None;
-        let send = || error = self.send(data, to, tag, Mode::Standard).err();
+        let send = || error = self.send(data, to, tag, SendMode::Standard).err();
         let received = self.runtime.receive_around(self.selector(from, wanted), Memory(space), send);
         Finished { error: received.error.or(error), ..received }
     }
@@ -90,7 +90,7 @@ impl<'a> Channel<'a> {
             unsafe { Region::bytes(own.as_ptr().cast_mut(), own.len()) },
             with,
             tag,
-            Mode::Standard,
+            SendMode::Standard,
         );
         let theirs = self.receive_bytes(with, Some(tag));
         self.runtime.wait_for_own(send).and(theirs)

@@ -21,7 +21,7 @@ mod topology;
 pub mod window;
 
 pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
-pub use channel::{Channel, MAX_TAG, Mode};
+pub use channel::{Channel, MAX_TAG, SendMode};
 pub use collective::{Blocks, Call, Reducer, Root, Series, TypeSignature};
 pub use comm::{Comm, MessageLimits, SplitType, hardware_resources};
 pub use diagnosis::Survey;

@@ -12,7 +12,7 @@ use ferry_datatype::{Datatype, Region};
 
 use crate::diagnosis::PairKey;
 use crate::{
-    Channel, Comm, Error, ErrorClass, Mode, PeerId, Request, Result, Runner, Runtime, Source, Status,
+    Channel, Comm, Error, ErrorClass, PeerId, Request, Result, Runner, Runtime, SendMode, Source, Status,
 };
 
 /// The buffer of one side.
@@ -161,7 +161,7 @@ impl Partitioned {
                 return Err(Error::new(ErrorClass::Request, message));
             }
             let data = self.buffer.items(partition * count..(partition + 1) * count);
-            sending.sends.push(self.channel(self.id).isend(data, peer, partition as u32, Mode::Standard));
+            sending.sends.push(self.channel(self.id).isend(data, peer, partition as u32, SendMode::Standard));
             sending.remaining -= 1;
             Ok(())
         });
@@ -210,7 +210,7 @@ impl Partitioned {
         // SAFETY: the vector is kept with the request until that has ended, by a run or by `Drop`.
         let region = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
         let request = match self.side {
-            Side::Send(_) => channel.isend(region, peer, self.tag, Mode::Standard),
+            Side::Send(_) => channel.isend(region, peer, self.tag, SendMode::Standard),
             Side::Receive(_) => channel.ireceive(region, Some(peer), Some(self.tag)),
         };
         SetupTransfer { request, bytes }

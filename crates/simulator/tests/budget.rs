@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ferry_protocol::{Completion, Envelope, Label, MESSAGE_OVERHEAD, Op, Outcome, Pattern, PeerId};
+use ferry_protocol::{Envelope, Label, MESSAGE_OVERHEAD, Op, Outcome, Pattern, PeerId, SendMode};
 use ferry_simulator::{Conditions, Simulation};
 
 const LEN: usize = 1000;
@@ -18,8 +18,7 @@ fn with_budget(ranks: u32, budget: usize) -> Simulation {
 fn send(simulation: &mut Simulation, source: PeerId, count: usize) -> Vec<Op> {
     let label = Label { envelope: Envelope { context: 0, source, tag: 0 }, fingerprint: 0 };
     let engine = &mut simulation.engines[source as usize];
-    let sends =
-        (0..count).map(|_| engine.send(0, label, vec![0; LEN].into(), Completion::Standard)).collect();
+    let sends = (0..count).map(|_| engine.send(0, label, vec![0; LEN].into(), SendMode::Standard)).collect();
     simulation.settle();
     sends
 }

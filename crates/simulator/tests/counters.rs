@@ -1,7 +1,7 @@
 //! The engine's counters, and the journeys that `ferry explain` foretells, against what the link really carries.
 
 use ferry_protocol::{
-    Completion, Direct, Envelope, Journey, Label, MAX_RAILS, Method, Pattern, Purpose, Tally,
+    Direct, Envelope, Journey, Label, MAX_RAILS, Method, Pattern, Purpose, SendMode, Tally,
 };
 use ferry_simulator::{Bytes, Conditions, Simulation};
 
@@ -17,7 +17,7 @@ fn a_message_travels_as_foretold_and_is_counted_once() {
             let mut simulation = Simulation::new(&conditions, seed as u64);
             simulation.engines[0].start_counting();
             simulation.engines[1].receive(Pattern::new(2, None, None), Bytes::from(vec![0; len]));
-            simulation.engines[0].send(1, LABEL, Bytes::from(vec![1; len]), Completion::Standard);
+            simulation.engines[0].send(1, LABEL, Bytes::from(vec![1; len]), SendMode::Standard);
             simulation.settle();
 
             let journey = Journey::new(len, &conditions.limits, rails, direct);

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
-use ferry_protocol::{Completion, Envelope, Label, Op, Pattern, PeerId, Question};
+use ferry_protocol::{Envelope, Label, Op, Pattern, PeerId, Question, SendMode};
 use ferry_simulator::{Bytes, Conditions, Simulation};
 
 const MOST_STEPS: usize = 2_000_000;
@@ -13,7 +13,7 @@ const DUMP: usize = 150;
 
 #[derive(Clone, Copy)]
 enum Call {
-    Send { to: PeerId, len: usize, completion: Completion },
+    Send { to: PeerId, len: usize, completion: SendMode },
     Receive { from: PeerId, len: usize },
     Compute { turns: u32 },
 }
@@ -59,7 +59,7 @@ impl Script {
         for _ in 0..30 {
             let from = random.u32(..ranks);
             let (to, len) = ((from + random.u32(1..ranks)) % ranks, [8, 1000, 3000, 9000][random.usize(..4)]);
-            let completion = if random.u8(..4) == 0 { Completion::Synchronous } else { Completion::Standard };
+            let completion = if random.u8(..4) == 0 { SendMode::Synchronous } else { SendMode::Standard };
             script.add(from, Call::Compute { turns: [0, 0, 0, 50][random.usize(..4)] });
             script.add(from, Call::Send { to, len, completion });
             script.add(to, Call::Receive { from, len });
@@ -95,7 +95,7 @@ impl Script {
             (Some(Call::Compute { turns: turns @ 1.. }), _) => *turns -= 1,
             (Some(&mut Call::Send { to, len, completion }), None) => {
                 let data = Bytes::from(vec![rank as u8 + 1; len]);
-                if completion == Completion::Standard && engine.try_send(to, &label, &data) {
+                if completion == SendMode::Standard && engine.try_send(to, &label, &data) {
                     me.calls.pop_front();
                 } else {
                     me.waiting = Some((engine.send(to, label, data.clone(), completion), data));
@@ -176,7 +176,7 @@ fn one_rescue_serves_every_later_step_if_the_budget_can_hold_a_send() {
         let (ranks, len, budget) = (2 + seed as u32 % 6, 9000, [8000, 30_000][seed as usize / 6 % 2]);
         let mut script = Script::new(ranks, budget, seed);
         for rank in (0..ranks).cycle().take(5 * ranks as usize) {
-            script.add(rank, Call::Send { to: (rank + 1) % ranks, len, completion: Completion::Standard });
+            script.add(rank, Call::Send { to: (rank + 1) % ranks, len, completion: SendMode::Standard });
             script.add(rank, Call::Receive { from: (rank + ranks - 1) % ranks, len });
         }
         assert!(script.run().is_some(), "seed {seed}");

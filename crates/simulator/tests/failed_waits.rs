@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ferry_datatype::Region;
 use ferry_progress::{ErrorClass, Platform, Result, Runner, Status};
-use ferry_protocol::{Completion, Envelope, Label, Pattern, Selector};
+use ferry_protocol::{Envelope, Label, Pattern, Selector, SendMode};
 use ferry_simulator::{Cluster, Ending, Rank};
 use ferry_transport::Memory;
 
@@ -13,13 +13,13 @@ const CONTEXT: u64 = 2;
 const NOTHING: Memory = Memory(Region::EMPTY);
 /// Rank 0 makes each of these calls, and rank 1 answers none.
 const CALLS: [fn(&Rank) -> Result<()>; 6] = [
-    |me| me.send(1, label(), NOTHING, Completion::Synchronous),
+    |me| me.send(1, label(), NOTHING, SendMode::Synchronous),
     |me| me.receive(from_rank_1(), NOTHING).into_result().map(drop),
     |me| me.probe(from_rank_1()).map(drop),
     |me| me.mprobe(from_rank_1()).map(drop),
     |me| me.wait_for_own(me.ireceive(from_rank_1(), NOTHING)),
     |me| {
-        let send = me.isend(1, label(), NOTHING, Completion::Synchronous);
+        let send = me.isend(1, label(), NOTHING, SendMode::Synchronous);
         me.wait_for_own(me.join(CONTEXT, send, ferry_progress::Request::SENT, Vec::new()))
     },
 ];

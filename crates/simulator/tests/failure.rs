@@ -4,8 +4,8 @@
 
 use fastrand::Rng;
 use ferry_protocol::{
-    Completion, Direct, Envelope, Failure, Label, MESSAGE_OVERHEAD, MessageId, Op, Outcome, Pattern, PeerId,
-    Rendezvous, Selector,
+    Direct, Envelope, Failure, Label, MESSAGE_OVERHEAD, MessageId, Op, Outcome, Pattern, PeerId, Rendezvous,
+    Selector, SendMode,
 };
 use ferry_simulator::{Bytes, Conditions, Simulation};
 
@@ -27,7 +27,7 @@ struct Message {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Call {
-    Send(Completion),
+    Send(SendMode),
     /// A send whose request is freed at once.
     SendAndFree,
     MatchedProbe,
@@ -113,12 +113,12 @@ impl Trial {
             (Label { envelope, fingerprint: 0 }, Pattern::new(envelope.context, source, Some(envelope.tag)));
         let buffer = Bytes::from(if rank == to { vec![0; len] } else { contents(message) });
         let op = match call {
-            Call::Send(Completion::Standard) if engine.try_send(to, &label, &buffer) => {
+            Call::Send(SendMode::Standard) if engine.try_send(to, &label, &buffer) => {
                 return assert!(!must_fail, "a small send passed a failure by");
             }
             Call::Send(completion) => engine.send(to, label, buffer.clone(), completion),
             Call::SendAndFree => {
-                let op = engine.send(to, label, buffer, Completion::Standard);
+                let op = engine.send(to, label, buffer, SendMode::Standard);
                 return engine.release(op);
             }
             Call::MatchedProbe => {
@@ -181,7 +181,7 @@ impl Trial {
         let (len, engines) = (2048, &mut self.simulation.engines);
         let label = Label { envelope: Envelope { context: 8, source: 2, tag: 0 }, fingerprint: 0 };
         for _ in 0..=engines[0].budget() / len {
-            engines[2].send(0, label, vec![0; len].into(), Completion::Standard);
+            engines[2].send(0, label, vec![0; len].into(), SendMode::Standard);
         }
         self.simulation.settle();
         assert!(self.simulation.engines[0].spare_budget() < len + MESSAGE_OVERHEAD);
@@ -212,7 +212,7 @@ fn calls_for(tag: u32, random: &mut Rng) -> Vec<(u32, Call, Message)> {
         envelope: Envelope { context: CONTEXTS[random.usize(..3)], source, tag },
         len: [8, 200, 1500, 2000, 3000, 5000][random.usize(..6)],
     };
-    let sends = [Call::Send(Completion::Standard), Call::Send(Completion::Synchronous), Call::SendAndFree];
+    let sends = [Call::Send(SendMode::Standard), Call::Send(SendMode::Synchronous), Call::SendAndFree];
     let receives_at = random.u32(1..STEPS);
     let mut calls = vec![
         (random.u32(..STEPS / 2), sends[random.usize(..5) % 3], message),
@@ -250,7 +250,7 @@ fn a_waiting_sender_hears_that_its_receiver_failed_the_context() {
     for fails_first in [false, true] {
         let mut simulation = Simulation::new(&Conditions::default(), 0);
         let label = Label { envelope: Envelope { context: 4, source: 0, tag: 0 }, fingerprint: 0 };
-        let send = simulation.engines[0].send(1, label, vec![0; 9000].into(), Completion::Standard);
+        let send = simulation.engines[0].send(1, label, vec![0; 9000].into(), SendMode::Standard);
         if !fails_first {
             simulation.settle();
         }

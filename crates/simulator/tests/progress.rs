@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ferry_datatype::Region;
 use ferry_progress::{AnyOf, ErrorClass, Finished, Platform, Request, Runner};
-use ferry_protocol::{Completion, Envelope, Label, Pattern};
+use ferry_protocol::{Envelope, Label, Pattern, SendMode};
 use ferry_simulator::{Cluster, Ending, Rank};
 use ferry_transport::Memory;
 
@@ -40,7 +40,7 @@ fn contents(sender: u32, len: usize) -> Vec<u8> {
 }
 
 fn send(me: &Rank, to: u32, tag: u32, len: usize) {
-    me.send(to, label(me, tag), memory(&mut contents(me.rank(), len)), Completion::Standard).unwrap();
+    me.send(to, label(me, tag), memory(&mut contents(me.rank(), len)), SendMode::Standard).unwrap();
 }
 
 fn receive(me: &Rank, sender: u32, tag: u32, len: usize) {
@@ -52,8 +52,7 @@ fn receive(me: &Rank, sender: u32, tag: u32, len: usize) {
 /// Sends to the rank `step` further on, and receives from the one as far back.
 fn shift(me: &Rank, ranks: u32, step: u32, len: usize) {
     let mut bytes = contents(me.rank(), len);
-    let sent =
-        me.isend((me.rank() + step) % ranks, label(me, step), memory(&mut bytes), Completion::Standard);
+    let sent = me.isend((me.rank() + step) % ranks, label(me, step), memory(&mut bytes), SendMode::Standard);
     receive(me, (me.rank() + ranks - step) % ranks, step, len);
     me.wait_for_own(sent).unwrap();
 }
@@ -164,7 +163,7 @@ fn shut_down_finishes_messages_whose_requests_were_freed() {
             for (tag, len) in (0..).zip(SIZES) {
                 let (next, previous) = ((me.rank() + 1) % 4, (me.rank() + 3) % 4);
                 let (mut outgoing, mut incoming) = (contents(me.rank(), len), vec![0; len]);
-                me.free(me.isend(next, label(me, tag), memory(&mut outgoing), Completion::Standard)).unwrap();
+                me.free(me.isend(next, label(me, tag), memory(&mut outgoing), SendMode::Standard)).unwrap();
                 me.free(me.ireceive(from(previous, tag), memory(&mut incoming))).unwrap();
                 kept.lock().unwrap().push((previous, incoming, outgoing));
             }
@@ -229,7 +228,7 @@ fn a_copy_of_a_collected_request_is_refused() {
         let mut bytes = [0; 8];
         let mut starts: [Box<dyn FnMut() -> Request>; 3] = [
             Box::new(|| me.ireceive(from(0, 0), memory(&mut bytes))),
-            Box::new(|| me.isend(0, label(me, 1), memory(&mut []), Completion::Synchronous)),
+            Box::new(|| me.isend(0, label(me, 1), memory(&mut []), SendMode::Synchronous)),
             Box::new(|| me.spawn(0, Runner::Any, async { Finished::EMPTY })),
         ];
         for start in &mut starts {

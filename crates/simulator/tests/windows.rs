@@ -8,7 +8,7 @@ use std::time::Duration;
 use ferry_datatype::{Basic, Datatype, Operation, Region};
 use ferry_progress::{Doorbell, ErrorClass, Platform, Request};
 use ferry_runtime::Group;
-use ferry_runtime::window::am::{Action, Channel, Completion, Exposure, Handler, Origin, Transfer};
+use ferry_runtime::window::am::{Action, Channel, CompletedBy, Exposure, Handler, Origin, Transfer};
 use ferry_runtime::window::{Bounds, Control, Controls, LockKind, Place, Span};
 use ferry_simulator::{Cluster, Ending, Rank, Simulated};
 use ferry_transport::Sleeper;
@@ -66,14 +66,14 @@ impl Window {
     /// Starts an access to words from `at`. Both buffers must be kept until it is complete.
     fn start(&self, action: Action, (rank, at): (u32, i64), data: &[u64], result: &mut [u64]) {
         assert_eq!(
-            self.start_with(Completion::Synchronisation, action, (rank, at), data, result),
+            self.start_with(CompletedBy::Synchronisation, action, (rank, at), data, result),
             Request::SENT
         );
     }
 
     fn start_with(
         &self,
-        completion: Completion,
+        completion: CompletedBy,
         action: Action,
         (rank, displacement): (u32, i64),
         data: &[u64],
@@ -254,7 +254,7 @@ fn a_refused_access_touches_nothing_and_is_reported_once() {
     let memories = run(&small(0), 0, 10, |window| {
         let (data, mut fetched) = (vec![1; COUNTS[2]], vec![7; COUNTS[2]]);
         let sum = Action::Update(Operation::Sum);
-        let request = window.start_with(Completion::Request, sum, (0, 0), &data, &mut fetched);
+        let request = window.start_with(CompletedBy::Request, sum, (0, 0), &data, &mut fetched);
         assert_eq!(
             window.me.wait(request).unwrap().error.map(|error| error.class()),
             Some(ErrorClass::RmaRange)

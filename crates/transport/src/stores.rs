@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use ferry_datatype::{Region, copy_stalls};
 
-/// Smaller pieces say more about the clock than about the copy.
+/// The smallest piece that is timed or streamed. Smaller ones say more about the clock than about the copy.
 const LEAST_BYTES: usize = 4096;
 
 /// Each period of this many pieces starts with `SAMPLES` timed pieces of each way.

@@ -9,7 +9,8 @@ static atomic_long live_registrations, connections, refuse_connections;
 
 static int (*real_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
 static int post_send(struct ibv_qp *pair, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
-    if (pair->qp_type == IBV_QPT_RC) {
+    /* An empty packet is a probe, which only a slow run sends. */
+    if (pair->qp_type == IBV_QPT_RC && request->num_sge > 0) {
         posts++;
         signalled += !!(request->send_flags & IBV_SEND_SIGNALED);
         inlined += !!(request->send_flags & IBV_SEND_INLINE);

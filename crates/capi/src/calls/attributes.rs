@@ -101,7 +101,7 @@ pub fn win_get_name(win: Option<&Object<Window>>) -> Result<OsString> {
 }
 
 fn create_keyval<K: Kind>(copy: Callback, delete: Callback, state: Address) -> Result<Handle> {
-    Ok(Object::create(Keyval { kind: K::NAME, copy, delete, state, relay: Default::default() })?.export())
+    Ok(Object::create(Keyval::new::<K>(copy, delete, state))?.export())
 }
 
 fn free_keyval<K: Kind>(keyval: i32) -> Result<i32> {

@@ -1,7 +1,7 @@
 //! Sends, receives and probes. A `dest` of `None` is `MPI_PROC_NULL`.
 
 use ferry_datatype::Region;
-use ferry_runtime::{Comm, Finished, Mode};
+use ferry_runtime::{Comm, Finished, SendMode};
 
 use crate::prelude::*;
 use crate::process;
@@ -9,14 +9,14 @@ use crate::process;
 #[inline(always)]
 pub fn send(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
     if let Some(dest) = dest {
-        comm.channel().send(data.region(), dest, tag, Mode::Standard)?;
+        comm.channel().send(data.region(), dest, tag, SendMode::Standard)?;
     }
     Ok(())
 }
 
 pub fn ssend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
     if let Some(dest) = dest {
-        comm.channel().send(data.region(), dest, tag, Mode::Synchronous)?;
+        comm.channel().send(data.region(), dest, tag, SendMode::Synchronous)?;
     }
     Ok(())
 }
@@ -35,11 +35,11 @@ pub fn recv(
 
 #[inline(always)]
 pub fn isend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
-    Ok(start_send(comm, data.region(), dest, tag, Mode::Standard))
+    Ok(start_send(comm, data.region(), dest, tag, SendMode::Standard))
 }
 
 pub fn issend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
-    Ok(queue_send(comm, data.region(), dest, tag, Mode::Synchronous))
+    Ok(queue_send(comm, data.region(), dest, tag, SendMode::Synchronous))
 }
 
 #[inline(always)]
@@ -49,12 +49,12 @@ pub fn irecv(space: Data, source: Source, tag: Option<u32>, comm: &Object<Commun
 
 pub fn send_init(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
     let data = data.region();
-    Ok(persistent(comm, move |comm| queue_send(comm, data.clone(), dest, tag, Mode::Standard)))
+    Ok(persistent(comm, move |comm| queue_send(comm, data.clone(), dest, tag, SendMode::Standard)))
 }
 
 pub fn ssend_init(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
     let data = data.region();
-    Ok(persistent(comm, move |comm| queue_send(comm, data.clone(), dest, tag, Mode::Synchronous)))
+    Ok(persistent(comm, move |comm| queue_send(comm, data.clone(), dest, tag, SendMode::Synchronous)))
 }
 
 pub fn recv_init(
@@ -105,7 +105,7 @@ pub fn isendrecv(
     let receive = start_receive(comm, space.region(), source, wanted);
     Ok(comm.runtime().join(
         comm.channel().context(),
-        queue_send(comm, data.region(), dest, tag, Mode::Standard),
+        queue_send(comm, data.region(), dest, tag, SendMode::Standard),
         receive,
         Vec::new(),
     ))
@@ -123,7 +123,7 @@ pub fn isendrecv_replace(
     let receive = start_receive(comm, data.region(), source, wanted);
     Ok(comm.runtime().join(
         comm.channel().context(),
-        queue_send(comm, copy, dest, tag, Mode::Standard),
+        queue_send(comm, copy, dest, tag, SendMode::Standard),
         receive,
         storage,
     ))
@@ -187,14 +187,14 @@ pub fn imrecv(space: Data, message: Held<Message>) -> Result<Request> {
 }
 
 #[inline(always)]
-fn start_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: Mode) -> Request {
+fn start_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: SendMode) -> Request {
     let Some(dest) = dest else { return Request::SENT };
     comm.channel().isend(data, dest, tag, mode)
 }
 
 /// One copy of the send path, for the calls that need not have their own.
 #[inline(never)]
-fn queue_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: Mode) -> Request {
+fn queue_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: SendMode) -> Request {
     start_send(comm, data, dest, tag, mode)
 }
 
@@ -217,7 +217,7 @@ fn exchange(
     if let (Some(to), Source::Rank(from)) = (dest, source) {
         return Ok(comm.channel().send_receive((data, to, tag), (space, from, wanted)));
     }
-    comm.runtime().wait_for_own(queue_send(comm, data, dest, tag, Mode::Standard))?;
+    comm.runtime().wait_for_own(queue_send(comm, data, dest, tag, SendMode::Standard))?;
     Ok(comm.runtime().wait(start_receive(comm, space, source, wanted))?)
 }
 

@@ -1,5 +1,8 @@
 //! Attributes on communicators, datatypes and windows. No lock is held while a callback runs.
 
+use std::sync::Arc;
+
+use super::cell::Cell;
 use super::object::kind;
 use super::{Held, Kind, Object, lock};
 use crate::args::{Address, Callback, RelaySlot};
@@ -14,6 +17,7 @@ pub struct Keyval {
     pub state: Address,
     /// Its places are those of the copy and the delete callback.
     pub relay: RelaySlot,
+    _state_cell: Option<Arc<Cell>>,
 }
 
 kind!(Keyval, "attribute key", 9, KEYVAL_INVALID, ERR_KEYVAL);
@@ -22,9 +26,20 @@ kind!(Keyval, "attribute key", 9, KEYVAL_INVALID, ERR_KEYVAL);
 pub(super) struct Attribute {
     key: Held<Keyval>,
     value: Address,
+    _cell: Option<Arc<Cell>>,
+}
+
+impl Attribute {
+    fn new(key: Held<Keyval>, value: Address) -> Self {
+        Self { key, value, _cell: Cell::at(value) }
+    }
 }
 
 impl Keyval {
+    pub fn new<K: Kind>(copy: Callback, delete: Callback, state: Address) -> Self {
+        Self { kind: K::NAME, copy, delete, state, relay: RelaySlot::default(), _state_cell: Cell::at(state) }
+    }
+
     /// A key that the program made for objects of kind `K`.
     pub fn find<K: Kind>(keyval: i32) -> Result<&'static Object<Keyval>> {
         match Object::<Keyval>::find(keyval.into()) {
@@ -53,9 +68,9 @@ impl<K: Kind> Object<K> {
     }
 
     pub fn set_attribute(&self, key: &Object<Keyval>, value: Address) -> Result<()> {
-        let key = key.hold();
-        self.delete_attribute(&key)?;
-        self.add(Attribute { key, value });
+        let attribute = Attribute::new(key.hold(), value);
+        self.delete_attribute(key)?;
+        self.add(attribute);
         Ok(())
     }
 
@@ -76,15 +91,15 @@ impl<K: Kind> Object<K> {
     /// Gives a duplicate the attributes that the copy callbacks choose. If one fails, it is left with none.
     pub fn copy_attributes_to(&self, duplicate: &Object<K>) -> Result<()> {
         let attributes: Vec<_> = lock(&self.common).attributes.iter().map(|(_, it)| it.clone()).collect();
-        for Attribute { key, value } in attributes {
+        for Attribute { key, value, .. } in &attributes {
             match key.relay.route(0, key.copy).copy_attribute(
                 self.handle(),
                 key.handle() as i32,
                 key.state,
-                value,
+                *value,
             ) {
                 Ok(None) => {}
-                Ok(Some(value)) => duplicate.add(Attribute { key, value }),
+                Ok(Some(value)) => duplicate.add(Attribute::new(key.clone(), value)),
                 Err(error) => {
                     // The delete callbacks are given the duplicate's handle, so it must be valid meanwhile.
                     duplicate.export();
@@ -98,7 +113,7 @@ impl<K: Kind> Object<K> {
     }
 
     fn discard(&self, attribute: Attribute) -> Result<()> {
-        let Attribute { key, value } = &attribute;
+        let Attribute { key, value, .. } = &attribute;
         let result = key.relay.route(1, key.delete).delete_attribute(
             self.handle(),
             key.handle() as i32,

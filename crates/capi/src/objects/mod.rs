@@ -2,6 +2,7 @@
 
 mod attachment;
 mod attributes;
+mod cell;
 mod communicator;
 mod datatype;
 mod errhandler;

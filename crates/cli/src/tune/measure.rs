@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ferry_datatype::Region;
-use ferry_runtime::{Comm, Mode, Request, Runtime};
+use ferry_runtime::{Comm, Request, Runtime, SendMode};
 use ferry_settings::parse_size;
 
 use super::candidates::LARGEST_SIZE;
@@ -96,7 +96,7 @@ impl Pair {
         let (outgoing, incoming) = (self.outgoing.as_mut_ptr(), self.incoming.as_mut_ptr());
         // SAFETY: each slot is within its buffer, and every operation ends within its turn.
         let slot = |buffer: *mut u8, at: usize| unsafe { Region::bytes(buffer.add(at * size), size) };
-        let send = |data| channel.isend(data, other, 0, Mode::Standard);
+        let send = |data| channel.isend(data, other, 0, SendMode::Standard);
         let receive = |space| channel.ireceive(space, Some(other), Some(0));
         let wait =
             |requests: &[Request]| requests.iter().try_for_each(|it| channel.runtime().wait(*it).map(drop));

@@ -333,9 +333,10 @@ impl<'a> Shim<'a> {
             let callbacks = self.procedure.present().filter(|dummy| dummy.role == Role::Callback);
             let callbacks: Vec<_> = callbacks.map(|dummy| dummy.name).collect();
             let closure = format!("&(Closure){{*{name}, {{{}}}}}", callbacks.join(", "));
-            return match self.procedure.has("request") {
-                true => format!("request_closure({closure}, {name})"),
-                false => format!("lasting_closure({closure})"),
+            return match (self.procedure.has("request"), self.procedure.has("datarep")) {
+                (true, _) => format!("request_closure({closure}, {name})"),
+                (_, true) => format!("lasting_closure({closure})"),
+                _ => format!("key_closure({closure})"),
             };
         }
         if dummy.is_input() {

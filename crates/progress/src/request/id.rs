@@ -46,7 +46,7 @@ const LAST_TIER: u32 = 1 << (BODY_BITS - 1);
 const DATE_SHIFT: u32 = KIND_BITS + 1;
 
 impl Request {
-    /// A send that was over before its call returned. All such sends share it, until they are
+    /// A send that was over before its call returned, or an access that needs no request. All share it, until they are
     /// [dated](crate::Progress::dated).
     pub const SENT: Self = Self(OVER);
     /// A send or receive whose peer is `MPI_PROC_NULL`.

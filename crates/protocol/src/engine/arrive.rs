@@ -158,8 +158,8 @@ impl<B: Buffer> State<B> {
             self.receives[receive].begin(Arrival::new(label, len), prefix);
             self.accept(MatchedRts { peer, receive, send, from: prefix.len(), ticket });
         } else if self.failures.has_context(label.envelope.context) {
-            self.tell(peer, Head::Revoke { context: label.envelope.context });
-            self.tell(peer, Head::Cancelled { send });
+            self.queue_control(peer, Head::Revoke { context: label.envelope.context });
+            self.queue_control(peer, Head::Cancelled { send });
         } else {
             let charged = if flags.paid { prefix.len() + MESSAGE_OVERHEAD } else { 0 };
             let rest = Rest::WithSender { send, ticket, standard: flags.standard };

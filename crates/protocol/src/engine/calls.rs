@@ -1,6 +1,6 @@
 //! What the runtime calls to send, receive, probe, cancel and make progress.
 
-use super::operation::{Arrival, Completion, Op, Outcome, Receive, ReceiveStage, Send, SendStage, Watch};
+use super::operation::{Arrival, Op, Outcome, Receive, ReceiveStage, Send, SendMode, SendStage, Watch};
 use super::state::{Engine, Fault, State};
 use crate::wire::Head;
 use crate::{Counters, Label, Limits, Link, Pattern, PeerCounters, PeerId, Selector};
@@ -21,17 +21,17 @@ impl<L: Link> Engine<L> {
     }
 
     /// Starts a send that [`try_send`](Self::try_send) could not finish.
-    pub fn send(&mut self, peer: PeerId, label: Label, buffer: L::Buffer, completion: Completion) -> Op {
+    pub fn send(&mut self, peer: PeerId, label: Label, buffer: L::Buffer, mode: SendMode) -> Op {
         if self.failure(label.envelope.context, Some(peer)).is_none() && self.lacks_credit(peer, &buffer) {
             // More may be waiting in the link, and is cheaper to pick up than to do without.
             self.progress();
         }
-        let id = self.state.sends.insert(Send::new(peer, label, buffer, completion));
+        let id = self.state.sends.insert(Send::new(peer, label, buffer, mode));
         match self.failure(label.envelope.context, Some(peer)) {
             Some(failure) => self.state.finish_send(id, SendStage::Failed(failure)),
             None => self.state.join_backlog(peer, id),
         }
-        self.settle();
+        self.run_deferred();
         Op::Send(id)
     }
 
@@ -99,19 +99,19 @@ impl<L: Link> Engine<L> {
                         self.state.leave_backlog(peer, id);
                         self.state.finish_send(id, SendStage::Cancelled);
                     }
-                    SendStage::RtsSent => self.state.tell(peer, Head::Cancel { send: id }),
+                    SendStage::RtsSent => self.state.queue_control(peer, Head::Cancel { send: id }),
                     _ => {}
                 }
             }
         }
-        self.settle();
+        self.run_deferred();
     }
 
     /// Takes what has arrived and sends what it can. Tells whether anything moved.
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
         let arrived = self.link.poll(&mut self.state);
-        if self.state.unsettled { self.settle() | arrived } else { arrived }
+        if self.state.has_deferred { self.run_deferred() | arrived } else { arrived }
     }
 
     /// The context of an operation that exists and has not been given up.
@@ -243,22 +243,22 @@ impl<L: Link> Engine<L> {
     #[inline(never)]
     fn hand_over(&mut self, message: u32, receive: u32) {
         self.state.deliver_unexpected(message, receive);
-        if self.state.unsettled {
-            self.settle();
+        if self.state.has_deferred {
+            self.run_deferred();
         }
     }
 
     /// Does the work that needs the link: fetches, new rendezvous, queued packets and spent tickets.
     /// Tells whether anything moved.
     #[inline(never)]
-    pub(super) fn settle(&mut self) -> bool {
+    pub(super) fn run_deferred(&mut self) -> bool {
         self.state.fetch_what_fits();
         self.start_matched_rts();
         let moved = self.transmit();
         for (peer, ticket) in self.state.spent_tickets.drain(..) {
             self.link.revoke(peer, &ticket);
         }
-        self.state.unsettled = !self.state.busy.is_empty();
+        self.state.has_deferred = !self.state.busy.is_empty();
         moved
     }
 }

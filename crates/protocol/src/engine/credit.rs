@@ -19,7 +19,7 @@ impl<B: Buffer> State<B> {
     pub(super) fn grant_credit(&mut self, peer: PeerId, wanted: usize) {
         if self.messages.is_any_awaiting_room() {
             // Senders that already wait get any room first.
-            self.unsettled = true;
+            self.has_deferred = true;
             return;
         }
         let account = &mut self.peers.get_or_meet(peer, &mut self.budget).account;
@@ -27,7 +27,7 @@ impl<B: Buffer> State<B> {
             return;
         }
         match self.budget.top_up(account, wanted) {
-            Some(amount) => self.tell(peer, Head::Credit { amount }),
+            Some(amount) => self.queue_control(peer, Head::Credit { amount }),
             None if self.budget.is_hoarded() => self.recall_credit(),
             None => {}
         }
@@ -40,18 +40,18 @@ impl<B: Buffer> State<B> {
         for peer in self.peers.met().to_vec() {
             let account = &mut self.peers.get_or_meet(peer, &mut self.budget).account;
             if self.budget.recall(account) {
-                self.tell(peer, Head::Recall);
+                self.queue_control(peer, Head::Recall);
             }
         }
     }
 
     pub(super) fn give_back_credit(&mut self, peer: PeerId) {
         let amount = std::mem::take(&mut self.peer(peer).credit);
-        self.tell(peer, Head::Refund { amount });
+        self.queue_control(peer, Head::Refund { amount });
     }
 
     pub(super) fn take_refund(&mut self, peer: PeerId, amount: usize) -> Checked {
-        self.unsettled = true;
+        self.has_deferred = true;
         let account = &mut self.peers.get_or_meet(peer, &mut self.budget).account;
         check(self.budget.refund(account, amount))
     }

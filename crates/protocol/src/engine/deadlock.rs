@@ -34,7 +34,7 @@ impl<L: Link> Engine<L> {
     /// Whether nothing more will happen here until a packet arrives. A budget that is about to grow is not at rest.
     pub fn is_at_rest(&self) -> bool {
         let will_grow = self.state.messages.first_awaiting_room().is_some() && self.state.budget.can_grow();
-        !self.state.unsettled && !will_grow && self.state.transfers.is_empty() && !self.has_news()
+        !self.state.has_deferred && !will_grow && self.state.transfers.is_empty() && !self.has_news()
     }
 
     /// Starts a wave on rank 0, unless one is under way.
@@ -62,7 +62,7 @@ impl<L: Link> Engine<L> {
         }
         if is_new {
             children.for_each(|child| self.state.send_note(child, &Note::Ask(question)));
-            self.settle();
+            self.run_deferred();
         }
         None
     }
@@ -80,7 +80,7 @@ impl<L: Link> Engine<L> {
         });
         if let Some(parent) = self.state.waves.parent() {
             self.state.send_note(parent, &Note::Tally(tally));
-            self.settle();
+            self.run_deferred();
         } else if tally.all_still && tally.sent == tally.received && !tally.all_leaving {
             self.state.waves.wave = Some(Wave::new(Question::Dump));
         }
@@ -92,14 +92,14 @@ impl<L: Link> Engine<L> {
         dumps.extend_from_slice(dump);
         let Some(parent) = self.state.waves.parent() else { return Some(dumps) };
         self.state.send_note(parent, &Note::Dumps(dumps));
-        self.settle();
+        self.run_deferred();
         None
     }
 
     /// Starts a rescue on rank 0. From now on every rank buffers any standard send that fits its budget, starting with these.
     pub fn rescue(&mut self, first: Vec<SendId>) {
         self.state.rescue(first);
-        self.settle();
+        self.run_deferred();
     }
 }
 
@@ -108,7 +108,7 @@ impl<B: Buffer> State<B> {
         let bytes = note.encode();
         let mut pieces = bytes.chunks(NOTE_PIECE).peekable();
         while let Some(piece) = pieces.next() {
-            self.tell(peer, Head::Note { last: pieces.peek().is_none(), piece: piece.into() });
+            self.queue_control(peer, Head::Note { last: pieces.peek().is_none(), piece: piece.into() });
         }
     }
 
@@ -147,7 +147,7 @@ impl<B: Buffer> State<B> {
             first.iter().filter(|it| Some(it.receiver) == me).map(|it| (it.sender, it.send)).collect();
         let note = Note::Rescue(first);
         self.waves.children().for_each(|child| self.send_note(child, &note));
-        (self.waves.rescuing, self.unsettled) = (true, true);
+        (self.waves.rescuing, self.has_deferred) = (true, true);
         let is_urgent = |peer, send| urgent.contains(&(peer, send));
         self.messages.queue_standard_sends(is_urgent, |cost| self.budget.could_ever_hold(cost));
         self.raise_stall_flag();

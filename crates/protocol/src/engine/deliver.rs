@@ -77,7 +77,7 @@ impl<B: Buffer> State<B> {
     pub(super) fn drop_message(&mut self, id: u32) {
         let peer = self.messages.get(id).peer;
         match self.take_contents(id).rest {
-            Some(Rest::WithSender { send, .. }) => self.tell(peer, Head::Cancelled { send }),
+            Some(Rest::WithSender { send, .. }) => self.queue_control(peer, Head::Cancelled { send }),
             Some(Rest::Segments) => self.redirect_segments(peer, None),
             _ => {}
         }
@@ -105,19 +105,19 @@ impl<B: Buffer> State<B> {
         partial.charged += cost;
         if from == to {
             self.messages.complete(id);
-            return self.tell(peer, Head::Fin { send });
+            return self.queue_control(peer, Head::Fin { send });
         }
         partial.bytes = Bytes::new(partial.bytes.as_slice(), to);
         partial.rest = Rest::Fetching { missing: to - from, receive: None };
         self.peer(peer).unanswered += 1;
-        self.tell(peer, Head::Cts { send, target: Target::Unexpected(id), from, to, ticket: None });
+        self.queue_control(peer, Head::Cts { send, target: Target::Unexpected(id), from, to, ticket: None });
     }
 
     /// Takes a message's bytes out of the tables and off the budget.
     fn take_contents(&mut self, id: u32) -> Contents {
         let contents = self.messages.take_contents(id);
         self.budget.release(contents.charged);
-        self.unsettled |= self.messages.is_any_awaiting_room();
+        self.has_deferred |= self.messages.is_any_awaiting_room();
         contents
     }
 }

@@ -22,14 +22,14 @@ impl<L: Link> Engine<L> {
     /// posted. The peer must have ended or be cut off, since nothing else stops its own reads and writes.
     pub fn fail_peer(&mut self, peer: PeerId) {
         self.state.fail_peer(peer);
-        self.settle();
+        self.run_deferred();
     }
 
     /// Fails every operation in a context and in its collective twin, now and later, and drops their messages.
     /// A peer with an open RTS in it, in either direction, is told and does the same.
     pub fn fail_context(&mut self, context: u64) {
         self.state.fail_context(context);
-        self.settle();
+        self.run_deferred();
     }
 
     /// How an operation in this context, with this peer or any, would fail.
@@ -77,7 +77,7 @@ impl<B: Buffer> State<B> {
         };
         to_tell.extend(messages.iter().filter(has_open_rts).map(|id| self.messages.get(*id).peer));
         // This goes first, so that a sender takes the `Cancelled` that follows for a failure.
-        to_tell.into_iter().for_each(|peer| self.tell(peer, Head::Revoke { context }));
+        to_tell.into_iter().for_each(|peer| self.queue_control(peer, Head::Revoke { context }));
         messages.into_iter().for_each(|id| self.drop_unless_fetching(id));
     }
 

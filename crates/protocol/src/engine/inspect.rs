@@ -1,7 +1,7 @@
 //! What is under way in the engine, for telling a user why a rank waits.
 
 use super::message::Rest;
-use super::operation::{Completion, Op, SendStage, Watch};
+use super::operation::{Op, SendMode, SendStage, Watch};
 use super::state::Engine;
 use crate::{Buffer, Envelope, Link, Pattern, PeerId};
 
@@ -54,7 +54,7 @@ impl<L: Link> Engine<L> {
             aim: Aim::Send {
                 peer: send.peer,
                 envelope: send.label.envelope,
-                bufferable: send.completion == Completion::Standard && send.stage == SendStage::RtsSent,
+                bufferable: send.mode == SendMode::Standard && send.stage == SendStage::RtsSent,
             },
             len: send.buffer.size(),
             ended: send.outcome().is_some(),

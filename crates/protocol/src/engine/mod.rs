@@ -26,7 +26,7 @@ mod wave;
 pub use calls::MessageId;
 pub use inspect::{Aim, Operation, Unreceived};
 pub use note::{Question, SendId};
-pub use operation::{Arrival, Completion, Failure, Op, Outcome};
+pub use operation::{Arrival, Failure, Op, Outcome, SendMode};
 pub use peer::Presence;
 pub use stall::Stall;
 pub use state::{Engine, Fault};

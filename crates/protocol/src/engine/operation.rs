@@ -11,7 +11,7 @@ pub enum Op {
 
 /// When a send may end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Completion {
+pub enum SendMode {
     /// As soon as its buffer is free.
     Standard,
     /// Only once it is matched.
@@ -59,7 +59,7 @@ pub(super) struct Send<B> {
     pub peer: PeerId,
     pub label: Label,
     pub buffer: B,
-    pub completion: Completion,
+    pub mode: SendMode,
     pub stage: SendStage,
     /// Transfers under way that move its bytes. A split read that gives out makes a second.
     pub pushes: u8,
@@ -128,9 +128,9 @@ impl Arrival {
 }
 
 impl<B> Send<B> {
-    pub fn new(peer: PeerId, label: Label, buffer: B, completion: Completion) -> Self {
+    pub fn new(peer: PeerId, label: Label, buffer: B, mode: SendMode) -> Self {
         let (stage, watch) = (SendStage::Queued, Watch::Polled);
-        Self { peer, label, buffer, completion, stage, pushes: 0, turn: 0, ticket: None, watch }
+        Self { peer, label, buffer, mode, stage, pushes: 0, turn: 0, ticket: None, watch }
     }
 
     #[inline]

@@ -21,7 +21,7 @@ impl<L: Link> Engine<L> {
     /// Tells a peer whether this rank may exit at any moment.
     pub fn announce(&mut self, peer: PeerId, is_leaving: bool) {
         self.state.send_note(peer, &Note::Leaving(is_leaving));
-        self.settle();
+        self.run_deferred();
     }
 
     /// The peers with which some message is under way.
@@ -37,7 +37,7 @@ impl<L: Link> Engine<L> {
     /// Drops what was queued for a lost peer that is not engaged, and takes its credit back.
     pub fn write_off(&mut self, peer: PeerId) {
         self.state.write_off(peer);
-        self.settle();
+        self.run_deferred();
     }
 
     /// Drops all that is kept for a process of another job that has ended, and is not engaged.

@@ -20,11 +20,11 @@ impl<B: Buffer> State<B> {
     pub(super) fn accept(&mut self, rts: MatchedRts) {
         self.receives[rts.receive].peer = Some(rts.peer);
         if rts.from >= self.receives[rts.receive].wanted() {
-            self.tell(rts.peer, Head::Fin { send: rts.send });
+            self.queue_control(rts.peer, Head::Fin { send: rts.send });
             return self.complete_receive(rts.receive);
         }
         self.matched_rts.push(rts);
-        self.unsettled = true;
+        self.has_deferred = true;
     }
 
     /// Queues the writes or copies that a CTS asks for.
@@ -72,7 +72,7 @@ impl<B: Buffer> State<B> {
         self.inflow -= receive.wanted();
         if let Some(ticket) = receive.ticket.take() {
             self.spent_tickets.push((peer, ticket));
-            self.unsettled = true;
+            self.has_deferred = true;
         }
     }
 
@@ -87,7 +87,7 @@ impl<B: Buffer> State<B> {
     }
 
     /// Has a receive wait for `len` more bytes from its sender, and gives the ticket to ask for them with.
-    fn expect(&mut self, peer: PeerId, receive: u32, len: usize, is_reading: bool) -> Option<Ticket> {
+    fn await_bytes(&mut self, peer: PeerId, receive: u32, len: usize, is_reading: bool) -> Option<Ticket> {
         let state = &mut self.receives[receive];
         let (ticket, wanted) = (state.ticket.clone(), state.wanted());
         if let ReceiveStage::CtsSent { missing, .. } = state.stage {
@@ -101,8 +101,9 @@ impl<B: Buffer> State<B> {
     }
 
     fn send_cts(&mut self, peer: PeerId, receive: u32, send: u32, range: Range<usize>) {
-        let (target, ticket) = (Target::Receive(receive), self.expect(peer, receive, range.len(), false));
-        self.tell(peer, Head::Cts { send, target, from: range.start, to: range.end, ticket });
+        let (target, ticket) =
+            (Target::Receive(receive), self.await_bytes(peer, receive, range.len(), false));
+        self.queue_control(peer, Head::Cts { send, target, from: range.start, to: range.end, ticket });
     }
 
     pub(super) fn end_transfer_if_idle(&mut self, id: u32) {
@@ -118,10 +119,11 @@ impl<B: Buffer> State<B> {
                     self.close_rts(send);
                 }
             }
-            // Reading gave out. A CTS makes the sender revoke its ticket, so it had to wait for the last read.
+            // The link could not read the rest, so the sender is asked for it. A CTS makes the sender revoke its
+            // ticket, so it had to wait for the last read.
             Side::Pull { receive, send } if !left.is_empty() => self.send_cts(peer, receive, send, left),
             Side::Pull { receive, send } => {
-                self.tell(peer, Head::Fin { send });
+                self.queue_control(peer, Head::Fin { send });
                 let ReceiveStage::CtsSent { is_reading, .. } = &mut self.receives[receive].stage else {
                     return self.complete_receive(receive);
                 };
@@ -148,8 +150,9 @@ impl<L: Link> Engine<L> {
                 }
                 let (to, middle) = (rest.end, rest.end - state.ticket.as_ref().map_or(0, |_| share));
                 if middle < to {
-                    let ticket = self.state.expect(peer, receive, share, true);
-                    self.state.tell(peer, Head::SplitCts { send, receive, from: middle, to, ticket });
+                    let ticket = self.state.await_bytes(peer, receive, share, true);
+                    self.state
+                        .queue_control(peer, Head::SplitCts { send, receive, from: middle, to, ticket });
                 }
                 self.state.start_transfer(peer, Side::Pull { receive, send }, from..middle, ticket);
                 continue;

@@ -59,7 +59,7 @@ impl<L: Link> Engine<L> {
     pub fn set_budget_ceiling(&mut self, ceiling: usize) {
         self.state.budget.set_ceiling(ceiling);
         self.state.messages.requeue(|cost| self.state.budget.could_ever_hold(cost));
-        self.settle();
+        self.run_deferred();
     }
 
     /// Doubles the budget for the stalled senders, or adds what the first one needs. `false` if that cannot help.
@@ -67,14 +67,14 @@ impl<L: Link> Engine<L> {
         let first = self.state.messages.first_awaiting_room().filter(|_| self.state.budget.can_grow());
         let Some((_, cost)) = first else { return false };
         self.state.budget.grow(cost);
-        self.settle();
+        self.run_deferred();
         true
     }
 
     /// Sends a warning up the tree to rank 0. Each rank passes on only its first, so a job prints one.
     pub fn warn_once(&mut self, text: &str) {
         self.state.pass_warning_up(text.into());
-        self.settle();
+        self.run_deferred();
     }
 
     /// On rank 0, gives the job's one warning when it has come.

@@ -52,7 +52,7 @@ pub(super) struct State<B> {
     /// Peers with something queued.
     pub busy: Vec<PeerId>,
     /// Whether any of the three above needs attention, or a fetch may now fit.
-    pub unsettled: bool,
+    pub has_deferred: bool,
     /// Operations that have ended and were to be notified.
     pub finished: Vec<Op>,
     /// At most one a peer, the oldest last.
@@ -102,7 +102,7 @@ impl<B: Buffer> State<B> {
             matched_rts: Vec::new(),
             spent_tickets: Vec::new(),
             busy: Vec::new(),
-            unsettled: false,
+            has_deferred: false,
             finished: Vec::new(),
             faults: Vec::new(),
             failures: Failures::default(),
@@ -125,12 +125,12 @@ impl<B: Buffer> State<B> {
         if !std::mem::replace(&mut peer.busy, true) {
             self.busy.push(id);
         }
-        self.unsettled = true;
+        self.has_deferred = true;
         peer
     }
 
     /// Queues a packet with no payload, unless the peer has failed.
-    pub fn tell(&mut self, id: PeerId, head: Head) {
+    pub fn queue_control(&mut self, id: PeerId, head: Head) {
         if !self.failures.has_peer(id) {
             self.enqueue(id).replies.push_back(head);
         }
@@ -177,7 +177,7 @@ impl<B: Buffer> State<B> {
         let send = &mut self.sends[id];
         if let Some(ticket) = send.ticket.take() {
             self.spent_tickets.push((send.peer, ticket));
-            self.unsettled = true;
+            self.has_deferred = true;
         }
     }
 

@@ -1,6 +1,6 @@
 //! Chooses each send's protocol, and feeds the link from the queues.
 
-use super::operation::{Completion, SendStage};
+use super::operation::{SendMode, SendStage};
 use super::state::Engine;
 use crate::wire::{self, Head, RtsFlags};
 use crate::{
@@ -107,11 +107,11 @@ impl<L: Link> Engine<L> {
             return self.send_segment(id, &Head::Segment, sent, piece);
         }
         let protocol = limits.protocol_for(len);
-        let buffered = send.completion == Completion::Standard && protocol != Protocol::Rendezvous;
+        let fetchable = send.mode == SendMode::Standard && protocol != Protocol::Rendezvous;
         let Some(credit) =
-            self.state.peer(peer).credit.checked_sub(len + MESSAGE_OVERHEAD).filter(|_| buffered)
+            self.state.peer(peer).credit.checked_sub(len + MESSAGE_OVERHEAD).filter(|_| fetchable)
         else {
-            return self.send_rts(id, buffered, limits);
+            return self.send_rts(id, fetchable, limits);
         };
         let step = if protocol == Protocol::Eager {
             self.send_segment(id, &Head::Eager(label), 0, len)
@@ -158,8 +158,7 @@ impl<L: Link> Engine<L> {
         {
             send.ticket = self.link.expose(peer, &send.buffer, len, Access::Read);
         }
-        let flags =
-            RtsFlags { paid: credit.is_some(), fetchable, standard: send.completion == Completion::Standard };
+        let flags = RtsFlags { paid: credit.is_some(), fetchable, standard: send.mode == SendMode::Standard };
         let head = Head::Rts { label: send.label, len, send: id, flags, ticket: send.ticket.clone() };
         let payload = Payload { buffer: &send.buffer, offset: 0, len: prefix };
         if !self.link.send(peer, 0, head.encode().bytes(), Some(payload)) {

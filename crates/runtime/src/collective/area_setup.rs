@@ -11,7 +11,7 @@ use ferry_datatype::Region;
 
 use super::area::HostArea;
 use super::tag::Tag;
-use crate::{Comm, Mode};
+use crate::{Comm, SendMode};
 
 /// Making an area costs about as much as a hundred small calls, so a communicator must show that it is busy.
 const CALLS_BEFORE_AREA: u64 = 8;
@@ -79,7 +79,7 @@ fn send_word(comm: &Comm, rank: usize, mut word: u64) {
     // SAFETY: the send blocks, so the word outlives it.
     let data = unsafe { Region::bytes((&raw mut word).cast(), size_of::<u64>()) };
     // A failure shows in the collective that follows.
-    let _ = comm.collective_channel().send(data, rank as u32, Tag::MAKING_AREA.0, Mode::Standard);
+    let _ = comm.collective_channel().send(data, rank as u32, Tag::MAKING_AREA.0, SendMode::Standard);
 }
 
 fn receive_word(comm: &Comm, rank: usize) -> u64 {

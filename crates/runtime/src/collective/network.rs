@@ -10,7 +10,7 @@ use ferry_datatype::Region;
 
 use super::signature::{ADVICE, TypeSignature, disagreement};
 use super::tag::Tag;
-use crate::{Channel, Comm, Error, ErrorClass, Mode, Request, Runtime, Source};
+use crate::{Channel, Comm, Error, ErrorClass, Request, Runtime, SendMode, Source};
 
 /// One call on one rank.
 pub(super) struct Run<'a> {
@@ -87,7 +87,10 @@ impl<'a> Network for Run<'a> {
     #[inline(never)]
     fn send(&self, to: usize, data: Region) -> Transfer<'a> {
         let (channel, to, tag) = self.route(to);
-        self.transfer(channel.with_fingerprint(self.fingerprint()).isend(data, to, tag, Mode::Standard), None)
+        self.transfer(
+            channel.with_fingerprint(self.fingerprint()).isend(data, to, tag, SendMode::Standard),
+            None,
+        )
     }
 
     #[inline(never)]

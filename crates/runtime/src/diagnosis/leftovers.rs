@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ferry_datatype::Region;
 use ferry_progress::{Platform, Progress};
-use ferry_protocol::{Aim, Completion, Envelope, Label};
+use ferry_protocol::{Aim, Envelope, Label, SendMode};
 use ferry_transport::{Links, Memory};
 
 use super::dump::What;
@@ -73,7 +73,7 @@ pub(crate) fn await_arrivals(progress: &Progress<impl Platform<Link = Links>>) {
     let label =
         Label { envelope: Envelope { context: NO_CONTEXT, source: progress.rank(), tag: 0 }, fingerprint: 0 };
     for peer in peers {
-        let follower = progress.isend(peer, label, Memory(Region::EMPTY), Completion::Synchronous);
+        let follower = progress.isend(peer, label, Memory(Region::EMPTY), SendMode::Synchronous);
         progress.wait_until(|| (!progress.lock().engine.has_output()).then_some(()));
         // A send to a failed peer has ended already, and its error is of no interest.
         let _ = progress.cancel(follower).and_then(|()| progress.wait(follower));

@@ -9,7 +9,7 @@ use ferry_datatype::{Basic, Operation, Region};
 
 use super::mode::Direction;
 use crate::guard::guard;
-use crate::window::{Flavor, LockKind, Offer, Place, Update, Window};
+use crate::window::{Flavor, LockKind, Place, Update, Window, WindowSpec};
 use crate::{Comm, Result};
 
 const POINTER_RANK: u32 = 0;
@@ -30,9 +30,9 @@ impl SharedPointer {
     /// Makes the window. Collective. The pointer has no value yet.
     pub fn new(comm: &Comm) -> Result<Self> {
         let size = if comm.rank() == POINTER_RANK { 8 } else { 0 };
-        let offer = Offer { flavor: Flavor::Allocated, size, ..Offer::NOTHING };
+        let spec = WindowSpec { flavor: Flavor::Allocated, size, ..WindowSpec::NOTHING };
         // SAFETY: the window allocates its own memory.
-        let window = (comm.size() > 1).then(|| unsafe { Window::new(comm, offer) }).transpose()?;
+        let window = (comm.size() > 1).then(|| unsafe { Window::new(comm, spec) }).transpose()?;
         Ok(Self { window, pointer: 0.into(), lock: ().into() })
     }
 

@@ -8,7 +8,7 @@ use ferry_report::{Findings, Report, Unexpected, Waiting};
 use ferry_settings::Transport;
 
 use super::reporter::Reporter;
-use crate::{Channel, Group, Mode, Runtime};
+use crate::{Channel, Group, Runtime, SendMode};
 
 /// The context of the report's messages. It is odd, like all of the library's own, and too small to be derived for a communicator.
 const CONTEXT: u64 = 7;
@@ -121,7 +121,7 @@ impl<'a> Counters<'a> {
             let mut bytes = findings.encode();
             // SAFETY: the send blocks, so the vector outlives it.
             let message = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
-            let _ = channel.send(message, rank & (rank - 1), 0, Mode::Standard);
+            let _ = channel.send(message, rank & (rank - 1), 0, SendMode::Standard);
         }
         findings
     }

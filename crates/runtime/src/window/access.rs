@@ -5,11 +5,11 @@
 use ferry_datatype::{Operation, Region};
 use ferry_transport::rma::LockKind;
 
-use super::am::Completion;
+use super::am::CompletedBy;
 use super::bounds::Place;
 use super::endpoint::Endpoint;
 use super::epoch::{Epoch, out_of_turn};
-use super::state::{Access, Flavor, Window};
+use super::state::{EpochState, Flavor, Window};
 use super::update::Update;
 use crate::{Error, ErrorClass, Request, Result};
 
@@ -17,37 +17,37 @@ impl Window {
     #[inline(always)]
     pub fn put(&self, data: &Region, to: Place<'_>) -> Result<()> {
         let target = self.target(to.rank);
-        if target.allows(Access::Active) && target.endpoint.try_put(data, to) {
+        if target.allows(EpochState::Active) && target.endpoint.try_put(data, to) {
             return Ok(());
         }
-        self.put_slow(data, to, Completion::Synchronisation).map(drop)
+        self.put_slow(data, to, CompletedBy::Synchronisation).map(drop)
     }
 
     #[inline(always)]
     pub fn get(&self, space: &Region, from: Place<'_>) -> Result<()> {
         let target = self.target(from.rank);
-        if target.allows(Access::Active) && target.endpoint.try_get(space, from) {
+        if target.allows(EpochState::Active) && target.endpoint.try_get(space, from) {
             return Ok(());
         }
-        self.get_slow(space, from, Completion::Synchronisation).map(drop)
+        self.get_slow(space, from, CompletedBy::Synchronisation).map(drop)
     }
 
     /// Accumulates. The update's regions must consist of the target's type of element.
     #[inline(always)]
     pub fn update(&self, update: Update<'_>, at: Place<'_>) -> Result<()> {
         let target = self.target(at.rank);
-        if target.allows(Access::Active) && target.endpoint.try_atomic(&self.domain, update, at)? {
+        if target.allows(EpochState::Active) && target.endpoint.try_atomic(&self.resources, update, at)? {
             return Ok(());
         }
-        self.update_slow(update, at, Completion::Synchronisation).map(drop)
+        self.update_slow(update, at, CompletedBy::Synchronisation).map(drop)
     }
 
     /// Adds to one 64-bit integer, which is the commonest update. `None` where it takes [`update`](Self::update).
     #[inline(always)]
     pub fn fetch_add(&self, amount: impl FnOnce() -> u64, at: Place<'_>) -> Option<u64> {
         let target = self.target(at.rank);
-        if target.allows(Access::Active) {
-            target.endpoint.try_fetch_add(&self.domain, amount, at)
+        if target.allows(EpochState::Active) {
+            target.endpoint.try_fetch_add(&self.resources, amount, at)
         } else {
             None
         }
@@ -55,15 +55,15 @@ impl Window {
 
     /// Starts a put. The request ends when `data` may be changed, which is before the target has it.
     pub fn start_put(&self, data: &Region, to: Place<'_>) -> Result<Request> {
-        self.put_slow(data, to, Completion::Request)
+        self.put_slow(data, to, CompletedBy::Request)
     }
 
     pub fn start_get(&self, space: &Region, from: Place<'_>) -> Result<Request> {
-        self.get_slow(space, from, Completion::Request)
+        self.get_slow(space, from, CompletedBy::Request)
     }
 
     pub fn start_update(&self, update: Update<'_>, at: Place<'_>) -> Result<Request> {
-        self.update_slow(update, at, Completion::Request)
+        self.update_slow(update, at, CompletedBy::Request)
     }
 
     /// Exposes more memory in a dynamic window.
@@ -73,40 +73,40 @@ impl Window {
     pub unsafe fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
         self.require_dynamic()?;
         ferry_transport::mark_filled_elsewhere(base, size);
-        self.domain.change_attachments(|attachments| attachments.attach(base as usize, size))
+        self.resources.change_attachments(|attachments| attachments.attach(base as usize, size))
     }
 
     pub fn detach(&self, base: *const u8) -> Result<()> {
         self.require_dynamic()?;
-        self.domain.change_attachments(|attachments| attachments.detach(base as usize))
+        self.resources.change_attachments(|attachments| attachments.detach(base as usize))
     }
 
     #[inline(never)]
-    fn put_slow(&self, data: &Region, to: Place<'_>, completion: Completion) -> Result<Request> {
+    fn put_slow(&self, data: &Region, to: Place<'_>, completion: CompletedBy) -> Result<Request> {
         check_room(("the origin", data.len()), ("the target", to.size()))?;
-        self.endpoint_for(to)?.put(&self.domain, data, to, completion)
+        self.endpoint_for(to)?.put(&self.resources, data, to, completion)
     }
 
     #[inline(never)]
-    fn get_slow(&self, space: &Region, from: Place<'_>, completion: Completion) -> Result<Request> {
+    fn get_slow(&self, space: &Region, from: Place<'_>, completion: CompletedBy) -> Result<Request> {
         check_room(("the target", from.size()), ("the origin", space.len()))?;
-        self.endpoint_for(from)?.get(&self.domain, &space.clone().truncated(from.size()), from, completion)
+        self.endpoint_for(from)?.get(&self.resources, &space.clone().truncated(from.size()), from, completion)
     }
 
     #[inline(never)]
-    fn update_slow(&self, update: Update<'_>, at: Place<'_>, completion: Completion) -> Result<Request> {
+    fn update_slow(&self, update: Update<'_>, at: Place<'_>, completion: CompletedBy) -> Result<Request> {
         let operand = if update.operation == Operation::NoOp { &Region::EMPTY } else { update.operand };
         check_room(("the origin", operand.len()), ("the target", at.size()))?;
         check_room(("the target", at.size()), ("the result", update.result.map_or(usize::MAX, Region::len)))?;
         let kernel = update.kernel(at.datatype)?;
-        self.endpoint_for(at)?.atomic(&self.domain, (Update { operand, ..update }, kernel), at, completion)
+        self.endpoint_for(at)?.atomic(&self.resources, (Update { operand, ..update }, kernel), at, completion)
     }
 
     /// A target's endpoint, opened for the epoch if need be.
     #[inline(always)]
     fn endpoint_for(&self, place: Place<'_>) -> Result<&Endpoint> {
         let target = self.target(place.rank);
-        if !target.allows(Access::Active) {
+        if !target.allows(EpochState::Active) {
             self.open(place)?;
         }
         Ok(&target.endpoint)
@@ -116,15 +116,15 @@ impl Window {
     #[inline(never)]
     fn open(&self, place: Place<'_>) -> Result<()> {
         let (rank, target, mut epochs) = (place.rank, self.target(place.rank), self.epochs());
-        if target.access() != Access::Closed {
+        if target.access() != EpochState::Closed {
             drop(epochs);
-            self.runtime().wait_until(|| (target.access() != Access::Opening).then_some(()));
+            self.runtime().wait_until(|| (target.access() != EpochState::Opening).then_some(()));
             return Ok(());
         }
         let why = match epochs.access {
             Epoch::Fence => {
                 epochs.touched.push(rank);
-                target.set_access(Access::Active);
+                target.set_access(EpochState::Active);
                 return Ok(());
             }
             Epoch::LockAll { checked } => return self.take_lock(epochs, rank, LockKind::Shared, checked),

@@ -4,8 +4,8 @@ use ferry_datatype::Region;
 
 use super::am::tag;
 use super::epoch::{Epoch, out_of_turn};
-use super::state::{Access, Window};
-use crate::{Error, ErrorClass, Group, Mode, Result};
+use super::state::{EpochState, Window};
+use crate::{Error, ErrorClass, Group, Result, SendMode};
 
 impl Window {
     /// Completes every rank's accesses. More may follow if `opens`.
@@ -40,7 +40,7 @@ impl Window {
             if checked {
                 self.comm().channel().receive(Region::EMPTY, Some(rank), Some(tag::POST)).into_result()?;
             }
-            self.target(rank).set_access(Access::Active);
+            self.target(rank).set_access(EpochState::Active);
         }
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Window {
     }
 
     fn signal(&self, rank: u32, tag: u32) -> Result<()> {
-        self.runtime().free(self.comm().channel().isend(Region::EMPTY, rank, tag, Mode::Standard))
+        self.runtime().free(self.comm().channel().isend(Region::EMPTY, rank, tag, SendMode::Standard))
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<u32>> {

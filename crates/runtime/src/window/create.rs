@@ -7,14 +7,14 @@ use ferry_datatype::Operation;
 
 use super::bounds::Bounds;
 use super::control::Slot;
-use super::endpoint::{Domain, Endpoint, Registrations, Route};
+use super::endpoint::{Endpoint, Registrations, Resources, Route};
 use super::segment::Segment;
 use super::state::{Flavor, Target, Window};
 use crate::{Comm, Error, ErrorClass, Result};
 
 /// What one rank brings to a window.
 #[derive(Clone, Copy, Debug)]
-pub struct Offer {
+pub struct WindowSpec {
     pub flavor: Flavor,
     /// Null unless the flavor is [`Flavor::Created`].
     pub base: *mut u8,
@@ -41,32 +41,33 @@ impl Window {
     /// Makes a window. Collective.
     ///
     /// # Safety
-    /// The memory that the offer names must stay readable and writable until the window is freed.
-    pub unsafe fn new(parent: &Comm, offer: Offer) -> Result<Arc<Self>> {
+    /// The memory that the spec names must stay readable and writable until the window is freed.
+    pub unsafe fn new(parent: &Comm, spec: WindowSpec) -> Result<Arc<Self>> {
         if parent.remote_group().is_some() {
             return Err(Error::new(ErrorClass::Comm, "comm is an intercommunicator; merge it first"));
         }
-        if offer.flavor == Flavor::Created {
-            ferry_transport::mark_filled_elsewhere(offer.base, offer.size);
+        if spec.flavor == Flavor::Created {
+            ferry_transport::mark_filled_elsewhere(spec.base, spec.size);
         }
         let (comm, runtime) = (parent.duplicate_locally()?, parent.runtime());
-        let offers: Vec<_> = gather(parent, offer.to_words())?.into_iter().map(Offer::from_words).collect();
-        if let Some(other) = offers.iter().position(|other| other.flavor != offer.flavor) {
+        let specs: Vec<_> =
+            gather(parent, spec.to_words())?.into_iter().map(WindowSpec::from_words).collect();
+        if let Some(other) = specs.iter().position(|other| other.flavor != spec.flavor) {
             return Err(Error::new(
                 ErrorClass::RmaFlavor,
                 format!("rank {other} is making another kind of window"),
             ));
         }
-        let layout = Layout::new(parent, &offers);
-        if offer.flavor == Flavor::Shared && layout.local_ranks.len() < offers.len() {
+        let layout = Layout::new(parent, &specs);
+        if spec.flavor == Flavor::Shared && layout.local_ranks.len() < specs.len() {
             let message = "the ranks of comm cannot all share memory; split it with MPI_COMM_TYPE_SHARED, \
                            and keep shm in FERRY_TRANSPORTS";
             return Err(Error::new(ErrorClass::RmaShared, message));
         }
 
-        let (segment, routes) = (layout.map(parent), layout.routes(parent, offer.flavor));
+        let (segment, routes) = (layout.map(parent), layout.routes(parent, spec.flavor));
         let failed_rank = if segment.is_ok() { -1 } else { parent.rank().into() };
-        let is_any_remote = layout.local_ranks.len() < offers.len() || routes.contains(&Route::Remote);
+        let is_any_remote = layout.local_ranks.len() < specs.len() || routes.contains(&Route::Remote);
         let [failed_rank, needs_handlers] =
             parent.allreduce_words([failed_rank, is_any_remote.into()], Operation::Max)?;
         let segment = segment?;
@@ -75,30 +76,30 @@ impl Window {
             return Err(Error::new(ErrorClass::NoMem, message));
         }
 
-        let mut parts: Vec<_> = offers.iter().zip(0..).map(|(offer, rank)| offer.bounds(rank)).collect();
-        if offer.flavor.is_allocated() {
-            layout.place(parent, &offers, &segment, &mut parts)?;
+        let mut parts: Vec<_> = specs.iter().zip(0..).map(|(spec, rank)| spec.bounds(rank)).collect();
+        if spec.flavor.is_allocated() {
+            layout.place(parent, &specs, &segment, &mut parts)?;
         }
-        let registrations = if layout.local_ranks.len() < offers.len() && offer.flavor != Flavor::Dynamic {
-            Registrations::open(parent, &parts, offers.iter().all(|offer| offer.updates_only_words))?
+        let registrations = if layout.local_ranks.len() < specs.len() && spec.flavor != Flavor::Dynamic {
+            Registrations::open(parent, &parts, specs.iter().all(|spec| spec.updates_only_words))?
         } else {
             Registrations::default()
         };
         let window = Arc::new(Self {
-            flavor: offer.flavor,
+            flavor: spec.flavor,
             targets: layout.endpoints(parent, parts, &routes, &registrations).map(Target::new).collect(),
             epochs: <_>::default(),
             handler: OnceLock::new(),
-            has_shared_addresses: (offer.flavor == Flavor::Shared).into(),
+            has_shared_addresses: (spec.flavor == Flavor::Shared).into(),
             has_ended: false.into(),
             flushes_make_progress: needs_handlers != 0 || runtime.is_crowded(),
             flushes: 0.into(),
-            domain: Domain::new(comm, segment, registrations),
+            resources: Resources::new(comm, segment, registrations),
         });
         runtime.contexts().set_window(window.comm().context(), Arc::downgrade(&window) as _);
         if needs_handlers != 0 {
             window.start_handler();
-        } else if !offer.flavor.is_allocated() {
+        } else if !spec.flavor.is_allocated() {
             window.offer_handler();
         }
         Ok(window)
@@ -121,7 +122,7 @@ impl Window {
     pub fn free(&self) -> Result<()> {
         self.end()?;
         self.stop_handler();
-        self.domain.registrations.close(self.runtime());
+        self.resources.registrations.close(self.runtime());
         Ok(())
     }
 }
@@ -132,7 +133,7 @@ impl Flavor {
     }
 }
 
-impl Offer {
+impl WindowSpec {
     /// A dynamic window's, and the start of any other.
     pub const NOTHING: Self = Self {
         flavor: Flavor::Dynamic,
@@ -165,23 +166,22 @@ impl Offer {
 }
 
 impl Layout {
-    fn new(comm: &Comm, offers: &[Offer]) -> Self {
+    fn new(comm: &Comm, specs: &[WindowSpec]) -> Self {
         let is_local = |rank: &u32| {
             let host = comm.runtime().shared_memory();
             *rank == comm.rank() || host.is_some_and(|host| host.local(comm.group().peer(*rank)).is_some())
         };
         let local_ranks: Vec<_> = (0..comm.size()).filter(is_local).collect();
-        let has_gaps = offers.iter().all(|offer| offer.flavor != Flavor::Shared || offer.allows_gaps);
+        let has_gaps = specs.iter().all(|spec| spec.flavor != Flavor::Shared || spec.allows_gaps);
         let page = rustix::param::page_size();
         let mut size = Segment::controls_size(local_ranks.len()).next_multiple_of(page);
         let mut starts = Vec::new();
-        for offer in
-            local_ranks.iter().map(|rank| offers[*rank as usize]).filter(|offer| offer.flavor.is_allocated())
+        for spec in
+            local_ranks.iter().map(|rank| specs[*rank as usize]).filter(|spec| spec.flavor.is_allocated())
         {
             starts.push(size);
-            let padded =
-                offer.size.next_multiple_of(page).saturating_add(offer.alignment.saturating_sub(page));
-            size = size.saturating_add(if has_gaps { padded } else { offer.size });
+            let padded = spec.size.next_multiple_of(page).saturating_add(spec.alignment.saturating_sub(page));
+            size = size.saturating_add(if has_gaps { padded } else { spec.size });
         }
         Self { local_ranks, starts, size, has_gaps }
     }
@@ -232,13 +232,19 @@ impl Layout {
     }
 
     /// Finds the allocated parts. Alignment past a page depends on where the part's owner mapped the segment.
-    fn place(&self, comm: &Comm, offers: &[Offer], segment: &Segment, parts: &mut [Bounds]) -> Result<()> {
+    fn place(
+        &self,
+        comm: &Comm,
+        specs: &[WindowSpec],
+        segment: &Segment,
+        parts: &mut [Bounds],
+    ) -> Result<()> {
         let own =
             segment.address() + self.starts[self.local_ranks.partition_point(|rank| *rank < comm.rank())];
-        let paddings = if self.has_gaps && offers.iter().any(|offer| offer.alignment > 1) {
-            gather(comm, [own.next_multiple_of(offers[comm.rank() as usize].alignment) - own])?
+        let paddings = if self.has_gaps && specs.iter().any(|spec| spec.alignment > 1) {
+            gather(comm, [own.next_multiple_of(specs[comm.rank() as usize].alignment) - own])?
         } else {
-            vec![[0]; offers.len()]
+            vec![[0]; specs.len()]
         };
         for (&rank, start) in self.local_ranks.iter().zip(&self.starts) {
             parts[rank as usize].base = segment.address() + start + paddings[rank as usize][0];

@@ -33,7 +33,7 @@ mod update;
 
 pub use bounds::{Bounds, Place, Span};
 pub use control::{Control, Controls};
-pub use create::Offer;
+pub use create::WindowSpec;
 pub use ferry_transport::rma::LockKind;
 pub(crate) use serve::IdleHandlers;
 pub use state::{Flavor, Part, Window};

@@ -8,7 +8,7 @@ use ferry_transport::rma::ordering::complete_remotely;
 
 use super::endpoint::{Endpoint, Route};
 use super::epoch::{Epoch, Epochs, out_of_turn};
-use super::state::{Access, Part, Target, Window};
+use super::state::{EpochState, Part, Target, Window};
 use crate::comm::Lockable;
 use crate::{Error, PeerId, Result};
 
@@ -21,7 +21,7 @@ impl Window {
     pub fn lock(&self, kind: LockKind, rank: u32, checked: bool) -> Result<()> {
         let mut epochs = self.epochs();
         epochs.expect(epochs.is_idle() || epochs.access == Epoch::Locks)?;
-        if self.target(rank).access() != Access::Closed {
+        if self.target(rank).access() != EpochState::Closed {
             return Err(out_of_turn(format!("rank {rank} is already locked; call MPI_Win_unlock first")));
         }
         epochs.access = Epoch::Locks;
@@ -32,8 +32,7 @@ impl Window {
         let mut epochs = self.epochs();
         epochs.expect(!matches!(epochs.access, Epoch::LockAll { .. }))?;
         let at = epochs.touched.iter().rposition(|touched| *touched == rank);
-        let at =
-            at.filter(|_| self.target(rank).allows(Access::Unchecked)).ok_or_else(|| not_locked(rank))?;
+        let at = at.filter(|_| self.target(rank).is_passive()).ok_or_else(|| not_locked(rank))?;
         epochs.touched.swap_remove(at);
         if epochs.touched.is_empty() {
             epochs.access = Epoch::None;
@@ -59,7 +58,7 @@ impl Window {
         }
         self.has_shared_addresses.fetch_or(rank != self.comm().rank(), Relaxed);
         let epochs = self.epochs();
-        if epochs.access == (Epoch::LockAll { checked: true }) && target.access() == Access::Closed {
+        if epochs.access == (Epoch::LockAll { checked: true }) && target.access() == EpochState::Closed {
             self.take_lock(epochs, rank, LockKind::Shared, true)
                 .expect("a lock in shared memory cannot fail");
         }
@@ -124,17 +123,17 @@ impl Window {
     ) -> Result<()> {
         let (runtime, target) = (self.runtime(), self.target(rank));
         epochs.touched.push(rank);
-        target.set_access(if checked { Access::Opening } else { Access::Unchecked });
+        target.set_access(if checked { EpochState::Opening } else { EpochState::Unchecked });
         drop(epochs);
         if !checked {
             return Ok(());
         }
-        let locked = target.endpoint.lock(&self.domain, kind);
+        let locked = target.endpoint.lock(&self.resources, kind);
         target.set_access(match kind {
             // The target stays in the epoch, for the program's unlock to end.
-            _ if locked.is_err() => Access::Unchecked,
-            LockKind::Shared => Access::Shared,
-            LockKind::Exclusive => Access::Exclusive,
+            _ if locked.is_err() => EpochState::Unchecked,
+            LockKind::Shared => EpochState::Shared,
+            LockKind::Exclusive => EpochState::Exclusive,
         });
         runtime.wake(runtime.rank());
         locked
@@ -150,8 +149,9 @@ impl Window {
     /// Completes the accesses to these targets, all at once, and gives up any locks on them.
     fn close(&self, ranks: &[u32]) -> Result<()> {
         let targets = ranks.iter().map(|rank| self.target(*rank));
-        let closed = Endpoint::close(&self.domain, targets.clone().map(|it| (&it.endpoint, it.held_lock())));
-        targets.for_each(|target| target.set_access(Access::Closed));
+        let closed =
+            Endpoint::close(&self.resources, targets.clone().map(|it| (&it.endpoint, it.held_lock())));
+        targets.for_each(|target| target.set_access(EpochState::Closed));
         self.count_flush();
         closed
     }
@@ -159,7 +159,7 @@ impl Window {
     #[inline(always)]
     fn flush_one(&self, rank: u32, remotely: bool) -> Result<()> {
         let target = self.target(rank);
-        if !(target.allows(Access::Unchecked) && target.endpoint.try_flush(&self.domain, remotely)) {
+        if !(target.is_passive() && target.endpoint.try_flush(&self.resources, remotely)) {
             return self.flush_slow(rank, remotely);
         }
         self.count_flush();
@@ -168,9 +168,7 @@ impl Window {
 
     #[inline(never)]
     fn flush_slow(&self, rank: u32, remotely: bool) -> Result<()> {
-        if !self.target(rank).allows(Access::Unchecked)
-            && !matches!(self.epochs().access, Epoch::LockAll { .. })
-        {
+        if !self.target(rank).is_passive() && !matches!(self.epochs().access, Epoch::LockAll { .. }) {
             return Err(not_locked(rank));
         }
         self.flush_each(&[rank], remotely)
@@ -182,13 +180,13 @@ impl Window {
             return Err(out_of_turn("no rank is locked; call MPI_Win_lock or MPI_Win_lock_all first"));
         }
         drop(epochs);
-        self.flush_each(&self.domain.origin.incomplete_targets(remotely), remotely)
+        self.flush_each(&self.resources.origin.incomplete_targets(remotely), remotely)
     }
 
     fn flush_each(&self, ranks: &[u32], remotely: bool) -> Result<()> {
         // A lock that another thread is waiting for must not hold this one up.
-        let open = ranks.iter().map(|rank| self.target(*rank)).filter(|it| it.allows(Access::Unchecked));
-        let flushed = Endpoint::flush(&self.domain, open.map(|target| &target.endpoint), remotely);
+        let open = ranks.iter().map(|rank| self.target(*rank)).filter(|it| it.is_passive());
+        let flushed = Endpoint::flush(&self.resources, open.map(|target| &target.endpoint), remotely);
         self.count_flush();
         flushed
     }
@@ -221,8 +219,8 @@ fn not_locked(rank: u32) -> Error {
 impl Lockable for Window {
     fn locks(&self) -> Vec<(PeerId, bool)> {
         let lock = |(peer, target): (_, &Target)| match target.access() {
-            Access::Opening => Some((peer, false)),
-            Access::Shared | Access::Exclusive => Some((peer, true)),
+            EpochState::Opening => Some((peer, false)),
+            EpochState::Shared | EpochState::Exclusive => Some((peer, true)),
             _ => None,
         };
         self.comm().group().peers().zip(&self.targets).filter_map(lock).collect()

@@ -13,7 +13,7 @@ use ferry_datatype::{Datatype, Region};
 use super::am::{Exposure, Handler};
 use super::bounds::Span;
 use super::control::{Controls, Slot};
-use super::endpoint::Domain;
+use super::endpoint::Resources;
 use super::state::Window;
 use crate::guard::guard;
 
@@ -32,8 +32,8 @@ impl IdleHandlers {
 impl Window {
     pub(super) fn start_handler(self: &Arc<Self>) {
         let budget = self.runtime().settings().unexpected_budget();
-        self.handler.get_or_init(|| Handler::start(self.domain.origin.channel(), self.clone(), budget));
-        self.domain.segment.own_control().handler_running.store(true, SeqCst);
+        self.handler.get_or_init(|| Handler::start(self.resources.origin.channel(), self.clone(), budget));
+        self.resources.segment.own_control().handler_running.store(true, SeqCst);
     }
 
     /// Lets origins ask for the handler.
@@ -46,11 +46,11 @@ impl Window {
     /// No origin may have an access under way.
     pub(super) fn stop_handler(&self) {
         guard(&self.runtime().platform().idle_handlers.0).remove(&self.comm().context());
-        self.handler.get().into_iter().for_each(|handler| handler.stop(self.domain.origin.channel()));
+        self.handler.get().into_iter().for_each(|handler| handler.stop(self.resources.origin.channel()));
     }
 
     fn start_handler_if_wanted(self: &Arc<Self>) {
-        let (segment, control) = (&self.domain.segment, self.domain.segment.own_control());
+        let (segment, control) = (&self.resources.segment, self.resources.segment.own_control());
         if control.handler_wanted.load(SeqCst) {
             self.start_handler();
             segment.peers().iter().for_each(|peer| self.runtime().wake(*peer));
@@ -60,20 +60,21 @@ impl Window {
 
 impl Exposure for Window {
     fn locate(&self, items: (i64, usize, &Datatype)) -> Result<Region, Span> {
-        let is_attached = |span, region: &Region| guard(&self.domain.attachments).ranges.cover(span, region);
+        let is_attached =
+            |span, region: &Region| guard(&self.resources.attachments).ranges.cover(span, region);
         self.target(self.comm().rank()).endpoint.bounds.locate(items, is_attached)
     }
 
     fn controls(&self) -> Controls<'_> {
-        self.domain.segment.controls()
+        self.resources.segment.controls()
     }
 
     fn host_time(&self) -> Duration {
-        Domain::host_time()
+        Resources::host_time()
     }
 
     fn wake(&self, slot: Slot) {
-        self.domain.wake(slot);
+        self.resources.wake(slot);
     }
 
     fn abort(&self, message: &str) -> ! {

@@ -7,14 +7,14 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 use ferry_transport::rma::LockKind;
 
 use super::am::Handler;
-use super::endpoint::{Domain, Endpoint};
+use super::endpoint::{Endpoint, Resources};
 use super::epoch::Epochs;
 use crate::guard::guard;
 use crate::{Comm, Runtime};
 
 /// One rank's view of a window. Any thread may call anything.
 pub struct Window {
-    pub(super) domain: Domain,
+    pub(super) resources: Resources,
     pub(super) flavor: Flavor,
     pub(super) targets: Box<[Target]>,
     pub(super) epochs: Mutex<Epochs>,
@@ -56,7 +56,7 @@ pub(super) struct Target {
 /// Why this origin may access a target now, if it may. Later ones allow more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
-pub(super) enum Access {
+pub(super) enum EpochState {
     Closed,
     /// A thread is waiting for the lock.
     Opening,
@@ -72,7 +72,7 @@ impl Window {
     /// The window's ranks, and the context of its requests.
     #[inline(always)]
     pub fn comm(&self) -> &Comm {
-        &self.domain.comm
+        &self.resources.comm
     }
 
     #[inline(always)]
@@ -91,7 +91,7 @@ impl Window {
 
     /// Whether the window took up the promise that every update is of aligned 64-bit elements.
     pub fn uses_adapter_atomics(&self) -> bool {
-        self.domain.registrations.adapters_do_atomics
+        self.resources.registrations.adapters_do_atomics
     }
 
     /// Whether this rank has no epoch open, so that the window can end.
@@ -117,28 +117,33 @@ impl Window {
 
 impl Target {
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, access: (Access::Closed as u8).into() }
+        Self { endpoint, access: (EpochState::Closed as u8).into() }
     }
 
     #[inline(always)]
-    pub fn allows(&self, least: Access) -> bool {
+    pub fn is_passive(&self) -> bool {
+        self.allows(EpochState::Unchecked)
+    }
+
+    #[inline(always)]
+    pub fn allows(&self, least: EpochState) -> bool {
         self.access.load(Acquire) >= least as u8
     }
 
-    pub fn access(&self) -> Access {
-        use Access::*;
+    pub fn access(&self) -> EpochState {
+        use EpochState::*;
         [Closed, Opening, Active, Unchecked, Shared, Exclusive][usize::from(self.access.load(Acquire))]
     }
 
-    pub fn set_access(&self, access: Access) {
+    pub fn set_access(&self, access: EpochState) {
         self.access.store(access as u8, Release);
     }
 
     /// The lock that this rank holds on the target.
     pub fn held_lock(&self) -> Option<LockKind> {
         match self.access() {
-            Access::Shared => Some(LockKind::Shared),
-            Access::Exclusive => Some(LockKind::Exclusive),
+            EpochState::Shared => Some(LockKind::Shared),
+            EpochState::Exclusive => Some(LockKind::Exclusive),
             _ => None,
         }
     }

@@ -12,6 +12,9 @@ use super::coroutine::{Coroutine, suspend};
 use super::scheduler::{Scheduler, ThreadId};
 use super::{Cluster, Ending};
 
+/// When it is due, its head and its payload.
+type Packet = (Duration, Vec<u8>, Vec<u8>);
+
 thread_local! {
     /// The machine that this real thread runs.
     static THIS: RefCell<Option<Arc<Machine>>> = const { RefCell::new(None) };
@@ -36,7 +39,7 @@ pub(super) struct MachineState {
 #[derive(Default)]
 pub(super) struct RankState {
     /// By sender, each in order, with the time at which a packet arrives.
-    pub inbox: BTreeMap<PeerId, VecDeque<(Duration, Vec<u8>, Vec<u8>)>>,
+    pub inbox: BTreeMap<PeerId, VecDeque<Packet>>,
     pub bells: [Bell; 2],
     pub wants_room: bool,
     pub is_nudged: bool,

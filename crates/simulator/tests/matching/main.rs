@@ -4,7 +4,7 @@ mod model;
 mod program;
 
 use fastrand::Rng;
-use ferry_protocol::Completion::{Standard, Synchronous};
+use ferry_protocol::SendMode::{Standard, Synchronous};
 use ferry_protocol::{Direct, Envelope, Limits, MESSAGE_OVERHEAD, Pattern, Rendezvous};
 use ferry_simulator::{Conditions, Traffic};
 use program::Program;

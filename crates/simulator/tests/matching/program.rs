@@ -3,7 +3,7 @@
 //! The one thing that the model takes from the simulation is the order in which different senders' envelopes
 //! reach a rank, which MPI leaves open. A send's number travels as its fingerprint.
 
-use ferry_protocol::{Completion, Envelope, Label, Op, Outcome, Pattern, PeerId};
+use ferry_protocol::{Envelope, Label, Op, Outcome, Pattern, PeerId, SendMode};
 use ferry_simulator::{Bytes, Conditions, Delivery, Simulation};
 
 use crate::model::Model;
@@ -25,7 +25,7 @@ struct Send {
     envelope: Envelope,
     len: usize,
     buffer: Bytes,
-    completion: Completion,
+    completion: SendMode,
     op: Option<Op>,
     arrived: bool,
     cancelled: bool,
@@ -50,12 +50,12 @@ impl Program {
         }
     }
 
-    pub fn send(&mut self, to: PeerId, envelope: Envelope, len: usize, completion: Completion) -> usize {
+    pub fn send(&mut self, to: PeerId, envelope: Envelope, len: usize, completion: SendMode) -> usize {
         let number = self.sends.len();
         let (label, buffer) =
             (Label { envelope, fingerprint: number as u32 }, Bytes::from(contents(number, len)));
         let engine = &mut self.simulation.engines[envelope.source as usize];
-        let at_once = completion == Completion::Standard && engine.try_send(to, &label, &buffer);
+        let at_once = completion == SendMode::Standard && engine.try_send(to, &label, &buffer);
         let op = (!at_once).then(|| engine.send(to, label, buffer.clone(), completion));
         self.sends.push(Send { to, envelope, len, buffer, completion, op, arrived: false, cancelled: false });
         self.observe();
@@ -159,7 +159,7 @@ impl Program {
         send.cancelled = outcome == Outcome::Cancelled;
         if send.cancelled {
             assert_eq!(model.withdraw_send(number), send.arrived, "a matched send was cancelled");
-        } else if send.completion == Completion::Synchronous {
+        } else if send.completion == SendMode::Synchronous {
             assert!(model.is_matched(number), "a synchronous send ended unmatched");
         }
         engine.release(op);

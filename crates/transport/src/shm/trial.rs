@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-/// Smaller pieces say more about the clock than about the copy.
+/// The smallest payload that is timed. Smaller ones say more about the clock than about the copy.
 const LEAST_SAMPLE: usize = 16 << 10;
 const PHASE_BYTES: u64 = 4 << 20;
 /// A verdict for reading stands no longer than this, and the first one for copying as long.

@@ -48,7 +48,7 @@ impl Verbs {
         }
     }
 
-    /// Warns of a connection that has stalled, and restarts a failed handshake queue. ConnectRequest it once a second.
+    /// Warns of a connection that has stalled, and restarts a failed handshake queue. Call it once a second.
     #[cold]
     pub(super) fn check_outages(&mut self) {
         for id in 0..self.connections.len() {

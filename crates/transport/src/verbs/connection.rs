@@ -35,8 +35,8 @@ pub struct Connection {
     held: VecDeque<(u32, Held)>,
     held_slots: usize,
     held_bytes: usize,
-    /// The values of `signalled` and `completed` a second ago, and for how many seconds both have stood.
-    progress: ((u32, u32), u32),
+    /// The value of `completed` a second ago, and for how many seconds it has stood short of `posted`.
+    progress: (u32, u32),
 }
 
 /// What a request needs until it has completed.
@@ -55,7 +55,6 @@ pub struct Direct {
 
 const DEPTH: u32 = 128;
 const SIGNAL_EVERY: u32 = 16;
-const CONFIRM_AFTER_SECONDS: u32 = 5;
 /// A device states no limit for inline data, but refuses too much. These are tried in turn.
 const INLINE: [u32; 4] = [MOST_INLINE as u32, 96, 32, 0];
 const MOST_INLINE: usize = 192;
@@ -184,27 +183,33 @@ impl Connection {
     /// Whether the peer's adapter has all that was posted. If no completion would show that, it posts an empty
     /// packet that has one.
     pub fn confirm(&mut self, rail: &mut Rail) -> io::Result<bool> {
-        if let Some(their_id) = self.their_id.filter(|_| self.signalled != self.posted && self.has_room(rail))
-        {
-            let imm_data = (their_id << 8).to_be();
-            let request = ibv_send_wr { opcode: IBV_WR_SEND_WITH_IMM, imm_data, ..Default::default() };
-            // SAFETY: it has no buffer.
-            unsafe { self.post(rail, request, ibv_sge::default(), true) }?;
+        if self.signalled != self.posted {
+            self.probe(rail)?;
         }
         Ok(self.completed == self.posted)
     }
 
-    /// ConnectRequest it once a second. Gives how long a completion has been awaited with none coming.
+    /// Call it once a second. Gives how long requests have gone with none completing.
     ///
-    /// Most packets ask for none, so it asks once they have gone unconfirmed for a few seconds.
+    /// Most packets ask for no completion, so it probes, ever more rarely. A probe also shows the peer's adapter that
+    /// earlier packets were lost, long before the retry timer would.
     pub fn stalled_for(&mut self, rail: &mut Rail) -> io::Result<Duration> {
-        let (before, now) = (self.progress.0, (self.signalled, self.completed));
-        let is_stalled = self.completed != self.posted && now == before;
-        self.progress = (now, if is_stalled { self.progress.1.saturating_add(1) } else { 0 });
-        if self.signalled == self.completed && self.progress.1 >= CONFIRM_AFTER_SECONDS {
-            self.confirm(rail)?;
+        let is_stalled = self.completed != self.posted && self.completed == self.progress.0;
+        let seconds = if is_stalled { self.progress.1.saturating_add(1) } else { 0 };
+        self.progress = (self.completed, seconds);
+        if seconds > 1 && seconds.is_power_of_two() {
+            self.probe(rail)?;
         }
-        Ok(Duration::from_secs(if now.0 == now.1 { 0 } else { self.progress.1.into() }))
+        Ok(Duration::from_secs(if self.signalled == self.completed { 0 } else { seconds.into() }))
+    }
+
+    /// Posts an empty packet that has a completion, if there is room.
+    fn probe(&mut self, rail: &mut Rail) -> io::Result<()> {
+        let Some(their_id) = self.their_id.filter(|_| self.has_room(rail)) else { return Ok(()) };
+        let imm_data = (their_id << 8).to_be();
+        let request = ibv_send_wr { opcode: IBV_WR_SEND_WITH_IMM, imm_data, ..Default::default() };
+        // SAFETY: it has no buffer.
+        unsafe { self.post(rail, request, ibv_sge::default(), true) }
     }
 
     /// Whether it may take another of the rail's send buffers. One slow peer leaves half of them to the others.
@@ -218,7 +223,7 @@ impl Connection {
         self.has_room(rail) && (self.held_bytes < BUSY_BYTES || self.held.len() < 2)
     }
 
-    /// Posts a read, write or atomic operation. ConnectRequest it only if [`takes_more`](Self::takes_more).
+    /// Posts a read, write or atomic operation. Call it only if [`takes_more`](Self::takes_more).
     ///
     /// # Safety
     /// The local buffer is left to the device until `held` is given back.

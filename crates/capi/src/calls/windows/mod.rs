@@ -3,7 +3,7 @@
 pub mod access;
 pub mod synchronisation;
 
-use ferry_runtime::window::{self, Flavor, Offer};
+use ferry_runtime::window::{self, Flavor, WindowSpec};
 
 use super::environment::least_alignment;
 use crate::prelude::*;
@@ -32,7 +32,7 @@ pub fn win_create(
     comm: &Object<Communicator>,
 ) -> Result<Window> {
     let base = window_memory(base, size)?;
-    create(Offer { flavor: Flavor::Created, base, size, unit, ..Offer::NOTHING }, hints, comm)
+    create(WindowSpec { flavor: Flavor::Created, base, size, unit, ..WindowSpec::NOTHING }, hints, comm)
 }
 
 pub fn win_allocate(
@@ -41,7 +41,7 @@ pub fn win_allocate(
     hints: &Hints,
     comm: &Object<Communicator>,
 ) -> Result<(Address, Window)> {
-    allocate(Offer { flavor: Flavor::Allocated, size, unit, ..Offer::NOTHING }, hints, comm)
+    allocate(WindowSpec { flavor: Flavor::Allocated, size, unit, ..WindowSpec::NOTHING }, hints, comm)
 }
 
 pub fn win_allocate_shared(
@@ -51,14 +51,14 @@ pub fn win_allocate_shared(
     comm: &Object<Communicator>,
 ) -> Result<(Address, Window)> {
     let allows_gaps = hints.text(GAPS) == Some("true");
-    let offer = Offer { flavor: Flavor::Shared, size, unit, allows_gaps, ..Offer::NOTHING };
-    let (base, win) = allocate(offer, hints, comm)?;
+    let spec = WindowSpec { flavor: Flavor::Shared, size, unit, allows_gaps, ..WindowSpec::NOTHING };
+    let (base, win) = allocate(spec, hints, comm)?;
     lock(&win.hints).set(GAPS, allows_gaps.to_string());
     Ok((base, win))
 }
 
 pub fn win_create_dynamic(hints: &Hints, comm: &Object<Communicator>) -> Result<Window> {
-    create(Offer::NOTHING, hints, comm)
+    create(WindowSpec::NOTHING, hints, comm)
 }
 
 pub fn win_shared_query(win: &Object<Window>, rank: Option<u32>) -> Result<(usize, usize, Address)> {
@@ -99,15 +99,15 @@ pub fn win_get_info(win: &Object<Window>) -> Result<Hints> {
     Ok(lock(&win.hints).clone())
 }
 
-fn allocate(offer: Offer, hints: &Hints, comm: &Object<Communicator>) -> Result<(Address, Window)> {
-    let win = create(Offer { alignment: least_alignment(hints)?, ..offer }, hints, comm)?;
+fn allocate(spec: WindowSpec, hints: &Hints, comm: &Object<Communicator>) -> Result<(Address, Window)> {
+    let win = create(WindowSpec { alignment: least_alignment(hints)?, ..spec }, hints, comm)?;
     Ok((win.base(), win))
 }
 
-fn create(offer: Offer, hints: &Hints, comm: &Object<Communicator>) -> Result<Window> {
-    let offer = Offer { updates_only_words: hints.text(ADAPTER_ATOMICS) == Some("true"), ..offer };
+fn create(spec: WindowSpec, hints: &Hints, comm: &Object<Communicator>) -> Result<Window> {
+    let spec = WindowSpec { updates_only_words: hints.text(ADAPTER_ATOMICS) == Some("true"), ..spec };
     // SAFETY: the program promises its memory until the window is freed.
-    let win = Window::new(unsafe { window::Window::new(comm, offer) }?, comm.session_buffer.clone());
+    let win = Window::new(unsafe { window::Window::new(comm, spec) }?, comm.session_buffer.clone());
     PROMISES.iter().for_each(|(key, default, _)| lock(&win.hints).set(key, default));
     keep_promises(&win, hints);
     lock(&win.hints).set_memory_kinds();

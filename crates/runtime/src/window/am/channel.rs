@@ -2,7 +2,7 @@
 
 use ferry_datatype::Region;
 use ferry_progress::{Platform, Progress};
-use ferry_protocol::{Completion, Envelope, Label, Link, Pattern};
+use ferry_protocol::{Envelope, Label, Link, Pattern, SendMode};
 
 use crate::{Group, Request};
 
@@ -23,7 +23,7 @@ impl<P: Carrier> Channel<P> {
     pub(super) fn send(&self, data: Region, to: u32, tag: u32) -> Request {
         let label =
             Label { envelope: Envelope { context: self.context, source: self.rank, tag }, fingerprint: 0 };
-        self.progress.isend(self.group.peer(to), label, data.into(), Completion::Standard)
+        self.progress.isend(self.group.peer(to), label, data.into(), SendMode::Standard)
     }
 
     pub(super) fn receive(&self, space: Region, from: Option<u32>, tag: u32) -> Request {

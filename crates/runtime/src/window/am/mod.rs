@@ -12,7 +12,7 @@ mod transfer;
 mod wire;
 
 pub use channel::{Carrier, Channel};
-pub use origin::{Completion, Origin};
+pub use origin::{CompletedBy, Origin};
 pub use target::{Exposure, Handler};
 pub use transfer::Transfer;
 pub use wire::Action;

@@ -25,7 +25,7 @@ use crate::guard::guard;
 use crate::window::bounds::Bounds;
 use crate::{Error, Request, Result, Runner, Status};
 
-/// A target that has not answered by now is probably outside MPI.
+/// The wait after which a target's helper thread is woken, since the target is probably outside MPI.
 const NUDGE_AFTER: Duration = Duration::from_micros(100);
 
 /// All origins' bytes in flight may take this share of a target's budget.
@@ -35,7 +35,7 @@ const IN_FLIGHT: (usize, usize) = (64 << 10, 2 << 20);
 
 /// What tells the program that an access is locally complete.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Completion {
+pub enum CompletedBy {
     /// A flush, or the end of the epoch.
     Synchronisation,
     Request,
@@ -73,13 +73,13 @@ impl<P: Carrier> Origin<P> {
     }
 
     /// Sends an access. It waits only if the origin is far ahead of the target.
-    pub fn start(&self, transfer: &Transfer<'_>, completion: Completion) -> Request {
+    pub fn start(&self, transfer: &Transfer<'_>, completion: CompletedBy) -> Request {
         let mut skip = transfer.skip;
         // A long update goes as several, so that only some of it is in flight. Each carries the datatype again.
         let is_divisible =
             matches!(transfer.action, Action::Update(_)) && transfer.place.datatype.is_contiguous();
         while is_divisible
-            && completion == Completion::Synchronisation
+            && completion == CompletedBy::Synchronisation
             && transfer.data.len() > skip + UPDATE_PIECE
         {
             let cut = |region: &Region| region.clone().truncated(skip + UPDATE_PIECE);
@@ -90,7 +90,7 @@ impl<P: Carrier> Origin<P> {
         self.start_whole(&Transfer { skip, ..*transfer }, completion)
     }
 
-    fn start_whole(&self, transfer: &Transfer<'_>, completion: Completion) -> Request {
+    fn start_whole(&self, transfer: &Transfer<'_>, completion: CompletedBy) -> Request {
         let (rank, mut outstanding) = (transfer.target.rank, self.outstanding());
         let first = outstanding.next_number;
         let mut charge = self.charge(transfer);
@@ -100,7 +100,7 @@ impl<P: Carrier> Origin<P> {
             *total
         });
         let (messages, mut request) = (transfer.post(&self.channel), Request::SENT);
-        if completion == Completion::Request && !messages.is_empty() {
+        if completion == CompletedBy::Request && !messages.is_empty() {
             let task;
             (request, task) = self.spawn(self.finish_all(messages));
             outstanding.push(rank, task, charge);
@@ -115,10 +115,10 @@ impl<P: Carrier> Origin<P> {
     }
 
     /// Tracks an RDMA read or write that has been queued.
-    pub fn track(&self, rank: u32, operation: Arc<RdmaOperation>, completion: Completion) -> Request {
+    pub fn track(&self, rank: u32, operation: Arc<RdmaOperation>, completion: CompletedBy) -> Request {
         let (request, pending) = match completion {
-            Completion::Synchronisation => (Request::SENT, Pending::Rdma(operation)),
-            Completion::Request => {
+            CompletedBy::Synchronisation => (Request::SENT, Pending::Rdma(operation)),
+            CompletedBy::Request => {
                 let progress = self.channel.progress.clone();
                 self.spawn(async move {
                     let is_done = || {

@@ -22,7 +22,7 @@ pub(super) struct Cma<'a> {
     pub local: Local,
 }
 
-/// Whether the kernel has withdrawn its leave, as it does once the target is no longer dumpable.
+/// Whether the kernel now denies permission, as it does once the target is no longer dumpable.
 pub(super) fn is_denial(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS))
 }

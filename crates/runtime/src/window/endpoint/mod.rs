@@ -12,10 +12,10 @@
 //! In a window that uses adapter atomics, those do all the atomics on every route.
 
 mod cma;
-mod domain;
 mod operations;
 mod rdma;
+mod resources;
 
-pub(super) use domain::Domain;
 pub(super) use operations::{Endpoint, Route};
 pub(super) use rdma::Registrations;
+pub(super) use resources::Resources;

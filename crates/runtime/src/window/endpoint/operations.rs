@@ -11,10 +11,10 @@ use ferry_transport::rma::LockKind;
 use ferry_transport::rma::ordering::{complete_locally, complete_remotely};
 
 use super::cma::{Cma, is_denial};
-use super::domain::Domain;
 use super::rdma::Registrations;
+use super::resources::Resources;
 use crate::guard::guard;
-use crate::window::am::{Action, Completion, Transfer};
+use crate::window::am::{Action, CompletedBy, Transfer};
 use crate::window::bounds::{Bounds, Place, Span};
 use crate::window::control::Slot;
 use crate::window::mapped;
@@ -64,7 +64,7 @@ impl Endpoint {
 
     /// Updates one aligned word.
     #[inline(always)]
-    pub fn try_atomic(&self, domain: &Domain, update: Update<'_>, at: Place<'_>) -> Result<bool> {
+    pub fn try_atomic(&self, resources: &Resources, update: Update<'_>, at: Place<'_>) -> Result<bool> {
         let len = at.size();
         if let Some(address) = self.address(at, len, self.is_plain_memory)
             && let Some(slot) = self.slot
@@ -74,7 +74,7 @@ impl Endpoint {
             let (element, kernel) = (at.datatype.element(), update.kernel(at.datatype)?);
             // SAFETY: the word is in the window, and mapped.
             let apply = || unsafe { update.apply_to_word(address, len, element, kernel) };
-            domain.segment.controls().update_word(slot, apply);
+            resources.segment.controls().update_word(slot, apply);
             return Ok(true);
         }
         Ok(false)
@@ -82,23 +82,28 @@ impl Endpoint {
 
     /// Adds to one aligned 64-bit integer, and gives what it held.
     #[inline(always)]
-    pub fn try_fetch_add(&self, domain: &Domain, amount: impl FnOnce() -> u64, at: Place<'_>) -> Option<u64> {
+    pub fn try_fetch_add(
+        &self,
+        resources: &Resources,
+        amount: impl FnOnce() -> u64,
+        at: Place<'_>,
+    ) -> Option<u64> {
         at.datatype.as_predefined().filter(|basic| is_integer(*basic, 8))?;
         let address =
             self.address(at, 8, self.is_plain_memory).filter(|address| address.is_multiple_of(8))?;
         // SAFETY: the word is in the window, mapped and aligned.
         let (word, amount) = (unsafe { AtomicU64::from_ptr(address as *mut u64) }, amount());
-        Some(domain.segment.controls().update_word(self.slot?, || word.fetch_add(amount, SeqCst)))
+        Some(resources.segment.controls().update_word(self.slot?, || word.fetch_add(amount, SeqCst)))
     }
 
     /// Gives local completion, or with `remotely` remote completion, if a fence is all that it takes.
     #[inline(always)]
-    pub fn try_flush(&self, domain: &Domain, remotely: bool) -> bool {
-        let is_direct = self.is_direct(domain, remotely);
-        if is_direct {
+    pub fn try_flush(&self, resources: &Resources, remotely: bool) -> bool {
+        let fence_suffices = self.fence_suffices(resources, remotely);
+        if fence_suffices {
             fence(remotely);
         }
-        is_direct
+        fence_suffices
     }
 
     /// Where a place starts, if `is_allowed` and it is `len` bytes in a row within the part.
@@ -142,17 +147,17 @@ impl Endpoint {
     #[inline]
     pub fn put(
         &self,
-        domain: &Domain,
+        resources: &Resources,
         data: &Region,
         to: Place<'_>,
-        completion: Completion,
+        completion: CompletedBy,
     ) -> Result<Request> {
-        let theirs = self.locate(domain, to)?;
+        let theirs = self.locate(resources, to)?;
         if self.has_route(Route::Mapped) {
             theirs.copy_from(data);
-        } else if !data.is_empty() && !self.by_cma(domain, |cma| cma.write(data, &theirs, 0))? {
+        } else if !data.is_empty() && !self.by_cma(resources, |cma| cma.write(data, &theirs, 0))? {
             let transfer = Transfer { data, ..self.transfer(Action::Put, to) };
-            return Ok(self.start_remote(domain, (Access::Write, data, &theirs), &transfer, completion));
+            return Ok(self.start_remote(resources, (Access::Write, data, &theirs), &transfer, completion));
         }
         Ok(Request::SENT)
     }
@@ -161,17 +166,17 @@ impl Endpoint {
     #[inline]
     pub fn get(
         &self,
-        domain: &Domain,
+        resources: &Resources,
         space: &Region,
         from: Place<'_>,
-        completion: Completion,
+        completion: CompletedBy,
     ) -> Result<Request> {
-        let theirs = self.locate(domain, from)?;
+        let theirs = self.locate(resources, from)?;
         if self.has_route(Route::Mapped) {
             space.copy_from(&theirs);
-        } else if !space.is_empty() && !self.by_cma(domain, |cma| cma.read(&theirs, 0, space))? {
+        } else if !space.is_empty() && !self.by_cma(resources, |cma| cma.read(&theirs, 0, space))? {
             let transfer = Transfer { result: Some(space), ..self.transfer(Action::Get, from) };
-            return Ok(self.start_remote(domain, (Access::Read, space, &theirs), &transfer, completion));
+            return Ok(self.start_remote(resources, (Access::Read, space, &theirs), &transfer, completion));
         }
         complete_locally();
         Ok(Request::SENT)
@@ -180,27 +185,29 @@ impl Endpoint {
     #[inline]
     pub fn atomic(
         &self,
-        domain: &Domain,
+        resources: &Resources,
         (update, kernel): (Update<'_>, Kernel),
         at: Place<'_>,
-        completion: Completion,
+        completion: CompletedBy,
     ) -> Result<Request> {
         let (theirs, element, controls) =
-            (self.locate(domain, at)?, at.datatype.element(), domain.segment.controls());
+            (self.locate(resources, at)?, at.datatype.element(), resources.segment.controls());
         let (len, mut skip) = (if update.result.is_some() { theirs.len() } else { update.operand.len() }, 0);
         match self.slot {
             _ if len == 0 => {}
-            _ if domain.registrations.adapters_do_atomics => {
-                let target =
-                    domain.registrations.target(&domain.comm, at.rank).expect("adapters reach every part");
+            _ if resources.registrations.adapters_do_atomics => {
+                let target = resources
+                    .registrations
+                    .target(&resources.comm, at.rank)
+                    .expect("adapters reach every part");
                 target.update((self.bounds.base, &theirs, len), element, (update, kernel))?;
-                domain.origin.note_rdma_write(at.rank);
+                resources.origin.note_rdma_write(at.rank);
             }
             Some(slot) if self.has_route(Route::Mapped) => {
                 mapped::update((controls, slot), (&theirs, 0, len), element, update, kernel)
             }
             Some(slot)
-                if self.by_cma(domain, |cma| {
+                if self.by_cma(resources, |cma| {
                     cma.update((controls, slot), (&theirs, len), (update, kernel), &mut skip)
                 })? => {}
             _ => {
@@ -209,7 +216,7 @@ impl Endpoint {
                 let result = result.map(|result| result.clone().truncated(len));
                 let transfer =
                     Transfer { data, expected, result: result.as_ref(), skip, ..self.transfer(action, at) };
-                return Ok(domain.origin.start(&transfer, completion));
+                return Ok(resources.origin.start(&transfer, completion));
             }
         }
         complete_locally();
@@ -218,24 +225,24 @@ impl Endpoint {
 
     /// The target's side of an access. What a remote target has attached is left for that target to check.
     #[inline]
-    fn locate(&self, domain: &Domain, place: Place<'_>) -> Result<Region> {
+    fn locate(&self, resources: &Resources, place: Place<'_>) -> Result<Region> {
         let mut checked = Ok(true);
         let items = (self.bounds.offset(place.displacement), place.count, place.datatype);
         let located = self.bounds.locate(items, |span, region| {
-            checked = self.is_attached(domain, span, region);
+            checked = self.is_attached(resources, span, region);
             checked == Ok(true)
         });
         located.map_err(|span| checked.err().unwrap_or_else(|| self.bounds.out_of_range(span)))
     }
 
     #[inline(never)]
-    fn is_attached(&self, domain: &Domain, span: Span, region: &Region) -> Result<bool> {
+    fn is_attached(&self, resources: &Resources, span: Span, region: &Region) -> Result<bool> {
         if self.has_route(Route::Mapped) {
-            return Ok(guard(&domain.attachments).ranges.cover(span, region));
+            return Ok(guard(&resources.attachments).ranges.cover(span, region));
         }
         let (Some(slot), mut is_covered) = (self.slot, true) else { return Ok(true) };
-        self.by_cma(domain, |cma| {
-            let (mut replicas, control) = (guard(&domain.replicas), domain.segment.controls().at(slot));
+        self.by_cma(resources, |cma| {
+            let (mut replicas, control) = (guard(&resources.replicas), resources.segment.controls().at(slot));
             let replica = replicas.entry(self.bounds.rank).or_default();
             if !replica.is_current(&control.attachments) {
                 let _held = control.gate.hold();
@@ -249,13 +256,13 @@ impl Endpoint {
 
     /// Tells whether CMA made the access. If not, the route is remote, or has just become so.
     #[inline(always)]
-    fn by_cma(&self, domain: &Domain, access: impl FnOnce(Cma<'_>) -> io::Result<()>) -> Result<bool> {
+    fn by_cma(&self, resources: &Resources, access: impl FnOnce(Cma<'_>) -> io::Result<()>) -> Result<bool> {
         if !self.has_route(Route::Cma) {
             return Ok(false);
         }
-        match access(Cma { runtime: domain.comm.runtime(), local: self.local }) {
+        match access(Cma { runtime: resources.comm.runtime(), local: self.local }) {
             Ok(()) => Ok(true),
-            Err(error) => self.leave_cma(domain, &error).map(|()| false),
+            Err(error) => self.leave_cma(resources, &error).map(|()| false),
         }
     }
 
@@ -265,7 +272,7 @@ impl Endpoint {
     /// takes the same gate.
     #[cold]
     #[inline(never)]
-    fn leave_cma(&self, domain: &Domain, error: &io::Error) -> Result<()> {
+    fn leave_cma(&self, resources: &Resources, error: &io::Error) -> Result<()> {
         let Some(slot) = self.slot.filter(|_| is_denial(error)) else {
             let message = format!(
                 "cannot copy to or from the window of target rank {}: {error}; \
@@ -274,7 +281,7 @@ impl Endpoint {
             );
             return Err(Error::new(ErrorClass::Other, message));
         };
-        let (runtime, control) = (domain.comm.runtime(), domain.segment.controls().at(slot));
+        let (runtime, control) = (resources.comm.runtime(), resources.segment.controls().at(slot));
         control.handler_wanted.store(true, SeqCst);
         runtime.host().request_handler(self.local);
         runtime.wait_until(|| {
@@ -289,22 +296,26 @@ impl Endpoint {
     #[inline(never)]
     fn start_remote(
         &self,
-        domain: &Domain,
+        resources: &Resources,
         (access, ours, theirs): (Access, &Region, &Region),
         transfer: &Transfer<'_>,
-        completion: Completion,
+        completion: CompletedBy,
     ) -> Request {
         let Bounds { rank, base, .. } = self.bounds;
         let by_rdma = |start: *mut u8| {
-            domain.registrations.target(&domain.comm, rank)?.transfer(access, ours, start as usize - base)
+            resources.registrations.target(&resources.comm, rank)?.transfer(
+                access,
+                ours,
+                start as usize - base,
+            )
         };
         let Some(operation) = theirs.as_contiguous().and_then(by_rdma) else {
-            return domain.origin.start(transfer, completion);
+            return resources.origin.start(transfer, completion);
         };
         if access == Access::Write {
-            domain.origin.note_rdma_write(rank);
+            resources.origin.note_rdma_write(rank);
         }
-        domain.origin.track(rank, operation, completion)
+        resources.origin.track(rank, operation, completion)
     }
 
     fn transfer<'a>(&'a self, action: Action, place: Place<'a>) -> Transfer<'a> {
@@ -317,53 +328,53 @@ impl Endpoint {
 impl Endpoint {
     /// Gives local completion on each endpoint, or with `remotely` remote completion, and reports the first error.
     pub fn flush<'a>(
-        domain: &Domain,
+        resources: &Resources,
         endpoints: impl Iterator<Item = &'a Self> + Clone,
         remotely: bool,
     ) -> Result<()> {
-        let indirect = endpoints.filter(|endpoint| !endpoint.is_direct(domain, remotely));
+        let indirect = endpoints.filter(|endpoint| !endpoint.fence_suffices(resources, remotely));
         for endpoint in indirect.clone().filter(|_| remotely) {
-            domain.origin.start_flush(&endpoint.bounds);
-            endpoint.start_rdma_flush(domain);
+            resources.origin.start_flush(&endpoint.bounds);
+            endpoint.start_rdma_flush(resources);
         }
         fence(remotely);
-        indirect.map(|endpoint| domain.origin.wait(endpoint.bounds.rank)).fold(Ok(()), Result::and)
+        indirect.map(|endpoint| resources.origin.wait(endpoint.bounds.rank)).fold(Ok(()), Result::and)
     }
 
     /// Waits for the target's lock.
-    pub fn lock(&self, domain: &Domain, kind: LockKind) -> Result<()> {
+    pub fn lock(&self, resources: &Resources, kind: LockKind) -> Result<()> {
         let Some(slot) = self.slot else {
-            domain.origin.start_lock(&self.bounds, kind);
-            return domain.origin.wait(self.bounds.rank);
+            resources.origin.start_lock(&self.bounds, kind);
+            return resources.origin.wait(self.bounds.rank);
         };
-        let runtime = domain.comm.runtime();
-        runtime.block_on(domain.segment.controls().lock(runtime, (slot, kind), Domain::host_time));
+        let runtime = resources.comm.runtime();
+        runtime.block_on(resources.segment.controls().lock(runtime, (slot, kind), Resources::host_time));
         Ok(())
     }
 
     /// Gives remote completion on each endpoint, and only then releases the lock that is held there, if any.
     pub fn close<'a>(
-        domain: &Domain,
+        resources: &Resources,
         endpoints: impl Iterator<Item = (&'a Self, Option<LockKind>)> + Clone,
     ) -> Result<()> {
         // An unlock by message follows earlier messages, but not RDMA.
-        let by_rdma = endpoints.clone().filter(|(it, _)| domain.registrations.is_used(it.bounds.rank));
-        by_rdma.clone().for_each(|(endpoint, _)| endpoint.start_rdma_flush(domain));
-        by_rdma.for_each(|(endpoint, _)| domain.origin.drain(endpoint.bounds.rank));
+        let by_rdma = endpoints.clone().filter(|(it, _)| resources.registrations.is_used(it.bounds.rank));
+        by_rdma.clone().for_each(|(endpoint, _)| endpoint.start_rdma_flush(resources));
+        by_rdma.for_each(|(endpoint, _)| resources.origin.drain(endpoint.bounds.rank));
         for (endpoint, held) in endpoints.clone().filter(|(it, _)| it.has_route(Route::Remote)) {
             match held.filter(|_| endpoint.slot.is_none()) {
-                Some(kind) => domain.origin.start_unlock(&endpoint.bounds, kind),
-                None => domain.origin.start_flush(&endpoint.bounds),
+                Some(kind) => resources.origin.start_unlock(&endpoint.bounds, kind),
+                None => resources.origin.start_flush(&endpoint.bounds),
             }
         }
         complete_remotely();
         let mut outcome = Ok(());
         for (endpoint, held) in endpoints {
             if endpoint.has_route(Route::Remote) {
-                outcome = outcome.and(domain.origin.wait(endpoint.bounds.rank));
+                outcome = outcome.and(resources.origin.wait(endpoint.bounds.rank));
             }
             if let Some((slot, kind)) = endpoint.slot.zip(held) {
-                domain.segment.controls().unlock(slot, kind).for_each(|waiter| domain.wake(waiter));
+                resources.segment.controls().unlock(slot, kind).for_each(|waiter| resources.wake(waiter));
             }
         }
         outcome
@@ -371,15 +382,17 @@ impl Endpoint {
 
     /// Whether a fence gives the completion. An adapter's atomic may store after it has answered, on any route.
     #[inline(always)]
-    fn is_direct(&self, domain: &Domain, remotely: bool) -> bool {
+    fn fence_suffices(&self, resources: &Resources, remotely: bool) -> bool {
         self.is_plain_memory
-            || !(self.has_route(Route::Remote) || remotely && domain.registrations.adapters_do_atomics)
+            || !(self.has_route(Route::Remote) || remotely && resources.registrations.adapters_do_atomics)
     }
 
-    fn start_rdma_flush(&self, domain: &Domain) {
+    fn start_rdma_flush(&self, resources: &Resources) {
         let rank = self.bounds.rank;
-        if !domain.registrations.is_empty() {
-            domain.origin.start_rdma_flush(rank, || domain.registrations.target(&domain.comm, rank)?.flush());
+        if !resources.registrations.is_empty() {
+            resources
+                .origin
+                .start_rdma_flush(rank, || resources.registrations.target(&resources.comm, rank)?.flush());
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::window::segment::Segment;
 use crate::{Comm, Process, Result};
 
 /// One rank's resources for one window.
-pub(in crate::window) struct Domain {
+pub(in crate::window) struct Resources {
     /// The window's own, so nothing else matches its messages.
     pub comm: Comm,
     pub segment: Segment,
@@ -26,7 +26,7 @@ pub(in crate::window) struct Domain {
     pub(super) replicas: Mutex<BTreeMap<u32, Replica>>,
 }
 
-impl Domain {
+impl Resources {
     pub fn new(comm: Comm, segment: Segment, registrations: Registrations) -> Self {
         let (progress, group) = ((**comm.runtime()).clone(), comm.group().clone());
         let budget = comm.runtime().settings().unexpected_budget();
