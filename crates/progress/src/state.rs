@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::task::Waker;
 
 use ferry_protocol::{Engine, Link, PeerId, Slab};
+use foldhash::fast::FixedState;
 
 use crate::helper::Helper;
 use crate::pace::Pace;
@@ -55,7 +56,7 @@ pub struct State<P: Platform> {
     pub(crate) entries: Slab<Entry>,
     pub(crate) generations: Generations,
     /// Who awaits which request.
-    pub(crate) wakers: HashMap<Request, Waker>,
+    pub(crate) wakers: HashMap<Request, Waker, FixedState>,
     pub(crate) sleepers: Sleepers<P::Gate>,
     /// Counts the changes that could end another thread's wait.
     pub(crate) epoch: u32,
@@ -77,7 +78,7 @@ impl<P: Platform> Progress<P> {
             blocked: BlockedWaits::default(),
             entries: Slab::default(),
             generations: Generations::default(),
-            wakers: HashMap::new(),
+            wakers: HashMap::default(),
             sleepers: Sleepers::default(),
             epoch: 0,
             partial_choices: 0,

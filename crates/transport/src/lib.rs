@@ -27,8 +27,8 @@ mod topology;
 mod verbs;
 
 pub use host::{
-    Applicant, Host, Local, Mapping, Password, Segment, Sleeper, admit_descendants_of, is_same_user,
-    register_for_barriers,
+    Applicant, Assist, Host, Local, MOST_ASSISTED, Mapping, Password, Segment, Sleeper, admit_descendants_of,
+    is_same_user, register_for_barriers,
 };
 pub use interjob::{EndpointAddress, Register};
 pub use links::Links;

@@ -1,7 +1,7 @@
-//! Target-assisted copy: a rank that is waiting anyway copies a few bytes to or from its own memory, in place of
-//! another rank's CMA call.
+//! Target-assisted copy: a rank that is waiting anyway copies a little to or from its own memory, or accumulates
+//! into it, in place of another rank's CMA calls.
 //!
-//! Handing a cache line there and back takes a fraction of that call's time. The asker waits only about as long as
+//! Handing cache lines there and back takes a fraction of that call's time. The asker waits only about as long as
 //! the call would take, then takes its request back and makes the call, so nothing depends on the other rank.
 //!
 //! Each rank has one [`AssistSlot`], whose stage says who may touch the rest of it: the asker while `HELD`, the owner while
@@ -12,7 +12,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
-use ferry_protocol::Access;
+use ferry_datatype::{Basic, Kernel, Operation};
+
+use super::mapping::Shareable;
 
 const FREE: u32 = 0;
 const HELD: u32 = 1;
@@ -21,11 +23,21 @@ const TAKEN: u32 = 3;
 const ANSWERED: u32 = 4;
 const STAGES: u32 = 8;
 
-pub(super) const MOST_BYTES: usize = 232;
+/// The most bytes of one request. Beyond this, CMA's single copy wins.
+pub const MOST_ASSISTED: usize = 7680;
 const PATIENCE: Duration = Duration::from_micros(2);
 const LOOKS_A_READING: u32 = 32;
 /// Each miss in a row doubles the accesses that go unasked, up to this.
 pub(super) const MOST_SKIPPED: u32 = 256;
+
+/// What the target is to do with its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assist {
+    Read,
+    Write,
+    /// The asker keeps other updates out meanwhile. The operation suits the element.
+    Accumulate(Operation, Basic),
+}
 
 /// Where other ranks leave a request for one target.
 #[repr(C, align(128))]
@@ -36,13 +48,15 @@ pub(super) struct AssistSlot {
 
 // SAFETY: the stages give the request to one thread at a time.
 unsafe impl Sync for AssistSlot {}
+// SAFETY: all zeroes is a free slot, and its request is in a cell.
+unsafe impl Shareable for AssistSlot {}
 
 #[repr(C)]
 struct Request {
     address: u64,
     len: u32,
-    is_write: u32,
-    bytes: [u8; MOST_BYTES],
+    assist: [u8; 4],
+    bytes: [u8; MOST_ASSISTED],
 }
 
 /// How requests to one target have gone. An update that threads lose does no harm.
@@ -63,10 +77,10 @@ impl AssistSlot {
     /// Has the owner make a copy, and tells whether it did. It calls `meanwhile` as it waits.
     ///
     /// # Safety
-    /// Both ranges are valid for the access, and `len` is at most [`MOST_BYTES`].
+    /// Both ranges are valid for the access, and `len` is at most [`MOST_ASSISTED`].
     pub unsafe fn ask(
         &self,
-        access: Access,
+        assist: Assist,
         ours: *mut u8,
         theirs: u64,
         len: usize,
@@ -79,9 +93,8 @@ impl AssistSlot {
         // SAFETY: this thread holds the slot, and the caller vouches for `ours`.
         unsafe {
             let request = &mut *self.request.get();
-            (request.address, request.len, request.is_write) =
-                (theirs, len as u32, (access == Access::Write).into());
-            if access == Access::Write {
+            (request.address, request.len, request.assist) = (theirs, len as u32, assist.encode());
+            if assist != Assist::Read {
                 ours.copy_to_nonoverlapping(request.bytes.as_mut_ptr(), len);
             }
         }
@@ -89,7 +102,7 @@ impl AssistSlot {
         if !self.await_answer(turn, meanwhile) {
             return false;
         }
-        if access == Access::Read {
+        if assist == Assist::Read {
             // SAFETY: as above.
             unsafe { ours.copy_from_nonoverlapping((*self.request.get()).bytes.as_ptr(), len) };
             self.state.store(turn.wrapping_add(STAGES), Release);
@@ -132,18 +145,38 @@ impl AssistSlot {
         }
         // SAFETY: this thread has taken the request, and its asker vouched for the address.
         let next = unsafe {
-            let Request { address, len, is_write, bytes } = &mut *self.request.get();
-            let (memory, bytes) = (*address as *mut u8, &mut bytes[..*len as usize]);
-            if *is_write != 0 {
-                memory.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-                turn.wrapping_add(STAGES)
-            } else {
-                memory.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len());
-                turn + ANSWERED
+            let Request { address, len, assist, bytes } = &mut *self.request.get();
+            let (memory, bytes, assist) =
+                (*address as *mut u8, &mut bytes[..*len as usize], Assist::decode(*assist));
+            match assist {
+                Assist::Read => memory.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()),
+                Assist::Write => memory.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+                Assist::Accumulate(operation, element) => Kernel::find(operation, element.datatype())
+                    .expect("the asker has found this kernel")
+                    .apply(bytes.as_ptr(), memory, bytes.len()),
             }
+            if assist == Assist::Read { turn + ANSWERED } else { turn.wrapping_add(STAGES) }
         };
         self.state.store(next, Release);
         true
+    }
+}
+
+impl Assist {
+    fn encode(self) -> [u8; 4] {
+        match self {
+            Self::Read => [0; 4],
+            Self::Write => [1, 0, 0, 0],
+            Self::Accumulate(operation, element) => [2, operation as u8, element as u8, 0],
+        }
+    }
+
+    fn decode([kind, operation, element, _]: [u8; 4]) -> Self {
+        match kind {
+            0 => Self::Read,
+            1 => Self::Write,
+            _ => Self::Accumulate(Operation::ALL[usize::from(operation)], Basic::ALL[usize::from(element)]),
+        }
     }
 }
 
@@ -172,21 +205,21 @@ mod tests {
     use super::*;
 
     fn slot() -> AssistSlot {
-        let request = Request { address: 0, len: 0, is_write: 0, bytes: [0; MOST_BYTES] };
+        let request = Request { address: 0, len: 0, assist: [0; 4], bytes: [0; MOST_ASSISTED] };
         AssistSlot { state: 0u32.wrapping_sub(STAGES).into(), request: request.into() }
     }
 
     /// Gives the local word, if the copy was made.
     fn ask(
         slot: &AssistSlot,
-        access: Access,
+        assist: Assist,
         mut ours: u64,
         theirs: &AtomicU64,
         meanwhile: impl Fn(),
     ) -> Option<u64> {
         // SAFETY: both words outlive the call.
         let is_done =
-            unsafe { slot.ask(access, (&raw mut ours).cast(), theirs.as_ptr() as u64, 8, meanwhile) };
+            unsafe { slot.ask(assist, (&raw mut ours).cast(), theirs.as_ptr() as u64, 8, meanwhile) };
         is_done.then_some(ours)
     }
 
@@ -194,18 +227,29 @@ mod tests {
     fn a_copy_is_made_whole_or_taken_back() {
         let (slot, word) = (slot(), AtomicU64::new(1));
         let serve = || {
-            assert_eq!(ask(&slot, Access::Write, 9, &word, || ()), None, "the slot is in use");
+            assert_eq!(ask(&slot, Assist::Write, 9, &word, || ()), None, "the slot is in use");
             assert!(slot.serve(slot.state.load(Relaxed)));
         };
-        assert_eq!(ask(&slot, Access::Write, 2, &word, serve), Some(2));
-        assert_eq!(ask(&slot, Access::Read, 0, &word, serve), Some(2));
+        assert_eq!(ask(&slot, Assist::Write, 2, &word, serve), Some(2));
+        assert_eq!(ask(&slot, Assist::Read, 0, &word, serve), Some(2));
 
         let seen = AtomicU32::new(0);
         assert_eq!(
-            ask(&slot, Access::Write, 3, &word, || seen.store(slot.state.load(Relaxed), Relaxed)),
+            ask(&slot, Assist::Write, 3, &word, || seen.store(slot.state.load(Relaxed), Relaxed)),
             None
         );
         assert!(!slot.serve(seen.into_inner()), "an owner that comes late does nothing");
-        assert_eq!(ask(&slot, Access::Read, 0, &word, serve), Some(2));
+        assert_eq!(ask(&slot, Assist::Read, 0, &word, serve), Some(2));
+        ask(&slot, Assist::Accumulate(Operation::Sum, Basic::Long), 40, &word, serve).unwrap();
+        assert_eq!(word.load(Relaxed), 42);
+    }
+
+    #[test]
+    fn every_accumulate_keeps_its_operation_and_element() {
+        for assist in
+            Operation::ALL.into_iter().flat_map(|it| Basic::ALL.map(|basic| Assist::Accumulate(it, basic)))
+        {
+            assert_eq!(Assist::decode(assist.encode()), assist);
+        }
     }
 }

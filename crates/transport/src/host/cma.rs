@@ -5,9 +5,8 @@ use std::io;
 use std::ops::ControlFlow::{Break, Continue};
 
 use ferry_datatype::Region;
-use ferry_protocol::Access;
 
-use super::assist::{MOST_BYTES, MOST_SKIPPED};
+use super::assist::{Assist, MOST_ASSISTED, MOST_SKIPPED};
 use super::roster::{Host, Local};
 
 /// Has the same signature as `process_vm_writev`.
@@ -153,7 +152,7 @@ impl Host {
     /// Makes the target-assisted copy that this rank has been asked for, if any, and tells whether there was one.
     #[inline(always)]
     pub fn serve_assisted_copy(&self) -> bool {
-        self.presence(self.me).assist.poll()
+        self.assist_slot(self.me).poll()
     }
 
     /// Asks a rank for a target-assisted copy, and tells whether it was made. If not, nothing has been touched.
@@ -164,18 +163,18 @@ impl Host {
     pub unsafe fn request_assisted_copy(
         &self,
         local: Local,
-        access: Access,
+        assist: Assist,
         ours: *mut u8,
         theirs: u64,
         len: usize,
     ) -> bool {
         let record = &self.members[usize::from(local)].assists;
-        if len > MOST_BYTES || record.skips() {
+        if len > MOST_ASSISTED || record.skips() {
             return false;
         }
         // SAFETY: passed on to the caller. Two ranks may be asking each other.
         let is_done = unsafe {
-            self.presence(local).assist.ask(access, ours, theirs, len, || _ = self.serve_assisted_copy())
+            self.assist_slot(local).ask(assist, ours, theirs, len, || _ = self.serve_assisted_copy())
         };
         if record.note(is_done) == MOST_SKIPPED {
             // So many accesses are worth a sleeper's time.

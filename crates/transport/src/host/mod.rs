@@ -16,6 +16,7 @@ mod segment;
 mod segment_server;
 mod sleep_flags;
 
+pub use assist::{Assist, MOST_ASSISTED};
 pub use bells::Sleeper;
 pub(crate) use board::Notice;
 pub use cma::admit_descendants_of;

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::assist::AssistSlot;
 use super::mapping::Shareable;
 use super::sleep_flags::SleepFlags;
 
@@ -20,7 +19,6 @@ pub(crate) struct Presence {
     /// Whether the rank has finalized its last session, after delivering all that it sent.
     pub(super) is_paused: AtomicBool,
     pub(super) attention: Attention,
-    pub(super) assist: AssistSlot,
 }
 
 /// Whether the rank's helper thread needs a nudge.
@@ -33,5 +31,5 @@ pub(super) struct Attention {
     pub handler_wanted: AtomicBool,
 }
 
-// SAFETY: only atomics and a cell, whose zeroes mean awake and free.
+// SAFETY: only atomics, whose zeroes mean awake.
 unsafe impl Shareable for Presence {}

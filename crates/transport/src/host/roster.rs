@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use ferry_protocol::PeerId;
 
-use super::assist::AssistRecord;
+use super::assist::{AssistRecord, AssistSlot};
 use super::bells::Bells;
 use super::mapping::{Mapping, MemoryFile, Shareable, whole_pages};
 use super::presence::Presence;
@@ -23,6 +23,7 @@ pub struct Host {
     pub(super) file: Arc<MemoryFile>,
     roster: Mapping,
     presences: Mapping,
+    assists: Mapping,
     pub(super) members: Vec<Member>,
     pub(super) me: Local,
     pub(crate) barrier: Membarrier,
@@ -102,7 +103,9 @@ impl Host {
         members.sort_unstable_by_key(|member| member.peer);
         let me = members.partition_point(|member| member.peer < applicant.peer) as Local;
         let presences = file.map(roster.size() as u64, whole_pages(members.len() * size_of::<Presence>()))?;
-        let board_start = (roster.size() + presences.size()) as u64;
+        let assists_start = (roster.size() + presences.size()) as u64;
+        let assists = file.map(assists_start, whole_pages(members.len() * size_of::<AssistSlot>()))?;
+        let board_start = assists_start + assists.size() as u64;
         let mailboxes_start = board_start + board_size(members.len()) as u64;
         let barrier = Membarrier(members.iter().all(|member| member.takes_barriers));
         presences.as_slice::<Presence>()[usize::from(me)].sleepers.relax(&barrier);
@@ -111,6 +114,7 @@ impl Host {
             barrier,
             roster,
             presences,
+            assists,
             members,
             me,
             bells,
@@ -185,6 +189,11 @@ impl Host {
     #[inline(always)]
     pub(crate) fn presence(&self, local: Local) -> &Presence {
         &self.presences.as_slice()[usize::from(local)]
+    }
+
+    #[inline(always)]
+    pub(super) fn assist_slot(&self, local: Local) -> &AssistSlot {
+        &self.assists.as_slice()[usize::from(local)]
     }
 }
 

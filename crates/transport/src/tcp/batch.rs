@@ -1,17 +1,22 @@
 //! Lets a stream of packets share system calls and segments, without delaying a lone one or stranding the last.
 //!
-//! A packet is held back only when several have just gone to the same connection back to back, with no poll
-//! between them. What is held leaves at the next poll. If the application computes instead, an alarm has the
-//! helper thread poll.
+//! A *run* is the packets that go to one connection back to back, with no poll between them. A packet is held back
+//! when its run is already long, or when the connection's last runs say that more will follow, as in a halo exchange.
+//! What is held leaves with the run's expected last packet, or at the next poll. If the application computes instead,
+//! an alarm has the helper thread poll.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-/// The packets of a run that leave one by one: enough for the few messages that a halo exchange sends one peer.
+/// The packets of an unforeseen run that leave one by one.
 const UNHELD: u32 = 4;
+/// The lengths of run that are worth foreseeing. Shorter ones save less than the alarm costs, and longer ones would
+/// keep their receiver waiting.
+const FORESEEN: RangeInclusive<u32> = 3..=32;
 /// A longer pause than this, about the cost of a system call or two, ends a run.
 const GAP: Duration = Duration::from_micros(10);
 /// A sender that keeps sending releases what has been held this long, which also keeps the alarm quiet.
@@ -29,19 +34,28 @@ pub struct Batch {
 #[derive(Default)]
 pub struct Run {
     length: u32,
+    /// The lengths of the last two runs.
+    earlier: [u32; 2],
     /// The count of polls at the time.
     polls: u64,
     last: Option<Instant>,
 }
 
 impl Run {
-    /// Counts a packet, and tells whether it may be held back.
+    /// Counts a packet, and tells whether it may be held back. Only small ones are held on foresight.
     #[inline]
-    pub fn extend(&mut self, polls: u64, now: impl FnOnce() -> Instant) -> bool {
+    pub fn extend(&mut self, polls: u64, is_small: bool, now: impl FnOnce() -> Instant) -> bool {
         let continues = std::mem::replace(&mut self.polls, polls) == polls
             && self.last.is_some_and(|last| now() - last < GAP);
-        self.length = if continues { self.length.saturating_add(1) } else { 0 };
-        self.length >= UNHELD
+        if !continues {
+            self.earlier = [std::mem::take(&mut self.length), self.earlier[0]];
+        }
+        self.length = self.length.saturating_add(1);
+        let [foreseen, before] = self.earlier;
+        if is_small && foreseen == before && FORESEEN.contains(&foreseen) && self.length <= foreseen {
+            return self.length < foreseen;
+        }
+        self.length > UNHELD
     }
 
     /// Records when the packet's system call ended, so that its duration does not count as a pause.
@@ -111,13 +125,22 @@ mod tests {
         let (mut run, mut now) = (Run::default(), Instant::now());
         let mut held = |polls, pause| {
             now += Duration::from_micros(pause);
-            let held = run.extend(polls, || now);
+            let held = run.extend(polls, true, || now);
             run.finish(now);
             held
         };
         assert_eq!([1; 6].map(|pause| held(0, pause)), [false, false, false, false, true, true]);
         assert!((1..20).all(|polls| !held(polls, 1)), "a poll ends a run");
         assert!((0..20).all(|_| !held(20, 50)), "so does computing");
+
+        let mut run_of = |polls, length| Vec::from_iter((0..length).map(|_| held(polls, 1)));
+        assert_eq!([21, 22].map(|polls| run_of(polls, 3)), [[false; 3]; 2]);
+        assert_eq!(
+            run_of(23, 3),
+            [true, true, false],
+            "a run that has come twice leaves with its last packet"
+        );
+        assert_eq!([24, 25].map(|polls| run_of(polls, 1)), [[true], [false]], "one miss ends the foresight");
     }
 
     #[test]

@@ -17,9 +17,10 @@ use super::{ALARM, BOUNDS, CM, Loss, Tcp, socket};
 const DIRECT_READS: u32 = 12;
 /// Or after this long, for a program that seldom polls.
 const LONGEST_NEGLECT: Duration = Duration::from_micros(100);
-/// Beside shared memory, a network that has been quiet this long is looked at only once a period.
+/// A network that has been quiet this long is looked at only once a period, so that most polls make no system call.
 const QUIET: Duration = Duration::from_micros(200);
-const QUIET_PERIOD: Duration = Duration::from_micros(4);
+const QUIET_PERIOD: Duration = Duration::from_micros(1);
+const QUIET_PERIOD_BESIDE_SHM: Duration = Duration::from_micros(4);
 /// How often the timers run.
 const TIMER_PERIOD: Duration = Duration::from_millis(200);
 const TIMER_PERIOD_WHILE_CONNECTING: Duration = Duration::from_millis(5);
@@ -33,9 +34,10 @@ impl Tcp {
         let (now, schedule) = (Instant::now(), &mut self.schedule);
         schedule.polls += 1;
         let neglect = schedule.polled_all.map_or(Duration::MAX, |then| now - then);
-        let is_quiet = schedule.beside_shm && !schedule.has_sent && now - schedule.active > QUIET;
+        let is_quiet = !schedule.has_sent && now - schedule.active > QUIET;
+        let period = if schedule.beside_shm { QUIET_PERIOD_BESIDE_SHM } else { QUIET_PERIOD };
         moved |= match schedule.hot {
-            _ if is_quiet && neglect < QUIET_PERIOD => false,
+            _ if is_quiet && neglect < period => false,
             Some((id, true))
                 if !is_quiet && neglect < LONGEST_NEGLECT && schedule.direct_reads < DIRECT_READS =>
             {

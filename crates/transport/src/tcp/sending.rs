@@ -39,7 +39,7 @@ impl Tcp {
             }
             None => stream.outbox.push(pool, head, &Region::EMPTY, 0..0),
         }
-        let in_a_run = stream.run.extend(self.schedule.polls, Instant::now);
+        let in_a_run = stream.run.extend(self.schedule.polls, len <= SMALL, Instant::now);
         let tail = if in_a_run && len > SMALL { Tail::Held } else { Tail::Sent };
         if !(in_a_run && len <= SMALL && stream.outbox.copied() < FULL_BATCH) {
             self.flush(id, tail);

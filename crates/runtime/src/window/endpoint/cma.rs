@@ -1,4 +1,4 @@
-//! Accesses to another process of this host by CMA (`process_vm_readv`, `process_vm_writev`), or, for a few bytes,
+//! Accesses to another process of this host by CMA (`process_vm_readv`, `process_vm_writev`), or, for a few KiB,
 //! by a target-assisted copy.
 //!
 //! `theirs` always describes memory that the target has exposed, at its addresses there.
@@ -7,13 +7,15 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow::{Break, Continue};
 
-use ferry_datatype::{Kernel, Region};
-use ferry_protocol::Access;
-use ferry_transport::Local;
+use ferry_datatype::{Basic, Kernel, Region};
+use ferry_transport::{Assist, Local, MOST_ASSISTED};
 
 use crate::Runtime;
 use crate::window::control::{Controls, Slot};
 use crate::window::update::{GRAIN, PIECE, Update};
+
+// An update may be cut after each assisted piece.
+const _: () = assert!(MOST_ASSISTED.is_multiple_of(GRAIN));
 
 /// The way to one process.
 #[derive(Clone, Copy)]
@@ -31,7 +33,7 @@ impl Cma<'_> {
     /// Reads as many bytes as `ours` has, from `offset` in `theirs`.
     #[inline]
     pub fn read(self, theirs: &Region, offset: usize, ours: &Region) -> io::Result<()> {
-        if self.ask_target(Access::Read, ours, theirs, offset) {
+        if self.ask_target(Assist::Read, ours, theirs, offset) {
             // The bytes came through memory where this rank may have put undefined ones before.
             ours.for_each_run(0, ours.len(), |start, len| ferry_transport::mark_filled_elsewhere(start, len));
             return Ok(());
@@ -53,7 +55,7 @@ impl Cma<'_> {
     /// Writes all of `ours`, at `offset` in `theirs`.
     #[inline]
     pub fn write(self, ours: &Region, theirs: &Region, offset: usize) -> io::Result<()> {
-        if ours.is_empty() || self.ask_target(Access::Write, ours, theirs, offset) {
+        if ours.is_empty() || self.ask_target(Assist::Write, ours, theirs, offset) {
             return Ok(());
         }
         // SAFETY: as in `read`, and the target has exposed its memory.
@@ -78,13 +80,19 @@ impl Cma<'_> {
         self,
         (controls, slot): (Controls<'_>, Slot),
         (theirs, len): (&Region, usize),
-        (update, kernel): (Update<'_>, Kernel),
+        (update, kernel, element): (Update<'_>, Kernel, Option<Basic>),
         done: &mut usize,
     ) -> io::Result<()> {
         let mut stage = [MaybeUninit::<u8>::uninit(); PIECE];
         while *done < len {
             let (at, piece) = (*done, one_call(theirs, *done, PIECE.min(len - *done)));
             let _excluded = controls.exclude(slot);
+            if let Some(assisted) =
+                element.and_then(|element| self.assist_update(update, element, theirs, at))
+            {
+                *done += assisted;
+                continue;
+            }
             // SAFETY: the region is used only by the read, which fills it.
             let elements = unsafe {
                 self.read(theirs, at, &Region::bytes(stage.as_mut_ptr().cast(), piece))?;
@@ -103,15 +111,24 @@ impl Cma<'_> {
         Ok(())
     }
 
+    /// Asks the target to accumulate the next piece of an update that fetches nothing, and gives its length.
+    fn assist_update(self, update: Update<'_>, element: Basic, theirs: &Region, at: usize) -> Option<usize> {
+        let operand = update.operand.as_contiguous().filter(|_| update.result.is_none())?;
+        let len = MOST_ASSISTED.min(update.operand.len() - at);
+        // SAFETY: the piece lies in the operand, and is only read.
+        let piece = unsafe { Region::bytes(operand.add(at), len) };
+        self.ask_target(Assist::Accumulate(update.operation, element), &piece, theirs, at).then_some(len)
+    }
+
     /// Tries a target-assisted copy. Where ranks take turns on a processor, the target is not there to answer.
     #[inline(always)]
-    fn ask_target(self, access: Access, ours: &Region, theirs: &Region, offset: usize) -> bool {
+    fn ask_target(self, assist: Assist, ours: &Region, theirs: &Region, offset: usize) -> bool {
         let (host, len) = (self.runtime.host(), ours.len());
         let Some((ours, theirs)) = ours.as_contiguous().zip(theirs.as_contiguous()) else { return false };
         // SAFETY: `ours` vouches for this side, and the target has exposed the other.
         !self.runtime.is_crowded()
             && unsafe {
-                host.request_assisted_copy(self.local, access, ours, (theirs as usize + offset) as u64, len)
+                host.request_assisted_copy(self.local, assist, ours, (theirs as usize + offset) as u64, len)
             }
     }
 }

@@ -208,7 +208,7 @@ impl Endpoint {
             }
             Some(slot)
                 if self.by_cma(resources, |cma| {
-                    cma.update((controls, slot), (&theirs, len), (update, kernel), &mut skip)
+                    cma.update((controls, slot), (&theirs, len), (update, kernel, element), &mut skip)
                 })? => {}
             _ => {
                 let Update { operation, operand: data, expected, result } = update;
