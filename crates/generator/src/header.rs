@@ -23,7 +23,11 @@ pub(crate) fn definitions(section: &Section) -> String {
 
 /// One that strict C++ accepts too.
 fn cast(c_type: &str, value: &str) -> String {
-    format!("FERRY_{}({c_type}, {value})", if c_type == "MPI_Offset" { "CONVERT" } else { "CAST" })
+    match (c_type, value) {
+        ("MPI_Offset", _) => format!("FERRY_CONVERT({c_type}, {value})"),
+        (_, "0") => format!("FERRY_NULL({c_type})"),
+        _ => format!("FERRY_CAST({c_type}, {value})"),
+    }
 }
 
 fn definitions_with(section: &Section, cast: fn(&str, &str) -> String) -> String {
