@@ -151,3 +151,11 @@ fn tasks_that_cannot_find_each_other_do_not_run_alone() {
     run("PMI_PORT=localhost:1 PMI_ID=0 probe").status(1).says(&["-pmi-port"]);
     run("mpiexec -n 1 env -u FERRY_JOB_RANK probe").status(1).says(&["FERRY_JOB_RANK"]);
 }
+
+#[test]
+fn ranks_get_open_mpis_variables_too() {
+    let script = "OMPI_COMM_WORLD_SIZE=9 mpiexec -n 2 sh -c \
+        'echo $OMPI_COMM_WORLD_RANK/$OMPI_COMM_WORLD_SIZE $OMPI_COMM_WORLD_LOCAL_RANK/$OMPI_COMM_WORLD_LOCAL_SIZE'";
+    run(script).prints(&["0/2 0/2", "1/2 1/2"]);
+    run("mpiexec -n 1 env -u FERRY_JOB_AGENT probe : -n 1 true").one_job_of(1);
+}

@@ -47,7 +47,9 @@ pub fn check_really_alone() -> Result<(), Error> {
         let fix = "Leave out -pmi-port, or use Ferry's mpiexec";
         return Err(Error(format!("the launcher offers PMI on a port, and Ferry needs PMI_FD. {fix}")));
     }
-    match several("PMI_SIZE").or(several("OMPI_COMM_WORLD_SIZE")) {
+    // Ferry's launcher sets both of these, and a rank may drop the FERRY_ variables to start a job of one.
+    let open_mpi = several("OMPI_COMM_WORLD_SIZE").filter(|_| !is_set("MPI_LOCALRANKID"));
+    match several("PMI_SIZE").or(open_mpi) {
         Some(count) => Err(Error(format!(
             "the launcher started {count} ranks, but offers this one neither PMI nor PMIx. Use Ferry's mpiexec"
         ))),

@@ -51,12 +51,17 @@ impl PmiServer {
     /// Sets the variables by which a process joins as the host's rank of this index. None of them is secret.
     pub fn invite(&self, command: &mut Command, index: usize) {
         let job = &self.store.job;
-        let ranks = [wire::RANK_VARIABLE, "FERRY_RANK"].map(|name| (name, job.ranks[index].rank as usize));
-        let local_ranks = ["FERRY_LOCAL_RANK", "MPI_LOCALRANKID"].map(|name| (name, index));
-        let local_sizes = ["FERRY_LOCAL_SIZE", "MPI_LOCALNRANKS"].map(|name| (name, job.ranks.len()));
-        let numbers = [ranks, local_ranks, local_sizes].concat();
+        // Some programs that were built for Open MPI start MPI only if they find its variables.
+        let ranks = [wire::RANK_VARIABLE, "FERRY_RANK", "OMPI_COMM_WORLD_RANK"]
+            .map(|name| (name, job.ranks[index].rank as usize));
+        let local_ranks =
+            ["FERRY_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"].map(|name| (name, index));
+        let local_sizes = ["FERRY_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"]
+            .map(|name| (name, job.ranks.len()));
+        let sizes = ["FERRY_SIZE", "OMPI_COMM_WORLD_SIZE"].map(|name| (name, job.size as usize));
+        let numbers = [&ranks[..], &sizes, &local_ranks, &local_sizes].concat();
         command.envs(numbers.iter().map(|(name, number)| (name, number.to_string())));
-        command.env("FERRY_SIZE", job.size.to_string()).env(wire::AGENT_VARIABLE, &self.name);
+        command.env(wire::AGENT_VARIABLE, &self.name);
         // A program that has Ferry 0.1.0 linked in stops at this. With no such variable it would run as a job of one.
         command.env("FERRY_JOB_KEY", "withheld");
     }
