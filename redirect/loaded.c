@@ -1,5 +1,6 @@
-/* Reads facts from a program or library that the loader has mapped. */
-#include "parts.h"
+#include "loaded.h"
+
+#include "text.h"
 
 #ifdef __x86_64__
 enum { STATIC_TLS_RELOCATION = R_X86_64_TPOFF64, COPY_RELOCATION = R_X86_64_COPY };

@@ -3,7 +3,9 @@
 #include <link.h>
 #include <unistd.h>
 
+#include "loaded.h"
 #include "system.h"
+#include "text.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -14,9 +16,3 @@ bool read_soname(const char *path, char name[NAME_SIZE]);
 
 /* The room that a library's thread-local variables take. */
 size_t read_tls_size(const char *path);
-
-/* Whether the object needs thread-local variables to be in each thread's static block. */
-bool uses_static_tls(const struct link_map *object);
-
-/* A symbol whose name starts so, and which the object needs from another. Null if it has none. */
-const char *find_import(const struct link_map *object, const char *start);
