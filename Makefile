@@ -20,7 +20,7 @@ CARGO_FLAGS := --profile $(PROFILE) $(RUST_TARGET:%=--target %)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 GENERATE := $(CARGO) run -q -p ferry-generator --
 LOOM_TEST := RUSTFLAGS="--cfg loom" $(CARGO) test -p ferry-transport -p ferry-collective --lib loom --target-dir target/loom
-LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx mpic++ mpifort mpif90 mpif77
+LAUNCHER_NAMES := mpiexec mpirun mpicc mpicxx mpic++ mpiCC mpifort mpif90 mpif77
 
 # After fat LTO the commands are one object, which `make dist` links again instead of compiling them again.
 KEEP_OBJECT := $(if $(filter release,$(PROFILE)),--emit=obj=$(BUILT)/ferry.o)
@@ -112,7 +112,7 @@ shared-files: commands
 standard-fortran: standard-abi
 	@$(call fortran,standard,libferry_fortran.so.1,libmpi_abi.so.1)
 	@ln -sf libferry_fortran.so.1 $(STAGE)/lib/libferry_fortran.so
-	@sed 's/-lmpi_abi/-Wl,-u,mpipriv1_ -lferry_fortran &/' $(STAGE)/lib/pkgconfig/ferry.pc > $(STAGE)/lib/pkgconfig/mpi-fort.pc
+	@sed 's/-lmpi_abi/-lferry_fortran & -Wl,-u,mpipriv1_/' $(STAGE)/lib/pkgconfig/ferry.pc > $(STAGE)/lib/pkgconfig/mpi-fort.pc
 	@$(call generate,mpif standard,$(STAGE)/include/mpif.h)
 	@$(foreach form,plain checked,$(call generate,mpif-$(form),$(STAGE)/include/ferry/$(form)/mpif.h) &&) true
 	@$(call generate,modules,$(STAGE)/include/ferry_modules.F90)
