@@ -28,6 +28,7 @@ fn expected(operation: Operation, class: Class, a: Element, b: Element) -> Optio
         (Land, _) if logical => ((a.0 != 0 && b.0 != 0).into(), 0),
         (Lor, _) if logical => ((a.0 != 0 || b.0 != 0).into(), 0),
         (Lxor, _) if logical => (((a.0 != 0) != (b.0 != 0)).into(), 0),
+        (MinLoc | MaxLoc, Class::Pair(value, _)) if value.class() == Class::Complex => return None,
         (MinLoc, Class::Pair(..)) => a.min(b),
         (MaxLoc, Class::Pair(..)) => std::cmp::min_by_key(a, b, |n| (-n.0, n.1)),
         _ => return None,
