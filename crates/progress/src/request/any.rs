@@ -38,6 +38,11 @@ impl<P: Platform> Progress<P> {
         let (mut state, mut first, mut any_pending) = (self.lock(), None, false);
         for (place, request) in requests.enumerate() {
             let Some(request) = request else { continue };
+            // Polling loops mostly see these.
+            if state.generations.early_receive(request).is_some_and(|slot| state.engine.is_posted(slot)) {
+                any_pending = true;
+                continue;
+            }
             match state.active(request).map(|active| active.map(|active| state.end_date(active))) {
                 Ok(Some(Some(date))) if first.is_none_or(|(_, least)| is_before(date, least)) => {
                     first = Some((place, date));

@@ -39,6 +39,7 @@ const ENTRY: u32 = 3;
 
 /// The bits above the kind.
 const BODY_BITS: u32 = 27;
+const FIRST_TIER_SLOTS: u32 = 1 << 12;
 const MIDDLE_TIER: u32 = 1 << (BODY_BITS - 2);
 const LAST_TIER: u32 = 1 << (BODY_BITS - 1);
 
@@ -110,7 +111,7 @@ impl Request {
     #[inline(always)]
     fn slots(self) -> u32 {
         match self.0 >> KIND_BITS {
-            ..MIDDLE_TIER => 1 << 12,
+            ..MIDDLE_TIER => FIRST_TIER_SLOTS,
             MIDDLE_TIER..LAST_TIER => 1 << 20,
             _ => LAST_TIER,
         }
@@ -148,6 +149,13 @@ impl Generations {
         let names = self.0.get((request.0 & ENTRY).wrapping_sub(1) as usize);
         let is_present = names.is_none_or(|names| names.get(request.slot() as usize) == Some(&request));
         if is_present { request.kind() } else { Kind::Invalid }
+    }
+
+    /// The slot of a receive that is of the present generation. It serves only the first tier, and so is quick.
+    #[inline(always)]
+    pub(super) fn early_receive(&self, request: Request) -> Option<u32> {
+        let slot = (request.0 >> KIND_BITS) % FIRST_TIER_SLOTS;
+        (self.0[RECEIVE as usize - 1].get(slot as usize) == Some(&request)).then_some(slot)
     }
 
     /// Makes every copy of a request invalid. It must have resolved to an operation or an entry.

@@ -170,11 +170,29 @@ impl<P: Platform> State<P> {
 
     #[inline(never)]
     fn collect_other(&mut self, request: Request) -> Result<Option<Finished>> {
-        let Some(finished) = self.peek(request)? else { return Ok(None) };
-        let spent = if finished.persistent { self.end_run(request) } else { Some(request) };
-        // A task that has ended owns nothing of its caller's.
-        spent.map(|spent| self.free(spent)).transpose()?;
-        Ok(Some(finished))
+        match self.generations.resolve(request) {
+            Kind::Sent => Ok(Some(Finished::EMPTY)),
+            Kind::NoPeer => Ok(Some(Finished::NO_PEER)),
+            Kind::Entry(index) => self.collect_entry(request, index),
+            _ => Err(no_such_request()),
+        }
+    }
+
+    #[inline(always)]
+    fn collect_entry(&mut self, request: Request, index: u32) -> Result<Option<Finished>> {
+        match self.entries.get(index) {
+            Some(Entry::Task(task)) if !task.is_freed() => {
+                let Some(finished) = task.finished().cloned() else { return Ok(None) };
+                // A task that has ended owns nothing of its caller's.
+                self.free(request).map(|_| Some(finished))
+            }
+            Some(&Entry::Persistent(Persistent { run, .. })) => {
+                let Some(finished) = self.collect(run.unwrap_or(Request::SENT))? else { return Ok(None) };
+                self.end_run(index);
+                Ok(Some(Finished { persistent: true, ..finished }))
+            }
+            _ => Err(no_such_request()),
+        }
     }
 
     fn finished_op(&self, op: Op) -> Result<Option<Finished>> {

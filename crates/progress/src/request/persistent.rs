@@ -60,11 +60,15 @@ impl<P: Platform> State<P> {
         if let Entry::Persistent(persistent) = self.entries.get(index)? { Some(persistent) } else { None }
     }
 
-    /// Leaves the request inactive, and gives the run that it had.
-    pub(super) fn end_run(&mut self, request: Request) -> Option<Request> {
-        self.persistent_mut(request)?.run.take()
+    /// Leaves the persistent request in this slot inactive.
+    #[inline(always)]
+    pub(super) fn end_run(&mut self, index: u32) {
+        if let Entry::Persistent(persistent) = &mut self.entries[index] {
+            persistent.run = None;
+        }
     }
 
+    #[inline]
     fn persistent_mut(&mut self, request: Request) -> Option<&mut Persistent> {
         let Kind::Entry(index) = self.generations.resolve(request) else { return None };
         if let Entry::Persistent(persistent) = self.entries.get_mut(index)? { Some(persistent) } else { None }

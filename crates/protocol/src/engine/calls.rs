@@ -129,6 +129,12 @@ impl<L: Link> Engine<L> {
         matches!(op, Op::Send(id) if self.state.sends.get(id).is_some_and(|it| it.stage == SendStage::Pushing))
     }
 
+    /// Whether it is a receive that no message has matched yet. It is the quickest question about an operation.
+    #[inline(always)]
+    pub fn is_posted(&self, receive: u32) -> bool {
+        self.state.receives.get(receive).is_some_and(|it| matches!(it.stage, ReceiveStage::Posted))
+    }
+
     /// How an operation ended, if it has.
     #[inline(always)]
     pub fn outcome(&self, op: Op) -> Option<Outcome> {

@@ -25,7 +25,9 @@ const STAGES: u32 = 8;
 
 /// The most bytes of one request. Beyond this, CMA's single copy wins.
 pub const MOST_ASSISTED: usize = 7680;
+/// About what a CMA call costs, and what it adds for each KiB.
 const PATIENCE: Duration = Duration::from_micros(2);
+const PATIENCE_A_KIB: Duration = Duration::from_nanos(200);
 const LOOKS_A_READING: u32 = 32;
 /// Each miss in a row doubles the accesses that go unasked, up to this.
 pub(super) const MOST_SKIPPED: u32 = 256;
@@ -74,7 +76,7 @@ impl AssistSlot {
         state % STAGES == ASKED && self.serve(state)
     }
 
-    /// Has the owner make a copy, and tells whether it did. It calls `meanwhile` as it waits.
+    /// Has the owner make a copy, and tells whether it did. It calls `meanwhile` as it waits, for up to `patience`.
     ///
     /// # Safety
     /// Both ranges are valid for the access, and `len` is at most [`MOST_ASSISTED`].
@@ -84,6 +86,7 @@ impl AssistSlot {
         ours: *mut u8,
         theirs: u64,
         len: usize,
+        patience: Duration,
         meanwhile: impl Fn(),
     ) -> bool {
         let turn = self.state.load(Relaxed) / STAGES * STAGES;
@@ -99,7 +102,7 @@ impl AssistSlot {
             }
         }
         self.state.store(turn + ASKED, Release);
-        if !self.await_answer(turn, meanwhile) {
+        if !self.await_answer(turn, patience, meanwhile) {
             return false;
         }
         if assist == Assist::Read {
@@ -112,7 +115,7 @@ impl AssistSlot {
 
     /// Tells whether the owner answered. If it takes too long to begin, the request is taken back.
     #[inline]
-    fn await_answer(&self, turn: u32, meanwhile: impl Fn()) -> bool {
+    fn await_answer(&self, turn: u32, patience: Duration, meanwhile: impl Fn()) -> bool {
         let since = Instant::now();
         loop {
             for _ in 0..LOOKS_A_READING {
@@ -123,7 +126,7 @@ impl AssistSlot {
                 meanwhile();
                 std::hint::spin_loop();
             }
-            if since.elapsed() > PATIENCE {
+            if since.elapsed() > patience {
                 if self
                     .state
                     .compare_exchange(turn + ASKED, turn.wrapping_add(STAGES), Release, Relaxed)
@@ -163,6 +166,12 @@ impl AssistSlot {
 }
 
 impl Assist {
+    /// About how long CMA would take for so many bytes. An accumulate needs a read and a write.
+    pub(super) fn patience(self, len: usize) -> Duration {
+        let calls = if matches!(self, Self::Accumulate(..)) { 2 } else { 1 };
+        (PATIENCE + PATIENCE_A_KIB * (len >> 10).min(64) as u32) * calls
+    }
+
     fn encode(self) -> [u8; 4] {
         match self {
             Self::Read => [0; 4],
@@ -218,8 +227,9 @@ mod tests {
         meanwhile: impl Fn(),
     ) -> Option<u64> {
         // SAFETY: both words outlive the call.
-        let is_done =
-            unsafe { slot.ask(assist, (&raw mut ours).cast(), theirs.as_ptr() as u64, 8, meanwhile) };
+        let is_done = unsafe {
+            slot.ask(assist, (&raw mut ours).cast(), theirs.as_ptr() as u64, 8, PATIENCE, meanwhile)
+        };
         is_done.then_some(ours)
     }
 

@@ -156,6 +156,7 @@ impl Host {
     }
 
     /// Asks a rank for a target-assisted copy, and tells whether it was made. If not, nothing has been touched.
+    /// The `len` bytes are the next of `total` that CMA would otherwise move.
     ///
     /// # Safety
     /// As for [`read`](Self::read) or [`write`](Self::write), and the rank's memory is valid too.
@@ -166,15 +167,18 @@ impl Host {
         assist: Assist,
         ours: *mut u8,
         theirs: u64,
-        len: usize,
+        (len, total): (usize, usize),
     ) -> bool {
+        // Two ranks that access each other by CMA would otherwise never find each other ready.
+        self.serve_assisted_copy();
         let record = &self.members[usize::from(local)].assists;
         if len > MOST_ASSISTED || record.skips() {
             return false;
         }
         // SAFETY: passed on to the caller. Two ranks may be asking each other.
         let is_done = unsafe {
-            self.assist_slot(local).ask(assist, ours, theirs, len, || _ = self.serve_assisted_copy())
+            self.assist_slot(local)
+                .ask(assist, ours, theirs, len, assist.patience(total), || _ = self.serve_assisted_copy())
         };
         if record.note(is_done) == MOST_SKIPPED {
             // So many accesses are worth a sleeper's time.

@@ -33,7 +33,7 @@ impl Cma<'_> {
     /// Reads as many bytes as `ours` has, from `offset` in `theirs`.
     #[inline]
     pub fn read(self, theirs: &Region, offset: usize, ours: &Region) -> io::Result<()> {
-        if self.ask_target(Assist::Read, ours, theirs, offset) {
+        if self.ask_target(Assist::Read, ours, theirs, offset, ours.len()) {
             // The bytes came through memory where this rank may have put undefined ones before.
             ours.for_each_run(0, ours.len(), |start, len| ferry_transport::mark_filled_elsewhere(start, len));
             return Ok(());
@@ -55,7 +55,7 @@ impl Cma<'_> {
     /// Writes all of `ours`, at `offset` in `theirs`.
     #[inline]
     pub fn write(self, ours: &Region, theirs: &Region, offset: usize) -> io::Result<()> {
-        if ours.is_empty() || self.ask_target(Assist::Write, ours, theirs, offset) {
+        if ours.is_empty() || self.ask_target(Assist::Write, ours, theirs, offset, ours.len()) {
             return Ok(());
         }
         // SAFETY: as in `read`, and the target has exposed its memory.
@@ -117,18 +117,31 @@ impl Cma<'_> {
         let len = MOST_ASSISTED.min(update.operand.len() - at);
         // SAFETY: the piece lies in the operand, and is only read.
         let piece = unsafe { Region::bytes(operand.add(at), len) };
-        self.ask_target(Assist::Accumulate(update.operation, element), &piece, theirs, at).then_some(len)
+        self.ask_target(
+            Assist::Accumulate(update.operation, element),
+            &piece,
+            theirs,
+            at,
+            update.operand.len() - at,
+        )
+        .then_some(len)
     }
 
     /// Tries a target-assisted copy. Where ranks take turns on a processor, the target is not there to answer.
     #[inline(always)]
-    fn ask_target(self, assist: Assist, ours: &Region, theirs: &Region, offset: usize) -> bool {
+    fn ask_target(self, assist: Assist, ours: &Region, theirs: &Region, offset: usize, total: usize) -> bool {
         let (host, len) = (self.runtime.host(), ours.len());
         let Some((ours, theirs)) = ours.as_contiguous().zip(theirs.as_contiguous()) else { return false };
         // SAFETY: `ours` vouches for this side, and the target has exposed the other.
         !self.runtime.is_crowded()
             && unsafe {
-                host.request_assisted_copy(self.local, assist, ours, (theirs as usize + offset) as u64, len)
+                host.request_assisted_copy(
+                    self.local,
+                    assist,
+                    ours,
+                    (theirs as usize + offset) as u64,
+                    (len, total),
+                )
             }
     }
 }
