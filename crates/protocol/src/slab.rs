@@ -16,9 +16,16 @@ impl<T> Default for Slab<T> {
 impl<T> Slab<T> {
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> u32 {
+        self.insert_with(|| value)
+    }
+
+    /// Makes the value once it has a place, so that it is written there directly.
+    #[inline(always)]
+    pub fn insert_with(&mut self, value: impl FnOnce() -> T) -> u32 {
         let id = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let entry = &mut self.entries[id as usize];
         // The entry is vacant, so there is nothing to drop, and no code is spent on finding that out.
-        std::mem::forget(self.entries[id as usize].replace(value));
+        std::mem::forget(entry.replace(value()));
         id
     }
 

@@ -125,8 +125,13 @@ impl Request {
     /// The same slot's next name. In the last tier the sum falls outside the generation, and changes nothing.
     #[inline(always)]
     fn next(self) -> Self {
+        self.next_in_tier(self.slots())
+    }
+
+    #[inline(always)]
+    fn next_in_tier(self, slots: u32) -> Self {
         const BELOW_TIER: u32 = (MIDDLE_TIER << KIND_BITS) - 1;
-        Self(self.0 & !BELOW_TIER | self.0.wrapping_add(self.slots() << KIND_BITS) & BELOW_TIER)
+        Self(self.0 & !BELOW_TIER | self.0.wrapping_add(slots << KIND_BITS) & BELOW_TIER)
     }
 }
 
@@ -156,6 +161,12 @@ impl Generations {
     pub(super) fn early_receive(&self, request: Request) -> Option<u32> {
         let slot = (request.0 >> KIND_BITS) % FIRST_TIER_SLOTS;
         (self.0[RECEIVE as usize - 1].get(slot as usize) == Some(&request)).then_some(slot)
+    }
+
+    /// Like [`retire`](Self::retire), for a request that gave this slot as an [early receive](Self::early_receive).
+    #[inline(always)]
+    pub(super) fn retire_early_receive(&mut self, request: Request, slot: u32) {
+        self.0[RECEIVE as usize - 1][slot as usize] = request.next_in_tier(FIRST_TIER_SLOTS);
     }
 
     /// Makes every copy of a request invalid. It must have resolved to an operation or an entry.

@@ -161,11 +161,28 @@ impl<P: Platform> State<P> {
 
     #[inline(always)]
     pub(crate) fn collect(&mut self, request: Request) -> Result<Option<Finished>> {
-        let Kind::Op(op) = self.generations.resolve(request) else { return self.collect_other(request) };
+        match self.generations.early_receive(request) {
+            Some(slot) => self.collect_early_receive(request, slot),
+            None => self.collect_other(request),
+        }
+    }
+
+    #[inline(always)]
+    fn collect_early_receive(&mut self, request: Request, slot: u32) -> Result<Option<Finished>> {
+        if self.engine.is_posted(slot) {
+            return Ok(None);
+        }
+        let finished = self.collect_op(Op::Receive(slot))?;
+        if finished.is_some() {
+            self.generations.retire_early_receive(request, slot);
+        }
+        Ok(finished)
+    }
+
+    #[inline(always)]
+    fn collect_op(&mut self, op: Op) -> Result<Option<Finished>> {
         let Some(context) = self.engine.context(op) else { return Err(no_such_request()) };
-        let Some(outcome) = self.engine.collect(op) else { return Ok(None) };
-        self.generations.retire(request);
-        Ok(Some(Finished::new(outcome, context)))
+        Ok(self.engine.collect(op).map(|outcome| Finished::new(outcome, context)))
     }
 
     #[inline(never)]
@@ -173,8 +190,9 @@ impl<P: Platform> State<P> {
         match self.generations.resolve(request) {
             Kind::Sent => Ok(Some(Finished::EMPTY)),
             Kind::NoPeer => Ok(Some(Finished::NO_PEER)),
+            Kind::Op(op) => Ok(self.collect_op(op)?.inspect(|_| self.generations.retire(request))),
             Kind::Entry(index) => self.collect_entry(request, index),
-            _ => Err(no_such_request()),
+            Kind::Invalid => Err(no_such_request()),
         }
     }
 

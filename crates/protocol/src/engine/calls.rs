@@ -38,7 +38,7 @@ impl<L: Link> Engine<L> {
     #[inline(always)]
     pub fn receive(&mut self, selector: impl Into<Selector>, buffer: L::Buffer) -> Op {
         let Selector { pattern, peer } = selector.into();
-        let id = self.state.receives.insert(Receive::new(pattern, peer, buffer));
+        let id = self.state.receives.insert_with(|| Receive::new(pattern, peer, buffer));
         if let Some(failure) = self.failure(pattern.context(), peer) {
             self.state.finish_receive(id, ReceiveStage::Failed(failure));
         } else if let Some(message) = self.state.messages.find(&pattern) {
@@ -115,7 +115,7 @@ impl<L: Link> Engine<L> {
     }
 
     /// The context of an operation that exists and has not been given up.
-    #[inline]
+    #[inline(always)]
     pub fn context(&self, op: Op) -> Option<u64> {
         let (context, watch) = match op {
             Op::Send(id) => self.state.sends.get(id).map(|send| (send.label.envelope.context, send.watch))?,

@@ -12,6 +12,7 @@ use super::assist::{AssistRecord, AssistSlot};
 use super::bells::Bells;
 use super::mapping::{Mapping, MemoryFile, Shareable, whole_pages};
 use super::presence::Presence;
+use super::segment::SPARES_SIZE;
 use super::segment_server::{self, Password, SegmentServer};
 use super::sleep_flags::{FenceCount, Membarrier, register_for_barriers};
 
@@ -24,6 +25,8 @@ pub struct Host {
     roster: Mapping,
     presences: Mapping,
     assists: Mapping,
+    pub(super) spares: Arc<Mapping>,
+    pub(super) spares_start: u64,
     pub(super) members: Vec<Member>,
     pub(super) me: Local,
     pub(crate) barrier: Membarrier,
@@ -105,7 +108,9 @@ impl Host {
         let presences = file.map(roster.size() as u64, whole_pages(members.len() * size_of::<Presence>()))?;
         let assists_start = (roster.size() + presences.size()) as u64;
         let assists = file.map(assists_start, whole_pages(members.len() * size_of::<AssistSlot>()))?;
-        let board_start = assists_start + assists.size() as u64;
+        let spares_start = assists_start + assists.size() as u64;
+        let spares = Arc::new(file.map(spares_start, members.len() * SPARES_SIZE)?.leave_out_of_dumps()?);
+        let board_start = spares_start + spares.size() as u64;
         let mailboxes_start = board_start + board_size(members.len()) as u64;
         let barrier = Membarrier(members.iter().all(|member| member.takes_barriers));
         presences.as_slice::<Presence>()[usize::from(me)].sleepers.relax(&barrier);
@@ -115,6 +120,8 @@ impl Host {
             roster,
             presences,
             assists,
+            spares,
+            spares_start,
             members,
             me,
             bells,

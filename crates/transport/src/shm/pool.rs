@@ -116,6 +116,9 @@ impl Pool {
         if self.size == 0 {
             let wanted = 2 * own_cache_bytes(Level::L2).unwrap_or(LEAST_BYTES);
             self.size = wanted.clamp(LEAST_BYTES, MOST_BYTES).next_multiple_of(LINE);
+            if let Ok(k) = std::env::var("POOL_KB") {
+                self.size = k.parse::<usize>().unwrap() << 10;
+            } //TEMP
             self.free = self.size;
             self.loans.reserve(MOST_LOANS);
         }
