@@ -5,7 +5,7 @@ use ferry_datatype::Region;
 use crate::blocks::Packed;
 use crate::cuts::Cuts;
 use crate::memory::{self, Scratch, Span, Staged};
-use crate::messages::linear;
+use crate::messages::{doubling, linear};
 use crate::team::Team;
 use crate::{Blocks, Call, Network, NoMemory, Reducer, Root, inter, select, two_level};
 
@@ -56,7 +56,7 @@ impl Call {
             }
             Self::Scan { send, receive, reducer, inclusive } => {
                 let buffers = Operands::new(send.as_ref(), receive)?;
-                select::scan(team, reducer, buffers.input(), buffers.output.span(), *inclusive).await?;
+                doubling::scan(team, reducer, buffers.input(), buffers.output.span(), *inclusive).await?;
                 if *inclusive || team.rank > 0 {
                     buffers.output.store();
                 }

@@ -7,7 +7,7 @@ use crate::Algorithm::{self, *};
 use crate::cuts::Cuts;
 use crate::memory::{Span, Staged};
 use crate::messages::{binomial, bruck, dissemination, doubling, halving, linear, pairwise, pipeline, ring};
-use crate::shared::{SLOT_BYTES, moves, personalised, reductions, scan};
+use crate::shared::{SLOT_BYTES, moves, personalised, reductions};
 use crate::team::Team;
 use crate::{Blocks, Family, Network, NoMemory, Reducer};
 
@@ -182,21 +182,6 @@ pub async fn reduce_scatter<N: Network>(
     reduce(team, reducer, input, whole.span(), 0).await?;
     binomial::scatter_shares(team, whole.span(), cuts, output).await?;
     Ok(())
-}
-
-pub async fn scan<N: Network>(
-    team: &Team<'_, N>,
-    reducer: &Reducer,
-    input: Span<'_>,
-    output: Span<'_>,
-    inclusive: bool,
-) -> Result<(), NoMemory> {
-    match choose(team, Family::Scan, input.len(), |algorithm| {
-        algorithm != Shared || input.len() <= SLOT_BYTES
-    }) {
-        Shared => scan::scan(team, reducer, input, output, inclusive).await,
-        _ => doubling::scan(team, reducer, input, output, inclusive).await,
-    }
 }
 
 /// The table's choice among the algorithms of one level.

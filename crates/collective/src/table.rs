@@ -24,7 +24,6 @@ pub enum Family {
     Reduce,
     Allreduce,
     ReduceScatter,
-    Scan,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +59,7 @@ const ANY: usize = usize::MAX;
 const KIB: usize = 1024;
 
 impl Family {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 9] = [
         Self::Barrier,
         Self::Bcast,
         Self::Gather,
@@ -70,7 +69,6 @@ impl Family {
         Self::Reduce,
         Self::Allreduce,
         Self::ReduceScatter,
-        Self::Scan,
     ];
 
     /// The first row that fits, and that the team can run, wins. The bytes are those of one block for
@@ -143,7 +141,6 @@ impl Family {
                 Row(Binomial, ANY, 64 * KIB),
                 Row(Pairwise, ANY, ANY),
             ],
-            Self::Scan => &[Row(Shared, 4, 64 * KIB), Row(Shared, 64, KIB), Row(Doubling, ANY, ANY)],
         }
     }
 
@@ -173,7 +170,6 @@ impl Family {
             Self::Reduce => "reduce",
             Self::Allreduce => "allreduce",
             Self::ReduceScatter => "reduce_scatter",
-            Self::Scan => "scan",
         }
     }
 }

@@ -22,8 +22,8 @@ pub struct Label {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
     context: u64,
-    source: u32,
-    tag: u32,
+    /// The source above the tag. With only two fields, a pattern stays in registers.
+    rest: u64,
 }
 
 /// A pattern, with the process that its source stands for. A receive or a probe fails if that process does.
@@ -43,26 +43,28 @@ impl Pattern {
     /// `None` is a wildcard. No source or tag may be `u32::MAX`.
     #[inline]
     pub fn new(context: u64, source: Option<u32>, tag: Option<u32>) -> Self {
-        Self { context, source: source.unwrap_or(ANY), tag: tag.unwrap_or(ANY) }
+        Self { context, rest: u64::from(source.unwrap_or(ANY)) << 32 | u64::from(tag.unwrap_or(ANY)) }
     }
 
     pub fn context(&self) -> u64 {
         self.context
     }
 
+    #[inline]
     pub fn source(&self) -> Option<u32> {
-        (self.source != ANY).then_some(self.source)
+        Some((self.rest >> 32) as u32).filter(|source| *source != ANY)
     }
 
+    #[inline]
     pub fn tag(&self) -> Option<u32> {
-        (self.tag != ANY).then_some(self.tag)
+        Some(self.rest as u32).filter(|tag| *tag != ANY)
     }
 
     #[inline]
     pub fn accepts(&self, envelope: &Envelope) -> bool {
         self.context == envelope.context
-            && (self.source == envelope.source || self.source == ANY)
-            && (self.tag == envelope.tag || self.tag == ANY)
+            && self.source().is_none_or(|source| source == envelope.source)
+            && self.tag().is_none_or(|tag| tag == envelope.tag)
     }
 
     /// Two multiplications. Keys come from the job's own ranks, so they need no keyed hash.
@@ -71,11 +73,11 @@ impl Pattern {
             let product = u128::from(value ^ 0x2545_f491_4f6c_dd1d) * 0x9e37_79b9_7f4a_7c15;
             product as u64 ^ (product >> 64) as u64
         };
-        fold(fold(u64::from(self.source) << 32 | u64::from(self.tag)) ^ self.context)
+        fold(fold(self.rest) ^ self.context)
     }
 
     pub(crate) fn shape(&self) -> Shape {
-        usize::from(self.source == ANY) | usize::from(self.tag == ANY) << 1
+        usize::from(self.source().is_none()) | usize::from(self.tag().is_none()) << 1
     }
 }
 

@@ -79,11 +79,17 @@ impl RequestHandle {
 
     #[inline(always)]
     pub fn resolve(self) -> Result<Resolved> {
-        match self.0 {
-            handle if is_plain(handle) => Ok(Resolved::Plain(Request::from_bits((handle - TAG) as u32))),
-            abi::REQUEST_NULL => Ok(Resolved::Null),
-            _ => self.generalised().map(Resolved::Generalised),
+        match self.plain() {
+            Some(request) => Ok(Resolved::Plain(request)),
+            None if self.0 == abi::REQUEST_NULL => Ok(Resolved::Null),
+            None => self.generalised().map(Resolved::Generalised),
         }
+    }
+
+    /// The runtime's request, if the handle is neither null nor generalised.
+    #[inline(always)]
+    pub fn plain(self) -> Option<Request> {
+        is_plain(self.0).then(|| Request::from_bits((self.0 - TAG) as u32))
     }
 
     /// What waits and tests look at. `None` is the null handle, and a bad one gives a request that does not exist.

@@ -17,6 +17,20 @@ type Several = (Option<usize>, Vec<usize>);
 
 #[inline(always)]
 pub fn wait(slot: RequestSlot, status: Option<Status>) -> Result<()> {
+    if let Some(request) = slot.get().plain()
+        && let Some(ended) = runtime()?.wait_quickly(request)
+    {
+        slot.set_null();
+        if let Some(status) = status {
+            status.fill(&ended);
+        }
+        return Ok(());
+    }
+    wait_slowly(slot, status)
+}
+
+#[inline(never)]
+fn wait_slowly(slot: RequestSlot, status: Option<Status>) -> Result<()> {
     let handle = slot.get();
     match handle.resolve()? {
         Resolved::Plain(request) => {

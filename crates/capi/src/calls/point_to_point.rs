@@ -35,7 +35,8 @@ pub fn recv(
 
 #[inline(always)]
 pub fn isend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
-    Ok(start_send(comm, data.region(), dest, tag, SendMode::Standard))
+    let Some(dest) = dest else { return Ok(Request::SENT) };
+    Ok(comm.channel().isend(data.region(), dest, tag, SendMode::Standard))
 }
 
 pub fn issend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
@@ -44,7 +45,8 @@ pub fn issend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicato
 
 #[inline(always)]
 pub fn irecv(space: Data, source: Source, tag: Option<u32>, comm: &Object<Communicator>) -> Result<Request> {
-    Ok(start_receive(comm, space.region(), source, tag))
+    let Source::Rank(from) = source else { return Ok(Request::NO_PEER) };
+    Ok(comm.channel().ireceive(space.region(), from, tag))
 }
 
 pub fn send_init(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
@@ -186,19 +188,15 @@ pub fn imrecv(space: Data, message: Held<Message>) -> Result<Request> {
     Ok(process::runtime()?.receive_message(message, space.region())?)
 }
 
-#[inline(always)]
-fn start_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: SendMode) -> Request {
+/// One copy of the send path, for the calls that need not have their own.
+#[inline(never)]
+fn queue_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: SendMode) -> Request {
     let Some(dest) = dest else { return Request::SENT };
     comm.channel().isend(data, dest, tag, mode)
 }
 
-/// One copy of the send path, for the calls that need not have their own.
+/// The same for the receive path.
 #[inline(never)]
-fn queue_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: SendMode) -> Request {
-    start_send(comm, data, dest, tag, mode)
-}
-
-#[inline(always)]
 fn start_receive(comm: &Comm, space: Region, source: Source, tag: Option<u32>) -> Request {
     let Source::Rank(from) = source else { return Request::NO_PEER };
     comm.channel().ireceive(space, from, tag)

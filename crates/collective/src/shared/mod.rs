@@ -6,7 +6,6 @@ mod loom_tests;
 pub mod moves;
 pub mod personalised;
 pub mod reductions;
-pub mod scan;
 mod small;
 mod steps;
 mod wait;

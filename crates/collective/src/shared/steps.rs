@@ -19,7 +19,6 @@ pub(super) const LEAD: usize = SLOTS as usize / 2 - 1;
 pub(super) enum Peers {
     All,
     Only(usize),
-    Below(usize),
 }
 
 /// Steps are counted here from the call's first.
@@ -173,7 +172,6 @@ impl<'a, N: Network> Steps<'a, N> {
         let (next, end) = match peers {
             Peers::All => (0, self.team.size),
             Peers::Only(rank) => (rank, rank + 1),
-            Peers::Below(rank) => (0, rank),
         };
         let (area, rank, mut wait) =
             (self.area, self.team.rank, Wait { sign, stamp: self.stamp(step), next, end });
@@ -196,7 +194,6 @@ impl<'a, N: Network> Steps<'a, N> {
         match peers {
             Peers::All => self.team.others().for_each(wake),
             Peers::Only(rank) => wake(rank),
-            Peers::Below(rank) => (0..rank).for_each(wake),
         }
     }
 }

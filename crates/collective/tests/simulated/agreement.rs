@@ -10,7 +10,7 @@ use crate::world::{self, Setup};
 
 const RANKS: [usize; 7] = [1, 2, 3, 5, 8, 13, 32];
 
-const FAMILIES: [(Family, Kind); 10] = [
+const FAMILIES: [(Family, Kind); 9] = [
     (Family::Barrier, Kind::Barrier),
     (Family::Bcast, Kind::Broadcast),
     (Family::Gather, Kind::Gather),
@@ -20,7 +20,6 @@ const FAMILIES: [(Family, Kind); 10] = [
     (Family::Reduce, Kind::Reduce),
     (Family::Allreduce, Kind::Allreduce),
     (Family::ReduceScatter, Kind::ReduceScatter),
-    (Family::Scan, Kind::Scan),
 ];
 
 /// One host, unequal hosts with consecutive ranks, and hosts that take ranks in turn.
@@ -84,27 +83,9 @@ fn blocks_of_any_size_in_shared_memory() {
 }
 
 #[test]
-fn a_scan_has_the_same_bits_in_shared_memory_and_by_messages() {
-    for (ranks, inclusive) in (1..20).flat_map(|ranks| [(ranks, true), (ranks, false)]) {
-        let bits = |areas| {
-            let term =
-                |rank: usize| (1.1_f64 + rank as f64).powi(rank as i32 % 5 * 4) * [1.0, -1.0][rank % 2];
-            let buffers: Vec<_> =
-                (0..ranks).map(|rank| Buffer::new(&[term(rank).to_bits()], false)).collect();
-            let scan = |it: &Buffer| {
-                vec![Call::Scan { send: None, receive: it.all(), reducer: buffer::sum(), inclusive }]
-            };
-            let calls: Vec<_> = buffers.iter().map(scan).collect();
-            world::run(&Setup { hosts: vec![0; ranks], areas, ..Setup::default() }, &calls);
-            buffers.iter().map(Buffer::first).collect::<Vec<_>>()
-        };
-        assert_eq!(bits(true), bits(false), "{ranks} ranks");
-    }
-}
-
-#[test]
 fn random_sequences_of_calls() {
-    let kinds: Vec<_> = FAMILIES.iter().map(|family| family.1).chain([Kind::Neighbours]).collect();
+    let kinds: Vec<_> =
+        FAMILIES.iter().map(|family| family.1).chain([Kind::Scan, Kind::Neighbours]).collect();
     for seed in 0..150 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (ranks, host_count) = (random.usize(2..10), random.u32(1..4));

@@ -39,7 +39,7 @@ impl<P: Platform> Progress<P> {
         for (place, request) in requests.enumerate() {
             let Some(request) = request else { continue };
             // Polling loops mostly see these.
-            if state.generations.early_receive(request).is_some_and(|slot| state.engine.is_posted(slot)) {
+            if state.is_posted(request) {
                 any_pending = true;
                 continue;
             }

@@ -52,6 +52,34 @@ impl<P: Platform> Progress<P> {
         }
     }
 
+    /// The fast path of [`wait`](Self::wait), for a send that is over and for most receives of a small message. After
+    /// `None`, the request is still to be waited for.
+    ///
+    /// It keeps its result in registers. A [`Finished`] would be copied through memory, in loads that span several
+    /// stores, and each of those stalls the processor.
+    #[inline(always)]
+    pub fn wait_quickly(&self, request: Request) -> Option<Status> {
+        if request.is_sent() {
+            return Some(Status::EMPTY);
+        }
+        loop {
+            let mut state = self.lock();
+            let slot = state.generations.early_receive(request)?;
+            if !state.engine.is_posted(slot) {
+                let arrival = state.engine.take_received(slot)?;
+                state.generations.retire_early_receive(request, slot);
+                return Some(arrival.into());
+            }
+            drop(state);
+            self.wait_for_match(request);
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_match(&self, request: Request) {
+        self.wait_locked(Awaited::Request(request), |state| (!state.is_posted(request)).then_some(()))
+    }
+
     #[inline(never)]
     fn wait_for_pending(&self, request: Request) -> Result<Finished> {
         self.wait_locked(Awaited::Request(request), |state| state.collect(request).transpose())
@@ -161,28 +189,17 @@ impl<P: Platform> State<P> {
 
     #[inline(always)]
     pub(crate) fn collect(&mut self, request: Request) -> Result<Option<Finished>> {
-        match self.generations.early_receive(request) {
-            Some(slot) => self.collect_early_receive(request, slot),
-            None => self.collect_other(request),
-        }
-    }
-
-    #[inline(always)]
-    fn collect_early_receive(&mut self, request: Request, slot: u32) -> Result<Option<Finished>> {
-        if self.engine.is_posted(slot) {
-            return Ok(None);
-        }
-        let finished = self.collect_op(Op::Receive(slot))?;
-        if finished.is_some() {
-            self.generations.retire_early_receive(request, slot);
-        }
-        Ok(finished)
-    }
-
-    #[inline(always)]
-    fn collect_op(&mut self, op: Op) -> Result<Option<Finished>> {
+        let Kind::Op(op) = self.generations.resolve(request) else { return self.collect_other(request) };
         let Some(context) = self.engine.context(op) else { return Err(no_such_request()) };
-        Ok(self.engine.collect(op).map(|outcome| Finished::new(outcome, context)))
+        let Some(outcome) = self.engine.collect(op) else { return Ok(None) };
+        self.generations.retire(request);
+        Ok(Some(Finished::new(outcome, context)))
+    }
+
+    /// Whether it is an [early receive](Generations::early_receive) that no message has matched yet.
+    #[inline(always)]
+    fn is_posted(&self, request: Request) -> bool {
+        self.generations.early_receive(request).is_some_and(|slot| self.engine.is_posted(slot))
     }
 
     #[inline(never)]
@@ -190,9 +207,8 @@ impl<P: Platform> State<P> {
         match self.generations.resolve(request) {
             Kind::Sent => Ok(Some(Finished::EMPTY)),
             Kind::NoPeer => Ok(Some(Finished::NO_PEER)),
-            Kind::Op(op) => Ok(self.collect_op(op)?.inspect(|_| self.generations.retire(request))),
             Kind::Entry(index) => self.collect_entry(request, index),
-            Kind::Invalid => Err(no_such_request()),
+            _ => Err(no_such_request()),
         }
     }
 

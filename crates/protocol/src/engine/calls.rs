@@ -41,7 +41,7 @@ impl<L: Link> Engine<L> {
         let id = self.state.receives.insert_with(|| Receive::new(pattern, peer, buffer));
         if let Some(failure) = self.failure(pattern.context(), peer) {
             self.state.finish_receive(id, ReceiveStage::Failed(failure));
-        } else if let Some(message) = self.state.messages.find(&pattern) {
+        } else if let Some(message) = self.state.messages.find(&{ pattern }) {
             self.state.messages.unlist(message);
             self.hand_over(message, id);
         } else {
@@ -133,6 +133,18 @@ impl<L: Link> Engine<L> {
     #[inline(always)]
     pub fn is_posted(&self, receive: u32) -> bool {
         self.state.receives.get(receive).is_some_and(|it| matches!(it.stage, ReceiveStage::Posted))
+    }
+
+    /// Releases a receive that has stored a whole message, and describes the message. It leaves any other as it is.
+    #[inline(always)]
+    pub fn take_received(&mut self, receive: u32) -> Option<Arrival> {
+        let found = self.state.receives.get(receive)?;
+        let Arrival { source, tag, fingerprint, len } = found.arrival;
+        if !matches!(found.stage, ReceiveStage::Received) || found.wanted() < len {
+            return None;
+        }
+        self.state.receives.discard(receive);
+        Some(Arrival { source, tag, fingerprint, len })
     }
 
     /// How an operation ended, if it has.

@@ -8,6 +8,7 @@ use ferry_protocol::{Access, Direct, Limits, Payload, Piece, Rendezvous, Started
 use ferry_settings::{Settings, Transport};
 
 use super::mailbox::{Mailboxes, Queue};
+use super::pool::Pool;
 use super::state::{Incoming, Outgoing, Shm, Source};
 use super::trial::{Method, Trial};
 use crate::limits::{Bounds, limits};
@@ -37,13 +38,14 @@ impl Shm {
         let incoming =
             Incoming { sources: vec![Source::new(mailboxes.inbox(host.me()), None, &host)], next: 0 };
         let outgoing = (0..host.size()).map(|_| Outgoing::default()).collect();
+        let pool = Pool::new(host.ranks_a_processor() > 1);
         let trial = Trial::new(host.ranks_a_processor() == 1 && limits.rendezvous == Rendezvous::Auto);
         Ok(Self {
             host,
             limits,
             incoming,
             outgoing,
-            pool: <_>::default(),
+            pool,
             prefetch: <_>::default(),
             refused: Vec::new(),
             trial,

@@ -84,7 +84,7 @@ impl Shm {
         if sent {
             distance.note_write(len, || channel.queue.look_again(writer));
             // Lines that a distant reader holds come too slowly to be worth it.
-            if !distance.is_far() {
+            if !distance.is_far() && !self.pool.is_overflow {
                 self.prefetch.note_write(len);
             }
         }
@@ -140,19 +140,21 @@ impl Shm {
     }
 }
 
-/// Adds a packet to a ring. A payload that does not fit its slot goes in the pool, if that has room.
+/// Adds a packet to a ring. A payload that does not fit its slot usually goes in the pool.
 ///
 /// # Safety
 /// `writer` is the ring's sole writer, or the ring has none. `pool` is the record of `bytes`, and both are the sender's.
 #[inline(always)]
 unsafe fn push(
-    (channel, writer): (ChannelRef, Option<&mut Writer>),
+    (channel, mut writer): (ChannelRef, Option<&mut Writer>),
     (sender, pool, bytes): (Local, &mut Pool, &PoolBytes),
     head: &[u8],
     len: usize,
     fill: impl FnOnce(&mut [u8]),
 ) -> bool {
-    let extent = if is_inline(head, len) { None } else { pool.find(len) };
+    let stays_in_ring = is_inline(head, len)
+        || pool.is_overflow && channel.queue.would_take(writer.as_deref_mut(), head, len);
+    let extent = if stays_in_ring { None } else { pool.find(len) };
     let (origin, len) =
         (Origin { sender, is_pooled: extent.is_some() }, extent.map_or(len, |_| Extent::ENCODED));
     let fill = |in_ring: &mut [u8]| {

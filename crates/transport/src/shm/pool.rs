@@ -1,7 +1,8 @@
 //! A sender's pool: the shared bytes in which its payloads travel, to whichever rank of the host.
 //!
 //! The pool is used round and round, and is twice the size of the second-level cache. So by the time a line is
-//! written again it has left its last reader's cache, and need not be taken back from there.
+//! written again it has left its last reader's cache, and need not be taken back from there. Where ranks share
+//! processors they share caches too, so there a payload comes here only if its ring's own bytes are full.
 //!
 //! Who may touch what: the sender owns an extent until a ring publishes it. That ring's reader then owns it until it
 //! has taken the packet. Extents return in the order of lending, so a reader that stalls can hold up the whole pool.
@@ -42,8 +43,9 @@ pub struct Extent {
 }
 
 /// The sender's private record of its pool.
-#[derive(Default)]
 pub struct Pool {
+    /// Whether it serves only payloads for which their ring has no room.
+    pub is_overflow: bool,
     /// Zero until the pool is first wanted.
     size: usize,
     next: usize,
@@ -61,6 +63,10 @@ struct Loan {
 }
 
 impl Pool {
+    pub fn new(is_crowded: bool) -> Self {
+        Self { is_overflow: is_crowded, size: 0, next: 0, free: 0, loans: VecDeque::new() }
+    }
+
     /// Finds room for a payload. It stays free until it is [lent](Self::lend).
     #[inline(always)]
     pub fn find(&mut self, len: usize) -> Option<Extent> {
@@ -116,9 +122,6 @@ impl Pool {
         if self.size == 0 {
             let wanted = 2 * own_cache_bytes(Level::L2).unwrap_or(LEAST_BYTES);
             self.size = wanted.clamp(LEAST_BYTES, MOST_BYTES).next_multiple_of(LINE);
-            if let Ok(k) = std::env::var("POOL_KB") {
-                self.size = k.parse::<usize>().unwrap() << 10;
-            } //TEMP
             self.free = self.size;
             self.loans.reserve(MOST_LOANS);
         }

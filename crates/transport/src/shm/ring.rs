@@ -170,6 +170,16 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         }
     }
 
+    /// Whether a push of this packet would succeed now. `writer` is the sole writer, if there is one.
+    #[inline]
+    pub fn would_take(&self, writer: Option<&mut Writer>, head: &[u8], len: usize) -> bool {
+        let Some(writer) = writer else {
+            let consumed = self.consumed();
+            return Self::fits(consumed, Self::after(self.reserved.0.load(Relaxed).into(), head, len));
+        };
+        self.has_room(writer, Self::after(writer.next, head, len))
+    }
+
     /// Refreshes a writer's view, and tells whether the reader has moved on.
     #[inline(always)]
     pub fn look_again(&self, writer: &mut Writer) -> bool {
@@ -283,9 +293,25 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         };
         let ([low, high], pooled) = (origin.sender.to_ne_bytes(), if origin.is_pooled { POOLED } else { 0 });
         body[..HEAD].copy_from_slice(&[low, high, head.len() as u8 | pooled, inline_len]);
-        body[HEAD..][..head.len()].copy_from_slice(head);
+        copy_by_words(head, &mut body[HEAD..][..head.len()]);
         slot.stamp.store(stamp, Release);
     }
+}
+
+/// Copies a head that has just been written in words. A wider load would span several of those stores, and so wait for
+/// every earlier store, including those to lines that the reader holds.
+#[inline(always)]
+fn copy_by_words(from: &[u8], to: &mut [u8]) {
+    #[derive(Clone, Copy)]
+    #[repr(C, packed)]
+    struct Word(u64);
+
+    let ((words, rest), (places, rest_place)) = (from.as_chunks::<8>(), to.as_chunks_mut::<8>());
+    for (word, place) in words.iter().zip(places) {
+        // SAFETY: it has eight bytes, and needs no alignment. Being volatile keeps the loads from being merged.
+        *place = unsafe { word.as_ptr().cast::<Word>().read_volatile() }.0.to_ne_bytes();
+    }
+    rest_place.copy_from_slice(rest);
 }
 
 /// Whether a payload travels in its slot.

@@ -7,6 +7,7 @@ use ferry_protocol::{Flow, Payload, PeerId, Sink};
 use ferry_settings::Settings;
 
 use super::Shm;
+use super::pool::Pool;
 use crate::{Applicant, Host, Memory, Sleeper};
 
 const RANKS: u32 = 20;
@@ -72,7 +73,12 @@ fn fast_boxes_go_to_the_writers_that_talk_most_and_order_holds_throughout() {
 
 #[test]
 fn payloads_stay_whole_and_a_stalled_reader_holds_up_no_other() {
-    let (mut links, mut random) = (links("pool"), fastrand::Rng::with_seed(6));
+    [false, true].into_iter().for_each(send_to_readers_of_three_speeds);
+}
+
+fn send_to_readers_of_three_speeds(is_crowded: bool) {
+    let (mut links, mut random) = (links(&format!("pool-{is_crowded}")), fastrand::Rng::with_seed(6));
+    links[0].pool = Pool::new(is_crowded);
     let (mut sent, mut received) = ([0u32; 4], [(); 4].map(|()| Counts([0; RANKS as usize])));
     // Rank 0 sends. Rank 3 reads only in the last of every three phases, and rank 1 always at once.
     for step in 0..9000 {
