@@ -148,8 +148,10 @@ impl Runtime {
 
 fn open(bootstrap: &dyn Bootstrap, settings: &Settings) -> Result<(Arc<Host>, Engine<Links>), String> {
     bootstrap.local_launcher_pid().into_iter().for_each(ferry_transport::admit_descendants_of);
+    // Only the job can work the name out, so no stranger can bind it first.
+    let tag = proof::derive_number(&bootstrap.job_key(), b"host socket") as u32;
     let applicant = Applicant {
-        name: &format!("ferry-host-{}", bootstrap.job_name()),
+        name: &format!("ferry-host-{}-{tag:08x}", bootstrap.job_name()),
         password: *proof::derive(&bootstrap.job_key(), b"host memory").first_chunk().expect("32 bytes"),
         peer: bootstrap.rank(),
         job_size: bootstrap.size(),

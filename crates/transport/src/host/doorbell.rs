@@ -7,7 +7,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::bells::Sleeper;
+use super::bells::{Owner, Sleeper};
 use super::roster::{Host, Local};
 
 /// A flag beside those of the [`Sleeper`]s: the sleeper is held up by a full ring, so draining one is news to it.
@@ -46,14 +46,14 @@ impl Host {
 
     /// Whether a rank's process is gone, which shows in that its doorbell is.
     pub fn has_exited(&self, local: Local) -> bool {
-        self.bells.is_closed(self.peer(local))
+        self.bells.is_closed(self.bell_owner(local))
     }
 
     /// Has a rank's helper thread look for work, unless the rank is looking itself.
     pub fn nudge(&self, local: Local) {
         let attention = &self.presence(local).attention;
         if attention.waiters.load(Relaxed) == 0 && !attention.nudged.swap(true, SeqCst) {
-            self.bells.ring(self.peer(local), Sleeper::Helper);
+            self.bells.ring(self.bell_owner(local), Sleeper::Helper);
         }
     }
 
@@ -65,7 +65,7 @@ impl Host {
     /// Asks a rank's helper thread to start the window handlers that are wanted, whatever the rank is doing.
     pub fn request_handler(&self, local: Local) {
         self.presence(local).attention.handler_wanted.store(true, SeqCst);
-        self.bells.ring(self.peer(local), Sleeper::Helper);
+        self.bells.ring(self.bell_owner(local), Sleeper::Helper);
     }
 
     /// Tells whether a peer has called [`request_handler`](Self::request_handler) since the last call.
@@ -115,7 +115,7 @@ impl Host {
 
     /// Rings one of this rank's own sleepers, armed or not.
     pub fn ring_own(&self, sleeper: Sleeper) {
-        self.bells.ring(self.peer(self.me), sleeper);
+        self.bells.ring(self.bell_owner(self.me), sleeper);
     }
 
     #[cold]
@@ -129,8 +129,12 @@ impl Host {
         let asleep = self.presence(local).sleepers.take();
         for sleeper in [Sleeper::Application, Sleeper::Helper] {
             if asleep & sleeper.bit() != 0 {
-                self.bells.ring(self.peer(local), sleeper);
+                self.bells.ring(self.bell_owner(local), sleeper);
             }
         }
+    }
+
+    fn bell_owner(&self, local: Local) -> Owner {
+        (member.peer, member.token)
     }
 }

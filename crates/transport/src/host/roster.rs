@@ -88,8 +88,8 @@ impl Host {
             1 => (MemoryFile::create()?, None),
             _ => segment_server::serve_or_fetch(applicant.name, applicant.password)?,
         };
-        let bells = Bells::bind(applicant.name, applicant.peer)?;
         let token = Box::new(RandomState::new().hash_one(applicant.peer));
+        let bells = Bells::bind(applicant.name, (applicant.peer, *token))?;
         let capacity = applicant.job_size.min(Local::MAX.into()) as usize;
         let roster = file.map(0, whole_pages((1 + capacity) * size_of::<Row>()))?;
         let (counters, rows) = roster.as_slice::<Row>()[..=capacity].split_first().expect("one row or more");
