@@ -135,6 +135,6 @@ impl Host {
     }
 
     fn bell_owner(&self, local: Local) -> Owner {
-        (member.peer, member.token)
+        (self.peer(local), self.members[usize::from(local)].token)
     }
 }
