@@ -64,7 +64,7 @@ engine:
 	@mkdir -p $(STAGE)/lib
 	@$(SHARED) -o $(STAGE)/lib/$(ENGINE).new -Wl,-soname,$(ENGINE),--version-script=crates/capi/link/exports.map \
 		-Wl,-Bsymbolic,--gc-sections,--strip-debug -Wl,--whole-archive $(BUILT)/libferry_capi.a -Wl,--no-whole-archive \
-		-lgcc_s -lpthread -lm -ldl -lrt -lutil
+		-Wl,--as-needed -lgcc_s -lpthread -lm -ldl -lrt -lutil
 	@$(call settle,$(STAGE)/lib/$(ENGINE))
 
 mpich-abi: engine

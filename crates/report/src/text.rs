@@ -4,7 +4,8 @@
 pub fn bytes(count: u64) -> String {
     let power = (count.max(1).ilog2() / 10) as usize;
     let (unit, value) = (1 << (10 * power), count as f64 / (1_u64 << (10 * power)) as f64);
-    let decimals = if count.is_multiple_of(unit) { 0 } else { 2 - (value.log10() as usize).min(2) };
+    let decimals =
+        if count.is_multiple_of(unit) { 0 } else { 2 - (count / unit).max(1).ilog10().min(2) as usize };
     format!("{value:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power])
 }
 
