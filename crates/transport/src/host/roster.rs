@@ -12,12 +12,15 @@ use super::assist::{AssistRecord, AssistSlot};
 use super::bells::Bells;
 use super::mapping::{Mapping, MemoryFile, Shareable, whole_pages};
 use super::presence::Presence;
-use super::segment::SPARES_SIZE;
 use super::segment_server::{self, Password, SegmentServer};
 use super::sleep_flags::{FenceCount, Membarrier, register_for_barriers};
 
 /// A rank's place among those of its host, in the order of their ids.
 pub type Local = u16;
+
+/// The bytes of a spare block for small segments, which is a multiple of any page size, and of one rank's blocks.
+pub(super) const SPARE_BYTES: usize = 64 << 10;
+pub(super) const SPARES_SIZE: usize = 4 * SPARE_BYTES;
 
 /// This rank's view of its host.
 pub struct Host {

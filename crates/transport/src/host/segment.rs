@@ -14,13 +14,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::mapping::{Mapping, MemoryFile, whole_pages};
-use super::roster::Host;
-
-const SPARE_BLOCKS: usize = 4;
-/// A multiple of any page size.
-const SPARE_BYTES: usize = 64 << 10;
-/// The bytes of one rank's spare blocks.
-pub(super) const SPARES_SIZE: usize = SPARE_BLOCKS * SPARE_BYTES;
+use super::roster::{Host, SPARE_BYTES, SPARES_SIZE};
 
 /// One rank's view of a segment. It starts on a page, and starts as zeroes.
 pub struct Segment {
@@ -125,7 +119,7 @@ mod tests {
         let make = || host.attach_segment(host.allocate_segment(8), 8).unwrap();
         // SAFETY: each segment has a word, and this thread alone uses it.
         let swap = |segment: &Segment, word| unsafe { segment.as_ptr().cast::<u64>().replace(word) };
-        let mut segments = Vec::from_iter((0..SPARE_BLOCKS + 2).map(|_| make()));
+        let mut segments = Vec::from_iter((0..SPARES_SIZE / SPARE_BYTES + 2).map(|_| make()));
         assert!(segments.iter().all(|segment| swap(segment, 7) == 0));
         let freed = segments.remove(1).as_ptr();
         let again = make();

@@ -3,7 +3,7 @@
 use ferry_protocol::{Flow, Sink};
 
 use super::blocked;
-use super::pool::Extent;
+use super::extent::Extent;
 use super::ring::{Origin, Packet};
 use super::state::{Incoming, Notice, Shm, Source};
 use super::trial::{Method, Trial};

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::blocked::BlockedWriters;
-use super::pool::PoolBytes;
+use super::extent::PoolBytes;
 use super::ring::Ring;
 use crate::host::{Host, Local, Mapping, Shareable};
 

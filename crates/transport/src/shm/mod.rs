@@ -2,6 +2,7 @@
 
 mod blocked;
 mod distance;
+mod extent;
 mod incoming;
 mod link;
 mod mailbox;

@@ -6,8 +6,9 @@ use std::mem::MaybeUninit;
 
 use ferry_protocol::Payload;
 
+use super::extent::{Extent, PoolBytes};
 use super::mailbox::ChannelRef;
-use super::pool::{Extent, Pool, PoolBytes};
+use super::pool::Pool;
 use super::ring::{Origin, Writer, is_inline};
 use super::state::{FastBox, Notice, Shm};
 use crate::{Local, Memory, StoreChoice};

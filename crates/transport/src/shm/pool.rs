@@ -4,43 +4,22 @@
 //! written again it has left its last reader's cache, and need not be taken back from there. Where ranks share
 //! processors they share caches too, so there a payload comes here only if its ring's own bytes are full.
 //!
-//! Who may touch what: the sender owns an extent until a ring publishes it. That ring's reader then owns it until it
-//! has taken the packet. Extents return in the order of lending, so a reader that stalls can hold up the whole pool.
-//! Payloads then travel in the rings' own bytes.
+//! Extents return in the order of lending, so a reader that stalls can hold up the whole pool. Payloads then travel
+//! in the rings' own bytes.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use super::extent::{Extent, MOST_BYTES, PoolBytes};
 use super::mailbox::ChannelRef;
-use super::ring::{INLINE_BYTES, LONGEST_HEAD, Receipt};
-use crate::cell::Bytes;
-use crate::host::Shareable;
+use super::ring::Receipt;
 use crate::topology::{Level, own_cache_bytes};
 
 const LEAST_BYTES: usize = 1 << 20;
-const MOST_BYTES: usize = 4 << 20;
 const LINE: usize = 64;
-
-const _: () = assert!(LONGEST_HEAD + Extent::ENCODED <= INLINE_BYTES);
 
 /// Bounds the sender's record of loans. It looks for returned ones at least this often.
 const MOST_LOANS: usize = 512;
-
-/// A pool's place in the host's memory. Only the pages that its sender uses are ever touched.
-#[repr(C, align(4096))]
-pub struct PoolBytes(Bytes<MOST_BYTES>);
-
-// SAFETY: the module's rule gives every byte one owner at a time.
-unsafe impl Sync for PoolBytes {}
-// SAFETY: any bytes are valid, and they are in a cell.
-unsafe impl Shareable for PoolBytes {}
-
-/// Where a payload lies in its sender's pool.
-#[derive(Clone, Copy)]
-pub struct Extent {
-    start: u32,
-    len: u32,
-}
 
 /// The sender's private record of its pool.
 pub struct Pool {
@@ -128,43 +107,5 @@ impl Pool {
         while let Some(loan) = self.loans.pop_front_if(|loan| loan.channel.queue.is_taken(loan.receipt)) {
             self.free += loan.bytes as usize;
         }
-    }
-}
-
-impl PoolBytes {
-    /// # Safety
-    /// The extent is in a packet from this pool's sender, which the caller is taking.
-    #[inline(always)]
-    pub unsafe fn read(&self, extent: Extent) -> &[u8] {
-        // SAFETY: the packet handed the bytes over.
-        unsafe { self.0.get(extent.range()) }
-    }
-
-    /// # Safety
-    /// This is the caller's own pool, in which it has found the extent and not yet lent it.
-    #[inline(always)]
-    pub unsafe fn write(&self, extent: Extent, fill: impl FnOnce(&mut [u8])) {
-        // SAFETY: no reader needs these bytes.
-        fill(unsafe { self.0.get_mut(extent.range()) });
-    }
-}
-
-impl Extent {
-    pub const ENCODED: usize = 8;
-
-    #[inline(always)]
-    pub fn encode(self) -> [u8; Self::ENCODED] {
-        (u64::from(self.len) << 32 | u64::from(self.start)).to_ne_bytes()
-    }
-
-    #[inline(always)]
-    pub fn decode(bytes: &[u8]) -> Self {
-        let word = u64::from_ne_bytes(bytes.try_into().expect("a pooled packet holds an extent"));
-        Self { start: word as u32, len: (word >> 32) as u32 }
-    }
-
-    #[inline(always)]
-    fn range(self) -> Range<usize> {
-        self.start as usize..self.start as usize + self.len as usize
     }
 }
