@@ -16,6 +16,9 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use super::mapping::{Mapping, MemoryFile, whole_pages};
 use super::roster::{Host, SPARE_BYTES, SPARES_SIZE};
 
+/// In a spare block's count, from its allocation until its allocator attaches it.
+const RESERVED: u64 = 1 << 63;
+
 /// One rank's view of a segment. It starts on a page, and starts as zeroes.
 pub struct Segment {
     mapping: Arc<Mapping>,
@@ -35,9 +38,11 @@ impl Host {
     pub fn attach_segment(&self, offset: u64, len: usize) -> io::Result<Segment> {
         let in_spares = offset.checked_sub(self.spares_start).map(|at| at as usize);
         if let Some(start) = in_spares.filter(|start| *start < self.spares.size()) {
-            // The allocator was counted when it took the block.
-            let is_counted = start / SPARES_SIZE == usize::from(self.me);
-            attached(&self.spares, start + SPARE_BYTES).fetch_add(u64::from(!is_counted), Relaxed);
+            let count = attached(&self.spares, start + SPARE_BYTES);
+            count.fetch_add(1, Relaxed);
+            if start / SPARES_SIZE == usize::from(self.me) {
+                count.fetch_and(!RESERVED, Relaxed);
+            }
             return Ok(Segment {
                 mapping: self.spares.clone(),
                 range: start..start + SPARE_BYTES,
@@ -54,7 +59,7 @@ impl Host {
         let start = (first..first + SPARES_SIZE).step_by(SPARE_BYTES).find(|start| {
             len <= SPARE_BYTES - size_of::<AtomicU64>()
                 && attached(&self.spares, start + SPARE_BYTES)
-                    .compare_exchange(0, 1, Acquire, Relaxed)
+                    .compare_exchange(0, RESERVED, Acquire, Relaxed)
                     .is_ok()
         })?;
         // SAFETY: the block is that long, and every rank that used it has left.
@@ -125,6 +130,16 @@ mod tests {
         let again = make();
         assert_eq!((again.as_ptr(), swap(&again, 9)), (freed, 0));
         assert!(segments.iter().all(|segment| swap(segment, 0) == 7));
+
+        segments.clear();
+        let offset = host.allocate_segment(8);
+        let [kept, second] = [(); 2].map(|()| host.attach_segment(offset, 8).unwrap());
+        drop(second);
+        assert_ne!(
+            make().as_ptr(),
+            kept.as_ptr(),
+            "a block that its allocator attached twice was freed early"
+        );
     }
 
     #[test]
