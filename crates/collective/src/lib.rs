@@ -10,6 +10,7 @@
 //! | `table`, `select` | which algorithm suits a size, a rank count and a placement, and running it |
 //! | `messages` | algorithms that send and receive |
 //! | `shared` | algorithms that work in a host's shared [`Area`], and [`SmallCollective`], their path with no future |
+//! | `touch` | lets tests count the cache lines that those touch |
 //! | `two_level` | one step within each host and one between hosts |
 //! | `inter` | collectives between the two groups of an intercommunicator |
 //! | `order` | the one order in which every algorithm combines operands |
@@ -31,6 +32,7 @@ mod select;
 mod shared;
 mod table;
 mod team;
+mod touch;
 mod two_level;
 
 pub use blocks::Blocks;
@@ -41,5 +43,5 @@ pub use network::{Mismatch, Network};
 pub use outline::Outline;
 pub use placement::Placement;
 pub use reducer::Reducer;
-pub use shared::{Area, SmallCollective};
+pub use shared::{Area, Priority, Seat, SmallCollective, Staging};
 pub use table::{Algorithm, Choices, Family, UnknownChoice};

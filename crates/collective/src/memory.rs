@@ -10,6 +10,8 @@ use std::ops::Range;
 
 use ferry_datatype::Region;
 
+use crate::touch;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Span<'a> {
     start: *mut u8,
@@ -74,6 +76,7 @@ impl<'a> Span<'a> {
     #[inline]
     pub fn load_word(self) -> u64 {
         assert_eq!(self.len, size_of::<u64>());
+        touch::read(self.start, self.len);
         // SAFETY: the span is valid, and that long.
         unsafe { self.start.cast::<u64>().read_unaligned() }
     }
@@ -81,6 +84,7 @@ impl<'a> Span<'a> {
     #[inline]
     pub fn store_word(self, word: u64) {
         assert_eq!(self.len, size_of::<u64>());
+        touch::write(self.start, self.len);
         // SAFETY: as above.
         unsafe { self.start.cast::<u64>().write_unaligned(word) }
     }
@@ -89,6 +93,8 @@ impl<'a> Span<'a> {
     pub fn copy_from(self, source: Span<'_>) {
         assert_eq!(self.len, source.len);
         if !self.is(source) {
+            touch::read(source.start, source.len);
+            touch::write(self.start, self.len);
             copy(&source.into(), &self.into());
         }
     }
@@ -213,6 +219,7 @@ pub(crate) fn with_room(
 ) {
     let len = out.len.min(region.len().saturating_sub(offset));
     if len > 0 {
+        touch::write(out.start, len);
         // SAFETY: the span is valid, and is not the region's memory.
         fill(unsafe { std::slice::from_raw_parts_mut(out.start.cast(), len) });
     }
@@ -223,6 +230,7 @@ pub(crate) fn with_room(
 pub(crate) fn unpack(data: Span<'_>, region: &Region, offset: usize) {
     let len = data.len.min(region.len().saturating_sub(offset));
     if len > 0 {
+        touch::read(data.start, len);
         // SAFETY: the span is valid, and is not the region's memory.
         region.unpack(offset, unsafe { std::slice::from_raw_parts(data.start, len) });
     }

@@ -26,6 +26,9 @@ pub trait Network {
 
     fn choices(&self) -> &Choices;
 
+    /// Whether this host's ranks outnumber their processors. They all give the same answer.
+    fn is_crowded(&self) -> bool;
+
     /// Starts a send. `data` stays valid until the transfer completes.
     fn send(&self, to: usize, data: Region) -> Self::Transfer;
 
@@ -65,11 +68,12 @@ pub trait Network {
     fn compare_fingerprint(&self, _rank: usize, _theirs: u32) {}
 }
 
-/// Two ranks, or one rank's two buffers, disagree about a size.
+/// The ranks disagree about a size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("rank {from} gave {sent} bytes where this rank's count and datatype make {expected}")]
-pub struct Mismatch {
-    pub from: usize,
-    pub sent: usize,
-    pub expected: usize,
+pub enum Mismatch {
+    /// `from` is this rank where its own two buffers differ.
+    #[error("rank {from} gave {sent} bytes where this rank's count and datatype make {expected}")]
+    Seen { from: usize, sent: usize, expected: usize },
+    #[error("rank {by} found that the ranks gave different numbers of bytes")]
+    Reported { by: usize },
 }

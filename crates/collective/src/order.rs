@@ -57,6 +57,19 @@ impl Order {
     }
 }
 
+/// As [`Order::split`], in the order of the scan whose result ends on `rank`. It is what recursive doubling gives: an
+/// inclusive result grows by 1, 2, 4, … ranks on its left, from the rank itself, and an exclusive one from nothing.
+pub(crate) fn split_prefix(
+    ranks: Range<usize>,
+    rank: usize,
+    inclusive: bool,
+) -> (Range<usize>, Range<usize>) {
+    let is_exclusive_result = !inclusive && ranks.end == rank;
+    let right =
+        if is_exclusive_result { (1 << ranks.len().ilog2()) - 1 } else { 1 << (ranks.len() - 1).ilog2() };
+    (ranks.start..ranks.end - right, ranks.end - right..ranks.end)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

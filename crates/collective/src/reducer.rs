@@ -6,7 +6,8 @@ use ferry_datatype::{Datatype, Kernel, Operation, Region};
 
 use crate::cuts::{count_pieces, whole_elements};
 use crate::memory::{self, NoMemory, Scratch, Span, Staged};
-use crate::order::Order;
+use crate::order::{Order, split_prefix};
+use crate::touch;
 
 /// An operation, bound to a datatype, that works on packed elements.
 #[derive(Clone)]
@@ -100,6 +101,8 @@ impl Reducer {
     #[inline]
     pub(crate) fn combine(&self, left: Span<'_>, right: Span<'_>, out: Span<'_>) {
         assert!(left.len() == out.len() && right.len() == out.len());
+        [left, right].into_iter().for_each(|operand| touch::read(operand.start(), operand.len()));
+        touch::write(out.start(), out.len());
         match &self.0 {
             // SAFETY: the spans are valid, and of one length.
             Method::Predefined(kernel) => unsafe {
@@ -133,7 +136,29 @@ impl Reducer {
         match ranks {
             1 => out.copy_from(operand(0)),
             2 => self.combine(operand(0), operand(1), out),
-            _ => self.combine_many(spare, ranks, &operand, out),
+            _ => self.combine_many(spare, (ranks, &|it| Order::new(ranks).split(it)), &operand, out),
+        }
+    }
+
+    /// Gives `rank` its result in a scan, as [`combine_all`](Self::combine_all) does. The first rank of an exclusive scan
+    /// has none.
+    #[inline]
+    pub(crate) fn combine_prefix<'a>(
+        &self,
+        rank: usize,
+        inclusive: bool,
+        operand: impl Fn(usize) -> Span<'a>,
+        out: Span<'_>,
+    ) {
+        match rank + usize::from(inclusive) {
+            0 => {}
+            ranks @ (1 | 2) => self.combine_all(ranks, operand, out),
+            ranks => self.combine_many(
+                Span::EMPTY,
+                (ranks, &|it| split_prefix(it, rank, inclusive)),
+                &operand,
+                out,
+            ),
         }
     }
 
@@ -155,7 +180,7 @@ impl Reducer {
     fn combine_many<'a>(
         &self,
         spare: Span<'_>,
-        ranks: usize,
+        (ranks, split): (usize, &Split<'_>),
         operand: &dyn Fn(usize) -> Span<'a>,
         out: Span<'_>,
     ) {
@@ -169,15 +194,18 @@ impl Reducer {
         for index in 0..count_pieces(out.len(), block) {
             let operand = |rank| operand(rank).piece(index, block);
             let out = out.piece(index, block);
-            let tree = Tree { reducer: self, order: Order::new(ranks), operand: &operand, len: out.len() };
+            let tree = Tree { reducer: self, split, operand: &operand, len: out.len() };
             tree.evaluate(0..ranks, out, spare);
         }
     }
 }
 
+/// Gives the left and right operands of the last step in combining several ranks.
+type Split<'a> = dyn Fn(Range<usize>) -> (Range<usize>, Range<usize>) + 'a;
+
 struct Tree<'a, 'b> {
     reducer: &'a Reducer,
-    order: Order,
+    split: &'a Split<'a>,
     operand: &'a dyn Fn(usize) -> Span<'b>,
     len: usize,
 }
@@ -192,7 +220,7 @@ impl<'b> Tree<'_, 'b> {
         if ranks.len() == 1 {
             return (self.operand)(ranks.start);
         }
-        let (left, right) = self.order.split(ranks);
+        let (left, right) = (self.split)(ranks);
         let rest = spare.slice(self.len.min(spare.len())..spare.len());
         // An operand may be built over its own left half's result, which is why `spare` is passed twice.
         let left = self.evaluate(left, spare.piece(0, self.len), spare);

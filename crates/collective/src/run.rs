@@ -5,7 +5,7 @@ use ferry_datatype::Region;
 use crate::blocks::Packed;
 use crate::cuts::Cuts;
 use crate::memory::{self, Scratch, Span, Staged};
-use crate::messages::{doubling, linear};
+use crate::messages::linear;
 use crate::team::Team;
 use crate::{Blocks, Call, Network, NoMemory, Reducer, Root, inter, select, two_level};
 
@@ -39,7 +39,7 @@ impl Call {
                 select::scatter(team, send, receive.as_ref(), rank_of(root)).await?;
             }
             Self::Allgather { send, receive } => allgather(team, send.as_ref(), receive).await?,
-            Self::Alltoall { send, receive } => select::alltoall(team, send.as_ref(), receive).await?,
+            Self::Alltoall { send, receive } => two_level::alltoall(team, send.as_ref(), receive).await?,
             Self::Reduce { send, receive, reducer, root } => {
                 let buffers = Operands::new(send.as_ref(), receive)?;
                 two_level::reduce(team, reducer, buffers.input(), buffers.output.span(), rank_of(root))
@@ -56,7 +56,7 @@ impl Call {
             }
             Self::Scan { send, receive, reducer, inclusive } => {
                 let buffers = Operands::new(send.as_ref(), receive)?;
-                doubling::scan(team, reducer, buffers.input(), buffers.output.span(), *inclusive).await?;
+                select::scan(team, reducer, buffers.input(), buffers.output.span(), *inclusive).await?;
                 if *inclusive || team.rank > 0 {
                     buffers.output.store();
                 }

@@ -7,18 +7,19 @@ use crate::Algorithm::{self, *};
 use crate::cuts::Cuts;
 use crate::memory::{Span, Staged};
 use crate::messages::{binomial, bruck, dissemination, doubling, halving, linear, pairwise, pipeline, ring};
-use crate::shared::{SLOT_BYTES, moves, personalised, reductions};
+use crate::shared::{SLOT_BYTES, moves, personalised, reductions, slices};
 use crate::team::Team;
 use crate::{Blocks, Family, Network, NoMemory, Reducer};
+
+/// The shortest piece that an alltoall cuts its blocks into, unless it works in place.
+const LEAST_PIECE: usize = 4096;
 
 #[inline]
 pub async fn barrier<N: Network>(team: &Team<'_, N>) {
     match choose(team, Family::Barrier, 0, |_| true) {
         Shared => moves::barrier(team).await,
-        SharedRoot => {
-            moves::arrive(team, 0).await;
-            moves::broadcast(team, &Region::EMPTY, 0).await;
-        }
+        SharedRoot => moves::up_and_down(team, moves::arrive(team, 0), &Region::EMPTY).await,
+        Linear => linear::barrier(team).await,
         _ => dissemination::barrier(team).await,
     }
 }
@@ -104,8 +105,11 @@ pub async fn alltoall<N: Network>(
         Shared => !receive.is_varying() || send.is_some(),
         _ => !receive.is_varying(),
     };
+    // With many ranks, a piece of every block in each step would cut the blocks too small.
+    let streams =
+        || receive.is_varying() || moves::room_for_each(team.size) < receive.bytes(0).min(LEAST_PIECE);
     match (choose(team, Family::Alltoall, receive.bytes(0), usable), send) {
-        (Shared, Some(send)) if receive.is_varying() => personalised::alltoall(team, send, receive).await,
+        (Shared, Some(send)) if streams() => personalised::alltoall(team, send, receive).await,
         (Shared, _) => moves::alltoall(team, send, receive).await,
         (Bruck, _) => bruck::alltoall(team, send.unwrap_or(receive), receive).await?,
         (_, Some(send)) => pairwise::alltoall(team, send, receive).await,
@@ -129,7 +133,10 @@ pub async fn reduce<N: Network>(
     }
     match choose(team, Family::Reduce, input.len(), |algorithm| fits(algorithm, reducer)) {
         Shared => reductions::reduce(team, reducer, input, output, root).await,
-        SharedSlices => reductions::reduce_slices(team, reducer, input, output, Some(root)).await,
+        SharedSlices => {
+            let wanted = 0..if team.rank == root { input.len() } else { 0 };
+            slices::reduce(team, reducer, input, (output, wanted)).await;
+        }
         Pairwise => pairwise::reduce(team, reducer, input, output, root).await?,
         _ => binomial::reduce(team, reducer, input, output, root).await?,
     }
@@ -150,10 +157,11 @@ pub async fn allreduce<N: Network>(
     match choose(team, Family::Allreduce, input.len(), |algorithm| fits(algorithm, reducer)) {
         Shared => reductions::allreduce(team, reducer, input, output).await,
         SharedRoot => {
-            reductions::reduce(team, reducer, input, output, 0).await;
-            moves::broadcast(team, &output.into(), 0).await;
+            moves::up_and_down(team, reductions::reduce(team, reducer, input, output, 0), &output.into())
+                .await;
         }
-        SharedSlices => reductions::reduce_slices(team, reducer, input, output, None).await,
+        SharedSlices => slices::reduce(team, reducer, input, (output, 0..input.len())).await,
+        Linear => linear::allreduce(team, reducer, input, output).await?,
         Halving => halving::allreduce(team, reducer, input, output).await?,
         Pairwise => pairwise::allreduce(team, reducer, input, output).await?,
         _ => doubling::allreduce(team, reducer, input, output).await?,
@@ -169,10 +177,17 @@ pub async fn reduce_scatter<N: Network>(
     cuts: &Cuts,
     output: Span<'_>,
 ) -> Result<(), NoMemory> {
-    let usable = |algorithm| algorithm != Shared || reducer.element() <= reductions::room_for_each(team.size);
+    let usable = |algorithm| {
+        fits(algorithm, reducer)
+            && (algorithm != Shared || reducer.element() <= moves::room_for_each(team.size))
+    };
     match choose(team, Family::ReduceScatter, input.len(), usable) {
         Shared => {
             reductions::reduce_scatter(team, reducer, input, cuts, output).await;
+            return Ok(());
+        }
+        SharedSlices => {
+            slices::reduce(team, reducer, input, (output, cuts.share(team.rank))).await;
             return Ok(());
         }
         Pairwise => return pairwise::reduce_scatter(team, reducer, input, cuts, output).await,
@@ -184,6 +199,23 @@ pub async fn reduce_scatter<N: Network>(
     Ok(())
 }
 
+#[inline]
+pub async fn scan<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+    inclusive: bool,
+) -> Result<(), NoMemory> {
+    match choose(team, Family::Scan, input.len(), |algorithm| {
+        algorithm != Shared || input.len() <= SLOT_BYTES
+    }) {
+        Shared => reductions::scan(team, reducer, input, output, inclusive).await,
+        _ => doubling::scan(team, reducer, input, output, inclusive).await?,
+    }
+    Ok(())
+}
+
 /// The table's choice among the algorithms of one level.
 #[inline(always)]
 pub fn choose<N: Network>(
@@ -192,7 +224,7 @@ pub fn choose<N: Network>(
     bytes: usize,
     suits: impl Fn(Algorithm) -> bool,
 ) -> Algorithm {
-    team.network.choices().choose(family, team.size, bytes, |algorithm| {
+    team.network.choices().choose(family, (team.size, team.is_crowded), bytes, |algorithm| {
         algorithm != TwoLevel && (team.area.is_some() || !algorithm.is_shared()) && suits(algorithm)
     })
 }

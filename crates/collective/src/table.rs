@@ -3,6 +3,9 @@
 use std::str::FromStr;
 
 use Algorithm::*;
+use Entry::*;
+
+use crate::shared::{FLAT_RANKS, FLAT_RANKS_IF_CROWDED};
 
 /// What the settings say about collectives. It must be the same on every rank.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +27,7 @@ pub enum Family {
     Reduce,
     Allreduce,
     ReduceScatter,
+    Scan,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,13 +57,18 @@ pub enum UnknownChoice {
 }
 
 /// An algorithm, with the most ranks and the most bytes for which it is chosen.
-struct Row(Algorithm, usize, usize);
+#[derive(Clone, Copy)]
+enum Entry {
+    Row(Algorithm, usize, usize),
+    /// Only for ranks that take turns on one host's processors, where each round costs a turn of every rank.
+    Crowded(Algorithm, usize, usize),
+}
 
 const ANY: usize = usize::MAX;
 const KIB: usize = 1024;
 
 impl Family {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Barrier,
         Self::Bcast,
         Self::Gather,
@@ -69,17 +78,21 @@ impl Family {
         Self::Reduce,
         Self::Allreduce,
         Self::ReduceScatter,
+        Self::Scan,
     ];
 
     /// The first row that fits, and that the team can run, wins. The bytes are those of one block for
     /// gather, scatter and alltoall, and of the whole buffer otherwise.
     #[inline]
-    const fn rows(self) -> &'static [Row] {
+    const fn rows(self) -> &'static [Entry] {
         match self {
             Self::Barrier => &[
-                Row(Shared, 32, ANY),
+                Row(Shared, FLAT_RANKS, ANY),
+                Crowded(Shared, FLAT_RANKS_IF_CROWDED, ANY),
                 Row(SharedRoot, ANY, ANY),
                 Row(TwoLevel, ANY, ANY),
+                Row(Dissemination, 4, ANY),
+                Crowded(Linear, 256, ANY),
                 Row(Dissemination, ANY, ANY),
             ],
             Self::Bcast => &[
@@ -108,9 +121,13 @@ impl Family {
                 Row(Bruck, ANY, 512 * KIB),
                 Row(Ring, ANY, ANY),
             ],
-            Self::Alltoall => {
-                &[Row(Shared, 256, ANY), Row(Pairwise, 8, ANY), Row(Bruck, ANY, 256), Row(Pairwise, ANY, ANY)]
-            }
+            Self::Alltoall => &[
+                Row(Shared, 1024, ANY),
+                Row(TwoLevel, ANY, KIB),
+                Row(Pairwise, 8, ANY),
+                Row(Bruck, ANY, 256),
+                Row(Pairwise, ANY, ANY),
+            ],
             Self::Reduce => &[
                 Row(Shared, 3, ANY),
                 Row(Shared, ANY, 8 * KIB),
@@ -123,11 +140,14 @@ impl Family {
             ],
             Self::Allreduce => &[
                 Row(Shared, 2, ANY),
-                Row(Shared, 32, KIB),
+                Row(Shared, FLAT_RANKS, KIB),
+                Crowded(Shared, FLAT_RANKS_IF_CROWDED, 128),
                 Row(SharedRoot, ANY, KIB),
                 Row(SharedSlices, ANY, ANY),
                 Row(TwoLevel, ANY, ANY),
                 Row(Doubling, 2, 256 * KIB),
+                Row(Doubling, 4, 16 * KIB),
+                Crowded(Linear, 256, 4 * KIB),
                 Row(Doubling, ANY, 16 * KIB),
                 Row(Halving, 2, ANY),
                 Row(Pairwise, 16, ANY),
@@ -136,16 +156,24 @@ impl Family {
                 Row(Halving, ANY, ANY),
             ],
             Self::ReduceScatter => &[
-                Row(Shared, 256, ANY),
+                Row(Shared, FLAT_RANKS, ANY),
+                Crowded(Shared, FLAT_RANKS_IF_CROWDED, ANY),
+                Row(SharedSlices, ANY, ANY),
                 Row(Pairwise, 8, ANY),
                 Row(Binomial, ANY, 64 * KIB),
                 Row(Pairwise, ANY, ANY),
+            ],
+            Self::Scan => &[
+                Row(Shared, 4, 64 * KIB),
+                Row(Shared, FLAT_RANKS, KIB),
+                Crowded(Shared, FLAT_RANKS_IF_CROWDED, KIB),
+                Row(Doubling, ANY, ANY),
             ],
         }
     }
 
     pub fn algorithms(self) -> Vec<Algorithm> {
-        let mut algorithms: Vec<_> = self.rows().iter().map(|row| row.0).collect();
+        let mut algorithms: Vec<_> = self.rows().iter().map(|(Row(it, ..) | Crowded(it, ..))| *it).collect();
         algorithms.sort_by_key(|algorithm| algorithm.name());
         algorithms.dedup();
         algorithms
@@ -170,6 +198,7 @@ impl Family {
             Self::Reduce => "reduce",
             Self::Allreduce => "allreduce",
             Self::ReduceScatter => "reduce_scatter",
+            Self::Scan => "scan",
         }
     }
 }
@@ -206,15 +235,19 @@ impl Choices {
     pub(crate) fn choose(
         &self,
         family: Family,
-        ranks: usize,
+        (ranks, is_crowded): (usize, bool),
         bytes: usize,
         usable: impl Fn(Algorithm) -> bool,
     ) -> Algorithm {
         if let Some(forced) = self.forced[family as usize].filter(|&forced| usable(forced)) {
             return forced;
         }
-        let row = family.rows().iter().find(|row| ranks <= row.1 && bytes <= row.2 && usable(row.0));
-        row.expect("a family's last row suits every call").0
+        let suits = |&entry: &Entry| {
+            let (Row(algorithm, most_ranks, most_bytes) | Crowded(algorithm, most_ranks, most_bytes)) = entry;
+            let fits = ranks <= most_ranks && bytes <= most_bytes && (is_crowded || matches!(entry, Row(..)));
+            (fits && usable(algorithm)).then_some(algorithm)
+        };
+        family.rows().iter().find_map(suits).expect("a family's last row suits every call")
     }
 }
 
@@ -242,8 +275,8 @@ mod tests {
     #[test]
     fn a_forced_algorithm_wins_where_it_can_run() {
         let choices: Choices = " Allreduce = HALVING ,bcast=shared,".parse().unwrap();
-        assert_eq!(choices.choose(Family::Allreduce, 4, 8, |_| true), Halving);
-        assert_eq!(choices.choose(Family::Bcast, 4, 8, |a| a != Shared && a != TwoLevel), Binomial);
+        assert_eq!(choices.choose(Family::Allreduce, (4, false), 8, |_| true), Halving);
+        assert_eq!(choices.choose(Family::Bcast, (4, false), 8, |a| a != Shared && a != TwoLevel), Binomial);
     }
 
     #[test]

@@ -12,6 +12,8 @@ pub(crate) struct Team<'a, N> {
     pub kind: Kind,
     /// Present when the team is exactly the ranks that share it.
     pub area: Option<&'a Area>,
+    /// Whether its ranks all take turns on one host's processors.
+    pub is_crowded: bool,
     members: Members<'a>,
 }
 
@@ -30,13 +32,29 @@ impl<'a, N: Network> Team<'a, N> {
     /// The local group.
     #[inline]
     pub fn whole(network: &'a N, kind: Kind) -> Self {
-        let area = network.area().filter(|_| network.placement().is_one_host());
-        Self { network, rank: network.rank(), size: network.size(), kind, area, members: Members::From(0) }
+        let is_one_host = network.placement().is_one_host();
+        let (area, is_crowded) =
+            (network.area().filter(|_| is_one_host), is_one_host && network.is_crowded());
+        Self {
+            network,
+            rank: network.rank(),
+            size: network.size(),
+            kind,
+            area,
+            is_crowded,
+            members: Members::From(0),
+        }
     }
 
     /// An intercommunicator's other group. `rank` stays this rank's place in its own.
     pub fn remote(&self) -> Self {
-        Self { size: self.network.remote_size(), area: None, members: Members::From(self.size), ..*self }
+        Self {
+            size: self.network.remote_size(),
+            area: None,
+            is_crowded: false,
+            members: Members::From(self.size),
+            ..*self
+        }
     }
 
     /// Splits a group on several hosts into this host's ranks and the team of leaders.
@@ -48,6 +66,7 @@ impl<'a, N: Network> Team<'a, N> {
             rank: mates.partition_point(|&mate| mate < self.rank),
             size: mates.len(),
             area: self.network.area(),
+            is_crowded: self.network.is_crowded(),
             members: Members::Listed(mates),
             ..*self
         };
@@ -61,8 +80,15 @@ impl<'a, N: Network> Team<'a, N> {
     /// Every rank but this one, starting with the next.
     #[inline]
     pub fn others(&self) -> impl Iterator<Item = usize> + use<N> {
+        self.others_from(0)
+    }
+
+    /// As [`others`](Self::others), without the first `skipped`.
+    #[inline]
+    pub fn others_from(&self, skipped: usize) -> impl Iterator<Item = usize> + use<N> {
         let size = self.size;
-        (self.rank + 1..self.rank + size).map(move |rank| if rank < size { rank } else { rank - size })
+        (self.rank + 1 + skipped..self.rank + size)
+            .map(move |rank| if rank < size { rank } else { rank - size })
     }
 
     /// The rank `distance` places up, going round.
@@ -111,7 +137,7 @@ impl<'a, N: Network> Team<'a, N> {
 
     #[cold]
     pub fn mismatch(&self, from: usize, sent: usize, expected: usize) {
-        self.network.fail(Mismatch { from: self.member(from), sent, expected });
+        self.network.fail(Mismatch::Seen { from: self.member(from), sent, expected });
     }
 
     /// Room for the result of a step that writes none if the ranks disagree.

@@ -4,9 +4,14 @@
 use ferry_datatype::Region;
 
 use crate::cuts::Cuts;
-use crate::memory::{Scratch, Span};
+use crate::memory::{self, Scratch, Span};
+use crate::messages::{WINDOW, finish};
 use crate::team::{Levels, Team};
 use crate::{Algorithm, Blocks, Family, Network, NoMemory, Reducer, select};
+
+/// An alltoall in two levels still sends each rank a message from every host. So it suits only this many hosts for each
+/// rank of a host.
+const HOSTS_A_MATE: usize = 8;
 
 #[inline]
 pub async fn barrier<N: Network>(team: &Team<'_, N>) -> Result<(), NoMemory> {
@@ -71,6 +76,74 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
 }
 
 #[inline]
+pub async fn alltoall<N: Network>(
+    team: &Team<'_, N>,
+    send: Option<&Blocks>,
+    receive: &Blocks,
+) -> Result<(), NoMemory> {
+    let hosts = team.network.placement().hosts().len();
+    if receive.is_varying()
+        || !chosen(team, Family::Alltoall, receive.bytes(0))
+        || hosts * hosts > HOSTS_A_MATE * team.size
+    {
+        return select::alltoall(team, send, receive).await;
+    }
+    Box::pin(alltoall_by_host(team, send.unwrap_or(receive), receive)).await
+}
+
+/// Every rank speaks for its host, to the ranks that have its place on theirs. A host's ranks first hand each other the
+/// blocks for those, so a rank gets one message from each host, and not one from each rank.
+async fn alltoall_by_host<N: Network>(
+    team: &Team<'_, N>,
+    send: &Blocks,
+    receive: &Blocks,
+) -> Result<(), NoMemory> {
+    let (placement, local, bytes) = (team.network.placement(), team.levels(0).local, send.bytes(0));
+    let (hosts, host) = (placement.hosts(), placement.host_of(team.rank));
+    let served = |mate: usize, host: usize| hosts[host].iter().copied().skip(mate).step_by(local.size);
+    let after = |distance: usize| (host + distance) % hosts.len();
+    let all_served = |mate: usize| (0..hosts.len()).flat_map(move |distance| served(mate, after(distance)));
+    let by_mate = Cuts::listed((0..local.size).map(|mate| all_served(mate).count() * bytes));
+    let by_host = Cuts::listed(hosts.iter().map(|ranks| ranks.len() * bytes));
+    let (own_bytes, message_bytes) = (by_mate.share(local.rank).len(), local.size * bytes);
+    let scratch = team.scratch_for_result(team.size * bytes + 2 * local.size * own_bytes)?;
+    let part = |index| {
+        scratch.span().slice(team.size * bytes..scratch.span().len()).piece(index, local.size * own_bytes)
+    };
+    let (all, handed, leaving) = (scratch.span().slice(0..team.size * bytes), part(0), part(1));
+
+    for (at, to) in (0..local.size).flat_map(all_served).enumerate() {
+        memory::pack(&send.get(to), 0, all.piece(at, bytes));
+    }
+    let given = Blocks::varying((0..local.size).map(|mate| all.slice(by_mate.share(mate)).into()).collect());
+    let taken = Blocks::varying((0..local.size).map(|mate| handed.piece(mate, own_bytes).into()).collect());
+    select::alltoall(&local, Some(&given), &taken).await?;
+
+    let (mut transfers, mut next) = (Vec::new(), 0);
+    for distance in 0..hosts.len() {
+        let from = after(hosts.len() - distance);
+        let (speaker, space) = (hosts[from][local.rank % hosts[from].len()], all.slice(by_host.share(from)));
+        transfers.extend((distance > 0).then(|| team.receive(speaker, space)));
+        for to in served(local.rank, after(distance)) {
+            let message = if to == team.rank { space } else { leaving.piece(next, message_bytes) };
+            for mate in 0..local.size {
+                message.piece(mate, bytes).copy_from(handed.piece(mate, own_bytes).piece(next, bytes));
+            }
+            transfers.extend((to != team.rank).then(|| team.send(to, message)));
+            next += 1;
+        }
+        if (distance + 1).is_multiple_of(WINDOW) {
+            finish(&mut transfers).await;
+        }
+    }
+    finish(&mut transfers).await;
+    for (at, from) in hosts.iter().flatten().enumerate() {
+        team.copy(&all.piece(at, bytes).into(), &receive.get(*from));
+    }
+    Ok(())
+}
+
+#[inline]
 pub async fn reduce<N: Network>(
     team: &Team<'_, N>,
     reducer: &Reducer,
@@ -115,7 +188,8 @@ pub async fn allreduce<N: Network>(
 #[inline]
 fn chosen<N: Network>(team: &Team<'_, N>, family: Family, bytes: usize) -> bool {
     team.network.placement().has_two_levels()
-        && team.network.choices().choose(family, team.size, bytes, |a| !a.is_shared()) == Algorithm::TwoLevel
+        && team.network.choices().choose(family, (team.size, false), bytes, |a| !a.is_shared())
+            == Algorithm::TwoLevel
 }
 
 /// Reducing host by host changes the order of operands, unless each host's ranks are consecutive, and

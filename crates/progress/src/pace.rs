@@ -6,20 +6,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
-use crate::Platform;
+use crate::{Doorbell, Platform};
 
 pub(crate) struct Pace {
     /// The ranks alone outnumber their processors.
     crowded: bool,
-    /// A yield that lasts longer than this was not spent on the job's own ranks.
-    whole_slice: Duration,
     /// How often yields have lately let another thread run.
     shared: Score,
-    /// How often they have lately cost a whole time slice.
+    /// How often they have lately given a whole time slice to something other than the job's waiting ranks.
     hogged: Score,
     origin: Instant,
-    /// Microseconds after `origin`.
+    /// Microseconds after `origin`, like the next.
     hogged_until: AtomicU64,
+    turn_began: AtomicU64,
+    /// How often in a row the hogs were still there.
+    hog_findings: AtomicU32,
     /// Calls of a polling loop in a row that found nothing.
     pub empty_tests: AtomicU32,
 }
@@ -38,10 +39,11 @@ pub(crate) enum Company {
 /// A yield that found nothing else to run is well under this; a switch there and back is over it.
 const SWITCHED: Duration = Duration::from_micros(3);
 const WHOLE_SLICE: Duration = Duration::from_micros(700);
-/// A yield passes through every rank on the processor. Past this many of their turns, sleeping is cheaper anyway.
-const MOST_TURNS: u32 = 4;
-/// Finding out whether the hogs have gone costs a few slices, so it is done only this often.
-const HOG_MEMORY: Duration = Duration::from_millis(100);
+/// What a turn costs besides its own work, at the most.
+const SWITCH: Duration = Duration::from_micros(10);
+/// Finding out whether the hogs have gone costs a slice or two. So the time until that is tried doubles, from this.
+const HOG_MEMORY: Duration = Duration::from_millis(8);
+const MOST_DOUBLINGS: u32 = 4;
 
 /// Rises quickly and falls slowly. One interrupt is not enough to make it high.
 #[derive(Default)]
@@ -49,9 +51,9 @@ struct Score(AtomicU32);
 
 impl Pace {
     pub fn new(ranks_a_processor: u32, origin: Instant) -> Self {
-        let (crowded, whole_slice) = (ranks_a_processor > 1, WHOLE_SLICE * ranks_a_processor.min(MOST_TURNS));
-        let (shared, hogged, hogged_until, empty_tests) = Default::default();
-        Self { crowded, whole_slice, shared, hogged, origin, hogged_until, empty_tests }
+        let (shared, hogged, hogged_until, turn_began, hog_findings, empty_tests) = Default::default();
+        let crowded = ranks_a_processor > 1;
+        Self { crowded, shared, hogged, origin, hogged_until, turn_began, hog_findings, empty_tests }
     }
 
     #[inline]
@@ -77,15 +79,32 @@ impl Pace {
 
     /// Gives the processor up, and learns from how long it was gone.
     pub fn yield_now(&self, platform: &impl Platform, before: Instant) {
+        let own_job = self.end_turn(platform, before);
         platform.yield_now();
-        self.observe(before, platform.now());
+        let after = platform.now();
+        self.begin_turn(after);
+        self.observe(before, after, own_job.map_or(Duration::ZERO, |since| since()));
     }
 
-    fn observe(&self, before: Instant, after: Instant) {
+    /// Where ranks take turns, tells the others how long this one was. A very long one counts as a hog's.
+    pub fn end_turn(&self, platform: &impl Platform, now: Instant) -> Option<impl FnOnce() -> Duration> {
+        let length = || Duration::from_micros(self.micros(now).saturating_sub(self.turn_began.load(Relaxed)));
+        self.crowded.then(|| platform.doorbell().end_turn(WHOLE_SLICE.min(length() + SWITCH)))
+    }
+
+    pub fn begin_turn(&self, now: Instant) {
+        self.turn_began.store(self.micros(now), Relaxed);
+    }
+
+    fn observe(&self, before: Instant, after: Instant, own_job: Duration) {
         self.shared.record(after - before > SWITCHED);
-        self.hogged.record(after - before > self.whole_slice);
-        if self.hogged.is_high() {
-            self.hogged_until.store(self.micros(after + HOG_MEMORY), Relaxed);
+        self.hogged.record(after - before > own_job + WHOLE_SLICE);
+        if self.hogged.0.load(Relaxed) == 0 {
+            self.hog_findings.store(0, Relaxed);
+        } else if self.hogged.is_high() {
+            let findings = self.hog_findings.load(Relaxed);
+            self.hog_findings.store(MOST_DOUBLINGS.min(findings + 1), Relaxed);
+            self.hogged_until.store(self.micros(after + HOG_MEMORY * (1 << findings)), Relaxed);
             // Whether or not the hogs share the processor fairly, a short spin is then worth having.
             self.hogged.0.store(Score::HIGH - Score::RISE, Relaxed);
             self.shared.0.store(0, Relaxed);
@@ -128,7 +147,7 @@ mod tests {
             for _ in 0..yields {
                 let before = now;
                 now += Duration::from_nanos(nanos);
-                pace.observe(before, now);
+                pace.observe(before, now, Duration::ZERO);
             }
             pace.company(now)
         };
@@ -138,5 +157,15 @@ mod tests {
         assert_eq!(after(50, 400), Company::Alone);
         assert_eq!(after(3, 3_000_000), Company::Hogs);
         assert_eq!(after(300_000, 400), Company::Alone);
+    }
+
+    #[test]
+    fn the_jobs_own_turns_are_no_hog() {
+        let (pace, gone) = (Pace::new(32, Instant::now()), Duration::from_millis(5));
+        let after_yields = |own_job| {
+            (0..5).for_each(|_| pace.observe(pace.origin, pace.origin + gone, own_job));
+            pace.company(pace.origin + gone)
+        };
+        assert_eq!([gone, gone / 2].map(after_yields), [Company::Sharing, Company::Hogs]);
     }
 }

@@ -91,6 +91,10 @@ pub trait Doorbell {
 
     /// Does a share of a copy that a peer has asked for help with. Tells whether there was one.
     fn assist(&self) -> bool;
+
+    /// Counts a turn on a processor that this rank is about to give up. The result tells how long the job's ranks have
+    /// run there since.
+    fn end_turn(&self, length: Duration) -> impl FnOnce() -> Duration;
 }
 
 /// Parks threads until it is opened, once.

@@ -78,4 +78,8 @@ impl Doorbell for Host {
     fn assist(&self) -> bool {
         self.serve_assisted_copy()
     }
+
+    fn end_turn(&self, length: Duration) -> impl FnOnce() -> Duration {
+        Host::end_turn(self, length)
+    }
 }

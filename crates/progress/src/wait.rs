@@ -18,6 +18,8 @@ const SPIN: Duration = Duration::from_micros(30);
 const NUDGE_AFTER: Duration = Duration::from_micros(100);
 /// The idle time after which a rank sleeps. Waking takes some 50 µs, which is then a small share of the wait.
 const SLEEP_AFTER: Duration = Duration::from_millis(2);
+/// Where ranks take turns, it also yields this often first, since one round of turns may take as long.
+const YIELDS_BEFORE_SLEEP: u32 = 8;
 
 /// A polling loop yields, and nudges its peers, once in so many empty calls.
 const TESTS_A_YIELD: u32 = 1024;
@@ -37,6 +39,7 @@ struct Backoff<'a, P: Platform> {
 struct LongWait {
     idle_since: Instant,
     steps: u32,
+    yields: u32,
     nudged: bool,
     /// Whether other ranks can see that this one is looking for work.
     announced: bool,
@@ -140,11 +143,11 @@ impl<P: Platform> Progress<P> {
             let result = done(&mut state);
             drop(state);
             // Even on the last turn: the helper stays away from a rank that keeps making such calls.
-            self.run_ready_tasks(Runner::Application);
+            let stepped = self.run_ready_tasks(Runner::Application);
             if let Some(result) = result {
                 return result;
             }
-            backoff.pause(moved);
+            backoff.pause(moved || stepped);
         }
     }
 
@@ -217,7 +220,8 @@ impl<'a, P: Platform> Backoff<'a, P> {
         if !std::mem::replace(&mut long.announced, true) {
             progress.doorbell().enter_wait();
         }
-        if idle >= SLEEP_AFTER || company == Company::Hogs || long.stage != Stage::Awake {
+        let has_waited = idle >= SLEEP_AFTER && (long.yields >= YIELDS_BEFORE_SLEEP || !pace.is_crowded());
+        if has_waited || company == Company::Hogs || long.stage != Stage::Awake {
             if self.blocked.is_some() || idle >= BLOCKED_WAIT_AFTER {
                 let begin = || progress.begin_blocked_wait(self.awaited, long.idle_since);
                 progress.check_blocked_wait(*self.blocked.get_or_insert_with(begin), now);
@@ -229,6 +233,7 @@ impl<'a, P: Platform> Backoff<'a, P> {
             progress.lock().nudge_stalled();
             return;
         }
+        long.yields += 1;
         pace.yield_now(progress.platform(), now);
     }
 }
@@ -245,7 +250,15 @@ impl<P: Platform> Drop for Backoff<'_, P> {
 
 impl LongWait {
     fn new(idle_since: Instant, steps: u32) -> Self {
-        Self { idle_since, steps, nudged: false, announced: false, stage: Stage::Awake, nap: FIRST_NAP }
+        Self {
+            idle_since,
+            steps,
+            yields: 0,
+            nudged: false,
+            announced: false,
+            stage: Stage::Awake,
+            nap: FIRST_NAP,
+        }
     }
 
     /// Arms and naps by turns, so that the caller's own look for work always comes in between.
@@ -255,7 +268,10 @@ impl LongWait {
                 // A wait that may end with no other rank's help must look again by itself.
                 let is_timed = progress.shared.unaided_looks.read() != unaided_looks
                     || progress.platform().has_nap_timer();
+                let (pace, platform) = (&progress.shared.pace, progress.platform());
+                pace.end_turn(platform, platform.now());
                 self.nap = progress.nap(epoch, self.nap, is_timed);
+                pace.begin_turn(platform.now());
                 Stage::Napped
             }
             stage => Stage::Armed {

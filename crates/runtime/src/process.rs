@@ -39,6 +39,8 @@ pub struct Process {
     pub(crate) ports: Ports,
     pub(crate) directory: Option<Arc<Directory>>,
     pub(crate) host: Arc<Host>,
+    /// Whether `FERRY_TRANSPORTS` allows shared memory.
+    pub(crate) uses_shm: bool,
     pub(crate) contexts: Contexts,
     pub(crate) idle_handlers: IdleHandlers,
     pub(crate) settings: Settings,
@@ -102,8 +104,10 @@ impl Platform for Process {
             host.silence(sleeper);
         }
         if status.is_some() && !polled[1].revents().is_empty() {
-            diagnosis
-                .answer_status(progress, &progress.platform().contexts, || progress.platform().other_hosts());
+            let process = progress.platform();
+            diagnosis.answer_status(progress, (&process.contexts, &process.collectives.areas), || {
+                process.other_hosts()
+            });
         }
         if sleeper == Sleeper::Helper {
             diagnosis.check_budget(progress);
@@ -172,7 +176,8 @@ impl Supervisor for Process {
     }
 
     fn dump_state(progress: &Progress<Self>) -> Vec<u8> {
-        progress.platform().diagnosis.dump_state(progress, &progress.platform().contexts)
+        let Process { diagnosis, contexts, collectives, .. } = progress.platform();
+        diagnosis.dump_state(progress, (contexts, &collectives.areas))
     }
 
     fn deadlocked(progress: &Progress<Self>, dumps: &[u8]) -> bool {

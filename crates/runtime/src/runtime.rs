@@ -80,6 +80,7 @@ impl Runtime {
             diagnosis: Diagnosis::new(&settings, &*bootstrap, &mut engine, host.size()),
             reporter,
             host,
+            uses_shm: uses_shm(&settings),
             contexts: Contexts::new(bootstrap.job_name(), bootstrap.rank()),
             settings,
             bootstrap,
@@ -115,7 +116,7 @@ impl Runtime {
 
     /// The host's segments and CMA, unless `FERRY_TRANSPORTS` leaves shared memory out.
     pub fn shared_memory(&self) -> Option<&Host> {
-        self.settings().transports().is_none_or(|named| named.contains(&Transport::Shm)).then(|| self.host())
+        self.platform().uses_shm.then(|| self.host())
     }
 
     /// Call it after changing shared memory that a peer on this host may await by [`until`](Progress::until).
@@ -146,6 +147,10 @@ impl Runtime {
     }
 }
 
+fn uses_shm(settings: &Settings) -> bool {
+    settings.transports().is_none_or(|named| named.contains(&Transport::Shm))
+}
+
 fn open(bootstrap: &dyn Bootstrap, settings: &Settings) -> Result<(Arc<Host>, Engine<Links>), String> {
     bootstrap.local_launcher_pid().into_iter().for_each(ferry_transport::admit_descendants_of);
     // Only the job can work the name out, so no stranger can bind it first.
@@ -156,7 +161,7 @@ fn open(bootstrap: &dyn Bootstrap, settings: &Settings) -> Result<(Arc<Host>, En
         peer: bootstrap.rank(),
         job_size: bootstrap.size(),
         unexpected_budget: settings.unexpected_budget(),
-        uses_shm: settings.transports().is_none_or(|named| named.contains(&Transport::Shm)),
+        uses_shm: uses_shm(settings),
     };
     let host = Host::join(&applicant, || bootstrap.fence());
     let host = Arc::new(host.map_err(|error| format!("cannot set up this host's shared memory: {error}"))?);

@@ -49,7 +49,7 @@ fn every_algorithm_with_zero_limits() {
 
 #[test]
 fn every_algorithm_on_tcp() {
-    for (algorithms, ranks) in every_algorithm().iter().zip([2, 3, 5, 8, 13, 5, 3]) {
+    for (algorithms, ranks) in every_algorithm().iter().zip([2, 3, 5, 8, 13, 5, 3, 2]) {
         agreement(ranks).set("algorithms", algorithms).set("transports", "tcp").passes();
     }
 }

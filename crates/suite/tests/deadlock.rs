@@ -11,7 +11,7 @@ use ferry_suite::{Job, Outcome, Signal, patience, prefix, root};
 const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
 /// Each case of `kinds.c`, and what its report must say.
-const KINDS: [(&str, &[&str]); 15] = [
+const KINDS: [(&str, &[&str]); 16] = [
     (
         "send_ring",
         &[
@@ -52,6 +52,7 @@ const KINDS: [(&str, &[&str]); 15] = [
             "Rank 1 has reached MPI_Finalize without joining",
         ],
     ),
+    ("skipped_ibarrier", &["ranks 0-1,3 MPI_Wait at", "a collective on MPI_COMM_WORLD"]),
     (
         "different_collectives",
         &["ranks 0-2 MPI_Barrier at", "rank 3 MPI_Bcast at", "in different collectives"],

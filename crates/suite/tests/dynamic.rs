@@ -115,7 +115,7 @@ fn no_child_outlives_a_signal() {
     }
 }
 
-const WAITS: [&str; 11] = [
+const WAITS: [&str; 12] = [
     "receive",
     "any_source",
     "probe",
@@ -127,6 +127,7 @@ const WAITS: [&str; 11] = [
     "partitioned",
     "disconnect",
     "busy_allreduce",
+    "busy_ibarrier",
 ];
 
 fn ended(who: &str, wait: &str) -> Job {

@@ -22,5 +22,13 @@ fn peers_fill_fresh_memory() {
 
 #[test]
 fn shared_segments_are_given_back() {
-    Job::new("memory/segments").set("transports", "shm").passes();
+    Job::new("memory/segments").args(["windows"]).set("transports", "shm").passes();
+}
+
+#[test]
+fn a_ranks_shared_memory_stays_within_four_second_level_caches_and_2_mib() {
+    for ranks in [2, 40] {
+        let job = Job::new("memory/segments").ranks(ranks).args(["bound"]).set("transports", "shm");
+        job.env("L2_BYTES", ferry_transport::own_l2_bytes().to_string()).passes();
+    }
 }

@@ -27,8 +27,8 @@ mod topology;
 mod verbs;
 
 pub use host::{
-    Applicant, Assist, Host, Local, MOST_ASSISTED, Mapping, Password, Segment, Sleeper, admit_descendants_of,
-    is_same_user, register_for_barriers,
+    Applicant, Assist, Host, Local, MOST_ASSISTED, Mapping, Password, STAGING_BYTES, Segment, Sleeper,
+    admit_descendants_of, is_same_user, register_for_barriers,
 };
 pub use interjob::{EndpointAddress, Register};
 pub use links::Links;
@@ -41,4 +41,4 @@ pub use stores::StoreChoice;
 pub use survey::Survey;
 pub use tcp::{OobChannel, Port, nap};
 pub use thread::{application_threads, discount_thread, spawn_without_signals};
-pub use topology::{Cpu, Level, Topology};
+pub use topology::{Cpu, Level, Topology, own_l2_bytes};

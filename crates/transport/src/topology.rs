@@ -136,6 +136,11 @@ pub(crate) fn own_cache_bytes(level: Level) -> Option<usize> {
     FIRST.cache_bytes(level)
 }
 
+/// The size by which shared buffers are made, which is a usual one where the kernel does not say.
+pub fn own_l2_bytes() -> usize {
+    own_cache_bytes(Level::L2).unwrap_or(1 << 20)
+}
+
 impl Level {
     pub const ALL: [Self; 6] = [Self::Package, Self::Numa, Self::L3, Self::L2, Self::Core, Self::Thread];
 }

@@ -39,7 +39,7 @@ static void persistent_in_any_order(void) {
     for (int i = 0; i < CALLS; i++) MPI_Allreduce_init(given[i], sums[i], 1, pair, add, WORLD, MPI_INFO_NULL, &requests[i]);
     MPI_Type_free(&pair);
     MPI_Op_free(&add);
-    for (int round = 0; round < 10; round++) {
+    for (int round = 0; round < 20; round++) {
         for (int i = 0; i < CALLS; i++) given[i][0] = given[i][1] = 100 * round + i + rank;
         for (int i = 0; i < CALLS; i++) MPI_Start(&requests[(i + rank + round) % CALLS]);
         MPI_Waitall(CALLS, requests, MPI_STATUSES_IGNORE);
@@ -49,17 +49,38 @@ static void persistent_in_any_order(void) {
 }
 
 /* The last rank gets its result while all the others stay outside MPI. */
-static void advances_while_computing(void) {
+static void advance_on(MPI_Comm comm) {
     enum { COUNT = 100000 };
     long *values = malloc(COUNT * sizeof *values);
     MPI_Request request;
     for (int i = 0; i < COUNT; i++) values[i] = i + rank;
-    MPI_Iallreduce(MPI_IN_PLACE, values, COUNT, MPI_LONG, MPI_SUM, WORLD, &request);
+    MPI_Iallreduce(MPI_IN_PLACE, values, COUNT, MPI_LONG, MPI_SUM, comm, &request);
     if (rank == ranks - 1) MPI_Wait(&request, MPI_STATUS_IGNORE);
     barrier_outside_mpi();
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     for (int i = 0; i < COUNT; i++) CHECK_EQ(values[i], total(i));
     free(values);
+}
+
+/* By messages at first, then while the shared area is made, and then in it. */
+static void advances_while_computing(void) {
+    MPI_Comm copy;
+    MPI_Comm_dup(WORLD, &copy);
+    for (int call = 0; call < 11; call++) advance_on(copy);
+    MPI_Comm_free(&copy);
+}
+
+/* The standard wants one order for both forms, but no other library does. */
+static void blocking_calls_overtake(void) {
+    for (int call = 0; call < 20; call++) {
+        long early = call + rank, late = 2 * call + rank;
+        MPI_Request request;
+        if (rank % 2) MPI_Iallreduce(MPI_IN_PLACE, &early, 1, MPI_LONG, MPI_SUM, WORLD, &request);
+        MPI_Allreduce(MPI_IN_PLACE, &late, 1, MPI_LONG, MPI_SUM, WORLD);
+        if (rank % 2 == 0) MPI_Iallreduce(MPI_IN_PLACE, &early, 1, MPI_LONG, MPI_SUM, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(early == total(call) && late == total(2 * call));
+    }
 }
 
 static void outlives_its_communicator(void) {
@@ -89,4 +110,4 @@ static void many_busy_communicators(void) {
 }
 
 RUN_CASES(CASE(many_outstanding), CASE(persistent_in_any_order), CASE(advances_while_computing),
-          CASE(outlives_its_communicator), CASE(many_busy_communicators))
+          CASE(blocking_calls_overtake), CASE(outlives_its_communicator), CASE(many_busy_communicators))

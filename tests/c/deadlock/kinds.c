@@ -102,7 +102,14 @@ static void partition_never_ready(void) {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* By the last call the communicator is busy enough to use shared memory. */
+static void skipped_ibarrier(void) {
+    MPI_Request request;
+    for (int call = 0; call < 12 - (rank == 2); call++) MPI_Ibarrier(WORLD, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 RUN_CASES(CASE(send_ring), CASE(synchronous_pair), CASE(receive_ring), CASE(receive_beside_allreduce),
           CASE(wrong_tag), CASE(skipped_collective), CASE(different_collectives), CASE(different_roots),
           CASE(finalised_receiver), CASE(finalised_senders), CASE(requests), CASE(window_locks),
-          CASE(leaders_with_different_tags), CASE(exposure_with_no_access), CASE(partition_never_ready))
+          CASE(leaders_with_different_tags), CASE(exposure_with_no_access), CASE(partition_never_ready),
+          CASE(skipped_ibarrier))

@@ -27,6 +27,8 @@ static void ibarrier(void) {
     MPI_Ibarrier(comm, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static void busy_ibarrier(void) { ibarrier(); }
+
 static void waitany(void) {
     MPI_Request requests[2];
     for (int tag = 0; tag < 2; tag++) MPI_Irecv(NULL, 0, MPI_INT, gone, tag, comm, &requests[tag]);
@@ -74,7 +76,7 @@ int main(int argc, char **argv) {
     const struct check_case waits[] = {
         CASE(receive),  CASE(any_source), CASE(probe),       CASE(send),       CASE(barrier),        CASE(duplicate),
         CASE(ibarrier), CASE(waitany),    CASE(partitioned), CASE(disconnect), CASE(busy_allreduce), CASE(fence),
-        CASE(new_communicator)};
+        CASE(new_communicator), CASE(busy_ibarrier)};
     CHECK_EQ(argc, 3);
     const char *who = argv[1], *wait = argv[2];
     MPI_Session session = MPI_SESSION_NULL;
@@ -93,6 +95,7 @@ int main(int argc, char **argv) {
         gone = peers_in(comm) - 1;
     }
     for (int i = 0; i < 20 && !strcmp(wait, "busy_allreduce"); i++) busy_allreduce();
+    for (int i = 0; i < 20 && !strcmp(wait, "busy_ibarrier"); i++) ibarrier();
     if (!strcmp(wait, "fence")) MPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, comm, &window);
     if (!ends) return run_role(waits, LENGTH(waits), wait), 99;
     session == MPI_SESSION_NULL ? MPI_Finalize() : MPI_Session_finalize(&session);

@@ -1,4 +1,6 @@
-/* Windows and collective areas give their shared memory back. */
+/* Windows give their shared memory back, and messages and collectives keep to a bound.
+ *
+ *   segments windows | segments bound, with L2_BYTES in the environment */
 #include "check.h"
 
 #include <sys/stat.h>
@@ -31,14 +33,33 @@ static void windows(void) {
     CHECK(shared_bytes() < before + BYTES / 4);
 }
 
-static void areas(void) {
-    static int numbers[16 * KIB];
-    MPI_Comm comm;
-    MPI_Comm_dup(WORLD, &comm);
-    for (int i = 0; i < 40; i++) MPI_Allreduce(MPI_IN_PLACE, numbers, LENGTH(numbers), MPI_INT, MPI_SUM, comm);
-    long busy = shared_bytes();
-    MPI_Comm_free(&comm);
-    CHECK(shared_bytes() < busy - 1024 * KIB);
+/* Every rank floods every other, and more communicators than may have areas run long and short collectives. */
+static void bound(void) {
+    enum { COMMS = 26, BURST = 300, LONG = 300 * KIB };
+    char *out = calloc(ranks, LONG), *in = calloc(ranks + 2, LONG);
+    MPI_Request *requests = malloc(2 * BURST * sizeof *requests);
+    MPI_Comm comms[COMMS];
+    for (int shift = 1; shift < ranks; shift++) {
+        for (int i = 0; i < BURST; i++) {
+            int bytes = i < BURST - 2 ? i : i % 2 ? LONG : 16 * KIB;
+            MPI_Isend(out, bytes, MPI_BYTE, (rank + shift) % ranks, i, WORLD, &requests[i]);
+            MPI_Irecv(in + (i < BURST - 2 ? i * KIB : LONG + (BURST - 1 - i) * LONG), bytes, MPI_BYTE, (rank + ranks - shift) % ranks, i, WORLD, &requests[BURST + i]);
+        }
+        MPI_Waitall(2 * BURST, requests, MPI_STATUSES_IGNORE);
+    }
+    for (int i = 0; i < COMMS; i++) {
+        MPI_Comm_dup(WORLD, &comms[i]);
+        for (int call = 0; call < 9; call++) MPI_Barrier(comms[i]);
+        MPI_Allreduce(out, in, LONG / sizeof(int), MPI_INT, MPI_SUM, comms[i]);
+        for (int call = 0; call < 70; call++) MPI_Bcast(out, call % 8 ? 8 : 64 * KIB, MPI_BYTE, i % ranks, comms[i]);
+    }
+    MPI_Alltoall(out, 32 * KIB, MPI_BYTE, in, 32 * KIB, MPI_BYTE, comms[0]);
+    long each = shared_bytes() / ranks, most = 4 * atol(getenv("L2_BYTES")) + 2 * MIB;
+    CONTEXT("%ld KiB a rank", each / KIB);
+    CHECK(each <= most);
+    if (rank == 0) printf("%ld KiB a rank\n", each / KIB);
+    for (int i = 0; i < COMMS; i++) MPI_Comm_free(&comms[i]);
+    free(out), free(in), free(requests);
 }
 
-RUN_CASES(CASE(windows), CASE(areas))
+RUN_CASES(CASE(windows), CASE(bound))

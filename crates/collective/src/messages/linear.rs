@@ -3,8 +3,39 @@
 use ferry_datatype::Region;
 
 use super::{WINDOW, finish};
+use crate::memory::{Scratch, Span};
 use crate::team::Team;
-use crate::{Blocks, Network};
+use crate::{Blocks, Network, NoMemory, Reducer};
+
+/// Two rounds, through rank 0.
+pub async fn barrier<N: Network>(team: &Team<'_, N>) {
+    if team.rank != 0 {
+        return team.exchange(0, Span::EMPTY, 0, Span::EMPTY).await;
+    }
+    each(team.others(), |peer| team.receive(peer, Span::EMPTY), || ()).await;
+    each(team.others(), |peer| team.send(peer, Span::EMPTY), || ()).await;
+}
+
+/// Two rounds, through rank 0.
+pub async fn allreduce<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+) -> Result<(), NoMemory> {
+    if team.rank != 0 {
+        team.send(0, input).await;
+        team.receive(0, output).await;
+        return Ok(());
+    }
+    let operands = Scratch::new(team.size.saturating_mul(input.len()))?;
+    let spare = Scratch::new(reducer.spare_bytes(team.size, input.len()))?;
+    let operand = |rank| if rank == 0 { input } else { operands.span().piece(rank, input.len()) };
+    each(team.others(), |peer| team.receive(peer, operand(peer)), || ()).await;
+    reducer.combine_all_with(spare.span(), team.size, operand, output);
+    each(team.others(), |peer| team.send(peer, output), || ()).await;
+    Ok(())
+}
 
 /// `blocks` are the root's alone. It gives no `own` when its block is in place.
 pub async fn gather<N: Network>(team: &Team<'_, N>, own: Option<&Region>, blocks: &Blocks, root: usize) {

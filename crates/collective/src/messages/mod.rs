@@ -11,9 +11,9 @@ pub mod pipeline;
 pub mod ring;
 
 /// Peers with which a rank has transfers under way at once: enough to hide latency, too few to flood.
-const WINDOW: usize = 32;
+pub const WINDOW: usize = 32;
 
-async fn finish(transfers: &mut Vec<impl Future<Output = ()>>) {
+pub async fn finish(transfers: &mut Vec<impl Future<Output = ()>>) {
     for transfer in transfers.drain(..) {
         transfer.await;
     }

@@ -10,13 +10,15 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicBool, fence};
 use loom::sync::{Arc, Notify};
 
-use super::area::{Area, Outbox, SLOTS};
-use super::steps::{Peers, Steps};
+use super::layout::{INLINE_BYTES, RankMemory, SLOTS};
+use super::members::Peers;
+use super::steps::Steps;
+use super::wait::Sign;
+use super::{Area, Priority, Seat, Staging};
 use crate::team::Team;
 use crate::{Choices, Kind, Mismatch, Network, NoMemory, Placement};
 
 struct Host {
-    outboxes: Vec<Outbox>,
     /// Stands for each slot's data, whose accesses loom cannot see.
     data: Vec<[UnsafeCell<usize>; SLOTS as usize]>,
     doorbells: Vec<(AtomicBool, Notify)>,
@@ -39,7 +41,7 @@ impl Network for Rank {
     }
 
     fn size(&self) -> usize {
-        self.host.outboxes.len()
+        self.host.data.len()
     }
 
     fn remote_size(&self) -> usize {
@@ -52,6 +54,10 @@ impl Network for Rank {
 
     fn choices(&self) -> &Choices {
         &self.host.choices
+    }
+
+    fn is_crowded(&self) -> bool {
+        false
     }
 
     fn send(&self, _: usize, _: Region) -> Ready<()> {
@@ -117,15 +123,20 @@ fn check(
     builder.preemption_bound = Some(preemptions);
     builder.check(move || {
         let host = Arc::new(Host {
-            outboxes: (0..ranks).map(|_| Outbox::empty()).collect(),
             data: (0..ranks).map(|_| Default::default()).collect(),
             doorbells: (0..ranks).map(|_| Default::default()).collect(),
             placement: Placement::new((0..ranks).map(|_| 0)),
             choices: Choices::default(),
         });
-        let run = move |host: Arc<Host>, rank| {
-            // SAFETY: the outboxes are empty, and the rank keeps them alive.
-            let area = unsafe { Area::new(std::ptr::NonNull::from(&host.outboxes[..]).cast(), ranks) };
+        let memory: Vec<_> = (0..ranks).map(|_| RankMemory::empty()).collect();
+        let start = std::ptr::NonNull::from(&memory[..]).cast();
+        // SAFETY: the memory is empty, and outlives the ranks.
+        let staging = |rank| unsafe { Staging::new((start, ()), (ranks, rank as u16), 0, false) };
+        let stagings: Vec<_> = (0..ranks).map(staging).map(std::sync::Arc::new).collect();
+        let offers: Vec<_> =
+            stagings.iter().map(|it| it.offer(Priority::High, Seat::default).unwrap()).collect();
+        let area = |rank: usize| stagings[rank].conclude(&offers, rank).unwrap();
+        let run = move |host: Arc<Host>, rank, area| {
             let rank = Rank { host, rank, area };
             let team = Team::whole(&rank, Kind::Allgather);
             let future = pin!(program(&rank, Steps::begin(&team)));
@@ -133,19 +144,19 @@ fn check(
         };
         let spawn = |rank| {
             loom::thread::spawn({
-                let host = host.clone();
-                move || run(host, rank)
+                let (host, area) = (host.clone(), area(rank));
+                move || run(host, rank, area)
             })
         };
         let others: Vec<_> = (1..ranks).map(spawn).collect();
-        run(host, 0);
+        run(host, 0, area(0));
         others.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
 
 async fn exchange(rank: &Rank, steps: Steps<'_, Rank>, count: usize) {
     let drain = |step| (0..rank.size()).for_each(|peer| rank.read(peer, step));
-    steps.exchange(count, |peer| peer + 1, |step, _| rank.write(step), drain).await;
+    steps.exchange((count, 0), |peer| peer + 1, |step, _| rank.write(step), drain).await;
 }
 
 #[test]
@@ -157,37 +168,51 @@ fn two_ranks_exchange_more_steps_than_there_are_slots() {
 fn the_last_of_several_writers_wakes_a_reader_that_waits_for_all() {
     check(3, 1, async |rank, steps| {
         if rank.rank == 0 {
-            steps.published(0, Peers::All).await;
+            steps.all_published(0).await;
             return (1..3).for_each(|peer| rank.read(peer, 0));
         }
         rank.write(0);
-        steps.publish(0, 0, Peers::Only(0));
+        steps.publish(steps.reserve(0, 0, Peers::only(0)).await, 0);
     });
+}
+
+/// `cell` gives the data that stands for a step's, which is the same for all steps in the one buffer.
+async fn broadcast(
+    rank: &Rank,
+    steps: Steps<'_, Rank>,
+    count: usize,
+    bytes: usize,
+    cell: fn(usize) -> usize,
+) {
+    for step in 0..count {
+        if rank.rank == 0 {
+            let draft = steps.reserve(step, bytes, Peers::All).await;
+            rank.write(cell(step));
+            steps.publish(draft, 0);
+        } else {
+            steps.published(step, 0).await;
+            rank.read(0, cell(step));
+        }
+        steps.finish(step, if rank.rank == 0 { Peers::NONE } else { Peers::only(0) });
+    }
 }
 
 #[test]
 fn a_root_that_runs_ahead_waits_for_its_slot_and_is_woken() {
-    check(2, 1, async |rank, steps| {
-        for step in 0..3 {
-            if rank.rank == 0 {
-                steps.wait_for_slot(step).await;
-                rank.write(step);
-                steps.publish(step, 0, Peers::All);
-            } else {
-                steps.published(step, Peers::Only(0)).await;
-                rank.read(0, step);
-            }
-            steps.finish(step);
-        }
-    });
+    check(2, 1, async |rank, steps| broadcast(rank, steps, 3, 0, |step| step).await);
 }
 
 #[test]
-fn a_result_that_is_added_to_a_slot_is_seen_whole() {
+fn a_root_that_runs_ahead_waits_for_its_buffer_and_is_woken() {
+    check(2, 2, async |rank, steps| broadcast(rank, steps, 2, INLINE_BYTES + 1, |_| 0).await);
+}
+
+#[test]
+fn a_result_that_is_added_to_a_step_is_seen_whole() {
     check(2, 3, async |rank, steps| {
         rank.write(0);
-        steps.publish_result(0, Peers::All);
-        steps.result_published(0).await;
+        steps.publish_stage(0, 2, &[0, 1]);
+        steps.until(0, 0..2, Sign::Stage(1)).await;
         rank.read(1 - rank.rank, 0);
     });
 }

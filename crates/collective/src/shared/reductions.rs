@@ -1,7 +1,11 @@
 //! Reductions that read the other ranks' operands where they were published.
 
 use super::SLOT_BYTES;
-use super::steps::{LEAD, Peers, Steps};
+use super::layout::DISPUTED;
+use super::members::Peers;
+use super::moves::room_for_each;
+use super::steps::Steps;
+use super::wait::Sign;
 use crate::cuts::{Cuts, count_pieces, whole_elements};
 use crate::memory::Span;
 use crate::team::Team;
@@ -10,12 +14,18 @@ use crate::{Network, Reducer};
 /// Every rank reduces everything: one step for each piece.
 #[inline]
 pub async fn allreduce<N: Network>(team: &Team<'_, N>, reducer: &Reducer, input: Span<'_>, output: Span<'_>) {
-    let reduction = Reduction::new(team, reducer, input, output);
-    let fill = |step: usize, _: Span<'_>| reduction.contribute(step);
-    reduction.steps.exchange(reduction.count, |_| input.len(), fill, |step| reduction.reduce(step)).await;
+    let (steps, piece) = (Steps::begin(team), whole_elements(SLOT_BYTES, reducer.element()));
+    let fill = |step: usize, data: Span<'_>| steps.write(&input.into(), step * piece, data);
+    let drain = |step: usize| {
+        let own = input.piece(step, piece);
+        let operand = |rank| if rank == team.rank { own } else { steps.data(rank, step).slice(0..own.len()) };
+        reducer.combine_all(team.size, operand, output.piece(step, piece));
+    };
+    let size = (count_pieces(input.len(), piece), input.len().min(piece));
+    steps.exchange(size, |_| input.len(), fill, drain).await;
 }
 
-/// The root reduces everything, and the others go on as soon as they have published.
+/// Pieces go up the tree, and each leader combines its groups. A rank goes on as soon as it has published.
 pub async fn reduce<N: Network>(
     team: &Team<'_, N>,
     reducer: &Reducer,
@@ -23,61 +33,44 @@ pub async fn reduce<N: Network>(
     output: Span<'_>,
     root: usize,
 ) {
-    let reduction = Reduction::new(team, reducer, input, output);
-    let mut agreed = true;
-    for step in 0..reduction.count {
-        if team.rank != root {
-            reduction.steps.wait_for_slot(step).await;
-            reduction.contribute(step);
-            reduction.steps.publish(step, input.len(), Peers::Only(root));
-        } else if agreed {
-            reduction.steps.published(step, Peers::All).await;
-            agreed = step > 0 || reduction.steps.agree(|_| input.len());
+    let (steps, piece) = (Steps::begin(team), whole_elements(SLOT_BYTES, reducer.element()));
+    let (branch, mut agreed) = (steps.members.by_order.branch(team.rank, root), true);
+    for step in 0..count_pieces(input.len(), piece) {
+        let (mut partial, mut draft) = (input.piece(step, piece), None);
+        if let Some(parent) = branch.parent {
+            draft = Some(steps.reserve(step, partial.len(), Peers::only(parent)).await);
+        }
+        let out = draft.as_ref().map_or_else(|| output.piece(step, piece), |draft| draft.data);
+        for group in branch.groups {
+            if !agreed {
+                break;
+            }
+            steps.children_published(step, branch, group).await;
+            agreed = step > 0 || steps.agree(branch.children_in(group), |_| input.len());
+            let theirs = |part| steps.data(branch.leader_of(group, part), step).slice(0..out.len());
             if agreed {
-                reduction.reduce(step);
+                reducer.combine_all(
+                    group.parts(),
+                    |it| if it == group.own_part { partial } else { theirs(it) },
+                    out,
+                );
+                partial = out;
             }
         }
-        reduction.steps.finish(step);
+        if let Some(draft) = draft {
+            if branch.groups.is_empty() {
+                steps.write(&partial.into(), 0, out);
+            }
+            steps.publish(draft, if agreed { input.len() } else { DISPUTED });
+        }
+        steps.finish(
+            step,
+            if branch.groups.is_empty() { Peers::NONE } else { Peers::Operands { root: root as u16 } },
+        );
     }
 }
 
-/// Each rank reduces its own slice of every piece, into the place in its slot that it had no need to fill.
-/// Then `root`, or every rank if there is none, collects the slices. The three stages run as a pipeline.
-pub async fn reduce_slices<N: Network>(
-    team: &Team<'_, N>,
-    reducer: &Reducer,
-    input: Span<'_>,
-    output: Span<'_>,
-    root: Option<usize>,
-) {
-    let reduction = Reduction::new(team, reducer, input, output);
-    let (steps, due) = (&reduction.steps, |step: &usize| *step < reduction.count);
-    let collects = root.is_none_or(|root| root == team.rank);
-    for turn in 0..reduction.count + 2 * LEAD {
-        if let Some(step) = Some(turn).filter(due) {
-            steps.wait_for_slot(step).await;
-            reduction.contribute_other_slices(step);
-            steps.publish(step, input.len(), Peers::All);
-        }
-        if let Some(step) = turn.checked_sub(LEAD).filter(due) {
-            steps.published(step, Peers::All).await;
-            if step == 0 && !steps.agree(|_| input.len()) {
-                return steps.abandon();
-            }
-            reduction.reduce_own_slice(step, collects);
-            steps.publish_result(step, root.map_or(Peers::All, Peers::Only));
-        }
-        if let Some(step) = turn.checked_sub(2 * LEAD).filter(due) {
-            if collects {
-                steps.result_published(step).await;
-                reduction.collect_other_slices(step);
-            }
-            steps.finish(step);
-        }
-    }
-}
-
-/// Each step's slot holds a piece of every other rank's share. `output` is apart from `input`.
+/// Each step holds a piece of every other rank's share. `output` is apart from `input`.
 pub async fn reduce_scatter<N: Network>(
     team: &Team<'_, N>,
     reducer: &Reducer,
@@ -91,95 +84,59 @@ pub async fn reduce_scatter<N: Network>(
     let length = longest * team.size;
     let place = |from: usize, to: usize| to - usize::from(to > from);
     let part = |rank: usize, step: usize| input.slice(cuts.share(rank)).piece(step, stride);
-    let fill = |step: usize, slot: Span<'_>| {
+    let fill = |step: usize, data: Span<'_>| {
         for peer in team.others() {
-            steps.write(&part(peer, step).into(), 0, slot.piece(place(team.rank, peer), stride));
+            steps.write(&part(peer, step).into(), 0, data.piece(place(team.rank, peer), stride));
         }
     };
     let drain = |step: usize| {
         let result = output.piece(step, stride);
-        let theirs = |rank| steps.data(rank, step, length).piece(place(rank, team.rank), stride);
+        let theirs = |rank| steps.data(rank, step).piece(place(rank, team.rank), stride);
         let operand =
             |rank| if rank == team.rank { part(rank, step) } else { theirs(rank).slice(0..result.len()) };
         reducer.combine_all(team.size, operand, result);
     };
-    steps.exchange(count_pieces(longest, stride), |_| length, fill, drain).await;
+    steps.exchange((count_pieces(longest, stride), stride * (team.size - 1)), |_| length, fill, drain).await;
 }
 
-/// The whole cache lines that a slot has for each of the other ranks.
-pub fn room_for_each(ranks: usize) -> usize {
-    (SLOT_BYTES / (ranks - 1).max(1)) & !63
+/// One step, in which each rank combines the operands of all below it. None waits for another's result.
+#[inline]
+pub async fn scan<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+    inclusive: bool,
+) {
+    let steps = Steps::begin(team);
+    if let Some(readers) = scan_readers(team) {
+        let draft = steps.reserve(0, input.len(), readers).await;
+        steps.write(&input.into(), 0, draft.data);
+        steps.publish(draft, input.len());
+    }
+    steps.until(0, 0..team.rank, Sign::Stamp).await;
+    finish_scan(team, reducer, input, output, inclusive);
 }
 
-/// One rank's part in a reduction, cut into a piece for each step.
-struct Reduction<'a, N> {
-    team: &'a Team<'a, N>,
-    steps: Steps<'a, N>,
-    reducer: &'a Reducer,
-    input: Span<'a>,
-    output: Span<'a>,
-    piece: usize,
-    count: usize,
+/// The ranks above this one, if there are any.
+#[inline(always)]
+pub(super) fn scan_readers<N: Network>(team: &Team<'_, N>) -> Option<Peers> {
+    (team.rank + 1 < team.size).then(|| Peers::run(team.rank + 1, team.size - 1 - team.rank))
 }
 
-impl<'a, N: Network> Reduction<'a, N> {
-    #[inline]
-    fn new(team: &'a Team<'a, N>, reducer: &'a Reducer, input: Span<'a>, output: Span<'a>) -> Self {
-        let piece = whole_elements(SLOT_BYTES, reducer.element());
-        let count = count_pieces(input.len(), piece);
-        Self { team, steps: Steps::begin(team), reducer, input, output, piece, count }
+/// The ranks below this one must have published.
+#[inline(always)]
+pub(super) fn finish_scan<N: Network>(
+    team: &Team<'_, N>,
+    reducer: &Reducer,
+    input: Span<'_>,
+    output: Span<'_>,
+    inclusive: bool,
+) {
+    let (steps, rank) = (Steps::begin(team), team.rank);
+    if steps.agree(0..rank, |_| input.len()) {
+        let operand = |peer| if peer == rank { input } else { steps.data(peer, 0).slice(0..input.len()) };
+        reducer.combine_prefix(rank, inclusive, operand, output);
     }
-
-    #[inline]
-    fn contribute(&self, step: usize) {
-        self.steps.write(&self.input.into(), step * self.piece, self.slot(self.team.rank, step));
-    }
-
-    #[inline]
-    fn reduce(&self, step: usize) {
-        let result = self.output.piece(step, self.piece);
-        self.reducer.combine_all(self.team.size, |rank| self.operand(rank, step), result);
-    }
-
-    fn contribute_other_slices(&self, step: usize) {
-        let (own, slot) = (self.input.piece(step, self.piece), self.slot(self.team.rank, step));
-        let kept = self.slices(step).share(self.team.rank);
-        for part in [0..kept.start, kept.end..own.len()] {
-            self.steps.write(&own.into(), part.start, slot.slice(part));
-        }
-    }
-
-    /// A rank that `collects` reduces straight into its output, and hands the others a copy.
-    fn reduce_own_slice(&self, step: usize, collects: bool) {
-        let slice = self.slices(step).share(self.team.rank);
-        let operand = |rank| self.operand(rank, step).slice(slice.clone());
-        let published = self.slot(self.team.rank, step).slice(slice.clone());
-        if !collects {
-            return self.reducer.combine_all(self.team.size, operand, published);
-        }
-        let result = self.output.piece(step, self.piece).slice(slice.clone());
-        self.reducer.combine_all(self.team.size, operand, result);
-        self.steps.write(&result.into(), 0, published);
-    }
-
-    fn collect_other_slices(&self, step: usize) {
-        let (result, slices) = (self.output.piece(step, self.piece), self.slices(step));
-        for rank in self.team.others() {
-            result.slice(slices.share(rank)).copy_from(self.slot(rank, step).slice(slices.share(rank)));
-        }
-    }
-
-    fn slices(&self, step: usize) -> Cuts {
-        Cuts::spread(self.input.piece(step, self.piece).len(), self.reducer.element(), self.team.size)
-    }
-
-    #[inline]
-    fn operand(&self, rank: usize, step: usize) -> Span<'a> {
-        if rank == self.team.rank { self.input.piece(step, self.piece) } else { self.slot(rank, step) }
-    }
-
-    #[inline]
-    fn slot(&self, rank: usize, step: usize) -> Span<'a> {
-        self.steps.data(rank, step, self.input.len()).slice(0..self.input.piece(step, self.piece).len())
-    }
+    steps.finish(0, Peers::run(0, rank));
 }

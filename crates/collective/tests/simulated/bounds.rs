@@ -85,3 +85,13 @@ fn data_crosses_the_network_once_a_host() {
     assert_eq!(broadcast(64, "", 1).bytes_off_host, 63 * 8);
     assert_eq!(allreduce(RANKS, 64, "", 64).bytes_off_host, allreduce(64, 1, "", 64).bytes_off_host);
 }
+
+#[test]
+fn a_small_alltoall_sends_one_message_to_each_other_host() {
+    let buffers: Vec<_> = (0..128).map(|_| Buffer::new(&[0; 128], false)).collect();
+    let call = |buffer: &Buffer| vec![Call::Alltoall { send: None, receive: buffer.equal_blocks(128) }];
+    let setup = Setup { hosts: (0..128).map(|rank| rank / 16).collect(), ..Setup::default() };
+    for record in world::run(&setup, &Vec::from_iter(buffers.iter().map(call))) {
+        assert_eq!((record.messages_off_host, record.bytes_sent_off_host), (7, 7 * 16 * 8));
+    }
+}

@@ -57,8 +57,7 @@ impl Script {
     }
 
     pub fn check(self) {
-        let Setup { hosts, split, areas, choices, seed } = &self.setup;
-        let place = format!("hosts {hosts:?}, split {split}, areas {areas}, {choices:?}, seed {seed}");
+        let place = format!("{:?}", self.setup);
         for record in world::run(&self.setup, &self.calls) {
             assert_eq!(record.mismatches, [], "{place}");
         }

@@ -7,20 +7,40 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use ferry_collective::{Area, Call, Choices, Mismatch, Network, NoMemory, Placement, SmallCollective};
+use ferry_collective::{
+    Area, Call, Choices, Mismatch, Network, NoMemory, Placement, Priority, Seat, SmallCollective, Staging,
+};
 use ferry_datatype::Region;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Setup {
     /// Each rank's host.
     pub hosts: Vec<u32>,
     /// If not zero, the ranks from this one on are the second group of an intercommunicator.
     pub split: usize,
     pub areas: bool,
+    pub is_crowded: bool,
     pub choices: Choices,
     pub seed: u64,
+}
+
+impl Setup {
+    /// Every third seed leaves each rank one buffer.
+    fn l2_bytes(&self) -> usize {
+        if self.seed % 3 == 1 { 0 } else { 512 << 10 }
+    }
+
+    /// Ranks are unbound, fill sockets, nodes and caches of several sizes in order, or take sockets in turn.
+    fn seat(&self, rank: usize) -> Seat {
+        let rank = rank as u16;
+        Seat(
+            [[0; 3], [rank / 16, rank / 8, rank / 2], [rank / 12, 0, rank / 3], [rank % 2, rank / 10, 0]]
+                [self.seed as usize % 4],
+        )
+    }
 }
 
 /// What one rank did.
@@ -30,6 +50,7 @@ pub struct Record {
     pub rounds: usize,
     pub bytes_sent: usize,
     pub bytes_sent_off_host: usize,
+    pub messages_off_host: usize,
     pub mismatches: Vec<Mismatch>,
     pub stuck: bool,
     unreceived: bool,
@@ -55,27 +76,30 @@ pub fn run_until_stuck(setup: &Setup, calls: &[Vec<Call>]) -> Vec<Record> {
     };
     let groups = [0..setup.split, setup.split..ranks];
     let placements = groups.clone().map(|group| Placement::new(setup.hosts[group].iter().copied()));
-    let mut memory = Vec::new();
-    let mut areas: Vec<Option<Area>> = (0..ranks).map(|_| None).collect();
-    for host in (0..=*setup.hosts.iter().max().unwrap()).filter(|_| setup.areas && setup.split == 0) {
-        let mates: Vec<usize> = (0..ranks).filter(|&rank| setup.hosts[rank] == host).collect();
-        if mates.len() > 1 {
-            memory.push(vec![0_u8; Area::bytes(mates.len()) + Area::ALIGN]);
-            let bytes = memory.last_mut().unwrap();
-            let padding = bytes.as_ptr().align_offset(Area::ALIGN);
-            let start = NonNull::from(&mut bytes[padding..]).cast();
-            for &rank in &mates {
-                // SAFETY: the memory is zeroed and of the right size, and outlives the run.
-                areas[rank] = Some(unsafe { Area::new(start, mates.len()) });
-            }
-        }
-    }
+    let bytes =
+        Arc::new(vec![0_u8; usize::from(setup.areas) * ranks * Staging::BYTES_A_RANK + Staging::ALIGN]);
+    let start = bytes.as_ptr().wrapping_add(bytes.as_ptr().align_offset(Staging::ALIGN)).cast_mut();
     let program = async |rank: usize| {
         let side = usize::from(rank >= setup.split);
+        let network = |tag, area| {
+            let (local, remote, placement) =
+                (groups[side].clone(), groups[1 - side].clone(), &placements[side]);
+            Rank { world: &world, id: rank, tag, local, remote, placement, area }
+        };
+        let mut area = None;
+        if setup.areas && setup.split == 0 {
+            let memory = (NonNull::new(start).unwrap(), bytes.clone());
+            // SAFETY: the memory is zeroed and of the right size, and the staging keeps it.
+            let staging =
+                unsafe { Staging::new(memory, (ranks, rank as u16), setup.l2_bytes(), setup.is_crowded) };
+            let seat = || setup.seat(rank);
+            area =
+                Staging::open_area(Some(&staging.into()), &network(usize::MAX, None), Priority::High, seat)
+                    .await;
+            assert_eq!(area.is_some(), setup.hosts.iter().filter(|it| **it == setup.hosts[rank]).count() > 1);
+        }
         for (tag, call) in calls[rank].iter().enumerate() {
-            let (local, remote) = (groups[side].clone(), groups[1 - side].clone());
-            let (placement, area) = (&placements[side], areas[rank].as_ref());
-            let network = Rank { world: &world, id: rank, tag, local, remote, placement, area };
+            let network = network(tag, area.as_ref());
             match world.chance(2).then(|| SmallCollective::start(call, &network)).flatten() {
                 Some(small) => {
                     network.until(small.watch()).await;
@@ -153,7 +177,7 @@ impl World<'_> {
             (channel.sends.pop_front().unwrap(), channel.receives.pop_front().unwrap());
         let bytes = sent.buffered.unwrap_or_else(|| sent.data.to_vec());
         if bytes.len() != space.len() {
-            self.records.borrow_mut()[to].mismatches.push(Mismatch {
+            self.records.borrow_mut()[to].mismatches.push(Mismatch::Seen {
                 from,
                 sent: bytes.len(),
                 expected: space.len(),
@@ -223,6 +247,10 @@ impl<'a> Network for Rank<'a> {
         &self.world.setup.choices
     }
 
+    fn is_crowded(&self) -> bool {
+        self.world.setup.is_crowded
+    }
+
     fn send(&self, to: usize, data: Region) -> Transfer<'a> {
         let (world, to) = (self.world, self.id_of(to));
         let round = {
@@ -230,6 +258,7 @@ impl<'a> Network for Rank<'a> {
             record.bytes_sent += data.len();
             if world.setup.hosts[to] != world.setup.hosts[self.id] {
                 record.bytes_sent_off_host += data.len();
+                record.messages_off_host += 1;
             }
             record.rounds + 1
         };

@@ -1,5 +1,6 @@
 //! Futures that run in the background as requests. They are polled with no lock held.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -41,14 +42,15 @@ enum Stage {
 struct Runnable {
     future: Pin<Box<dyn Future<Output = Finished> + Send>>,
     runner: Runner,
-    signal: Arc<Signal>,
+    index: u32,
+    waker: Waker,
 }
 
 /// The tasks that have been woken. It has its own lock, since wakers run under the core's.
 #[derive(Default)]
 pub(crate) struct ReadyTasks {
     any: AtomicBool,
-    signals: Mutex<Vec<Arc<Signal>>>,
+    signals: Mutex<VecDeque<Arc<Signal>>>,
 }
 
 struct Signal {
@@ -113,12 +115,10 @@ impl<P: Platform> Progress<P> {
         self.shared.ready_tasks.any.load(Relaxed)
     }
 
-    /// Polls the tasks that have been woken, and that `runner` may run.
+    /// Polls the tasks that have been woken, and that `runner` may run. Tells whether any took a step.
     #[inline(always)]
-    pub fn run_ready_tasks(&self, runner: Runner) {
-        if self.has_ready_tasks() {
-            self.run_each_ready_task(runner);
-        }
+    pub fn run_ready_tasks(&self, runner: Runner) -> bool {
+        self.has_ready_tasks() && self.run_each_ready_task(runner)
     }
 
     fn launch(
@@ -129,22 +129,29 @@ impl<P: Platform> Progress<P> {
     ) -> Request {
         let signal =
             Arc::new(Signal { index, queued: false.into(), ready: Arc::downgrade(&self.shared.ready_tasks) });
-        self.run(Runnable { future, runner, signal });
+        self.run(Runnable { future, runner, index, waker: signal.into() });
         request
     }
 
     #[inline(never)]
-    fn run_each_ready_task(&self, runner: Runner) {
-        for signal in self.shared.ready_tasks.take() {
+    fn run_each_ready_task(&self, runner: Runner) -> bool {
+        let steps = self.shared.steps.read();
+        // Tasks that wake themselves wait for the next call.
+        let mut most = usize::MAX;
+        while most > 0
+            && let Some((signal, others)) = self.shared.ready_tasks.pop()
+        {
+            most = others.min(most - 1);
             signal.queued.swap(false, AcqRel);
             let runnable = self.lock().take_runnable(&signal, runner);
             runnable.into_iter().for_each(|runnable| self.run(runnable));
         }
+        self.shared.steps.read() != steps
     }
 
     fn run(&self, mut runnable: Runnable) {
-        let (index, waker) = (runnable.signal.index, Waker::from(runnable.signal.clone()));
-        match runnable.future.as_mut().poll(&mut Context::from_waker(&waker)) {
+        let index = runnable.index;
+        match runnable.future.as_mut().poll(&mut Context::from_waker(&runnable.waker)) {
             Poll::Pending => self.lock().task_mut(index).stage = Stage::Idle(runnable),
             Poll::Ready(finished) => {
                 drop(runnable);
@@ -241,10 +248,11 @@ impl Task {
 }
 
 impl ReadyTasks {
-    fn take(&self) -> Vec<Arc<Signal>> {
+    /// Gives the oldest, and how many others there are.
+    fn pop(&self) -> Option<(Arc<Signal>, usize)> {
         let mut signals = self.signals.lock().unwrap_or_else(PoisonError::into_inner);
-        self.any.store(false, Relaxed);
-        std::mem::take(&mut signals)
+        self.any.store(signals.len() > 1, Relaxed);
+        signals.pop_front().map(|signal| (signal, signals.len()))
     }
 }
 
@@ -252,7 +260,7 @@ impl Wake for Signal {
     fn wake(self: Arc<Self>) {
         let Some(ready) = self.ready.upgrade().filter(|_| !self.queued.swap(true, AcqRel)) else { return };
         let mut signals = ready.signals.lock().unwrap_or_else(PoisonError::into_inner);
-        signals.push(self);
+        signals.push_back(self);
         ready.any.store(true, Relaxed);
     }
 }

@@ -1,48 +1,103 @@
-//! The shared memory through which a communicator's ranks on one host run their blocking collectives.
+//! The shared memory through which a communicator's ranks on one host run a sequence of collectives.
 
 use std::ptr::NonNull;
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use ferry_collective::Area;
+use ferry_collective::{Area, Network, Priority, Seat, Staging};
 use ferry_protocol::PeerId;
-use ferry_transport::{Segment, StoreChoice};
+use ferry_transport::{Level, STAGING_BYTES, StoreChoice, Topology, own_l2_bytes};
 
-/// An [`Area`], and the segment that holds it.
+use crate::guard::guard;
+use crate::{Comm, Runtime};
+
+const _: () = assert!(Staging::BYTES_A_RANK <= STAGING_BYTES && Staging::ALIGN <= 4096);
+
 pub(crate) struct HostArea {
     pub(super) area: Area,
-    /// How this rank stores into it.
-    pub(super) stores: StoreChoice,
-    _segment: Segment,
+    /// How this rank stores into it, unless the readers share its processor and so its caches.
+    pub(super) stores: Option<StoreChoice>,
     members: Box<[PeerId]>,
-    /// This process's count of areas.
-    live: Arc<AtomicUsize>,
+    context: u64,
+    /// Whether its calls are non-blocking or persistent.
+    in_background: bool,
+}
+
+/// What a process keeps for all of its areas.
+#[derive(Default)]
+pub(crate) struct Areas {
+    /// It is mapped when the first area is due. `None` if that failed.
+    staging: OnceLock<Option<Arc<Staging>>>,
+    seat: OnceLock<Seat>,
+    live: Mutex<Vec<Weak<HostArea>>>,
+}
+
+/// A collective that waits for a peer in an area.
+pub(crate) struct AreaWait {
+    pub context: u64,
+    pub peer: PeerId,
+    pub in_background: bool,
 }
 
 impl HostArea {
-    /// # Safety
-    /// The segment is fresh, has [`Area::bytes`] for the members, and all of them have attached it for this use alone.
-    pub(super) unsafe fn new(
-        segment: Segment,
-        members: Box<[PeerId]>,
-        live: Arc<AtomicUsize>,
-    ) -> Option<Self> {
-        // SAFETY: a fresh segment is zeroed and aligned to a page, and the last rank to leave frees it.
-        let area = unsafe { Area::new(NonNull::new(segment.as_ptr())?, members.len()) };
-        live.fetch_add(1, Relaxed);
-        Some(Self { area, stores: StoreChoice::default(), _segment: segment, members, live })
-    }
-
-    /// The peer that `waiter`'s collective waits for here, if any.
-    pub fn awaited_by(&self, waiter: PeerId) -> Option<PeerId> {
-        let place = self.members.iter().position(|peer| *peer == waiter)?;
-        self.members.get(self.area.awaited_by(place)?).copied()
+    /// Has the helper thread of the peer that holds this rank up take over, if the call is one that it may have left.
+    #[cold]
+    pub(super) fn nudge_stalled(&self, runtime: &Runtime) {
+        if self.in_background
+            && let Some(rank) = self.area.stalled_on()
+        {
+            runtime.nudge(self.members[rank]);
+        }
     }
 }
 
-impl Drop for HostArea {
-    fn drop(&mut self) {
-        self.live.fetch_sub(1, Relaxed);
+impl Areas {
+    /// Every rank of the communicator calls it. Either all of a host's ranks then have the area, or none has.
+    pub(super) async fn open(
+        &self,
+        comm: &Comm,
+        network: &impl Network,
+        in_background: bool,
+    ) -> Option<Arc<HostArea>> {
+        let staging = self.staging.get_or_init(|| map(comm.runtime()).map(Arc::new)).as_ref();
+        let priority = if in_background { Priority::Low } else { Priority::High };
+        let area = Staging::open_area(staging, network, priority, || *self.seat.get_or_init(seat)).await?;
+        let members = match comm.placement().mates(comm.rank() as usize) {
+            Some(mates) => mates.iter().map(|mate| comm.group().peer(*mate as u32)).collect(),
+            None => comm.group().peers().collect(),
+        };
+        let (stores, context) = ((!comm.runtime().is_crowded()).then(StoreChoice::default), comm.context());
+        let area = Arc::new(HostArea { area, stores, members, context, in_background });
+        let mut live = guard(&self.live);
+        live.retain(|area| area.strong_count() > 0);
+        live.push(Arc::downgrade(&area));
+        Some(area)
     }
+
+    pub fn waits(&self) -> Vec<AreaWait> {
+        let wait = |it: Arc<HostArea>| {
+            Some(AreaWait {
+                context: it.context,
+                peer: it.members[it.area.awaited()?],
+                in_background: it.in_background,
+            })
+        };
+        guard(&self.live).iter().filter_map(Weak::upgrade).filter_map(wait).collect()
+    }
+}
+
+fn map(runtime: &Runtime) -> Option<Staging> {
+    let host = runtime.shared_memory()?;
+    let mapping = host.map_staging().ok()?;
+    let memory = (NonNull::new(mapping.as_ptr())?, mapping);
+    // SAFETY: the mapping starts on a page, is long enough, starts as zeroes, and has no other use. Each rank of the
+    // host has its own place, and makes one staging.
+    Some(unsafe { Staging::new(memory, (host.size(), host.me()), own_l2_bytes(), runtime.is_crowded()) })
+}
+
+fn seat() -> Seat {
+    let allowed = Topology::allowed();
+    Seat(
+        [Level::Package, Level::Numa, Level::L3]
+            .map(|level| allowed.confining_unit(level).map_or(0, |id| id as u16 + 1)),
+    )
 }

@@ -1,15 +1,15 @@
 //! Collectives on communicators. The algorithms are in `ferry_collective`.
 
 mod area;
-mod area_setup;
 mod network;
 mod plain;
 mod run;
+mod sequence;
 mod signature;
 mod state;
 mod tag;
 
-pub(crate) use area::HostArea;
+pub(crate) use area::{AreaWait, Areas};
 pub use ferry_collective::{Blocks, Call, Reducer, Root};
 pub use run::Series;
 pub use signature::TypeSignature;

@@ -8,16 +8,20 @@ use std::task::{Context, Poll, ready};
 use ferry_collective::{Area, Choices, Mismatch, Network, NoMemory, Placement};
 use ferry_datatype::Region;
 
+use super::area::HostArea;
 use super::signature::{ADVICE, TypeSignature, disagreement};
 use super::tag::Tag;
 use crate::{Channel, Comm, Error, ErrorClass, Request, Runtime, SendMode, Source};
+
+/// A call in the background nudges the peer that holds it up once in so many looks, which take 100 µs or more.
+const LOOKS_A_NUDGE: u32 = 2048;
 
 /// One call on one rank.
 pub(super) struct Run<'a> {
     comm: &'a Comm,
     placement: &'a Placement,
     tag: Tag,
-    area: Option<&'a Area>,
+    area: Option<&'a HostArea>,
     error: &'a OnceLock<Error>,
     signature: Option<&'static TypeSignature>,
 }
@@ -32,7 +36,7 @@ pub(super) struct Transfer<'a> {
 
 impl<'a> Run<'a> {
     #[inline]
-    pub fn new(comm: &'a Comm, tag: Tag, area: Option<&'a Area>, error: &'a OnceLock<Error>) -> Self {
+    pub fn new(comm: &'a Comm, tag: Tag, area: Option<&'a HostArea>, error: &'a OnceLock<Error>) -> Self {
         Self { comm, placement: comm.placement(), tag, area, error, signature: None }
     }
 
@@ -84,6 +88,11 @@ impl<'a> Network for Run<'a> {
         &self.comm.runtime().platform().collectives.choices
     }
 
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        self.comm.runtime().is_crowded()
+    }
+
     #[inline(never)]
     fn send(&self, to: usize, data: Region) -> Transfer<'a> {
         let (channel, to, tag) = self.route(to);
@@ -102,20 +111,28 @@ impl<'a> Network for Run<'a> {
 
     #[inline]
     fn area(&self) -> Option<&Area> {
-        self.area
+        self.area.map(|shared| &shared.area)
     }
 
     #[inline]
     fn pack_for_peers(&self, region: &Region, offset: usize, out: &mut [MaybeUninit<u8>]) {
-        match self.comm.collectives().area.get() {
-            Some(area) => area.stores.pack(region, offset, out),
+        match self.area.and_then(|area| area.stores.as_ref()) {
+            Some(stores) => stores.pack(region, offset, out),
             None => region.pack_uninit(offset, out),
         }
     }
 
     #[inline]
-    fn until(&self, ready: impl FnMut() -> bool + Send + Unpin) -> impl Future<Output = ()> {
-        self.comm.runtime().until(ready)
+    fn until(&self, mut ready: impl FnMut() -> bool + Send + Unpin) -> impl Future<Output = ()> {
+        let mut looks = 0_u32;
+        self.comm.runtime().until(move || {
+            ready() || {
+                looks = looks.wrapping_add(1);
+                let area = self.area.filter(|_| looks.is_multiple_of(LOOKS_A_NUDGE));
+                area.into_iter().for_each(|area| area.nudge_stalled(self.comm.runtime()));
+                false
+            }
+        })
     }
 
     #[inline]

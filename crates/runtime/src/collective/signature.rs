@@ -41,7 +41,7 @@ impl TypeSignature {
         if let Source::Rank(from) = status.source {
             self.compare(from as usize, status.fingerprint, error);
             if sent < expected {
-                error.get_or_init(|| disagreement(Mismatch { from: from as usize, sent, expected }));
+                error.get_or_init(|| disagreement(Mismatch::Seen { from: from as usize, sent, expected }));
             }
         }
         for offset in (sent..expected).step_by(ZEROS.len()) {
@@ -51,7 +51,8 @@ impl TypeSignature {
 }
 
 pub(super) fn disagreement(mismatch: Mismatch) -> Error {
-    let class = if mismatch.sent > mismatch.expected { ErrorClass::Truncate } else { ErrorClass::NotSame };
+    let is_too_long = matches!(mismatch, Mismatch::Seen { sent, expected, .. } if sent > expected);
+    let class = if is_too_long { ErrorClass::Truncate } else { ErrorClass::NotSame };
     Error::new(class, format!("{mismatch}; {ADVICE}"))
 }
 

@@ -1,17 +1,18 @@
 //! What a process and each of its communicators keep for collectives.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
 use ferry_collective::{Choices, Placement};
 use ferry_settings::{Settings, table};
 
-use super::area::HostArea;
+use super::area::Areas;
+use super::sequence::{Queue, Sequence};
 
-/// A process's choice of algorithms, and its count of shared areas.
+/// A process's choice of algorithms, and its shared areas.
 pub(crate) struct Policy {
     pub(super) choices: Choices,
-    pub(super) live_areas: Arc<AtomicUsize>,
+    pub areas: Areas,
 }
 
 /// A communicator's state, which is small until it runs collectives often.
@@ -21,11 +22,8 @@ pub(crate) struct Collectives {
     pub(super) started: AtomicU32,
     pub(super) initialised: AtomicU32,
     pub placement: OnceLock<Arc<Placement>>,
-    pub(super) area: OnceLock<Arc<HostArea>>,
-    /// How many blocking collectives it has run with no area.
-    pub(super) calls: AtomicU64,
-    /// How often the host's ranks have failed to make an area. Each time doubles the wait for the next try.
-    pub(super) refusals: AtomicU64,
+    pub(super) blocking: Sequence,
+    pub(super) non_blocking: OnceLock<Box<Queue>>,
 }
 
 impl Policy {
@@ -34,6 +32,6 @@ impl Policy {
         let choices = algorithms.text().unwrap_or_default().parse::<Choices>();
         let mut choices = choices.map_err(|error| format!("{origin}: {error}"))?;
         choices.reproducible = settings.value(&table::REPRODUCIBLE).is_on();
-        Ok(Self { choices, live_areas: Arc::default() })
+        Ok(Self { choices, areas: Areas::default() })
     }
 }

@@ -15,19 +15,23 @@ const NUMBER_SHIFT: u32 = FORM_SHIFT + 2;
 
 impl Tag {
     pub const BLOCKING: Self = Self::new(0, 0);
-    pub const MAKING_AREA: Self = Self::new(1, 0);
 
     pub fn started(number: u32) -> Self {
-        Self::new(2, number)
+        Self::new(1, number)
     }
 
     pub fn persistent(number: u32) -> Self {
-        Self::new(3, number)
+        Self::new(2, number)
     }
 
     #[inline]
     pub fn of(self, call: &Call) -> Self {
         Self(self.0 | call.kind() as u32)
+    }
+
+    /// For the exchange that makes an area before a call. No kind of call has its bits.
+    pub fn making_area(self) -> Self {
+        Self(self.0 | (BETWEEN_GROUPS - 1))
     }
 
     /// The same call's tag for a message to or from an intercommunicator's other group.

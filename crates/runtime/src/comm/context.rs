@@ -10,7 +10,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 
-use crate::collective::HostArea;
 use crate::{Error, ErrorClass, Group, PeerId, Result};
 
 /// Contexts are even. The next number is that of the same communicator's collectives.
@@ -44,7 +43,6 @@ struct Known {
     remote: Option<Group>,
     name: Option<Box<str>>,
     window: Option<Weak<dyn Lockable>>,
-    area: Weak<HostArea>,
     is_joined: bool,
 }
 
@@ -75,14 +73,7 @@ impl Contexts {
 
     pub(super) fn enter(&self, context: u64, group: Group, remote: Option<Group>) -> Result<()> {
         if let Entry::Vacant(entry) = self.live().entry(context) {
-            entry.insert(Known {
-                group,
-                remote,
-                name: None,
-                window: None,
-                area: Weak::new(),
-                is_joined: true,
-            });
+            entry.insert(Known { group, remote, name: None, window: None, is_joined: true });
             return Ok(());
         }
         let message =
@@ -102,18 +93,8 @@ impl Contexts {
         self.live().entry(context).and_modify(|known| known.window = Some(window));
     }
 
-    pub fn set_area(&self, context: u64, area: Weak<HostArea>) {
-        self.live().entry(context).and_modify(|known| known.area = area);
-    }
-
     pub(super) fn set_not_yet_joined(&self, context: u64) {
         self.live().entry(context).and_modify(|known| known.is_joined = false);
-    }
-
-    /// The peer that `waiter`'s blocking collective waits for in the context's shared area, if any.
-    pub fn awaited_in_area(&self, context: u64, waiter: PeerId) -> Option<PeerId> {
-        let area = self.live().get(&context)?.area.upgrade();
-        area?.awaited_by(waiter)
     }
 
     pub fn groups(&self, context: u64) -> Option<Members> {

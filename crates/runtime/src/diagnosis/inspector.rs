@@ -1,6 +1,6 @@
 //! Reads the progress core's state, and puts it in the program's terms for a state dump.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use ferry_collective::Outline;
 use ferry_progress::{Platform, Progress};
@@ -9,6 +9,7 @@ use ferry_protocol::{Aim, Op, Operation, Pattern, Unreceived};
 use super::dump::{Need, Place, StateDump, Unmatched, Wait, What};
 use super::pairs::Pairs;
 use super::site::Stack;
+use crate::collective::{AreaWait, Areas};
 use crate::comm::Contexts;
 
 type Subject = ferry_progress::Subject<Outline>;
@@ -23,7 +24,11 @@ pub(super) struct Inspector<'a> {
 }
 
 impl Inspector<'_> {
-    pub fn dump<P: Platform<Site = Stack, Outline = Outline>>(&self, progress: &Progress<P>) -> StateDump {
+    pub fn dump<P: Platform<Site = Stack, Outline = Outline>>(
+        &self,
+        progress: &Progress<P>,
+        areas: &Areas,
+    ) -> StateDump {
         let state = progress.lock();
         let blocked: Vec<_> =
             state.blocked.iter().map(|it| (it.subject, it.site.clone(), it.since)).collect();
@@ -59,7 +64,7 @@ impl Inspector<'_> {
                 }
                 // The leaders' own exchange has no ranks or tags that the program would know.
                 Subject::Probe(pattern) if is_collective(pattern.context()) => Vec::new(),
-                _ => self.needs(subject, &pending),
+                _ => self.needs(subject, &pending, &areas.waits()),
             };
             let unlisted_needs = needs.drain(needs.len().min(MOST_NEEDS)..).count();
             let (finalizing, seconds) = (matches!(subject, Subject::Finalizing), since.elapsed().as_secs());
@@ -114,7 +119,7 @@ impl Inspector<'_> {
         Place { context, name: self.contexts.name(context), is_live: self.contexts.is_live(context) }
     }
 
-    fn needs(&self, subject: Subject, pending: &[Operation]) -> Vec<Need> {
+    fn needs(&self, subject: Subject, pending: &[Operation], in_areas: &[AreaWait]) -> Vec<Need> {
         let pairs = self.pairs;
         let is_awaited: &dyn Fn(&Operation) -> bool = match subject {
             Subject::Finalizing => return Vec::new(),
@@ -129,10 +134,20 @@ impl Inspector<'_> {
             }
         };
         // However many messages a collective has under way, it is one need.
-        let mut collectives = HashSet::new();
+        let is_for = |it: &&AreaWait| match subject {
+            Subject::Task(context) => it.context == context,
+            _ => matches!(subject, Subject::Anything),
+        };
+        let mut collectives: BTreeSet<_> =
+            in_areas.iter().filter(|it| it.in_background).filter(is_for).map(|it| it.context).collect();
+        let mut needs =
+            Vec::from_iter(collectives.iter().map(|context| self.collective_need(*context, None)));
         let is_news =
-            |it: &&Operation| !is_collective(it.aim.context()) || collectives.insert(it.aim.context());
-        pending.iter().filter(|it| is_awaited(it)).filter(is_news).filter_map(|it| self.need_of(it)).collect()
+            |it: &&Operation| !is_collective(it.aim.context()) || collectives.insert(it.aim.context() & !1);
+        needs.extend(
+            pending.iter().filter(|it| is_awaited(it)).filter(is_news).filter_map(|it| self.need_of(it)),
+        );
+        needs
     }
 
     fn unmatched(&self, unreceived: &[Unreceived]) -> Vec<Unmatched> {

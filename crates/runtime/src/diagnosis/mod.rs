@@ -37,6 +37,7 @@ use status::{Answer, StatusServer};
 use verdict::Judge;
 pub(crate) use verdict::Verdict;
 
+use crate::collective::Areas;
 use crate::comm::Contexts;
 
 /// The service. Its methods are given the progress core, and the contexts where they need to name communicators.
@@ -77,14 +78,14 @@ impl Diagnosis {
     }
 
     /// This rank's part of a deadlock report, encoded.
-    pub fn dump_state<P>(&self, progress: &Progress<P>, contexts: &Contexts) -> Vec<u8>
+    pub fn dump_state<P>(&self, progress: &Progress<P>, (contexts, areas): (&Contexts, &Areas)) -> Vec<u8>
     where
         P: Platform<Site = Stack, Outline = Outline>,
     {
         self.budget.measure_ceiling(progress);
         frame::encode(&StateDump {
             budget_is_set: self.budget.is_set,
-            ..self.inspector(contexts).dump(progress)
+            ..self.inspector(contexts).dump(progress, areas)
         })
     }
 
@@ -104,12 +105,12 @@ impl Diagnosis {
     pub fn answer_status<P>(
         &self,
         progress: &Progress<P>,
-        contexts: &Contexts,
+        (contexts, areas): (&Contexts, &Areas),
         hosts: impl FnOnce() -> BTreeSet<String>,
     ) where
         P: Platform<Site = Stack, Outline = Outline>,
     {
-        let dump = || self.inspector(contexts).dump(progress);
+        let dump = || self.inspector(contexts).dump(progress, areas);
         self.server.serve(|| Answer::new(dump(), self.job_size, progress.looks(), hosts()));
     }
 

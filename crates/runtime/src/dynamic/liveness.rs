@@ -124,17 +124,20 @@ impl Check<'_> {
             return Some(ended);
         }
         let runtime = self.runtime;
+        let in_areas = runtime.platform().collectives.areas.waits();
+        if let Some(ended) = in_areas.iter().find_map(|wait| self.peer(wait.peer, wait.context)) {
+            return Some(ended);
+        }
         match subject {
             Subject::Op(op) => self.operation(pending.iter().find(|it| it.op == op)?),
             Subject::Probe(pattern) if self.state.engine.probe(pattern).is_none() => self.receive(pattern),
-            Subject::Collective(context, _) => {
-                self.peer(runtime.contexts().awaited_in_area(context, runtime.rank())?, context)
-            }
             Subject::Task(context) => {
                 let is_its = |it: &&Operation| !it.polled && comm_of(runtime, it.aim.context()) == context;
                 all_of(pending.iter().filter(is_its).map(|it| self.operation(it)))
             }
-            Subject::Anything if self.is_only_caller() && !self.state.has_work_elsewhere() => {
+            Subject::Anything
+                if in_areas.is_empty() && self.is_only_caller() && !self.state.has_work_elsewhere() =>
+            {
                 // Any other member of a window could end the wait, with no message.
                 let windows = runtime.contexts().windows().into_iter().map(|it| Pattern::new(it, None, None));
                 let aims = pending.iter().map(|it| (Some(it.op), it.aim));

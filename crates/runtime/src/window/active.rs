@@ -1,10 +1,12 @@
 //! Active-target synchronisation: fence, and post, start, complete and wait.
 
+use std::sync::MutexGuard;
+
 use ferry_datatype::Region;
 
-use super::am::tag;
-use super::epoch::{Epoch, out_of_turn};
-use super::state::{EpochState, Window};
+use super::am::{Signal, tag};
+use super::epoch::{Epoch, Epochs, out_of_turn};
+use super::state::{EpochState, Flavor, Window};
 use crate::{Error, ErrorClass, Group, Result, SendMode};
 
 impl Window {
@@ -14,9 +16,15 @@ impl Window {
         epochs.expect(matches!(epochs.access, Epoch::None | Epoch::Fence))?;
         epochs.expect_unexposed()?;
         epochs.access = if opens { Epoch::Fence } else { Epoch::None };
-        let closed = self.close_touched(epochs);
         // The other ranks are waiting, whether or not this one's accesses were refused.
-        self.comm().barrier().and(closed)
+        let other = self.comm().rank() ^ 1;
+        if self.size() != 2 || self.target(other).endpoint.is_on_host() {
+            let closed = self.close_touched(epochs);
+            return self.comm().barrier().and(closed);
+        }
+        // With no third rank to wait for, a signal each way is the barrier.
+        let closed = self.close_and_signal(epochs, Some(&[other]), Signal::Fence);
+        self.comm().channel().receive(Region::EMPTY, Some(other), Some(tag::FENCE)).into_result().and(closed)
     }
 
     /// Lets `origins` access this rank. Unless `checked`, they know already, and start likewise.
@@ -51,9 +59,7 @@ impl Window {
             return Err(out_of_turn("no start is open; call MPI_Win_start first"));
         }
         epochs.access = Epoch::None;
-        let ranks = epochs.touched.clone();
-        let closed = self.close_touched(epochs);
-        ranks.iter().try_for_each(|rank| self.signal(*rank, tag::COMPLETE)).and(closed)
+        self.close_and_signal(epochs, None, Signal::Complete)
     }
 
     /// Waits for the origins of the last post to complete.
@@ -78,6 +84,35 @@ impl Window {
         }
         epochs.exposure = None;
         Some(Ok(()))
+    }
+
+    /// Ends the epoch, and signals `ranks`, or else its targets. Each gets the signal after its accesses are in its memory.
+    fn close_and_signal(
+        &self,
+        mut epochs: MutexGuard<'_, Epochs>,
+        ranks: Option<&[u32]>,
+        signal: Signal,
+    ) -> Result<()> {
+        let (touched, origin) = (std::mem::take(&mut epochs.touched), &self.resources.origin);
+        drop(epochs);
+        let ranks = ranks.unwrap_or(&touched).iter().copied();
+        let in_line = ranks.clone().filter(|rank| self.signal_follows_accesses(*rank));
+        for target in in_line.clone().map(|rank| self.target(rank)) {
+            origin.start_signal(&target.endpoint.bounds, signal);
+            target.set_access(EpochState::Closed);
+        }
+        let closed = self.close(touched.iter().copied().filter(|rank| !self.signal_follows_accesses(*rank)));
+        let mut others = ranks.filter(|rank| !self.signal_follows_accesses(*rank));
+        let signalled = others.try_for_each(|rank| self.signal(rank, signal.tag()));
+        in_line.map(|rank| origin.wait(rank)).fold(signalled.and(closed), Result::and)
+    }
+
+    /// Whether all accesses to a target are active messages that it cannot refuse. A signal can then follow them, which
+    /// saves the round trip of a flush.
+    fn signal_follows_accesses(&self, rank: u32) -> bool {
+        !self.target(rank).endpoint.is_on_host()
+            && self.resources.registrations.is_empty()
+            && self.flavor != Flavor::Dynamic
     }
 
     fn signal(&self, rank: u32, tag: u32) -> Result<()> {

@@ -38,7 +38,7 @@ impl Window {
             epochs.access = Epoch::None;
         }
         drop(epochs);
-        self.close(&[rank])
+        self.close([rank].into_iter())
     }
 
     /// Counts a lock or an unlock of `MPI_PROC_NULL`, between which the program may flush all its targets.
@@ -143,12 +143,12 @@ impl Window {
     pub(super) fn close_touched(&self, mut epochs: MutexGuard<'_, Epochs>) -> Result<()> {
         let touched = std::mem::take(&mut epochs.touched);
         drop(epochs);
-        self.close(&touched)
+        self.close(touched.iter().copied())
     }
 
     /// Completes the accesses to these targets, all at once, and gives up any locks on them.
-    fn close(&self, ranks: &[u32]) -> Result<()> {
-        let targets = ranks.iter().map(|rank| self.target(*rank));
+    pub(super) fn close(&self, ranks: impl Iterator<Item = u32> + Clone) -> Result<()> {
+        let targets = ranks.map(|rank| self.target(rank));
         let closed =
             Endpoint::close(&self.resources, targets.clone().map(|it| (&it.endpoint, it.held_lock())));
         targets.for_each(|target| target.set_access(EpochState::Closed));

@@ -125,6 +125,11 @@ impl Platform for Simulated {
 }
 
 impl Doorbell for Simulated {
+    /// Every rank has a processor of its own.
+    fn end_turn(&self, _: Duration) -> impl FnOnce() -> Duration {
+        || Duration::ZERO
+    }
+
     fn arm(&self, sleeper: Sleeper, wants_room: bool) {
         self.with(|own| {
             own.bells[sleeper as usize].is_armed = true;

@@ -23,8 +23,8 @@ const TAKEN: u32 = 3;
 const ANSWERED: u32 = 4;
 const STAGES: u32 = 8;
 
-/// The most bytes of one request. Beyond this, CMA's single copy wins.
-pub const MOST_ASSISTED: usize = 7680;
+/// The most bytes of one request.
+pub const MOST_ASSISTED: usize = 30 << 10;
 /// About what a CMA call costs, and what it adds for each KiB.
 const PATIENCE: Duration = Duration::from_micros(2);
 const PATIENCE_A_KIB: Duration = Duration::from_nanos(200);

@@ -2,7 +2,7 @@
 //! access to each other's memory.
 //!
 //! The file holds the roster, then each rank's `Presence`, then the start-up board, then the mailboxes
-//! of the shared-memory transport, then a heap of [`Segment`]s.
+//! of the shared-memory transport and the staging of collectives, then a heap of [`Segment`]s.
 
 mod assist;
 mod bells;
@@ -15,6 +15,7 @@ mod roster;
 mod segment;
 mod segment_server;
 mod sleep_flags;
+mod turns;
 
 pub use assist::{Assist, MOST_ASSISTED};
 pub use bells::Sleeper;
@@ -22,7 +23,7 @@ pub(crate) use board::Notice;
 pub use cma::admit_descendants_of;
 pub use mapping::Mapping;
 pub(crate) use mapping::Shareable;
-pub use roster::{Applicant, Host, Local};
+pub use roster::{Applicant, Host, Local, STAGING_BYTES};
 pub use segment::Segment;
 pub use segment_server::{Password, is_same_user};
 #[cfg(all(test, loom))]

@@ -14,6 +14,7 @@ use super::mapping::{Mapping, MemoryFile, Shareable, whole_pages};
 use super::presence::Presence;
 use super::segment_server::{self, Password, SegmentServer};
 use super::sleep_flags::{FenceCount, Membarrier, register_for_barriers};
+use super::turns::{PROCESSORS, Turns};
 
 /// A rank's place among those of its host, in the order of their ids.
 pub type Local = u16;
@@ -22,12 +23,16 @@ pub type Local = u16;
 pub(super) const SPARE_BYTES: usize = 64 << 10;
 pub(super) const SPARES_SIZE: usize = 4 * SPARE_BYTES;
 
+/// What each rank adds to the memory that collectives go through. It is a multiple of any page size.
+pub const STAGING_BYTES: usize = 6 << 20;
+
 /// This rank's view of its host.
 pub struct Host {
     pub(super) file: Arc<MemoryFile>,
     roster: Mapping,
     presences: Mapping,
     assists: Mapping,
+    pub(super) turns: Mapping,
     pub(super) spares: Arc<Mapping>,
     pub(super) spares_start: u64,
     pub(super) members: Vec<Member>,
@@ -38,6 +43,8 @@ pub struct Host {
     mailboxes_start: u64,
     /// Set by the mapping of the mailboxes, or by the first segment of a rank that has none.
     heap_start: OnceLock<u64>,
+    /// Set by the mapping of the mailboxes.
+    staging_start: OnceLock<u64>,
     /// What a CMA read of this rank must find.
     _token: Box<u64>,
 }
@@ -111,7 +118,9 @@ impl Host {
         let presences = file.map(roster.size() as u64, whole_pages(members.len() * size_of::<Presence>()))?;
         let assists_start = (roster.size() + presences.size()) as u64;
         let assists = file.map(assists_start, whole_pages(members.len() * size_of::<AssistSlot>()))?;
-        let spares_start = assists_start + assists.size() as u64;
+        let turns =
+            file.map(assists_start + assists.size() as u64, whole_pages(PROCESSORS * size_of::<Turns>()))?;
+        let spares_start = assists_start + (assists.size() + turns.size()) as u64;
         let spares = Arc::new(file.map(spares_start, members.len() * SPARES_SIZE)?.leave_out_of_dumps()?);
         let board_start = spares_start + spares.size() as u64;
         let mailboxes_start = board_start + board_size(members.len()) as u64;
@@ -123,6 +132,7 @@ impl Host {
             roster,
             presences,
             assists,
+            turns,
             spares,
             spares_start,
             members,
@@ -131,6 +141,7 @@ impl Host {
             board_start,
             mailboxes_start,
             heap_start: OnceLock::new(),
+            staging_start: OnceLock::new(),
             _token: token,
         })
     }
@@ -188,12 +199,20 @@ impl Host {
     /// Maps the mailboxes, which lie before the heap. Every rank gives the same length, before it makes a segment.
     pub(crate) fn map_mailboxes(&self, lens: [usize; 2]) -> io::Result<[Mapping; 2]> {
         let [first, second] = lens.map(whole_pages);
-        let end = self.mailboxes_start + (first + second) as u64;
+        let staging_start =
+            *self.staging_start.get_or_init(|| self.mailboxes_start + (first + second) as u64);
+        let end = staging_start + (self.size() * STAGING_BYTES) as u64;
         assert_eq!(*self.heap_start.get_or_init(|| end), end, "the mailboxes are mapped before any segment");
         let map = |start, len| self.file.map(start, len)?.leave_out_of_dumps();
         // The far one first, so that a limit which is too low is reported with all that is needed.
         let far = map(self.mailboxes_start + first as u64, second)?;
         Ok([map(self.mailboxes_start, first)?, far])
+    }
+
+    /// Maps [`STAGING_BYTES`] for each rank, which last as long as the job. Only a host with mailboxes has them.
+    pub fn map_staging(&self) -> io::Result<Mapping> {
+        let start = self.staging_start.get().ok_or(io::ErrorKind::Unsupported)?;
+        self.file.map(*start, self.size() * STAGING_BYTES)?.leave_out_of_dumps()
     }
 
     #[inline(always)]

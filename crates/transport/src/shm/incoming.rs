@@ -4,6 +4,7 @@ use ferry_protocol::{Flow, Sink};
 
 use super::blocked;
 use super::extent::Extent;
+use super::mailbox::QUEUE_SLOTS;
 use super::ring::{Origin, Packet};
 use super::state::{Incoming, Notice, Shm, Source};
 use super::trial::{Method, Trial};
@@ -16,7 +17,7 @@ const BURST: usize = 64;
 /// One is taken from its writer if it carried under a sixty-fourth as many.
 const REVIEW_PERIOD: u32 = 4096;
 
-/// An inbox that stays busy wakes one of its blocked writers after each run of this many packets.
+/// An inbox that stays busy wakes one of its blocked writers after each run of this many packets, or of its window.
 const PACKETS_A_TURN: u32 = 64;
 
 /// What came of looking at a ring.
@@ -28,7 +29,7 @@ enum Found {
 impl Shm {
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let Incoming { sources, next } = &self.incoming;
+        let Incoming { sources, next, .. } = &self.incoming;
         let is_ready = |source: &Source| source.channel.queue.has_packet(&source.reader);
         let (before, after) = sources.split_at(*next);
         let ready =
@@ -48,7 +49,11 @@ impl Shm {
         for _ in 0..self.incoming.sources.len() {
             let at = self.incoming.next;
             self.incoming.next = if at + 1 < self.incoming.sources.len() { at + 1 } else { 0 };
-            if self.read_burst(at, sink) == Flow::Pause {
+            let flow = self.read_burst(at, sink);
+            if self.incoming.fairness.is_on() && at == 0 {
+                self.end_inbox_turn();
+            }
+            if flow == Flow::Pause {
                 return;
             }
         }
@@ -67,8 +72,8 @@ impl Shm {
                     break;
                 }
                 Found::Packet(flow) => {
-                    if at == 0 && self.incoming.sources[0].packets_since_review() >= REVIEW_PERIOD {
-                        self.review_fast_boxes();
+                    if at == 0 || self.incoming.fairness.is_on() {
+                        self.count_packet(at);
                     }
                     if flow == Flow::Pause {
                         return flow;
@@ -123,7 +128,10 @@ impl Shm {
             |bit| (bit..host.size()).step_by(blocked::BITS).for_each(|it| host.wake_writer(it as Local));
         if source.fast_box.is_some() || !source.channel.queue.has_packet(&source.reader) {
             source.channel.blocked.take_all(&source.fences, &host.barrier, wake);
-        } else if source.reader.packets().is_multiple_of(PACKETS_A_TURN)
+        } else if source
+            .reader
+            .packets()
+            .is_multiple_of(source.channel.queue.window().unwrap_or(PACKETS_A_TURN))
             && let Some(bit) = source.channel.blocked.take_next(source.last_woken)
         {
             source.last_woken = bit;
@@ -138,6 +146,7 @@ impl Shm {
         match notice {
             Notice::Open(number) => {
                 let channel = self.mailboxes.fast_box(self.host.me(), number);
+                channel.queue.set_window(self.incoming.fairness.windows(QUEUE_SLOTS as u32)[1]);
                 self.incoming.sources.push(Source::new(channel, Some((sender, number)), &self.host));
             }
             Notice::Close => {
@@ -145,6 +154,34 @@ impl Shm {
                 self.incoming.next = 0;
             }
             Notice::Evict(number) => self.leave_fast_box(sender, number),
+        }
+    }
+
+    #[inline(never)]
+    fn count_packet(&mut self, at: usize) {
+        if self.incoming.sources[0].packets_since_review() >= REVIEW_PERIOD {
+            self.review_fast_boxes();
+        }
+        let Incoming { sources, fairness, .. } = &mut self.incoming;
+        if !fairness.note_packet(at == 0) {
+            return;
+        }
+        // While a fast box is free, a writer that is refused will soon take it.
+        let (refused, is_none_free) =
+            (sources[0].channel.refused.take_count(), sources.len() > self.mailboxes.fast_boxes().into());
+        if fairness.set_writers(if is_none_free { refused } else { 0 }) {
+            let windows = fairness.windows(QUEUE_SLOTS as u32);
+            sources
+                .iter()
+                .for_each(|it| it.channel.queue.set_window(windows[usize::from(it.fast_box.is_some())]));
+        }
+    }
+
+    #[cold]
+    fn end_inbox_turn(&mut self) {
+        let Incoming { sources, next, fairness } = &mut self.incoming;
+        if fairness.repeats_inbox(sources[0].channel.queue.has_packet(&sources[0].reader)) {
+            *next = 0;
         }
     }
 

@@ -35,8 +35,11 @@ impl Shm {
             })?;
         }
         let mailboxes = Mailboxes::map(&host)?;
-        let incoming =
-            Incoming { sources: vec![Source::new(mailboxes.inbox(host.me()), None, &host)], next: 0 };
+        let incoming = Incoming {
+            sources: vec![Source::new(mailboxes.inbox(host.me()), None, &host)],
+            next: 0,
+            fairness: <_>::default(),
+        };
         let outgoing = (0..host.size()).map(|_| Outgoing::default()).collect();
         let pool = Pool::new(host.ranks_a_processor() > 1);
         let trial = Trial::new(host.ranks_a_processor() == 1 && limits.rendezvous == Rendezvous::Auto);

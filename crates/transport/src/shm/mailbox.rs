@@ -4,27 +4,33 @@
 use std::io;
 use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::blocked::BlockedWriters;
 use super::extent::PoolBytes;
+use super::fairness::RefusedWriters;
 use super::ring::Ring;
+use crate::cell::AtomicU32;
 use crate::host::{Host, Local, Mapping, Shareable};
 
 /// The ring of a channel: slots for a burst of small messages, and bytes for two of the longest payloads.
-pub type Queue = Ring<256, { 512 << 10 }>;
+pub type Queue = Ring<QUEUE_SLOTS, { 512 << 10 }>;
+pub const QUEUE_SLOTS: usize = 256;
 
-/// Enough for the neighbours of most stencils, and few enough to poll all the time.
-const MOST_FAST_BOXES: usize = 16;
+/// Enough for the 26 neighbours of a full stencil in three dimensions, and few enough to poll all the time.
+const MOST_FAST_BOXES: usize = 32;
+/// Only the first fast boxes hold payloads in their own bytes, which bounds a rank's memory.
+pub const FAST_BOXES_WITH_BYTES: u8 = 8;
 
 /// An inbox or a fast box.
 #[repr(C, align(4096))]
 pub struct Channel {
     pub queue: Queue,
     pub blocked: BlockedWriters,
-    /// Whether a writer holds this fast box.
-    taken: AtomicBool,
+    /// Used only in an inbox.
+    pub refused: RefusedWriters,
+    /// One while a writer holds this fast box.
+    taken: AtomicU32,
 }
 
 // SAFETY: all zeroes is an empty ring that no one holds, and a ring changes only through atomics and cells.
@@ -79,12 +85,12 @@ impl Mailboxes {
 impl Channel {
     /// Makes the caller the fast box's only writer, if it has none.
     pub fn take(&self) -> bool {
-        !self.taken.load(Relaxed) && !self.taken.swap(true, Acquire)
+        self.taken.load(Relaxed) == 0 && self.taken.swap(1, Acquire) == 0
     }
 
     /// Frees the fast box for another writer. It must be empty, and its writer gone.
     pub fn release(&self) {
-        self.taken.store(false, Release);
+        self.taken.store(0, Release);
     }
 }
 

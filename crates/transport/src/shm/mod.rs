@@ -3,9 +3,12 @@
 mod blocked;
 mod distance;
 mod extent;
+mod fairness;
 mod incoming;
 mod link;
 mod mailbox;
+#[cfg(all(test, not(loom)))]
+mod model_tests;
 mod outgoing;
 mod pool;
 mod prefetch;

@@ -7,9 +7,9 @@ use std::mem::MaybeUninit;
 use ferry_protocol::Payload;
 
 use super::extent::{Extent, PoolBytes};
-use super::mailbox::ChannelRef;
+use super::mailbox::{ChannelRef, FAST_BOXES_WITH_BYTES};
 use super::pool::Pool;
-use super::ring::{Origin, Writer, is_inline};
+use super::ring::{Origin, Receipt, Writer, is_inline};
 use super::state::{FastBox, Notice, Shm};
 use crate::{Local, Memory, StoreChoice};
 
@@ -56,7 +56,7 @@ impl Shm {
     pub(super) fn notify(&mut self, to: Local, notice: Notice) -> bool {
         let sent = self.push_to_inbox(to, &[], 2, |bytes| bytes.copy_from_slice(&notice.encode()));
         self.host.wake(to);
-        sent
+        sent.is_some()
     }
 
     /// Gives up a fast box, if it is this one and is empty.
@@ -74,18 +74,33 @@ impl Shm {
     /// Sends a payload that does not fit a slot, by the fast box that this rank holds.
     #[inline(never)]
     fn send_long(&mut self, to: Local, head: &[u8], payload: Option<Payload<'_, Memory>>) -> bool {
-        let FastBox { channel, writer, distance, stores, .. } =
+        let FastBox { channel, writer, distance, stores, number } =
             self.outgoing[usize::from(to)].fast_box.as_mut().expect("a fast box");
-        let (me, len, fill) =
-            (self.host.me(), len(&payload), pack(payload, distance.is_far().then_some(stores)));
-        // SAFETY: this rank took the fast box, and `writer` from it, and has not closed it. The pool is its own.
-        let sent = unsafe {
-            push((*channel, Some(writer)), (me, &mut self.pool, self.mailboxes.pool(me)), head, len, fill)
+        let (me, len, number) = (self.host.me(), len(&payload), *number);
+        let extent = if number < FAST_BOXES_WITH_BYTES {
+            choose_extent(&mut self.pool, (*channel, Some(writer)), head, len)
+        } else {
+            let Some(extent) = self.pool.find(len) else {
+                self.leave_fast_box(to, number);
+                let has_left = self.outgoing[usize::from(to)].fast_box.is_none();
+                return if has_left {
+                    self.send_by_inbox(to, head, payload)
+                } else {
+                    self.after_push(to, false)
+                };
+            };
+            Some(extent)
         };
+        let (fill, sender) = (
+            pack(payload, distance.is_far().then_some(stores)),
+            (me, &mut self.pool, self.mailboxes.pool(me)),
+        );
+        // SAFETY: this rank took the fast box, and `writer` from it, and has not closed it. The pool is its own.
+        let sent = unsafe { push((*channel, Some(writer)), sender, head, (extent, len), fill) }.is_some();
         if sent {
             distance.note_write(len, || channel.queue.look_again(writer));
             // Lines that a distant reader holds come too slowly to be worth it.
-            if !distance.is_far() && !self.pool.is_overflow {
+            if !distance.is_far() && !self.pool.is_overflow && ferry_datatype::copy_fetches_target(len) {
                 self.prefetch.note_write(len);
             }
         }
@@ -102,8 +117,19 @@ impl Shm {
             return self.send(to, head, payload);
         }
         *count += 1;
-        let sent = self.push_to_inbox(to, head, len(&payload), pack(payload, None));
-        self.after_push(to, sent)
+        let (inbox, unread) = (self.mailboxes.inbox(to), self.outgoing[usize::from(to)].unread);
+        let unread = unread.filter(|(last, _)| !inbox.queue.is_taken(*last)).map_or(0, |(_, count)| count);
+        let is_within_window = inbox.queue.window().is_none_or(|window| unread < window);
+        let receipt = is_within_window
+            .then(|| self.push_to_inbox(to, head, len(&payload), pack(payload, None)))
+            .flatten();
+        match receipt {
+            Some(receipt) => {
+                self.outgoing[usize::from(to)].unread = Some((receipt, unread.saturating_add(1)))
+            }
+            None => inbox.refused.add(self.host.me().into()),
+        }
+        self.after_push(to, receipt.is_some())
     }
 
     #[inline(always)]
@@ -134,28 +160,48 @@ impl Shm {
         Some(FastBox { channel, writer: channel.queue.take_over(), distance, stores, number })
     }
 
-    fn push_to_inbox(&mut self, to: Local, head: &[u8], len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+    fn push_to_inbox(
+        &mut self,
+        to: Local,
+        head: &[u8],
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Option<Receipt> {
         let (me, inbox) = (self.host.me(), self.mailboxes.inbox(to));
+        let extent = choose_extent(&mut self.pool, (inbox, None), head, len);
         // SAFETY: no one is ever the sole writer of an inbox. The pool is this rank's own.
-        unsafe { push((inbox, None), (me, &mut self.pool, self.mailboxes.pool(me)), head, len, fill) }
+        unsafe {
+            push((inbox, None), (me, &mut self.pool, self.mailboxes.pool(me)), head, (extent, len), fill)
+        }
     }
 }
 
-/// Adds a packet to a ring. A payload that does not fit its slot usually goes in the pool.
-///
-/// # Safety
-/// `writer` is the ring's sole writer, or the ring has none. `pool` is the record of `bytes`, and both are the sender's.
+/// Finds room in the pool for a payload, unless it is to travel in its ring.
 #[inline(always)]
-unsafe fn push(
-    (channel, mut writer): (ChannelRef, Option<&mut Writer>),
-    (sender, pool, bytes): (Local, &mut Pool, &PoolBytes),
+fn choose_extent(
+    pool: &mut Pool,
+    (channel, writer): (ChannelRef, Option<&mut Writer>),
     head: &[u8],
     len: usize,
+) -> Option<Extent> {
+    let stays_in_ring =
+        is_inline(head, len) || pool.is_overflow && channel.queue.would_take(writer, head, len);
+    if stays_in_ring { None } else { pool.find(len) }
+}
+
+/// Adds a packet to a ring, with its payload in `extent` if there is one.
+///
+/// # Safety
+/// `writer` is the ring's sole writer, or the ring has none. `pool` is the record of `bytes`, both are the sender's, and
+/// it has just found the extent.
+#[inline(always)]
+unsafe fn push(
+    (channel, writer): (ChannelRef, Option<&mut Writer>),
+    (sender, pool, bytes): (Local, &mut Pool, &PoolBytes),
+    head: &[u8],
+    (extent, len): (Option<Extent>, usize),
     fill: impl FnOnce(&mut [u8]),
-) -> bool {
-    let stays_in_ring = is_inline(head, len)
-        || pool.is_overflow && channel.queue.would_take(writer.as_deref_mut(), head, len);
-    let extent = if stays_in_ring { None } else { pool.find(len) };
+) -> Option<Receipt> {
     let (origin, len) =
         (Origin { sender, is_pooled: extent.is_some() }, extent.map_or(len, |_| Extent::ENCODED));
     let fill = |in_ring: &mut [u8]| {
@@ -172,7 +218,7 @@ unsafe fn push(
         }
     };
     extent.zip(receipt).into_iter().for_each(|(extent, receipt)| pool.lend(extent, channel, receipt));
-    receipt.is_some()
+    receipt
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@
 //! processors they share caches too, so there a payload comes here only if its ring's own bytes are full.
 //!
 //! Extents return in the order of lending, so a reader that stalls can hold up the whole pool. Payloads then travel
-//! in the rings' own bytes.
+//! in the own bytes of the inbox and of the first fast boxes.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,9 +13,9 @@ use std::ops::Range;
 use super::extent::{Extent, MOST_BYTES, PoolBytes};
 use super::mailbox::ChannelRef;
 use super::ring::Receipt;
-use crate::topology::{Level, own_cache_bytes};
+use crate::own_l2_bytes;
 
-const LEAST_BYTES: usize = 1 << 20;
+const LEAST_BYTES: usize = 512 << 10;
 const LINE: usize = 64;
 
 /// Bounds the sender's record of loans. It looks for returned ones at least this often.
@@ -99,8 +99,7 @@ impl Pool {
     #[inline(never)]
     fn reclaim(&mut self) {
         if self.size == 0 {
-            let wanted = 2 * own_cache_bytes(Level::L2).unwrap_or(LEAST_BYTES);
-            self.size = wanted.clamp(LEAST_BYTES, MOST_BYTES).next_multiple_of(LINE);
+            self.size = (2 * own_l2_bytes()).clamp(LEAST_BYTES, MOST_BYTES).next_multiple_of(LINE);
             self.free = self.size;
             self.loans.reserve(MOST_LOANS);
         }

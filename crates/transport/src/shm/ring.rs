@@ -17,7 +17,7 @@ use crate::cell::{AtomicU32, AtomicU64, Bytes};
 pub struct Ring<const SLOTS: usize, const BYTES: usize> {
     data: Bytes<BYTES>,
     slots: [Slot; SLOTS],
-    consumed: Apart,
+    consumed: Consumed,
     /// Used only where writers take turns.
     reserved: Apart,
 }
@@ -28,6 +28,15 @@ unsafe impl<const SLOTS: usize, const BYTES: usize> Sync for Ring<SLOTS, BYTES> 
 /// Processors fetch lines in pairs, so a busy word needs two to itself.
 #[repr(C, align(128))]
 struct Apart(AtomicU64);
+
+/// What the reader tells the writers.
+#[repr(C, align(128))]
+#[derive(Default)]
+struct Consumed {
+    position: AtomicU64,
+    /// How many packets of one writer may be unread, or zero for as many as fit.
+    window: AtomicU32,
+}
 
 #[repr(C, align(64))]
 struct Slot {
@@ -68,6 +77,8 @@ pub struct Writer {
     next: Position,
     /// What it last saw consumed. Looking again costs a cache miss, so it waits until the ring seems full.
     consumed: Position,
+    /// The slots that it may fill, as of that look.
+    window: u32,
 }
 
 /// The reader's private view of a ring.
@@ -100,7 +111,7 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
     /// The view of a sole writer that takes over an empty ring.
     pub fn take_over(&self) -> Writer {
         let consumed = self.consumed();
-        Writer { next: consumed, consumed }
+        Writer { next: consumed, consumed, window: 0 }
     }
 
     /// Whether the reader has finished with all that a sole writer has written.
@@ -112,6 +123,18 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
     #[inline]
     pub fn is_taken(&self, Receipt(count): Receipt) -> bool {
         !(1..=SLOTS as u32).contains(&count.wrapping_sub(self.consumed().slot))
+    }
+
+    /// How many packets of one writer may be unread, if the reader has limited that. A sole writer keeps to it in
+    /// [`push_alone`](Self::push_alone), and others by themselves.
+    #[inline]
+    pub fn window(&self) -> Option<u32> {
+        Some(self.consumed.window.load(Relaxed)).filter(|window| *window != 0)
+    }
+
+    /// For the reader.
+    pub fn set_window(&self, window: Option<u32>) {
+        self.consumed.window.store(window.map_or(0, |window| window.min(SLOTS as u32)), Relaxed);
     }
 
     /// The view of a reader that starts where the last one stopped.
@@ -159,7 +182,7 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
             let consumed = self.consumed();
             let at = Position::from(self.reserved.0.load(Relaxed));
             let after = Self::after(at, head, len);
-            if !Self::fits(consumed, after) {
+            if !Self::fits(consumed, after, SLOTS as u32) {
                 return None;
             }
             if self.reserved.0.compare_exchange(at.into(), after.into(), Relaxed, Relaxed).is_ok() {
@@ -175,7 +198,11 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
     pub fn would_take(&self, writer: Option<&mut Writer>, head: &[u8], len: usize) -> bool {
         let Some(writer) = writer else {
             let consumed = self.consumed();
-            return Self::fits(consumed, Self::after(self.reserved.0.load(Relaxed).into(), head, len));
+            return Self::fits(
+                consumed,
+                Self::after(self.reserved.0.load(Relaxed).into(), head, len),
+                SLOTS as u32,
+            );
         };
         self.has_room(writer, Self::after(writer.next, head, len))
     }
@@ -218,7 +245,7 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
             Origin { sender: u16::from_ne_bytes([body[0], body[1]]), is_pooled: body[2] & POOLED != 0 };
         let taken = take(Packet { origin, head, payload });
         reader.next.slot = stamp;
-        self.consumed.0.store(reader.next.into(), Release);
+        self.consumed.position.store(reader.next.into(), Release);
         Some(taken)
     }
 
@@ -246,22 +273,22 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
     }
 
     #[inline(always)]
-    fn fits(consumed: Position, after: Position) -> bool {
-        after.slot.wrapping_sub(consumed.slot) <= SLOTS as u32
+    fn fits(consumed: Position, after: Position, slots: u32) -> bool {
+        after.slot.wrapping_sub(consumed.slot) <= slots
             && after.byte.wrapping_sub(consumed.byte) <= BYTES as u32
     }
 
     #[inline(always)]
     fn has_room(&self, writer: &mut Writer, after: Position) -> bool {
-        Self::fits(writer.consumed, after) || {
-            writer.consumed = self.consumed();
-            Self::fits(writer.consumed, after)
+        Self::fits(writer.consumed, after, writer.window) || {
+            (writer.consumed, writer.window) = (self.consumed(), self.window().unwrap_or(SLOTS as u32));
+            Self::fits(writer.consumed, after, writer.window)
         }
     }
 
     #[inline(always)]
     fn consumed(&self) -> Position {
-        self.consumed.0.load(Acquire).into()
+        self.consumed.position.load(Acquire).into()
     }
 
     /// # Safety
@@ -358,7 +385,7 @@ mod tests {
         // SAFETY: all zeroes is an empty ring.
         let ring: Box<Ring<8, 1024>> = unsafe { Box::new_zeroed().assume_init() };
         ring.consumed
-            .0
+            .position
             .store(Position { slot: u32::MAX - 1000, byte: 0u32.wrapping_sub(64_000) }.into(), Relaxed);
         let (mut writer, mut reader) = (ring.take_over(), ring.resume_reading());
         let (mut random, mut model) = (fastrand::Rng::with_seed(4), std::collections::VecDeque::new());
@@ -405,7 +432,7 @@ mod loom_tests {
             test(Arc::new(Ring {
                 data: Bytes::default(),
                 slots: std::array::from_fn(|_| Slot { stamp: AtomicU32::new(0), body: Bytes::default() }),
-                consumed: Apart(AtomicU64::new(0)),
+                consumed: Consumed::default(),
                 reserved: Apart(AtomicU64::new(0)),
             }))
         });

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use ferry_protocol::Limits;
 
 use super::distance::Distance;
+use super::fairness::Fairness;
 use super::mailbox::{ChannelRef, Mailboxes};
 use super::pool::Pool;
 use super::prefetch::Prefetch;
-use super::ring::{Reader, Writer};
+use super::ring::{Reader, Receipt, Writer};
 use super::trial::Trial;
 use crate::host::FenceCount;
 use crate::{Host, Local, StoreChoice};
@@ -59,6 +60,7 @@ pub struct Incoming {
     pub(super) sources: Vec<Source>,
     /// Where the next poll starts. It moves on, so that a busy ring starves no other.
     pub(super) next: usize,
+    pub(super) fairness: Fairness,
 }
 
 /// One ring that this rank reads.
@@ -78,6 +80,8 @@ pub struct Source {
 pub struct Outgoing {
     pub(super) fast_box: Option<FastBox>,
     pub(super) inbox_packets: u32,
+    /// Its last packet in the inbox, and how many it has put there since it last saw them all read.
+    pub(super) unread: Option<(Receipt, u32)>,
     /// Whether the reader is in [`Shm::refused`].
     pub(super) is_refused: bool,
 }

@@ -21,13 +21,21 @@ pub struct Channel<P: Carrier> {
 
 impl<P: Carrier> Channel<P> {
     pub(super) fn send(&self, data: Region, to: u32, tag: u32) -> Request {
-        let label =
-            Label { envelope: Envelope { context: self.context, source: self.rank, tag }, fingerprint: 0 };
-        self.progress.isend(self.group.peer(to), label, data.into(), SendMode::Standard)
+        self.send_as(self.rank, data, to, tag)
+    }
+
+    /// Sends this rank an empty message, as if from `source`.
+    pub(super) fn relay(&self, source: u32, tag: u32) -> Request {
+        self.send_as(source, Region::EMPTY, self.rank, tag)
     }
 
     pub(super) fn receive(&self, space: Region, from: Option<u32>, tag: u32) -> Request {
         self.progress.ireceive(Pattern::new(self.context, from, Some(tag)), space.into())
+    }
+
+    fn send_as(&self, source: u32, data: Region, to: u32, tag: u32) -> Request {
+        let label = Label { envelope: Envelope { context: self.context, source, tag }, fingerprint: 0 };
+        self.progress.isend(self.group.peer(to), label, data.into(), SendMode::Standard)
     }
 }
 

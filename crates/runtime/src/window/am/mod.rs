@@ -15,5 +15,5 @@ pub use channel::{Carrier, Channel};
 pub use origin::{CompletedBy, Origin};
 pub use target::{Exposure, Handler};
 pub use transfer::Transfer;
-pub use wire::Action;
 pub(super) use wire::tag;
+pub use wire::{Action, Signal};

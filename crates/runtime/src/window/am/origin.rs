@@ -19,8 +19,8 @@ use ferry_transport::rma::{LockKind, RdmaOperation};
 
 use super::channel::{Carrier, Channel};
 use super::pending::{Entry, Message, Pending, Queue};
-use super::transfer::{Transfer, post_acknowledged};
-use super::wire::{Action, Header, LONGEST_MESSAGE, UPDATE_PIECE};
+use super::transfer::{Transfer, post_acknowledged, post_bare};
+use super::wire::{Action, Header, LONGEST_MESSAGE, Signal, UPDATE_PIECE};
 use crate::guard::guard;
 use crate::window::bounds::Bounds;
 use crate::{Error, Request, Result, Runner, Status};
@@ -166,6 +166,12 @@ impl<P: Carrier> Origin<P> {
     /// Asks for remote completion, and then for the lock's release.
     pub fn start_unlock(&self, target: &Bounds, kind: LockKind) {
         self.post(&mut self.outstanding(), target, Action::Unlock(kind));
+    }
+
+    /// Sends a signal that the target gets only once it has carried out all earlier messages.
+    pub fn start_signal(&self, target: &Bounds, signal: Signal) {
+        let mut outstanding = self.outstanding();
+        outstanding.push_all(target.rank, post_bare(&self.channel, target, Action::Signal(signal)), 0);
     }
 
     /// Waits for all that has been started on a target, and gives its first error since the last call.

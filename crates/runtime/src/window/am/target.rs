@@ -121,6 +121,11 @@ impl<P: Carrier, E: Exposure> Target<P, E> {
                 controls.unlock(controls.own, kind).for_each(|slot| exposure.wake(slot));
             }
             Action::Flush => complete_remotely(),
+            Action::Signal(signal) => {
+                complete_remotely();
+                self.channel.progress.completing(self.channel.relay(origin, signal.tag())).await;
+                return Ok(());
+            }
             _ => return self.access(message).await,
         }
         let mut ack = guard(&self.refusals).remove(&origin).map(Span::to_ack);

@@ -118,8 +118,18 @@ pub(super) fn post_acknowledged<P: Carrier>(
     // SAFETY: the message keeps the box until it has ended.
     let space = unsafe { Region::bytes(ack.as_mut_ptr(), ack.len()) };
     let request = channel.receive(space, Some(target.rank), tag::REPLY);
-    let send = send_bytes(channel, target.rank, tag::ACTIVE, Header::bare(action).encode().into());
-    send.into_iter().chain([Message { request, role: Role::Ack { target: *target, ack } }])
+    post_bare(channel, target, action)
+        .into_iter()
+        .chain([Message { request, role: Role::Ack { target: *target, ack } }])
+}
+
+/// Posts an action that names no memory, and gives its send if that is still under way.
+pub(super) fn post_bare<P: Carrier>(
+    channel: &Channel<P>,
+    target: &Bounds,
+    action: Action,
+) -> Option<Message> {
+    send_bytes(channel, target.rank, tag::ACTIVE, Header::bare(action).encode().into())
 }
 
 /// Gives `None` if the send has already ended.

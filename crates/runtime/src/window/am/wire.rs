@@ -18,6 +18,8 @@ pub mod tag {
     pub const REPLY: u32 = ONE_SIDED_TAGS | 2;
     pub const POST: u32 = ONE_SIDED_TAGS | 3;
     pub const COMPLETE: u32 = ONE_SIDED_TAGS | 4;
+    /// Stands for the barrier in a window of two ranks on different hosts.
+    pub const FENCE: u32 = ONE_SIDED_TAGS | 5;
 }
 
 /// The longest active message.
@@ -52,14 +54,32 @@ pub enum Action {
     Lock(LockKind),
     Unlock(LockKind),
     Flush,
+    /// The target passes this on to itself, once the origin's earlier messages have been carried out.
+    Signal(Signal),
     /// From the target itself, when the window is freed.
     Stop,
+}
+
+/// Tells a target that an origin's epoch is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    Complete,
+    Fence,
+}
+
+impl Signal {
+    pub fn tag(self) -> u32 {
+        match self {
+            Self::Complete => tag::COMPLETE,
+            Self::Fence => tag::FENCE,
+        }
+    }
 }
 
 /// An acknowledgement: the first access since the last one that the target refused. It is empty if there is none.
 pub(super) type Ack = [u8; 16];
 
-const PLAIN_ACTIONS: [Action; 9] = [
+const PLAIN_ACTIONS: [Action; 11] = [
     Action::Put,
     Action::Get,
     Action::Swap,
@@ -69,6 +89,8 @@ const PLAIN_ACTIONS: [Action; 9] = [
     Action::Unlock(LockKind::Exclusive),
     Action::Flush,
     Action::Stop,
+    Action::Signal(Signal::Complete),
+    Action::Signal(Signal::Fence),
 ];
 
 impl Header {

@@ -1,5 +1,5 @@
-//! Accesses to another process of this host by CMA (`process_vm_readv`, `process_vm_writev`), or, for a few KiB,
-//! by a target-assisted copy.
+//! Accesses to another process of this host by CMA (`process_vm_readv`, `process_vm_writev`), or, unless they are
+//! long, by target-assisted copy.
 //!
 //! `theirs` always describes memory that the target has exposed, at its addresses there.
 
@@ -14,8 +14,11 @@ use crate::Runtime;
 use crate::window::control::{Controls, Slot};
 use crate::window::update::{GRAIN, PIECE, Update};
 
-// An update may be cut after each assisted piece.
-const _: () = assert!(MOST_ASSISTED.is_multiple_of(GRAIN));
+// An update may be cut after each assisted piece, and its own pieces are written back whole or not at all.
+const _: () = assert!(MOST_ASSISTED.is_multiple_of(GRAIN) && PIECE <= MOST_ASSISTED);
+
+/// Beyond this, CMA's single copy wins.
+const LONGEST_ASSISTED: usize = 128 << 10;
 
 /// The way to one process.
 #[derive(Clone, Copy)]
@@ -33,16 +36,17 @@ impl Cma<'_> {
     /// Reads as many bytes as `ours` has, from `offset` in `theirs`.
     #[inline]
     pub fn read(self, theirs: &Region, offset: usize, ours: &Region) -> io::Result<()> {
-        if self.ask_target(Assist::Read, ours, theirs, offset, ours.len()) {
-            // The bytes came through memory where this rank may have put undefined ones before.
-            ours.for_each_run(0, ours.len(), |start, len| ferry_transport::mark_filled_elsewhere(start, len));
+        let done = self.assist_copy(Assist::Read, ours, theirs, offset);
+        // Those bytes came through memory where this rank may have put undefined ones before.
+        ours.for_each_run(0, done, |start, len| ferry_transport::mark_filled_elsewhere(start, len));
+        if done == ours.len() {
             return Ok(());
         }
         // SAFETY: it is given only memory that `ours` vouches for, or a stage.
         let read =
             |at, to, len| unsafe { self.runtime.host().read_runs(self.local, theirs, offset + at, to, len) };
         match ours.as_contiguous() {
-            Some(to) => read(0, to, ours.len()),
+            Some(to) => read(done, to.wrapping_add(done), ours.len() - done),
             None => in_stages(ours.len(), |at, stage| {
                 read(at, stage.as_mut_ptr().cast(), stage.len())?;
                 // SAFETY: the read filled it.
@@ -55,7 +59,8 @@ impl Cma<'_> {
     /// Writes all of `ours`, at `offset` in `theirs`.
     #[inline]
     pub fn write(self, ours: &Region, theirs: &Region, offset: usize) -> io::Result<()> {
-        if ours.is_empty() || self.ask_target(Assist::Write, ours, theirs, offset, ours.len()) {
+        let done = self.assist_copy(Assist::Write, ours, theirs, offset);
+        if done == ours.len() {
             return Ok(());
         }
         // SAFETY: as in `read`, and the target has exposed its memory.
@@ -63,7 +68,7 @@ impl Cma<'_> {
             self.runtime.host().write_runs(self.local, from, theirs, offset + at, len)
         };
         match ours.as_contiguous() {
-            Some(from) => write(0, from.cast_const(), ours.len()),
+            Some(from) => write(done, from.wrapping_add(done).cast_const(), ours.len() - done),
             None => in_stages(ours.len(), |at, stage| {
                 ours.pack_uninit(at, stage);
                 write(at, stage.as_ptr().cast(), stage.len())
@@ -125,6 +130,21 @@ impl Cma<'_> {
             update.operand.len() - at,
         )
         .then_some(len)
+    }
+
+    /// Asks the target to copy a piece at a time, for as long as it answers. Gives the bytes that it copied.
+    #[inline(always)]
+    fn assist_copy(self, assist: Assist, ours: &Region, theirs: &Region, offset: usize) -> usize {
+        let (len, mut done) = (ours.len(), 0);
+        while let Some(start) = ours.as_contiguous().filter(|_| done < len && len <= LONGEST_ASSISTED) {
+            // SAFETY: the piece lies in `ours`.
+            let piece = unsafe { Region::bytes(start.add(done), MOST_ASSISTED.min(len - done)) };
+            if !self.ask_target(assist, &piece, theirs, offset + done, len - done) {
+                break;
+            }
+            done += piece.len();
+        }
+        done
     }
 
     /// Tries a target-assisted copy. Where ranks take turns on a processor, the target is not there to answer.

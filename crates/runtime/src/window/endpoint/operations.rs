@@ -144,6 +144,10 @@ impl Endpoint {
         self.route.load(Relaxed) == route as u8
     }
 
+    pub fn is_on_host(&self) -> bool {
+        self.slot.is_some()
+    }
+
     #[inline]
     pub fn put(
         &self,

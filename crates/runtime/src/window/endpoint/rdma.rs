@@ -73,7 +73,7 @@ impl Registrations {
         guard(&self.own).take().into_iter().for_each(|own| runtime.with_link(|links| links.withdraw(own)));
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.descriptors.is_empty()
     }
 
