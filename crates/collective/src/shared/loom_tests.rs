@@ -26,6 +26,9 @@ struct Host {
     choices: Choices,
 }
 
+// SAFETY: loom checks each access to the cells.
+unsafe impl Sync for Host {}
+
 struct Rank {
     host: Arc<Host>,
     rank: usize,
@@ -121,7 +124,7 @@ fn check(
 ) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(preemptions);
-    builder.check(move || {
+    let job = move || {
         let host = Arc::new(Host {
             data: (0..ranks).map(|_| Default::default()).collect(),
             doorbells: (0..ranks).map(|_| Default::default()).collect(),
@@ -143,7 +146,7 @@ fn check(
             assert!(future.poll(&mut Context::from_waker(Waker::noop())).is_ready());
         };
         let spawn = |rank| {
-            loom::thread::spawn({
+            with_large_stack({
                 let (host, area) = (host.clone(), area(rank));
                 move || run(host, rank, area)
             })
@@ -151,7 +154,13 @@ fn check(
         let others: Vec<_> = (1..ranks).map(spawn).collect();
         run(host, 0, area(0));
         others.into_iter().for_each(|thread| thread.join().unwrap());
-    });
+    };
+    builder.check(move || with_large_stack(job).join().unwrap());
+}
+
+/// A rank's memory is built on the stack, which loom keeps small.
+fn with_large_stack(body: impl FnOnce() + Send + 'static) -> loom::thread::JoinHandle<()> {
+    loom::thread::Builder::new().stack_size(1 << 15).spawn(body).unwrap()
 }
 
 async fn exchange(rank: &Rank, steps: Steps<'_, Rank>, count: usize) {
