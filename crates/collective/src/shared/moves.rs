@@ -60,7 +60,12 @@ pub async fn broadcast<N: Network>(team: &Team<'_, N>, buffer: &Region, root: us
         steps.published(0, parent).await;
         length = steps.length(parent, 0);
     }
-    if team.size == 2 && length > LONGEST_FOR_ONE_READER && copy_fetches_target(SLOT_BYTES) {
+    // The root decides, since a rank under valgrind or an emulator sees another processor.
+    let is_message = || match branch.parent {
+        Some(root) => steps.is_inline(root, 0),
+        None => copy_fetches_target(SLOT_BYTES),
+    };
+    if team.size == 2 && length > LONGEST_FOR_ONE_READER && is_message() {
         if team.rank != root {
             steps.finish(0, parent);
             return team.receive(root, buffer.clone()).await;

@@ -95,6 +95,11 @@ impl<'a, N: Network> Steps<'a, N> {
         self.members.outboxes[rank].data(self.first + step as u64, self.slot(rank, step).place())
     }
 
+    /// Whether what `rank` has published fits its slot.
+    pub fn is_inline(&self, rank: usize, step: usize) -> bool {
+        self.slot(rank, step).place() == Place::INLINE
+    }
+
     /// Copies the region's bytes from `offset` to part of this rank's data, until either ends.
     #[inline]
     pub fn write(&self, region: &Region, offset: usize, part: Span<'_>) {

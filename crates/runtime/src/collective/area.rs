@@ -19,7 +19,7 @@ pub(crate) struct HostArea {
     members: Box<[PeerId]>,
     context: u64,
     /// Whether its calls are non-blocking or persistent.
-    in_background: bool,
+    pub(super) in_background: bool,
 }
 
 /// What a process keeps for all of its areas.
@@ -39,14 +39,10 @@ pub(crate) struct AreaWait {
 }
 
 impl HostArea {
-    /// Has the helper thread of the peer that holds this rank up take over, if the call is one that it may have left.
+    /// Has the helper thread of the peer that holds this rank up take over, since that peer is outside MPI.
     #[cold]
     pub(super) fn nudge_stalled(&self, runtime: &Runtime) {
-        if self.in_background
-            && let Some(rank) = self.area.stalled_on()
-        {
-            runtime.nudge(self.members[rank]);
-        }
+        self.area.stalled_on().into_iter().for_each(|rank| runtime.nudge(self.members[rank]));
     }
 }
 

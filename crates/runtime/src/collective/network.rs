@@ -3,6 +3,8 @@
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 use std::task::{Context, Poll, ready};
 
 use ferry_collective::{Area, Choices, Mismatch, Network, NoMemory, Placement};
@@ -126,12 +128,17 @@ impl<'a> Network for Run<'a> {
     fn until(&self, mut ready: impl FnMut() -> bool + Send + Unpin) -> impl Future<Output = ()> {
         let mut looks = 0_u32;
         self.comm.runtime().until(move || {
-            ready() || {
-                looks = looks.wrapping_add(1);
-                let area = self.area.filter(|_| looks.is_multiple_of(LOOKS_A_NUDGE));
-                area.into_iter().for_each(|area| area.nudge_stalled(self.comm.runtime()));
-                false
-            }
+            ready()
+                || self.area.filter(|area| area.in_background).is_some_and(|area| {
+                    looks = looks.wrapping_add(1);
+                    if looks.is_multiple_of(LOOKS_A_NUDGE) {
+                        area.nudge_stalled(self.comm.runtime());
+                    }
+                    // This thread may now leave MPI while another sleeps. A peer that missed the note of what the call
+                    // waits for will not wake that one, so its sign must be seen here.
+                    fence(SeqCst);
+                    ready()
+                })
         })
     }
 

@@ -99,7 +99,10 @@ impl Comm {
         let (state, runtime) = (self.collectives(), self.runtime());
         let is_busy = state.started.load(Relaxed) >= CALLS_BEFORE_AREA;
         let series = Series { signature, ..self.series() };
-        if !(is_busy && runner == Runner::Any && self.placement().is_one_host() && can_use_area(self, &call))
+        if !(is_busy
+            && runner_for(&call) == Runner::Any
+            && self.placement().is_one_host()
+            && can_use_area(self, &call))
         {
             return runtime.spawn(self.context(), runner, async move {
                 series.run_checked(&call, false).await.map(|()| Status::EMPTY)
