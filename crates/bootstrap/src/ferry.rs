@@ -41,6 +41,7 @@ impl Ferry {
         if wire::server_name(&key, host_number) != server_name {
             return Err(failed(&"the job has ended, and another process has taken its socket"));
         }
+        sys::buffer_output_by_line();
         let launcher_pid = sys::peer_pid(socket.as_fd());
         let held = socket.try_clone().map_err(|error| failed(&error))?;
         let server = Exchange::new(socket);

@@ -27,7 +27,7 @@ pub use sys::exit_status;
 
 /// The version that every handshake checks. Raise it with any change to what ranks or launchers say to each other:
 /// packets, frames or shared memory.
-pub const WIRE_VERSION: u16 = 5;
+pub const WIRE_VERSION: u16 = 6;
 
 /// The job's secret.
 pub type JobKey = [u8; 32];
@@ -59,6 +59,7 @@ pub fn is_launched() -> bool {
 /// The size of the job that [`connect`] would join, as far as the launcher's variables tell.
 pub fn expected_size() -> u32 {
     let variables: &[&str] = match foreign::is_invited() {
+        true if foreign::is_pmi_ferrys() => &["OMPI_COMM_WORLD_SIZE"],
         true => &["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"],
         false => &["FERRY_SIZE"],
     };

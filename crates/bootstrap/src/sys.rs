@@ -77,6 +77,39 @@ pub fn die_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(arrange) };
 }
 
+/// Leaves a descriptor open in the command, under the same number. Ours closes when the command is dropped.
+pub fn bequeath(command: &mut Command, file: OwnedFd) {
+    let arrange = move || {
+        // SAFETY: the call takes only numbers.
+        match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    };
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(arrange) };
+}
+
+/// Has C's standard output write each line as it is finished, if it is a pipe and the program has left it buffered.
+/// A rank that is killed then loses no finished line.
+pub(crate) fn buffer_output_by_line() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn __fbufsize(stream: *mut libc::FILE) -> usize;
+    }
+    const SIZE: usize = 4096;
+    // SAFETY: all zeros is a valid `stat`, `stdout` is the C library's, and the buffer is never freed.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        let is_pipe = libc::fstat(libc::fileno(stdout), &mut status) == 0
+            && status.st_mode & libc::S_IFMT == libc::S_IFIFO;
+        if is_pipe && __fbufsize(stdout) != 1 {
+            // Only a new buffer makes glibc flush, and change a stream that has been used.
+            libc::setvbuf(stdout, libc::malloc(SIZE).cast(), libc::_IOLBF, SIZE);
+        }
+    }
+}
+
 /// The error of a call that starts a process or a thread, with the limit to raise if one caused it.
 pub fn with_remedy(error: &io::Error) -> String {
     match error.raw_os_error() {

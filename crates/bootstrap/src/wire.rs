@@ -16,6 +16,10 @@ pub const AGENT_VARIABLE: &str = "FERRY_JOB_AGENT";
 /// The rank to join as. It is separate from `FERRY_RANK`, which a script may change.
 pub const RANK_VARIABLE: &str = "FERRY_JOB_RANK";
 
+/// Starts the number in a `PMI_FD` that Ferry's own launcher has set. Other libraries read the number all the same,
+/// and a nearer launcher overwrites the mark along with it.
+pub const OWN_PMI_MARK: char = '+';
+
 /// Starts the front end for a singleton: a program that was started with no launcher.
 pub const SINGLETON_FLAG: &str = "--ferry-singleton";
 /// The largest count of ranks or slots.
@@ -113,6 +117,7 @@ pub struct Child {
     /// Where to look for the program first.
     pub search: Vec<OsString>,
     pub hosts: Option<String>,
+    pub environment: Vec<(OsString, OsString)>,
 }
 
 /// Where the rank that spawned a job is, as seen from that job's rank 0.

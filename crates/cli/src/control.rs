@@ -1,9 +1,10 @@
 //! What the front end and the agent on each host say to each other.
 //!
-//! It travels on the agent's standard input and output, so ssh or `srun` carries it and the launcher
-//! opens no port. The agent first writes the line of [`greeting`]; then both sides send frames.
+//! It travels on the agent's standard input and output, so ssh or a scheduler's command
+//! carries it. The agent first writes the line of [`greeting`]; then both sides send frames.
 
 use std::ffi::OsString;
+use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::liveness::Endpoint;
 
 pub const AGENT_FLAG: &str = "--ferry-agent";
-/// Starts an agent whose standard streams others can read, as under `srun`. Each side's first frame is then its public key, and the plan is sealed.
+/// Starts an agent whose standard streams others can read, as under a scheduler's command. Each side's first frame is then its public key, and the plan is sealed.
 pub const SEALED_AGENT_FLAG: &str = "--ferry-sealed-agent";
 pub const GREETING_START: &str = "ferry agent, wire version ";
 
@@ -39,6 +40,7 @@ pub enum ToAgent {
         answer: Sealed,
     },
     Signal(i32),
+    Resize(TerminalSize),
     /// Stops the debugged rank in its debugger.
     InterruptDebugged,
     /// End the ranks, asking with SIGTERM first if there is a time for it.
@@ -59,7 +61,11 @@ pub enum FromAgent {
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
-    InputTaken,
+    /// Every reader here has the piece, or has closed its input.
+    InputTaken {
+        wants_more: bool,
+    },
+    Warning(String),
     /// The agent's end of the TCP connection that carries the link.
     Endpoint(Endpoint),
     Bound {
@@ -111,15 +117,35 @@ pub struct Plan {
     pub options: RankOptions,
     /// The seconds for which the other side may be unreachable. `None` within one machine.
     pub host_timeout: Option<usize>,
+    /// Which ranks share a host, as PMI-1 says it.
+    pub process_mapping: Option<String>,
+    /// The launcher's own standard input, which the agent has inherited for the one rank that reads.
+    pub input_file: Option<RawFd>,
 }
 
 /// How the ranks are to be started.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RankOptions {
-    pub binding: Binding,
+    pub cpus: CpuRequest,
     pub report_bindings: bool,
-    pub input_rank: Option<u32>,
+    pub readers: Readers,
     pub debugged_rank: Option<u32>,
+    /// That of the terminal which the ranks' standard output goes to, if it goes to one.
+    pub terminal: Option<TerminalSize>,
+    /// Standard error goes to standard output.
+    pub merges_streams: bool,
+}
+
+/// Rows, columns, width and height.
+pub type TerminalSize = [u16; 4];
+
+/// The ranks that get standard input.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Readers {
+    #[default]
+    None,
+    Listed(Vec<u32>),
+    All,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -132,7 +158,36 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
 }
 
+/// Which CPUs the ranks of a host are to have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CpuRequest {
+    pub binding: Binding,
+    /// The only CPUs to use.
+    pub within: Option<CpuList>,
+    /// Lists count hardware threads, and not cores.
+    pub counts_threads: bool,
+    pub shortage: Shortage,
+}
+
+/// What to do if a host has too few CPUs for the binding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Shortage {
+    #[default]
+    Fail,
+    Overload,
+    Unbind,
+}
+
+/// CPUs that the user has named.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CpuList {
+    /// By the kernel's numbers.
+    Numbers(Vec<usize>),
+    /// Cores by their order, in a socket or else in the host. `None` for the cores means all of them.
+    Cores(Vec<(Option<usize>, Option<Vec<usize>>)>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Binding {
     /// Each rank gets an equal share of the CPUs.
     #[default]
@@ -142,9 +197,11 @@ pub enum Binding {
     Each(usize, Level),
     /// Each rank's share, widened to whole units of this level.
     Within(Level),
+    /// The host's ranks take these in turn.
+    Listed(Vec<CpuList>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Stream {
     Out,
     Err,
@@ -156,6 +213,23 @@ pub enum Exit {
     Signal(i32),
     /// The MPI process went, but the wrapper that started it runs on.
     Vanished,
+}
+
+impl CpuRequest {
+    /// Whether the user has asked for these CPUs, so that the job must not run without them.
+    pub fn is_firm(&self) -> bool {
+        (self.binding != Binding::Share || self.within.is_some()) && self.shortage != Shortage::Unbind
+    }
+}
+
+impl Readers {
+    pub fn has(&self, rank: u32) -> bool {
+        match self {
+            Self::None => false,
+            Self::Listed(ranks) => ranks.contains(&rank),
+            Self::All => true,
+        }
+    }
 }
 
 pub fn greeting() -> String {

@@ -5,9 +5,10 @@
 //! `srun` goes unacknowledged, and is given up when a retransmission that was sent after the limit has failed too.
 
 use std::cell::OnceCell;
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, TcpStream, UdpSocket};
+use std::os::fd::AsFd;
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -55,10 +56,19 @@ struct Outage {
 pub struct Stalls(OnceCell<Vec<(SocketAddr, u32)>>);
 
 impl Connection {
-    /// Reads the variable that sshd or `srun` gives to the agent.
+    /// That of the agent's standard input, or else the one in the variable that sshd or `srun` gives to the agent.
     pub fn of_this_agent() -> Option<Self> {
         let by_ssh = env::var("SSH_CONNECTION").ok().and_then(|text| Self::by_ssh(&text));
-        by_ssh.or_else(|| Self::by_srun(&env::var("SLURM_LAUNCH_NODE_IPADDR").ok()?))
+        Self::of_input().or(by_ssh).or_else(|| Self::by_srun(&env::var("SLURM_LAUNCH_NODE_IPADDR").ok()?))
+    }
+
+    fn of_input() -> Option<Self> {
+        let socket = TcpStream::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+        let endpoint = |address: SocketAddr| Endpoint { address: address.ip(), port: Some(address.port()) };
+        Some(Self {
+            launcher: endpoint(socket.peer_addr().ok()?),
+            agent: endpoint(socket.local_addr().ok()?),
+        })
     }
 
     fn by_ssh(text: &str) -> Option<Self> {
@@ -125,6 +135,11 @@ impl Stalls {
         });
         to_peer.map(|(_, attempts)| *attempts).max().unwrap_or(0)
     }
+}
+
+/// Why a host was given up after `limit` beats.
+pub fn cut_off(limit: usize) -> String {
+    format!("the host is dead or cut off: no answer for {limit} s (FERRY_HOST_TIMEOUT)")
 }
 
 /// Reads a line of `/proc/net/tcp`, if it is of an established connection with retransmissions or unanswered probes.

@@ -21,6 +21,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use ferry_bootstrap::seal::Seal;
+
+use crate::run::link;
 
 const VERSION: &str = concat!("Ferry ", env!("CARGO_PKG_VERSION"));
 
@@ -52,8 +55,14 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
         return compiler::main(language, arguments);
     }
     match (name, first.as_deref()) {
-        (_, Some(control::AGENT_FLAG)) => agent::main(false),
-        (_, Some(control::SEALED_AGENT_FLAG)) => agent::main(true),
+        (_, Some(control::AGENT_FLAG)) => agent::main(None, None),
+        (_, Some(control::SEALED_AGENT_FLAG)) => {
+            agent::main(Some(Seal::new(ferry_bootstrap::sys::random()?)), None)
+        }
+        (_, Some(link::tree::RELAY_FLAG)) => link::tree::relay(),
+        (_, Some(link::step::TASK_FLAG)) => link::step::task(),
+        (_, Some(link::call_back::AGENT_FLAG)) => link::call_back::agent(&arguments[1..]),
+        (_, Some(link::call_back::VOUCH_FLAG)) => link::call_back::vouch(&arguments[1..]),
         (_, Some(ferry_bootstrap::wire::SINGLETON_FLAG)) => run::serve_singleton(),
         ("mpiexec" | "mpirun", _) => run::main(arguments),
         (_, Some("run")) => run::main(&arguments[1..]),

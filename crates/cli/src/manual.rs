@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ferry_settings::{Setting, table};
 
 use crate::compiler::Language;
-use crate::run::flags;
+use crate::run::options::flags;
 use crate::{COMMANDS, VERSION, show, tune};
 
 /// `ferry --manual NAME` prints a command's page. The build installs them.
@@ -45,12 +45,12 @@ impl Page {
         self.opening(name, "start an MPI job", flags::ARGUMENTS);
         self.section(
             "DESCRIPTION",
-            "Starts the ranks of a job on this host, on the hosts that are named, or in a Slurm allocation. \
+            "Starts the ranks of a job on this host, on the hosts that are named, or in a scheduler's allocation. \
              The program may have been built for Ferry, Open MPI, MPICH, Intel MPI or MVAPICH. \
              Programs that colons separate share one MPI_COMM_WORLD.",
         );
         self.section("OPTIONS", "Each flag takes one dash or two.");
-        for flag in flags::ALL {
+        for flag in flags::accepted() {
             self.item(format!("{} {}", flag.names.join(", "), flag.value).trim_end(), flag.help);
         }
         self.section("ENVIRONMENT", "Each rank gets FERRY_RANK and FERRY_SIZE. ferry(1) lists the settings.");

@@ -80,6 +80,12 @@ pub fn spare(rank: &mut Command) {
     }
 }
 
+/// Whether these changes to the environment give a rank the auditor.
+pub fn is_in(changes: &[(OsString, Option<OsString>)]) -> bool {
+    let auditors = changes.iter().rfind(|(name, _)| name == AUDITORS).and_then(|(_, value)| value.as_deref());
+    other_auditors(auditors) != split(auditors)
+}
+
 /// As in /usr/local or a conda environment. On the search path they would displace a program's own.
 fn has_other_libraries(lib: &Path) -> bool {
     lib.read_dir().into_iter().flatten().flatten().any(|entry| {

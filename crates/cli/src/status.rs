@@ -13,7 +13,8 @@ use ferry_bootstrap::frame;
 use ferry_runtime::Survey;
 use ferry_settings::Settings;
 
-use crate::{run, show};
+use crate::run::link::remote::Ssh;
+use crate::show;
 
 /// Makes the command write its host's survey for another to read.
 pub const AGENT_FLAG: &str = "--ferry-survey";
@@ -60,7 +61,7 @@ fn take() -> Result<Survey> {
 fn ask(host: &str, settings: &Settings) -> Result<Survey> {
     let (answer, output) = UnixStream::pair()?;
     answer.set_read_timeout(Some(HOST_PATIENCE))?;
-    let mut ssh = run::ferry_by_ssh(host, settings)?;
+    let mut ssh = Ssh::new(None, settings).ferry_on(host)?;
     let mut child = ssh.arg(AGENT_FLAG).stdin(Stdio::null()).stdout(OwnedFd::from(output)).spawn()?;
     drop(ssh);
     let mut answer = std::io::BufReader::new(answer);

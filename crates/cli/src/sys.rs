@@ -1,7 +1,7 @@
 //! Process plumbing, and all of the commands' `unsafe`.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
@@ -11,6 +11,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::termios;
 use nix::unistd::{self, Pid};
+
+use crate::control::TerminalSize;
 
 /// The limit on open files that the user had.
 #[derive(Clone, Copy)]
@@ -85,7 +87,7 @@ pub fn prepare_rank(command: &mut Command, files: FileLimit, cpus: Option<CpuSet
         }
         SigSet::empty().thread_set_mask()?;
         setrlimit(Resource::RLIMIT_NOFILE, files.soft, files.hard)?;
-        // Binding only helps speed, so a sandbox that forbids it is no reason to stop.
+        // The default binding only helps speed, and the agent has checked that any other is allowed.
         let _ = cpus.map(|cpus| sched_setaffinity(Pid::from_raw(0), &cpus));
         Ok(())
     };
@@ -101,8 +103,9 @@ pub fn set_nonblocking(file: impl AsFd, on: bool) -> io::Result<()> {
 }
 
 /// The reading and writing ends of a pseudo-terminal that changes no byte.
-pub fn raw_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+pub fn raw_terminal(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
     let terminal = nix::pty::openpty(None, None)?;
+    resize_terminal(&terminal.master, size);
     let mut modes = termios::tcgetattr(&terminal.slave)?;
     termios::cfmakeraw(&mut modes);
     termios::tcsetattr(&terminal.slave, termios::SetArg::TCSANOW, &modes)?;
@@ -110,6 +113,42 @@ pub fn raw_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
         fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
     }
     Ok((terminal.master, terminal.slave))
+}
+
+/// `None` unless the file is a terminal. One that was never given a size has the usual 80 columns.
+pub fn terminal_size(file: impl AsFd) -> Option<TerminalSize> {
+    let mut size: TerminalSize = [0; 4];
+    // SAFETY: a `winsize` is four 16-bit numbers.
+    let is_terminal = unsafe { libc::ioctl(file.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size) } == 0;
+    is_terminal.then_some(if size[1] == 0 { [24, 80, 0, 0] } else { size })
+}
+
+/// Does nothing to a file that is no terminal.
+pub fn resize_terminal(file: impl AsFd, size: TerminalSize) {
+    // SAFETY: a `winsize` is four 16-bit numbers.
+    unsafe { libc::ioctl(file.as_fd().as_raw_fd(), libc::TIOCSWINSZ, &size) };
+}
+
+/// Takes over a descriptor that the front end left open for this process. Call it once for each.
+pub fn inherited(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: a bad number only fails. A good one came through `exec`, so nothing here owns it yet.
+    unsafe {
+        nix::errno::Errno::result(libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC))?;
+        Ok(OwnedFd::from_raw_fd(number))
+    }
+}
+
+/// The local date and time, to the millisecond.
+pub fn time_stamp() -> String {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    // SAFETY: all zeros is a valid `tm`, and both pointers are to live values.
+    let libc::tm { tm_year, tm_mon, tm_mday, tm_hour, tm_min, tm_sec, .. } = unsafe {
+        let mut parts = std::mem::zeroed();
+        libc::localtime_r(&(now.as_secs() as libc::time_t), &mut parts);
+        parts
+    };
+    let (year, month, milliseconds) = (tm_year + 1900, tm_mon + 1, now.subsec_millis());
+    format!("{year}-{month:02}-{tm_mday:02} {tm_hour:02}:{tm_min:02}:{tm_sec:02}.{milliseconds:03}")
 }
 
 pub fn host_name() -> String {

@@ -128,22 +128,49 @@ fn ssh_is_told_to_outlast_the_host_timeout() {
     job.wait().status(1).says(&["-p 7 -oServerAliveInterval=30 -oServerAliveCountMax=3 me@a"]);
 }
 
-#[test]
-fn an_allocation_gives_the_hosts_and_counts() {
-    let srun = "#!/bin/bash\nfor flag; do [[ $flag = --nodelist=* ]] && export NODE=${flag#*=}; done; exec \"${@: -2}\"";
-    let script = "SLURM_JOB_ID=1 SLURM_JOB_NODELIST='n[09-11]' SLURM_TASKS_PER_NODE='2,1(x2)' SLURM_CPUS_PER_TASK=4 \
-                  mpiexec sh -c 'echo $FERRY_RANK $NODE $SLURM_CPUS_PER_TASK'";
-    Scratch::new()
-        .with_command("srun", srun)
-        .start(script)
-        .wait()
-        .prints(&["0 n09 4", "1 n09 4", "2 n10 4", "3 n11 4"]);
+/// Stands in for ssh, and logs who logs in where. `me@alone` takes logins only from the launcher's host.
+const LOGGED: &str = r#"#!/bin/sh
+[ "$1$LOGIN" != "${1%alone}alone$LOGIN" -o -z "$LOGIN" ] || exit 255
+echo "${LOGIN:-launcher}" >>"${0%/bin/*}/logins"; exec ssh "$@""#;
+
+fn in_tree(script: &str) -> common::Running {
+    let setup = "export FERRY_SSH=logged FERRY_FAN_OUT=2; hosts=$(seq -s, -f me@h%g 9)";
+    Scratch::new().with_command("logged", LOGGED).start(&format!("{setup}; {script}"))
 }
 
 #[test]
-fn srun_never_carries_the_key_in_the_clear() {
-    let srun = "#!/bin/bash\nexec \"${@: -2}\" < <(tee carried)";
-    let script = "key=$(SLURM_JOB_ID=1 SLURM_JOB_NODELIST=n1 SLURM_TASKS_PER_NODE=1 mpiexec probe key | sed -n 's/^key //p'); \
-                  echo ${#key}; test -s carried && od -An -v -tx1 carried | tr -d ' \\n' | { grep -c $key || :; }";
-    Scratch::new().with_command("srun", srun).start(script).wait().prints(&["0", "64"]);
+fn a_tree_carries_records_input_and_output_with_few_links_for_each_process() {
+    in_tree("mpiexec --host $hosts,localhost probe").wait().one_job_of(10);
+    let script = "head -c 3000000 /dev/urandom >data; mpiexec --host $hosts --stdin 8 cat <data | cmp - data
+        wc -l <logins; sort logins | uniq -c | awk '{print $1}' | sort -n | tail -1";
+    in_tree(script).wait().prints(&["2", "9"]);
+}
+
+#[test]
+fn signals_and_failures_cross_a_tree() {
+    let job = in_tree("exec mpiexec --host $hosts probe checkpoint");
+    job.ready(9);
+    send(job.pid(), Signal::SIGTERM);
+    assert_eq!(job.wait().status(0).stdout.matches("saved").count(), 9);
+    in_tree("mpiexec --host $hosts probe abort").wait().status(42).says(&["rank 8 on me@h9"]);
+
+    let job = in_tree("exec mpiexec --host $hosts probe wait");
+    job.ready(9);
+    send(job.pid(), Signal::SIGKILL);
+    assert_eq!(job.wait().status, None);
+
+    let job = in_tree("mpiexec -l --host $hosts probe wait");
+    let relay = std::iter::successors(Some(job.ready(9)[4]), |&pid| parent_of(pid)).nth(3).unwrap();
+    send(relay, Signal::SIGKILL);
+    job.wait().status(1).says(&["rank 4 on me@h5", "lost the host"]).says(&["ranks 5-8", "relays"]);
+}
+
+#[test]
+fn the_launcher_starts_a_host_that_its_relay_cannot() {
+    let job = in_tree(
+        "echo word | mpiexec --host me@a,me@b,me@c,me@alone --stdin 3 sh -c 'cat; probe >>log' && cat log >&2",
+    );
+    let outcome =
+        job.wait().status(0).says(&["warning", "me@alone", "FERRY_FAN_OUT=0"]).says(&["rank 3 of 4"]);
+    assert_eq!(outcome.stdout, "word\n");
 }

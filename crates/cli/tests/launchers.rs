@@ -85,6 +85,32 @@ fn slurm_starts_a_job_in_every_way() {
 }
 
 #[test]
+fn a_program_that_keeps_mpich_is_one_job_and_one_that_keeps_open_mpi_is_told() {
+    let kept = |peer| {
+        format!(
+            "prefix=$($LABS/peers {peer}); tests=$LABS/../tests/c; export UCX_TLS=self,sm FI_PROVIDER=shm
+            cc -I $tests -I $prefix/include $tests/startup/ring.c -o ring -L $prefix/lib -lmpi -Wl,-rpath,$prefix/lib
+            mpiexec --no-redirect"
+        )
+    };
+    offline(&format!("{} -n 3 sh -c './ring 3 && ./ring 3'", kept("mpich"))).status(0);
+    offline(&format!("{} -n 2 ./ring 1", kept("openmpi"))).says(&["warning", "Open MPI's own library"]);
+}
+
+#[test]
+fn three_slurm_nodes_run_a_job_in_one_step_with_all_its_gpus() {
+    let script = r#"set -eo pipefail; show='echo $(hostname) step $SLURM_STEP_ID GPUs $CUDA_VISIBLE_DEVICES'
+        for gpus in --gpus=6 --gpus-per-task=1 '--gpus-per-node=2 --cpus-per-gpu=2'; do
+            salloc -Q -N 3 --ntasks-per-node=2 $gpus mpiexec sh -c "$show; probe >/dev/null"
+        done | sort | uniq -c | xargs -L1
+        head -c 1000000 /dev/urandom >data; salloc -Q -N 3 mpiexec --stdin 2 cat <data | cmp - data
+        salloc -Q -N 3 mpiexec sh -c 'task=$(ps -o ppid= $(ps -o ppid= $PPID)); [ $FERRY_RANK != 1 ] || kill -9 $task; sleep 600' 2>log ||
+            grep -c 'ferry: .*lost the host' log"#;
+    run(&format!("$LABS/slurm --nodes 3 bash -c {} </dev/null", shlex::try_quote(script).unwrap()))
+        .prints(&["1", "6 node1 step 0 GPUs 0,1", "6 node2 step 0 GPUs 0,1", "6 node3 step 0 GPUs 0,1"]);
+}
+
+#[test]
 fn slurm_jobs_fail_loudly() {
     let script = "srun --mpi=none -n 2 probe 2>&1 | grep -c -- --mpi=pmi2
         for way in pmi2 pmix; do srun --mpi=$way -n 2 probe abort 2>log || grep -c 'mesh is torn' log; done
@@ -133,5 +159,6 @@ fn a_low_limit_on_processes_is_named() {
 
 #[test]
 fn output_flows_with_no_terminals_to_be_had() {
-    run("unshare --mount sh -c 'mount -t tmpfs none /dev/pts && mpiexec -n 2 probe'").one_job_of(2);
+    let command = "unshare --mount sh -c 'mount -t tmpfs none /dev/pts && mpiexec -n 2 probe'";
+    run(&format!("script -qec \"{command}\" /dev/null </dev/null | tr -d '\\r'")).one_job_of(2);
 }

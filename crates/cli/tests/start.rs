@@ -159,3 +159,15 @@ fn ranks_get_open_mpis_variables_too() {
     run(script).prints(&["0/2 0/2", "1/2 1/2"]);
     run("mpiexec -n 1 env -u FERRY_JOB_AGENT probe : -n 1 true").one_job_of(1);
 }
+
+/// Without the mark in `PMI_FD`, the probe joins as another library would.
+#[test]
+fn a_rank_with_another_library_joins_by_pmi() {
+    let by_pmi =
+        |rest: &str| run(&format!("mpiexec --host localhost:2,me@a sh -c 'PMI_FD=${{PMI_FD#+}}; {rest}'"));
+    by_pmi("probe").one_job_of(3);
+    by_pmi("probe; probe >/dev/null").one_job_of(3);
+    by_pmi("probe abort").status(42).says(&["rank 2 on me@a", "code 42"]);
+    by_pmi("probe leave").status(1).says(&["rank 2", "MPI_Finalize"]);
+    run("mpiexec -n 2 sh -c 'echo $PMI_RANK/$PMI_SIZE'").prints(&["0/2", "1/2"]);
+}

@@ -48,6 +48,7 @@ pub static ALL: &[&Setting] = &[
     &REPORT,
     &REDIRECT,
     &SSH,
+    &FAN_OUT,
     &HOST_TIMEOUT,
     &TERM_GRACE,
     &REMOTE_PORTS,
@@ -221,6 +222,13 @@ pub static SSH: Setting = Setting {
     kind: Kind::Text,
     scope: Scope::Job("ssh"),
     help: "The command, with any flags, by which `mpiexec` reaches another host.",
+};
+
+pub static FAN_OUT: Setting = Setting {
+    name: "fan_out",
+    kind: Kind::Count,
+    scope: Scope::Job("32"),
+    help: "How many hosts `mpiexec` reaches by ssh itself. Those start the rest, as a tree. 0 means no limit.",
 };
 
 pub static HOST_TIMEOUT: Setting = Setting {

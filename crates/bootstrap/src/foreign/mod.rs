@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use self::client::{PmiClient, RankInfo, is_set, short_name};
+pub(crate) use self::pmi::is_ferrys as is_pmi_ferrys;
 use crate::client::{Bootstrap, Error, Identity, announce, never_put, number_in};
 use crate::{proof, sys};
 
@@ -36,6 +37,10 @@ pub fn is_invited() -> bool {
 
 /// Refuses to be a job of one where a launcher has started several processes and told them nothing.
 pub fn check_really_alone() -> Result<(), Error> {
+    // A rank of Ferry's launcher may drop the FERRY_ variables to start a job of one.
+    if pmi::is_ferrys() {
+        return Ok(());
+    }
     let several = |variable| number_in(variable).filter(|&count| count > 1);
     if let Some(tasks) = several("SLURM_STEP_NUM_TASKS") {
         return Err(Error(format!(
@@ -47,7 +52,7 @@ pub fn check_really_alone() -> Result<(), Error> {
         let fix = "Leave out -pmi-port, or use Ferry's mpiexec";
         return Err(Error(format!("the launcher offers PMI on a port, and Ferry needs PMI_FD. {fix}")));
     }
-    // Ferry's launcher sets both of these, and a rank may drop the FERRY_ variables to start a job of one.
+    // The launcher in `ferry-mpi` sets both of these, and no `PMI_FD`.
     let open_mpi = several("OMPI_COMM_WORLD_SIZE").filter(|_| !is_set("MPI_LOCALRANKID"));
     match several("PMI_SIZE").or(open_mpi) {
         Some(count) => Err(Error(format!(

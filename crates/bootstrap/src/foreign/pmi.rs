@@ -43,11 +43,16 @@ enum Version {
 struct Fields(Vec<(String, String)>);
 
 pub(super) fn is_invited() -> bool {
-    is_set("PMI_FD")
+    is_set("PMI_FD") && !is_ferrys()
+}
+
+/// Whether the `PMI_` variables are those that Ferry's launcher sets for other libraries.
+pub(crate) fn is_ferrys() -> bool {
+    std::env::var("PMI_FD").is_ok_and(|number| number.starts_with(crate::wire::OWN_PMI_MARK))
 }
 
 pub(super) fn server_pid() -> Option<u32> {
-    sys::peer_pid(sys::inherited_socket(number_in("PMI_FD")?).ok()?.as_fd())
+    sys::peer_pid(sys::inherited_socket(number_in("PMI_FD").filter(|_| is_invited())?).ok()?.as_fd())
 }
 
 pub(super) fn join() -> Result<(Box<dyn PmiClient>, RankInfo), Error> {

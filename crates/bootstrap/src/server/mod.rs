@@ -5,15 +5,18 @@
 
 mod access;
 mod connection;
+mod pmi;
 mod store;
 
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixListener;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use self::connection::Connection;
+use self::pmi::PmiConnection;
+pub use self::pmi::process_mapping;
 use self::store::Store;
 pub use self::store::{Client, Event, LocalJob, LocalRank, Phase, Process};
 use crate::poll::{self, Interest, Ready};
@@ -32,6 +35,7 @@ pub struct PmiServer {
     paused_until: Option<Instant>,
     /// The oldest first.
     connections: Vec<Connection>,
+    pmi_connections: Vec<PmiConnection>,
     store: Store,
 }
 
@@ -40,7 +44,8 @@ impl PmiServer {
         let name = wire::server_name(&job.key, job.host_number);
         let listener = UnixListener::bind_addr(&wire::server_address(&name)?)?;
         listener.set_nonblocking(true)?;
-        Ok(Self { name, listener, paused_until: None, connections: Vec::new(), store: Store::new(job) })
+        let (connections, pmi_connections) = Default::default();
+        Ok(Self { name, listener, paused_until: None, connections, pmi_connections, store: Store::new(job) })
     }
 
     /// How many descriptors a server for this many ranks may hold.
@@ -54,16 +59,38 @@ impl PmiServer {
         // Some programs that were built for Open MPI start MPI only if they find its variables.
         let ranks = [wire::RANK_VARIABLE, "FERRY_RANK", "OMPI_COMM_WORLD_RANK"]
             .map(|name| (name, job.ranks[index].rank as usize));
-        let local_ranks =
-            ["FERRY_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK"].map(|name| (name, index));
+        let local_ranks = [
+            "FERRY_LOCAL_RANK",
+            "MPI_LOCALRANKID",
+            "OMPI_COMM_WORLD_LOCAL_RANK",
+            "OMPI_COMM_WORLD_NODE_RANK",
+        ]
+        .map(|name| (name, index));
         let local_sizes = ["FERRY_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"]
             .map(|name| (name, job.ranks.len()));
         let sizes = ["FERRY_SIZE", "OMPI_COMM_WORLD_SIZE"].map(|name| (name, job.size as usize));
-        let numbers = [&ranks[..], &sizes, &local_ranks, &local_sizes].concat();
+        let universe = [("OMPI_UNIVERSE_SIZE", job.universe_size as usize)];
+        let numbers = [&ranks[..], &sizes, &local_ranks, &local_sizes, &universe].concat();
         command.envs(numbers.iter().map(|(name, number)| (name, number.to_string())));
         command.env(wire::AGENT_VARIABLE, &self.name);
         // A program that has Ferry 0.1.0 linked in stops at this. With no such variable it would run as a job of one.
         command.env("FERRY_JOB_KEY", "withheld");
+    }
+
+    /// Also lets the process join by PMI-1, in case it has an MPI library of its own.
+    pub fn invite_by_pmi(&mut self, command: &mut Command, index: usize) -> io::Result<()> {
+        let (ours, theirs) = UnixStream::pair()?;
+        self.pmi_connections.push(PmiConnection::new(ours, index)?);
+        let job = &self.store.job;
+        command.env("PMI_RANK", job.ranks[index].rank.to_string()).env("PMI_SIZE", job.size.to_string());
+        command.env("PMI_FD", format!("{}{}", wire::OWN_PMI_MARK, theirs.as_raw_fd()));
+        crate::sys::bequeath(command, theirs.into());
+        Ok(())
+    }
+
+    /// Tells ranks that join by PMI-1 the result of [`process_mapping`].
+    pub fn publish_mapping(&mut self, mapping: &str) {
+        self.store.published.insert(pmi::MAPPING_KEY.into(), mapping.into());
     }
 
     /// The state of the host's rank of this index.
@@ -79,7 +106,8 @@ impl PmiServer {
     /// What to wait for before the next [`serve`](Self::serve), besides the [`deadline`](Self::deadline).
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
         let listener = self.paused_until.is_none().then(|| (self.listener.as_fd(), Interest::Read));
-        self.connections.iter().flat_map(Connection::interests).chain(listener)
+        let by_pmi = self.pmi_connections.iter().map(PmiConnection::interest);
+        self.connections.iter().flat_map(Connection::interests).chain(by_pmi).chain(listener)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -89,6 +117,12 @@ impl PmiServer {
     /// Answers the requests that have arrived, and takes new connections.
     pub fn serve(&mut self, ready: &Ready) -> Vec<Event> {
         self.connections.retain_mut(|connection| connection.serve(ready, &mut self.store));
+        self.pmi_connections.retain_mut(|connection| {
+            // A rank that has joined with Ferry's library gives back the descriptor.
+            let is_wanted =
+                connection.has_joined || self.store.clients[connection.index].process == Process::Absent;
+            is_wanted && connection.serve(ready, &mut self.store)
+        });
         self.paused_until.take_if(|due| *due <= Instant::now());
         if ready.has(&self.listener) {
             self.accept();
@@ -106,6 +140,7 @@ impl PmiServer {
     pub fn end_fence(&mut self, puts: Puts) {
         self.store.published.extend(puts);
         self.connections.iter_mut().for_each(Connection::end_fence);
+        self.pmi_connections.iter_mut().for_each(PmiConnection::end_fence);
     }
 
     /// Answers an [`Event::Service`].

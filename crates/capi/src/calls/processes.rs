@@ -169,6 +169,7 @@ fn describe(command: OsString, argv: Vec<OsString>, count: usize, hints: &Hints)
         directory: hints.get("wdir").map(Into::into),
         search: hints.get("path").map(Into::into),
         hosts: hints.get("host").map(|hosts| hosts.to_string_lossy().into()),
+        environment: hints.get("env").map(Into::into),
     }
 }
 

@@ -8,7 +8,8 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use ferry_transport::{Cpu, Level};
 
-use crate::control::Binding;
+use crate::control::{Binding, CpuList, CpuRequest, Shortage};
+use crate::ranges;
 
 /// Marks, for other Ferry jobs, the cores that this one has pinned ranks to, for as long as it lives.
 #[derive(Default)]
@@ -22,22 +23,105 @@ impl CpuLocks {
     }
 }
 
-/// Each rank's CPUs, or `None` to leave the ranks unbound, as when there are too few CPUs.
+/// Each rank's CPUs, or `None` to leave the ranks unbound. The error says why the request cannot be met.
 pub fn assign(
-    cpus: &[Cpu],
+    allowed: &[Cpu],
     ranks: usize,
-    binding: Binding,
+    request: &CpuRequest,
     try_lock: impl FnMut(&Cpu) -> bool,
-) -> Option<Vec<Vec<Cpu>>> {
-    match binding {
+) -> Result<Option<Vec<Vec<Cpu>>>, String> {
+    let grain = if request.counts_threads { Level::Thread } else { Level::Core };
+    let within = request.within.as_ref().map(|list| select(allowed, list, grain)).transpose()?;
+    let cpus = within.as_deref().unwrap_or(allowed);
+    // Every rank has the same units if there are too few to go round.
+    let overloaded = |count: usize, level| {
+        let units = Cpu::units(cpus, level);
+        let share = |rank: usize| {
+            (0..count).flat_map(|nth| units[(rank * count + nth) % units.len()]).copied().collect()
+        };
+        (count <= units.len()).then(|| (0..ranks).map(share).collect())
+    };
+    let assigned = match request.binding {
         Binding::None => None,
         Binding::Share => shares(cpus, ranks),
-        Binding::Each(count, level) => pin(cpus, ranks, count, level, try_lock),
         Binding::Within(level) => {
             let widen =
                 |share: Vec<Cpu>| cpus.iter().filter(|cpu| cpu.shares(&share[0], level)).copied().collect();
-            Some(shares(cpus, ranks)?.into_iter().map(widen).collect())
+            shares(cpus, ranks)
+                .map(|shares| shares.into_iter().map(widen).collect())
+                .or_else(|| overloaded(1, level))
         }
+        Binding::Listed(ref lists) => Some(
+            lists
+                .iter()
+                .cycle()
+                .take(ranks)
+                .map(|list| select(cpus, list, grain))
+                .collect::<Result<_, _>>()?,
+        ),
+        Binding::Each(count, level) => {
+            let pinned = pin(cpus, ranks, count, level, try_lock)
+                .or_else(|| overloaded(count, level).filter(|_| request.shortage == Shortage::Overload));
+            if pinned.is_none() && request.shortage != Shortage::Unbind {
+                return Err(format!(
+                    "{ranks} ranks need {} {}, and the job has {} here. Start fewer ranks, or use --bind-to none or \
+                     --bind-to core:overload-allowed",
+                    ranks.saturating_mul(count),
+                    noun(level),
+                    Cpu::units(cpus, level).len()
+                ));
+            }
+            pinned
+        }
+    };
+    Ok(assigned.or_else(|| within.map(|cpus| vec![cpus; ranks])))
+}
+
+/// The CPUs that a list names, in order.
+fn select(cpus: &[Cpu], list: &CpuList, grain: Level) -> Result<Vec<Cpu>, String> {
+    fn nth(cpus: &[Cpu], level: Level, index: usize) -> Result<&[Cpu], String> {
+        let units = Cpu::units(cpus, level);
+        let (noun, count) = (noun(level), units.len());
+        units
+            .get(index)
+            .copied()
+            .ok_or(format!("number {index} is not among the job's {count} {noun} there, which count from 0"))
+    }
+    let mut chosen = Vec::new();
+    match list {
+        CpuList::Numbers(numbers) => {
+            for &number in numbers {
+                chosen.push(*cpus.iter().find(|cpu| cpu.number() == number).ok_or_else(|| {
+                    format!(
+                        "CPU {number} is not among the job's CPUs, {}",
+                        ranges::describe(cpus.iter().map(Cpu::number))
+                    )
+                })?);
+            }
+        }
+        CpuList::Cores(parts) => {
+            for (socket, cores) in parts {
+                let scope = socket.map_or(Ok(cpus), |socket| nth(cpus, Level::Package, socket))?;
+                let Some(cores) = cores else {
+                    chosen.extend(scope);
+                    continue;
+                };
+                for &core in cores {
+                    chosen.extend(nth(scope, grain, core)?);
+                }
+            }
+        }
+    }
+    chosen.sort_unstable();
+    chosen.dedup();
+    Ok(chosen)
+}
+
+fn noun(level: Level) -> &'static str {
+    match level {
+        Level::Package => "sockets",
+        Level::Thread => "hardware threads",
+        _ => "cores",
     }
 }
 
@@ -98,11 +182,19 @@ mod tests {
     use ferry_transport::Topology;
 
     use super::*;
-    use crate::ranges;
 
     /// Two packages of four cores; CPU n + 8 is the second thread of CPU n.
     fn machine() -> Vec<Cpu> {
         Topology::synthetic([2, 1, 1, 4, 1, 2], 1 << 20, 32 << 20).cpus().to_vec()
+    }
+
+    fn assign(
+        cpus: &[Cpu],
+        ranks: usize,
+        binding: Binding,
+        try_lock: impl FnMut(&Cpu) -> bool,
+    ) -> Option<Vec<Vec<Cpu>>> {
+        super::assign(cpus, ranks, &CpuRequest { binding, ..CpuRequest::default() }, try_lock).unwrap()
     }
 
     fn written(shares: Option<Vec<Vec<Cpu>>>) -> String {
@@ -119,6 +211,30 @@ mod tests {
         assert_eq!(bound(17, Binding::Share), "");
         assert_eq!(bound(3, Binding::Within(Level::Package)), "0-3,8-11 0-3,8-11 4-7,12-15");
         assert_eq!(bound(2, Binding::Each(2, Level::Core)), "0-1,8-9 4-5,12-13");
+    }
+
+    #[test]
+    fn a_command_line_gets_the_cpus_that_it_names_or_an_error() {
+        for (ranks, flags, expected) in [
+            (3, "-bind-to user:1+2,5-6", "1-2 5-6 1-2"),
+            (2, "--cpu-set 1,4", "1,9 4,12"),
+            (2, "--cpu-set 1,4 --bind-to none", "1,4,9,12 1,4,9,12"),
+            (2, "--cpu-list 4,1 --bind-to cpu-list:ordered", "4,12 1,9"),
+            (2, "--map-by pe-list=2,3:hwtcpus:ordered", "1 9"),
+            (2, "--slot-list 1:0-1", "4,12 5,13"),
+            (2, "--cpus-per-proc 2 --use-hwthread-cpus", "0,8 4,12"),
+            (3, "--map-by slot:pe=4 --bind-to core:overload-allowed", "0-3,8-11 4-7,12-15 0-3,8-11"),
+            (9, "--bind-to core:if-supported", ""),
+            (9, "--bind-to-core", "9 ranks need 9 cores, and the job has 8"),
+            (1, "-bind-to user:16", "CPU 16 is not among the job's CPUs, 0-15"),
+            (1, "--slot-list 2:0", "number 2 is not among the job's 2 sockets"),
+        ] {
+            let request = crate::run::options::of_line(&format!("{flags} x")).unwrap().ranks.cpus;
+            match super::assign(&machine(), ranks, &request, |_| true) {
+                Ok(shares) => assert_eq!(written(shares), expected, "{flags}"),
+                Err(error) => assert!(expected.len() > 30 && error.starts_with(expected), "{flags}: {error}"),
+            }
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@
 mod binding;
 mod rank;
 mod spawn;
+mod strays;
 mod streams;
 mod sweep;
 mod uplink;
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use ferry_bootstrap::poll::{self, Interest, Ready};
-use ferry_bootstrap::seal::Sealed;
+use ferry_bootstrap::seal::{Public, Seal, Sealed};
 use ferry_bootstrap::server::{Client, Event, PmiServer};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -24,6 +25,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 
 use self::rank::Rank;
 use self::spawn::Failure;
+use self::strays::Lookout;
 use self::streams::Streams;
 use self::uplink::Uplink;
 use crate::control::{FromAgent, Plan, ToAgent};
@@ -38,6 +40,7 @@ struct Agent {
     signals: SignalFd,
     server: PmiServer,
     streams: Streams,
+    lookout: Lookout,
     /// In the order of the server's clients.
     ranks: Vec<Rank>,
     term_at: Option<Instant>,
@@ -49,7 +52,8 @@ struct Agent {
     terminating: bool,
 }
 
-pub fn main(is_sealed: bool) -> Result<u8> {
+/// With a `seal`, the plan comes sealed: from the owner of the key `launchers`, if that is known.
+pub fn main(seal: Option<Seal>, launchers: Option<Public>) -> Result<u8> {
     // A session of its own keeps the terminal's signals away, so that each arrives once, from the front end.
     let _ = nix::unistd::setsid();
     SigSet::all().thread_set_mask()?;
@@ -67,7 +71,7 @@ pub fn main(is_sealed: bool) -> Result<u8> {
     }
     sweep::adopt_orphans();
     // A front end that has gone before sending the plan has already said why.
-    let Ok((uplink, plan)) = Uplink::open(is_sealed) else { return Ok(1) };
+    let Ok((uplink, plan)) = Uplink::open(seal, launchers) else { return Ok(1) };
     let mut agent = Agent::new(plan, uplink)?;
     if let Err(Failure(status, message)) = agent.run() {
         agent.uplink.send(&FromAgent::Failed { status, message });
@@ -82,6 +86,7 @@ impl Agent {
         Ok(Self {
             signals: SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
             server: PmiServer::open(plan.job.clone())?,
+            lookout: Lookout::new(&plan),
             plan,
             uplink,
             streams: Streams::default(),
@@ -95,8 +100,13 @@ impl Agent {
     }
 
     fn run(&mut self) -> Result<(), Failure> {
-        let _cpu_locks =
-            spawn::start_all(&self.plan, &self.server, &mut self.ranks, &mut self.streams, &mut self.uplink)?;
+        let _cpu_locks = spawn::start_all(
+            &self.plan,
+            &mut self.server,
+            &mut self.ranks,
+            &mut self.streams,
+            &mut self.uplink,
+        )?;
         if self.ranks.is_empty() {
             // It serves a singleton, which waits to hear that the PMI server listens.
             self.uplink.send(&FromAgent::Heartbeat);
@@ -112,6 +122,7 @@ impl Agent {
                 self.report(event);
             }
             self.watch_ranks();
+            self.look_for_strays();
             self.uplink.maintain();
         }
         if self.uplink.lost {
@@ -127,8 +138,14 @@ impl Agent {
     fn wait(&self) -> io::Result<Ready> {
         let interests =
             self.uplink.interests().chain(self.streams.interests()).chain(self.server.interests());
-        let deadlines =
-            [self.term_at, self.kill_at, self.leave_at, self.uplink.deadline(), self.server.deadline()];
+        let deadlines = [
+            self.term_at,
+            self.kill_at,
+            self.leave_at,
+            self.uplink.deadline(),
+            self.server.deadline(),
+            self.lookout.deadline(),
+        ];
         let of_ranks = self.clients().map(|(rank, client)| rank.deadline(client));
         poll::wait(
             interests.chain([(self.signals.as_fd(), Interest::Read)]),
@@ -147,6 +164,7 @@ impl Agent {
 
     /// Passes an event of the PMI server's on to the front end.
     fn report(&mut self, event: Event) {
+        self.lookout.dismiss();
         self.uplink.send(&match event {
             Event::FirstJoined => FromAgent::Joined,
             Event::FenceBegun => FromAgent::Waiting,
@@ -169,6 +187,10 @@ impl Agent {
             ToAgent::Credit(bytes) => self.streams.credit(bytes),
             ToAgent::Signal(number) => {
                 Signal::try_from(number).into_iter().for_each(|signal| self.pass_on(signal))
+            }
+            ToAgent::Resize(size) => {
+                self.streams.resize(size);
+                self.signal_all(Signal::SIGWINCH);
             }
             ToAgent::InterruptDebugged => {
                 let debugged =
@@ -219,6 +241,13 @@ impl Agent {
         if self.term_at.take_if(|due| *due <= Instant::now()).is_some() {
             self.sent_term = true;
             self.signal_all(Signal::SIGTERM);
+        }
+    }
+
+    fn look_for_strays(&mut self) {
+        let Some(first) = self.ranks.first() else { return };
+        if self.lookout.finds(&self.plan, first.exit.is_none().then_some(first.pid)) {
+            self.uplink.send(&FromAgent::Warning(strays::WARNING.into()));
         }
     }
 

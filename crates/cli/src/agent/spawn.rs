@@ -9,14 +9,14 @@ use std::process::Command;
 use ferry_bootstrap::server::{self, PmiServer};
 use ferry_bootstrap::sys::{die_with_parent, with_remedy};
 use ferry_transport::{Cpu, Topology};
-use nix::sched::CpuSet;
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::{AccessFlags, Pid, access};
 
 use super::binding::{self, CpuLocks};
 use super::rank::Rank;
 use super::streams::Streams;
 use super::uplink::Uplink;
-use crate::control::{Binding, FromAgent, Plan, Program};
+use crate::control::{Binding, FromAgent, Plan, Program, Readers};
 use crate::sys;
 
 /// The descriptors that the agent needs whatever the number of ranks.
@@ -27,15 +27,17 @@ pub struct Failure(pub u8, pub String);
 
 pub fn start_all(
     plan: &Plan,
-    server: &PmiServer,
+    server: &mut PmiServer,
     ranks: &mut Vec<Rank>,
     streams: &mut Streams,
     uplink: &mut Uplink,
 ) -> Result<CpuLocks, Failure> {
     let count = plan.job.ranks.len();
     let files = sys::raise_file_limit()?;
-    // Output, error, and a lock on the CPU if the rank is pinned.
-    let for_each_rank = 2 + usize::from(matches!(plan.options.binding, Binding::Each(..)));
+    // Output, error, a lock on the CPU if the rank is pinned, and input.
+    let for_each_rank = 2
+        + usize::from(matches!(plan.options.cpus.binding, Binding::Each(..)))
+        + usize::from(plan.options.readers == Readers::All);
     let needed = for_each_rank * count + PmiServer::descriptors_for(count) + OWN_FILES;
     if needed as u64 > files.hard {
         return Err(Failure(
@@ -54,7 +56,13 @@ pub fn start_all(
     }
     let mut locks = CpuLocks::default();
     let shares =
-        binding::assign(Topology::allowed().cpus(), count, plan.options.binding, |cpu| locks.try_lock(cpu));
+        binding::assign(Topology::allowed().cpus(), count, &plan.options.cpus, |cpu| locks.try_lock(cpu))
+            .map_err(|cause| Failure(1, format!("cannot bind: {cause}")))?;
+    streams.own_input = plan.input_file.map(sys::inherited).transpose()?;
+    plan.process_mapping.iter().for_each(|mapping| server.publish_mapping(mapping));
+    if shares.is_some() && plan.options.cpus.is_firm() {
+        check_may_bind()?;
+    }
 
     for (index, &local) in plan.job.ranks.iter().enumerate() {
         let program = &plan.programs[local.program];
@@ -62,8 +70,9 @@ pub fn start_all(
         let cpus = shares.as_ref().map(|shares| shares[index].iter().map(Cpu::number).collect::<Vec<_>>());
         let mut command = command(plan, index, path);
         server.invite(&mut command, index);
+        server.invite_by_pmi(&mut command, index)?;
         crate::redirect::spare(&mut command);
-        streams.attach(&mut command, local.rank, plan.options.input_rank == Some(local.rank))?;
+        streams.attach(&mut command, local.rank, &plan.options)?;
         die_with_parent(&mut command);
         sys::prepare_rank(&mut command, files, cpus.as_deref().map(mask));
         let child =
@@ -78,6 +87,14 @@ pub fn start_all(
         uplink.maintain();
     }
     Ok(locks)
+}
+
+/// Fails where a sandbox forbids binding, by binding the agent to the CPUs that it has.
+fn check_may_bind() -> Result<(), Failure> {
+    let own = Pid::from_raw(0);
+    sched_getaffinity(own).and_then(|cpus| sched_setaffinity(own, &cpus)).map_err(|error| {
+        Failure(1, format!("cannot bind: the system refuses it ({error}). Use --bind-to none"))
+    })
 }
 
 fn command(plan: &Plan, index: usize, path: &Path) -> Command {
@@ -108,7 +125,7 @@ fn command(plan: &Plan, index: usize, path: &Path) -> Command {
 }
 
 /// Looks where a shell would, and then in the working directory, as other MPI launchers do.
-fn locate(plan: &Plan, program: &Program) -> Result<PathBuf, Failure> {
+pub fn locate(plan: &Plan, program: &Program) -> Result<PathBuf, Failure> {
     let directory = program.directory.as_deref().unwrap_or(Path::new("."));
     if !directory.is_dir() || access(directory, AccessFlags::X_OK).is_err() {
         return Err(Failure(

@@ -9,7 +9,7 @@ use ferry_bootstrap::buffers::Outbox;
 use ferry_bootstrap::poll::{Interest, Ready};
 
 use super::uplink::Uplink;
-use crate::control::{FromAgent, OUTPUT_WINDOW, Stream};
+use crate::control::{FromAgent, OUTPUT_WINDOW, RankOptions, Stream, TerminalSize};
 use crate::sys;
 
 const PIECE: u64 = 64 << 10;
@@ -21,8 +21,12 @@ pub struct Streams {
     outputs: Vec<Output>,
     /// The bytes that have been sent, and not yet written by the front end.
     in_flight: usize,
-    input: Option<PipeWriter>,
-    unread: Outbox,
+    /// The launcher's own standard input, until its reader starts.
+    pub own_input: Option<OwnedFd>,
+    /// Each reader's pipe, and what it has yet to take.
+    inputs: Vec<(PipeWriter, Outbox)>,
+    /// The front end waits to hear that the readers have its last piece.
+    owes_receipt: bool,
 }
 
 struct Output {
@@ -32,30 +36,41 @@ struct Output {
 }
 
 impl Streams {
-    pub fn attach(&mut self, command: &mut Command, rank: u32, takes_input: bool) -> io::Result<()> {
+    pub fn attach(&mut self, command: &mut Command, rank: u32, options: &RankOptions) -> io::Result<()> {
         let pipe = || io::pipe().map(|(reader, writer)| (OwnedFd::from(reader), OwnedFd::from(writer)));
-        // On a terminal every language writes each line at once, so a rank that is killed loses none.
-        let (out, out_writer) = sys::raw_terminal().or_else(|_| pipe())?;
-        let (err, err_writer) = pipe()?;
-        command.stdin(Stdio::null()).stdout(out_writer).stderr(err_writer);
-        for (stream, reader) in [(Stream::Out, out), (Stream::Err, err)] {
+        let mut carry = |stream, (reader, writer): (OwnedFd, OwnedFd)| {
             sys::set_nonblocking(&reader, true)?;
             self.outputs.push(Output { rank, stream, file: reader.into() });
+            io::Result::Ok(writer)
+        };
+        let terminal = options.terminal.and_then(|size| sys::raw_terminal(size).ok());
+        let out = carry(Stream::Out, terminal.map_or_else(pipe, Ok)?)?;
+        let err = if options.merges_streams { out.try_clone()? } else { carry(Stream::Err, pipe()?)? };
+        command.stdin(Stdio::null()).stdout(out).stderr(err);
+        if !options.readers.has(rank) {
+            return Ok(());
         }
-        if takes_input {
+        if let Some(input) = self.own_input.take() {
+            command.stdin(input);
+        } else {
             let (reader, writer) = io::pipe()?;
             sys::set_nonblocking(&writer, true)?;
             command.stdin(reader);
-            self.input = Some(writer);
+            self.inputs.push((writer, Outbox::default()));
         }
         Ok(())
     }
 
     pub fn give_input(&mut self, bytes: &[u8]) {
-        self.unread.push(bytes);
+        self.inputs.iter_mut().for_each(|(_, unread)| unread.push(bytes));
+        self.owes_receipt = true;
         if bytes.is_empty() {
-            self.input = None;
+            self.inputs.clear();
         }
+    }
+
+    pub fn resize(&self, size: TerminalSize) {
+        self.outputs.iter().for_each(|output| sys::resize_terminal(&output.file, size));
     }
 
     pub fn credit(&mut self, bytes: usize) {
@@ -73,19 +88,18 @@ impl Streams {
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
         let outputs = self.outputs.iter().filter(|_| !self.is_backed_up());
-        let input = self.input.iter().filter(|_| !self.unread.is_empty());
+        let inputs = self.inputs.iter().filter(|(_, unread)| !unread.is_empty());
         let outputs = outputs.map(|output| (output.file.as_fd(), Interest::Read));
-        outputs.chain(input.map(|input| (input.as_fd(), Interest::Write)))
+        outputs.chain(inputs.map(|(input, _)| (input.as_fd(), Interest::Write)))
     }
 
     pub fn serve(&mut self, ready: &Ready, uplink: &mut Uplink) {
         self.outputs
             .retain(|output| !ready.has(&output.file) || output.forward(PIECE, &mut self.in_flight, uplink));
-        let Some(input) = self.input.as_ref().filter(|_| !self.unread.is_empty()) else { return };
-        match self.unread.flush(input) {
-            Ok(()) if self.unread.is_empty() => uplink.send(&FromAgent::InputTaken),
-            Ok(()) => {}
-            Err(_) => self.input = None,
+        self.inputs.retain_mut(|(input, unread)| unread.flush(input).is_ok());
+        if self.owes_receipt && self.inputs.iter().all(|(_, unread)| unread.is_empty()) {
+            self.owes_receipt = false;
+            uplink.send(&FromAgent::InputTaken { wants_more: !self.inputs.is_empty() });
         }
     }
 

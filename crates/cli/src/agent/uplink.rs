@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use ferry_bootstrap::buffers::{Inbox, Outbox};
 use ferry_bootstrap::frame;
 use ferry_bootstrap::poll::{self, Interest};
-use ferry_bootstrap::seal::Seal;
+use ferry_bootstrap::seal::{Public, Seal};
 
 use crate::control::{self, FromAgent, Plan, ToAgent};
 use crate::liveness::{BEAT, Connection, Monitor, Stalls};
@@ -28,12 +28,14 @@ pub struct Uplink {
 
 impl Uplink {
     /// Greets the front end and waits for its plan.
-    pub fn open(is_sealed: bool) -> Result<(Self, Plan)> {
+    pub fn open(seal: Option<Seal>, launchers: Option<Public>) -> Result<(Self, Plan)> {
         let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         output.write_all(control::greeting().as_bytes())?;
-        let message =
-            if is_sealed { read_sealed(&mut input, &mut output)? } else { frame::read(&mut input)? };
+        let message = match seal {
+            Some(seal) => read_sealed(&seal, launchers, &mut input, &mut output)?,
+            None => frame::read(&mut input)?,
+        };
         let ToAgent::Start(plan) = message else { bail!("mpiexec sent no plan") };
         sys::set_nonblocking(&input, true)?;
         sys::set_nonblocking(&output, true)?;
@@ -98,10 +100,14 @@ impl Uplink {
     }
 }
 
-fn read_sealed(input: &mut File, output: &mut File) -> io::Result<ToAgent> {
-    let seal = Seal::new(ferry_bootstrap::sys::random()?);
+fn read_sealed(
+    seal: &Seal,
+    launchers: Option<Public>,
+    input: &mut File,
+    output: &mut File,
+) -> io::Result<ToAgent> {
     output.write_all(&frame::encode(&seal.public()))?;
     let (theirs, mut message): (_, Vec<u8>) = frame::read(input)?;
-    seal.toggle(theirs, &mut message);
+    seal.toggle(launchers.unwrap_or(theirs), &mut message);
     frame::read(&mut &message[..])
 }

@@ -1,22 +1,26 @@
-//! The hosts that the front end may use: places spawned jobs on them, and starts every job's agents.
+//! The hosts that the front end may use, and the places of spawned jobs on them.
 
 use std::collections::HashMap;
+use std::os::fd::OwnedFd;
 use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result, ensure};
 use ferry_bootstrap::JobKey;
-use ferry_bootstrap::server::{LocalJob, LocalRank};
+use ferry_bootstrap::server::LocalRank;
 use ferry_bootstrap::wire::{Child, MOST_RANKS, Parent};
+use ferry_settings::{Origin, table};
 
+use super::allocation::Allocation;
 use super::environment::Environment;
 use super::events::Event;
 use super::hosts::{self, Host};
-use super::link::AgentLink;
+use super::link::remote::Ssh;
+use super::link::{AgentLink, Frame};
+use super::options::Options;
 use super::placement::PlacedHost;
 use super::routes::{Route, Routes};
-use crate::control::{Binding, Plan, Program, RankOptions, ToAgent};
+use crate::control::{Binding, Program, RankOptions};
 use crate::liveness::Monitor;
-use crate::sys;
 
 pub struct Cluster {
     pub environment: Environment,
@@ -25,7 +29,12 @@ pub struct Cluster {
     pub slots: Vec<Host>,
     /// The seconds for which a host may be unreachable.
     pub host_timeout: usize,
+    pub ssh: Ssh,
     pub events: Sender<Event>,
+    /// From `-usize`.
+    universe_size: Option<u32>,
+    /// How spawned jobs write their output.
+    pub streams: RankOptions,
 }
 
 /// A job that is placed and has yet to be started.
@@ -37,6 +46,8 @@ pub struct Launch {
     pub universe_size: u32,
     pub parent: Option<Parent>,
     pub options: RankOptions,
+    /// The launcher's standard input, if a local rank may have it for itself.
+    pub input: Option<OwnedFd>,
 }
 
 /// What the front end knows of one agent. A host has one for each job with ranks there.
@@ -51,6 +62,14 @@ pub struct Agent {
     pub link: AgentLink,
     pub state: State,
     pub monitor: Monitor,
+    /// How many ranks its job has.
+    pub job_size: u32,
+    /// Its readers get standard input through the front end.
+    pub takes_input: bool,
+    /// The bytes of its output for which it has not had credit.
+    pub owed: usize,
+    /// Kept while a relay starts it, in case that host cannot reach it.
+    pub plan: Option<Frame>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,6 +80,40 @@ pub enum State {
 }
 
 impl Cluster {
+    /// Its `slots` are the hosts to use when the command line names none.
+    pub fn new(
+        options: &Options,
+        host_timeout: usize,
+        environment: Environment,
+        events: Sender<Event>,
+    ) -> Result<Self> {
+        let mut allocation = Allocation::find()?;
+        let is_ssh_chosen = environment.settings.get(&table::SSH, None).1 != Origin::Default;
+        let ssh = Ssh::new(allocation.ssh.take().filter(|_| !is_ssh_chosen), &environment.settings);
+        let (mut routes, mut slots) = Routes::new(allocation, |route| {
+            options.insists_on_ssh() || is_ssh_chosen && route != Route::Srun
+        });
+        if slots.is_empty() {
+            slots.clone_from(&options.default_hosts);
+            routes.add(slots.iter_mut().collect());
+        }
+        if slots.is_empty() {
+            slots.push(hosts::this_host(options.ranks.cpus.counts_threads));
+        }
+        let RankOptions { terminal, merges_streams, .. } = options.ranks;
+        let streams = RankOptions { terminal, merges_streams, ..RankOptions::default() };
+        Ok(Self {
+            environment,
+            routes,
+            slots,
+            host_timeout,
+            ssh,
+            events,
+            universe_size: options.universe_size,
+            streams,
+        })
+    }
+
     /// Places a spawned job. Each process goes to the first of its hosts that has a free slot, or else that is least overfull.
     pub fn place(&mut self, children: Vec<Child>, running: &[Agent], parents_host: &str) -> Result<Launch> {
         let size = children.iter().fold(0, |size: usize, child| size.saturating_add(child.count));
@@ -72,7 +125,7 @@ impl Cluster {
         let (mut sites, mut programs, mut rank) = (Vec::<PlacedHost>::new(), Vec::new(), 0);
         for (program, child) in children.into_iter().enumerate() {
             ensure!(!child.arguments.is_empty(), "no program to run");
-            let hosts = child.hosts.map_or(Ok(self.slots.clone()), |list| self.named(&list))?;
+            let hosts = child.hosts.as_ref().map_or(Ok(self.slots.clone()), |list| self.named(list))?;
             let mut slots: Vec<(String, usize)> = Vec::new();
             for host in hosts.iter().filter(|host| host.slots != Some(0)) {
                 match slots.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(&host.name)) {
@@ -89,21 +142,23 @@ impl Cluster {
                         let spelled = hosts.iter().find(|host| host.name.eq_ignore_ascii_case(name));
                         sites.push(PlacedHost {
                             name: spelled.map_or(name, |host| &host.name).clone(),
-                            ranks: Vec::new(),
+                            ..PlacedHost::default()
                         });
                         sites.len() - 1
                     });
                 sites[site].ranks.push(LocalRank { rank, program });
                 rank += 1;
             }
-            let (directory, search) = (Some(child.directory.into()), child.search);
-            programs.push(Program { arguments: child.arguments, directory, search, ..Program::default() });
+            let Child { arguments, directory, search, environment, .. } = child;
+            programs.push(Program { arguments, directory: Some(directory.into()), search, environment });
         }
         let parent =
             if sites[0].name.eq_ignore_ascii_case(parents_host) { Parent::Near } else { Parent::Afar };
-        let universe_size = self.slots.iter().map(|host| host.slots.unwrap_or(1) as u32).sum();
+        let universe_size =
+            self.universe_size.unwrap_or(self.slots.iter().map(|host| host.slots.unwrap_or(1) as u32).sum());
         // Its ranks come and go beside others, so no share of the processors would stay fair.
-        let options = RankOptions { binding: Binding::None, ..RankOptions::default() };
+        let mut options = self.streams.clone();
+        options.cpus.binding = Binding::None;
         Ok(Launch {
             key: ferry_bootstrap::sys::random()?,
             programs,
@@ -111,43 +166,8 @@ impl Cluster {
             universe_size,
             parent: Some(parent),
             options,
+            input: None,
         })
-    }
-
-    /// Starts the job's agents. Those that did start are added to `agents` even if another fails.
-    pub fn start(&self, launch: Launch, job: usize, agents: &mut Vec<Agent>) -> Result<()> {
-        let Launch { key, programs, sites, universe_size, parent, options } = launch;
-        let size = sites.iter().map(|site| site.ranks.len() as u32).sum();
-        let route_to =
-            |site: &PlacedHost| if site.ranks.is_empty() { Route::Local } else { self.routes.of(&site.name) };
-        let mut sites: Vec<_> = sites.into_iter().map(|site| (route_to(&site), site)).collect();
-        // The local agent gives its ranks the descriptor limit that it inherits, so it starts before that is raised.
-        sites.sort_by_key(|(route, _)| *route != Route::Local);
-        for (host_number, (route, PlacedHost { name, ranks: local })) in sites.into_iter().enumerate() {
-            let is_remote = route != Route::Local;
-            if is_remote {
-                sys::raise_file_limit()?;
-            }
-            let link =
-                AgentLink::start(&name, route, &self.environment.settings, agents.len(), self.events.clone());
-            let link = link.with_context(|| format!("cannot start on {name}"))?;
-            let ranks = local.iter().map(|local| local.rank).collect();
-            let here = std::env::current_dir().ok().filter(|_| is_remote);
-            let located = |program: &Program| Program {
-                directory: program.directory.clone().or(here.clone()),
-                ..program.clone()
-            };
-            link.sender.send(&ToAgent::Start(Box::new(Plan {
-                job: LocalJob { key, host_number, size, universe_size, ranks: local, parent },
-                programs: programs.iter().map(located).collect(),
-                environment: self.environment.for_route(route),
-                options,
-                host_timeout: is_remote.then_some(self.host_timeout),
-            })));
-            let (state, monitor) = (State::Starting, Monitor::default());
-            agents.push(Agent { name, job, key, ranks, route, link, state, monitor });
-        }
-        Ok(())
     }
 
     /// The hosts that an info key names.

@@ -7,9 +7,9 @@ use std::ffi::{OsStr, OsString};
 use anyhow::Result;
 use ferry_settings::{Origin, Settings, WARNED_VARIABLE, table};
 
+use super::allocation::slurm;
 use super::options::Options;
 use super::routes::Route;
-use super::slurm;
 use crate::redirect;
 
 /// Starts of the names of variables that describe one machine or one login, and so stay behind.
@@ -27,6 +27,25 @@ const BOUND_TO_HOST: [&str; 11] = [
     "SLURM",
 ];
 
+/// The same for those that a scheduler sets anew for each host on which it starts a task.
+const SET_BY_SCHEDULER: [&str; 15] = [
+    "CUDA_VISIBLE_DEVICES=",
+    "ROCR_VISIBLE_DEVICES=",
+    "HIP_VISIBLE_DEVICES=",
+    "GPU_DEVICE_ORDINAL=",
+    "ZE_AFFINITY_MASK=",
+    "TMP=",
+    "PBS_NODENUM=",
+    "PBS_VNODENUM=",
+    "PBS_TASKNUM=",
+    "PBS_MOMPORT=",
+    "LSB_BIND_",
+    "LSF_PM_TASKID=",
+    "SGE_BINDING=",
+    "SGE_HGR_",
+    "FLUX_URI=",
+];
+
 type Changes = Vec<(OsString, Option<OsString>)>;
 
 pub struct Environment {
@@ -37,6 +56,8 @@ pub struct Environment {
     /// The first program's, which the launcher follows too.
     pub settings: Settings,
     pub warnings: Vec<String>,
+    /// Only Ferry's own variables follow unasked.
+    is_withheld: bool,
 }
 
 impl Environment {
@@ -44,8 +65,13 @@ impl Environment {
     pub fn new(options: &Options) -> Result<Self> {
         let assign = |(name, value): &(OsString, OsString)| (name.clone(), Some(value.clone()));
         let mut changes: Changes = options.outranked_by_set().map(|name| (name, None)).collect();
+        changes.extend(options.unset.iter().map(|name| (name.clone(), None)));
+        // Python would hold finished lines back from a pipe, and lose them if the rank is killed.
+        if env::var_os("PYTHONUNBUFFERED").is_none() && options.ranks.terminal.is_none() {
+            changes.insert(0, ("PYTHONUNBUFFERED".into(), Some("1".into())));
+        }
         changes.extend(options.environment.iter().chain(&options.settings).map(assign));
-        if options.debugged_rank.is_some() {
+        if options.ranks.debugged_rank.is_some() {
             changes.extend(defaults_for_debugging(&Settings::load_with(changed(&changes))?));
         }
 
@@ -76,7 +102,13 @@ impl Environment {
         }
         let redirects = settings.value(&table::REDIRECT).is_on();
         changes.extend(redirect::variables(&variables, redirects, &mut warnings)?);
-        Ok(Self { changes, forwarded: forwarded.collect(), settings, warnings })
+        Ok(Self {
+            changes,
+            forwarded: forwarded.collect(),
+            settings,
+            warnings,
+            is_withheld: options.withholds_environment,
+        })
     }
 
     /// What to change in the environment of an agent that was started this way.
@@ -84,18 +116,26 @@ impl Environment {
         let follows = |name: &OsString| match route {
             Route::Local => false,
             Route::Srun => {
-                name == "SSH_CONNECTION" || slurm::TASK_VARIABLES.iter().any(|removed| name == removed)
+                name == "SSH_CONNECTION"
+                    || slurm::TASK_VARIABLES
+                        .iter()
+                        .chain(&slurm::STEP_VARIABLES)
+                        .any(|changed| name == changed)
             }
-            Route::Ssh => {
+            _ if self.is_withheld => name.as_encoded_bytes().starts_with(b"FERRY_"),
+            _ => {
                 let assignment = format!("{}=", name.display());
-                !BOUND_TO_HOST.iter().any(|start| assignment.starts_with(start))
+                let set_there = SET_BY_SCHEDULER.iter().filter(|_| route != Route::Ssh);
+                !BOUND_TO_HOST.iter().chain(set_there).any(|start| assignment.starts_with(start))
                     && !ferry_bootstrap::is_foreign_variable(name)
             }
         };
-        let mut changes: Changes = env::vars_os()
-            .filter(|(name, _)| follows(name))
-            .map(|(name, value)| (name, Some(value)))
-            .collect();
+        // They would change the steps that a rank starts.
+        let of_step = slurm::STEP_VARIABLES.iter().filter(|_| route == Route::Srun);
+        let mut changes: Changes = of_step.map(|name| (name.into(), None)).collect();
+        changes.extend(
+            env::vars_os().filter(|(name, _)| follows(name)).map(|(name, value)| (name, Some(value))),
+        );
         changes.extend(self.changes.iter().cloned());
         if route != Route::Local {
             changes.extend(self.forwarded.iter().cloned());

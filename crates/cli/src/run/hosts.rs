@@ -38,7 +38,7 @@ pub fn read_file(path: &Path) -> Result<Vec<Host>> {
 }
 
 /// Reads a file, or a pipe such as the shell's `<(command)`, within the limits.
-fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let [writer_due, end_due] = PIPE_PATIENCE.map(|time| Instant::now() + time);
     let is_ready_by =
@@ -54,18 +54,65 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
             PIPE_PATIENCE[1]
         );
     }
-    ensure!(input.limit() > 0, "a host file must be under {} MiB", LARGEST_FILE >> 20);
+    ensure!(input.limit() > 0, "the file must be under {} MiB", LARGEST_FILE >> 20);
     ensure!(is_ready_by(writer_due)?, "nothing writes to this pipe");
     Ok(bytes)
 }
 
-/// The hosts of an allocation, or without one this machine, with a slot for each core.
-pub fn or_this_host(allocation: Vec<Host>) -> Vec<Host> {
-    if !allocation.is_empty() {
-        return allocation;
+/// This machine, with a slot for each core or each hardware thread.
+pub fn this_host(counts_threads: bool) -> Host {
+    let units = Topology::allowed().units(if counts_threads { Level::Thread } else { Level::Core }).len();
+    Host { name: sys::host_name(), slots: Some(units.max(1)) }
+}
+
+/// The lines of a file that say something, with their numbers, no comments, and single spaces.
+pub fn lines(text: &str) -> Vec<(usize, String)> {
+    let text = text.replace('\u{feff}', "").replace("\r\n", "\n");
+    let tidy = |line: &str| {
+        line.split('#').next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    (1..).zip(text.split(['\n', '\r']).map(tidy)).filter(|(_, line)| !line.is_empty()).collect()
+}
+
+/// A host's name with no domain, in lower case.
+pub fn short_name(name: &str) -> String {
+    let is_address = name.parse::<IpAddr>().is_ok();
+    name.split(|c| c == '.' && !is_address).next().unwrap_or_default().to_ascii_lowercase()
+}
+
+/// Expands a node list such as `a[08-10,12],b` or `rack[1-2]n[1-4]`.
+pub fn expand_names(list: &str) -> Result<Vec<String>> {
+    let mut inside = false;
+    let patterns = list.split(|c| {
+        inside = c == '[' || (inside && c != ']');
+        c == ',' && !inside
+    });
+    let mut names = Vec::new();
+    for pattern in patterns {
+        expand_pattern("", pattern, &mut names)?;
     }
-    let cores = Topology::allowed().units(Level::Core).len();
-    vec![Host { name: sys::host_name(), slots: Some(cores.max(1)) }]
+    Ok(names)
+}
+
+fn expand_pattern(start: &str, pattern: &str, names: &mut Vec<String>) -> Result<()> {
+    let Some((stem, rest)) = pattern.split_once('[') else {
+        ensure!(names.len() < MOST_RANKS, "too many nodes");
+        names.push(checked_name(&format!("{start}{pattern}"))?);
+        return Ok(());
+    };
+    let (ranges, rest) = rest.split_once(']').context("a bracket is not closed")?;
+    for range in ranges.split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let numbers = first.parse::<usize>()?..=last.parse()?;
+        ensure!(
+            !numbers.is_empty() && numbers.end() - numbers.start() < MOST_RANKS,
+            "{range} is no range of nodes"
+        );
+        for number in numbers {
+            expand_pattern(&format!("{start}{stem}{number:0width$}", width = first.len()), rest, names)?;
+        }
+    }
+    Ok(())
 }
 
 /// Reads a count of ranks or slots.
@@ -101,17 +148,14 @@ pub fn is_local(name: &str) -> bool {
 }
 
 fn parse_file(text: &str) -> Result<Vec<Host>> {
-    let text = text.replace('\u{feff}', "").replace("\r\n", "\n");
-    let lines = text.split(['\n', '\r']).zip(1..);
-    let hosts = lines
-        .filter_map(|(line, number)| parse_line(line).with_context(|| format!("line {number}")).transpose());
+    let hosts = lines(text)
+        .into_iter()
+        .filter_map(|(number, line)| parse_line(&line).with_context(|| format!("line {number}")).transpose());
     with_room(hosts.collect::<Result<_>>()?)
 }
 
 fn parse_line(line: &str) -> Result<Option<Host>> {
-    let line = line.split('#').next().unwrap_or_default();
-    let tidy = line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let tidy = tidy.replace(" =", "=").replace("= ", "=").replace(" : ", ":").replace(" :", ":");
+    let tidy = line.replace(" =", "=").replace("= ", "=").replace(" : ", ":").replace(" :", ":");
     let mut words = tidy.split_whitespace();
     let Some(first) = words.next() else { return Ok(None) };
     // `a: 2` has its count in the next word.
@@ -164,11 +208,11 @@ pub fn checked_name(name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
-fn slots(text: &str) -> Result<usize> {
+pub fn slots(text: &str) -> Result<usize> {
     if text == "0" { Ok(0) } else { count(text) }
 }
 
-fn with_room(mut hosts: Vec<Host>) -> Result<Vec<Host>> {
+pub fn with_room(mut hosts: Vec<Host>) -> Result<Vec<Host>> {
     hosts.retain(|host| host.slots != Some(0));
     ensure!(!hosts.is_empty(), "there is no host with a slot");
     Ok(hosts)

@@ -14,16 +14,17 @@ use ferry_bootstrap::poll::{self, Interest};
 use ferry_bootstrap::sys::{peer_pid, pidfd};
 use ferry_bootstrap::wire::SingletonMessage;
 use ferry_bootstrap::{WIRE_VERSION, frame};
+use nix::sys::signal::Signal;
 
 use super::cluster::{Cluster, Launch, State};
 use super::environment::Environment;
 use super::events::{self, Event};
+use super::input::Input;
+use super::link::News;
 use super::options::Options;
-use super::output::{Output, Prefix};
+use super::output::Output;
 use super::placement::PlacedHost;
-use super::routes::Routes;
 use super::supervisor::{Limits, Supervisor};
-use super::{hosts, slurm};
 use crate::control::FromAgent;
 use crate::sys;
 
@@ -32,27 +33,30 @@ pub fn serve_singleton() -> Result<u8> {
     let SingletonMessage::Key(WIRE_VERSION, key) = frame::read(&mut socket)? else {
         bail!("this command and the program's library are different versions of Ferry")
     };
-    let options = Options::default();
-    let (environment, allocation) = (Environment::new(&options)?, slurm::allocation()?);
-    let (limits, routes) = (Limits::new(&options, &environment.settings), Routes::new(&allocation));
-    let slots = hosts::or_this_host(allocation);
+    let mut options = Options::default();
+    options.ranks.terminal = sys::terminal_size(io::stdout());
+    let environment = Environment::new(&options)?;
+    let limits = Limits::new(&options, &environment.settings);
 
     let (events, inbox) = mpsc::channel();
+    let cluster = Cluster::new(&options, limits.host_timeout, environment, events.clone())?;
     events::watch_signals(events.clone())?;
-    let cluster =
-        Cluster { environment, routes, slots, host_timeout: limits.host_timeout, events: events.clone() };
-    let (sites, mut agents) = (vec![PlacedHost { name: sys::host_name(), ranks: Vec::new() }], Vec::new());
+    let (sites, mut agents) =
+        (vec![PlacedHost { name: sys::host_name(), ..PlacedHost::default() }], Vec::new());
     cluster.start(Launch { key, sites, ..Launch::default() }, 0, &mut agents)?;
     // The agent listens before its first heartbeat.
-    match inbox.iter().find(|event| !matches!(event, Event::Greeted { .. })) {
-        Some(Event::Message { message: FromAgent::Heartbeat, .. }) => agents[0].state = State::Running,
+    match inbox
+        .iter()
+        .find(|event| !matches!(event, Event::Agent(_, News::Greeted) | Event::Signal(Signal::SIGWINCH)))
+    {
+        Some(Event::Agent(_, News::Message(FromAgent::Heartbeat))) => agents[0].state = State::Running,
         _ => bail!("cannot start Ferry's agent"),
     }
     socket.write_all(&[0])?;
 
-    let (watched, output) = (socket.try_clone()?, Output::start(Prefix::None, events.clone())?);
+    let (watched, output) = (socket.try_clone()?, Output::start(options.style, events.clone())?);
     thread::Builder::new().spawn(move || events.send(Event::SingletonEnded { properly: watch(watched) }))?;
-    let status = Supervisor::new(agents, output, None, limits, cluster).run(&inbox);
+    let status = Supervisor::new(agents, output, Input::default(), limits, cluster).run(&inbox);
     // A program that has gone needs no telling.
     let _ = socket.write_all(&[status]);
     Ok(status)

@@ -15,6 +15,11 @@ fn main() {
     if mode == "checkpoint" {
         signals.thread_block().unwrap();
     }
+    // SAFETY: the text ends with a zero.
+    let print_as_c = |line: &std::ffi::CStr| unsafe { libc::puts(line.as_ptr()) };
+    if mode == "print-and-die" {
+        print_as_c(c"early");
+    }
     let job = ferry_bootstrap::connect().unwrap_or_else(|error| {
         eprintln!("probe: {error}");
         exit(1)
@@ -32,6 +37,10 @@ fn main() {
         "leave" if is_last => exit(0),
         "miss" if is_last => drop(job.get("absent", 0)),
         "abort" | "leave" | "miss" => sleep(FOR_EVER),
+        "print-and-die" => {
+            print_as_c(c"late");
+            nix::sys::signal::raise(Signal::SIGKILL).unwrap();
+        }
         "key" => println!("key {}", hex::encode(job.job_key())),
         "fork-and-die" if is_last => {
             // SAFETY: the process has one thread.

@@ -3,8 +3,9 @@
 //! The parents' root asks the launcher for a new job. That job's rank 0 opens a port, and its name is the launcher's
 //! answer. So a job that never gets that far is an error to the parents, and the rest is an ordinary connection.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub struct Command {
     pub search: Option<OsString>,
     /// As for `mpiexec -hosts`.
     pub hosts: Option<String>,
+    /// Lines of `NAME=VALUE`.
+    pub environment: Option<OsString>,
 }
 
 impl Comm {
@@ -69,12 +72,18 @@ impl Comm {
 
 impl Command {
     fn into_child(self) -> io::Result<Child> {
-        let Self { arguments, count, directory, search, hosts } = self;
+        let Self { arguments, count, directory, search, hosts, environment } = self;
         let folders = search.iter().flat_map(std::env::split_paths).filter(|it| !it.as_os_str().is_empty());
         let search =
             folders.map(|folder| Ok(std::path::absolute(folder)?.into())).collect::<io::Result<_>>()?;
         let directory = directory.filter(|directory| !directory.as_os_str().is_empty());
         let directory = directory.map_or_else(std::env::current_dir, std::path::absolute)?.into();
-        Ok(Child { arguments, count, directory, search, hosts })
+        let lines = environment.iter().flat_map(|text| text.as_bytes().split(|&byte| byte == b'\n'));
+        let assignments = lines.filter_map(|line| {
+            let mut halves =
+                line.splitn(2, |&byte| byte == b'=').map(|half| OsStr::from_bytes(half).to_owned());
+            Some((halves.next().filter(|name| !name.is_empty())?, halves.next()?))
+        });
+        Ok(Child { arguments, count, directory, search, hosts, environment: assignments.collect() })
     }
 }

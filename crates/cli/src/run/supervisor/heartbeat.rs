@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use super::Supervisor;
 use crate::control::ToAgent;
-use crate::liveness::Stalls;
+use crate::liveness::{self, Stalls};
 use crate::run::cluster::State;
+use crate::run::link::{self, AgentLink};
 use crate::run::routes::Route;
 
 /// The seconds of a host's silence that bring a warning. A job that is ending waits no longer for it.
@@ -16,6 +17,8 @@ impl Supervisor {
     pub(super) fn check_hosts(&mut self) {
         let (stalls, limit) = (Stalls::default(), self.limits.host_timeout);
         let while_ending = self.ending.map(|_| if self.interrupts > 1 { 1 } else { LONG_SILENCE.min(limit) });
+        let remote = self.agents.iter().filter(|host| host.route != Route::Local);
+        AgentLink::broadcast(remote.map(|host| &host.link), &link::encode(&ToAgent::Heartbeat));
         for index in 0..self.agents.len() {
             let host = &mut self.agents[index];
             // A busy Slurm may take long to start a step, and reports its own failures.
@@ -24,7 +27,6 @@ impl Supervisor {
             {
                 continue;
             }
-            host.link.sender.send(&ToAgent::Heartbeat);
             let is_unreachable = host.monitor.beat(limit, &stalls);
             let silence = host.monitor.silent_beats();
             let cause = if host.state == State::Starting && silence > limit {
@@ -33,7 +35,7 @@ impl Supervisor {
                     host.link.process_name
                 )
             } else if is_unreachable {
-                format!("the host is dead or cut off: no answer for {limit} s (FERRY_HOST_TIMEOUT)")
+                liveness::cut_off(limit)
             } else if while_ending.is_some_and(|limit| silence > limit) {
                 "the host is dead, cut off or stopped: it did not confirm the job's end".into()
             } else {

@@ -4,15 +4,12 @@ mod heartbeat;
 mod services;
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::mem;
 use std::ops::Range;
-use std::os::unix::process::ExitStatusExt;
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use ferry_bootstrap::frame;
 use ferry_bootstrap::server::Phase;
 use ferry_bootstrap::wire::Puts;
 use ferry_settings::{Settings, table};
@@ -21,13 +18,15 @@ use nix::sys::signal::{Signal, raise};
 use self::services::{Requester, SpawnState};
 use super::cluster::{Agent, Cluster, State};
 use super::events::Event;
+use super::input::Input;
+use super::link::{self, AgentLink, News};
 use super::options::Options;
 use super::outcome::{self, Outcome};
-use super::output::Output;
+use super::output::{Output, Source};
 use super::routes::Route;
-use crate::control::{Exit, FromAgent, Stream, ToAgent};
+use crate::control::{Exit, FromAgent, OUTPUT_WINDOW, ToAgent};
 use crate::liveness::BEAT;
-use crate::ranges;
+use crate::{ranges, sys};
 
 /// After a failure, the time for other ranks to print, or to fail alike.
 const LINGER: Duration = Duration::from_millis(200);
@@ -51,7 +50,7 @@ pub struct Limits {
 pub struct Supervisor {
     agents: Vec<Agent>,
     output: Output,
-    input_taken: Option<Sender<()>>,
+    input: Input,
     limits: Limits,
     outcome: Outcome,
     /// The first job, and then each spawned one.
@@ -69,6 +68,7 @@ pub struct Supervisor {
     interrupts: usize,
     /// The present outage has had its warning.
     warned_of_silence: bool,
+    warned_of_relay: bool,
 }
 
 #[derive(Default)]
@@ -90,7 +90,7 @@ impl Limits {
         let seconds = |setting| settings.value(setting).number().unwrap_or_default();
         Self {
             timeout: options.timeout,
-            debugging: options.debugged_rank.is_some(),
+            debugging: options.ranks.debugged_rank.is_some(),
             term_grace: Duration::from_secs(seconds(&table::TERM_GRACE) as u64),
             host_timeout: match seconds(&table::HOST_TIMEOUT) {
                 0 => usize::MAX,
@@ -101,13 +101,7 @@ impl Limits {
 }
 
 impl Supervisor {
-    pub fn new(
-        agents: Vec<Agent>,
-        output: Output,
-        input_taken: Option<Sender<()>>,
-        limits: Limits,
-        cluster: Cluster,
-    ) -> Self {
+    pub fn new(agents: Vec<Agent>, output: Output, input: Input, limits: Limits, cluster: Cluster) -> Self {
         let now = Instant::now();
         Self {
             jobs: vec![JobState { agents: 0..agents.len(), ..JobState::default() }],
@@ -115,7 +109,7 @@ impl Supervisor {
             names: HashMap::new(),
             agents,
             output,
-            input_taken,
+            input,
             limits,
             outcome: Outcome::default(),
             started: now,
@@ -124,6 +118,7 @@ impl Supervisor {
             ending: None,
             interrupts: 0,
             warned_of_silence: false,
+            warned_of_relay: false,
         }
     }
 
@@ -135,6 +130,7 @@ impl Supervisor {
                 self.handle(event);
             }
             self.output.advance();
+            self.input.advance(&self.agents);
             if self.next_beat <= Instant::now() {
                 self.next_beat = Instant::now() + BEAT;
                 self.beat();
@@ -166,34 +162,29 @@ impl Supervisor {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Greeted { host } if self.agents[host].state == State::Starting => {
-                self.agents[host].state = State::Running;
+            Event::Agent(host, News::Greeted) if self.agents[host].state == State::Starting => {
+                (self.agents[host].state, self.agents[host].plan) = (State::Running, None);
                 self.agents[host].monitor.heard();
             }
-            Event::Message { host, message } => {
+            Event::Agent(host, News::Message(message)) => {
                 self.agents[host].monitor.heard();
                 self.handle_message(host, message);
             }
-            Event::Closed { host, error } if self.agents[host].state != State::Finished => {
-                self.closed(host, error)
-            }
-            Event::Closed { host, .. } if self.agents[host].job > 0 => {
-                self.agents[host].link.release(Instant::now() + GRACE)
-            }
+            Event::Agent(host, News::Closed(cause)) => self.closed(host, &cause),
+            Event::Input(piece) => self.input.pass_on(piece, &self.agents),
             Event::SingletonEnded { properly: true } => {
                 self.send_to_job(0, &ToAgent::End { term_after: None, kill_after: Duration::ZERO })
             }
             Event::SingletonEnded { properly: false } => self.end(Duration::ZERO),
             Event::Signal(signal) => self.signalled(signal),
-            Event::CannotWrite(stream, error) => {
-                let name = if stream == Stream::Out { "output" } else { "error" };
+            Event::CannotWrite(name, error) => {
                 match error.kind() {
                     ErrorKind::BrokenPipe => self.outcome.set_status(128 + Signal::SIGPIPE as u8),
-                    _ => self.outcome.add(1, None, &format!("cannot write to standard {name}: {error}")),
+                    _ => self.outcome.add(1, None, &format!("cannot write to {name}: {error}")),
                 }
                 self.end(Duration::ZERO);
             }
-            Event::Greeted { .. } | Event::Closed { .. } | Event::Written => {}
+            Event::Agent(_, News::Greeted) | Event::Written => {}
         }
     }
 
@@ -201,9 +192,18 @@ impl Supervisor {
         let job = self.agents[host].job;
         match message {
             FromAgent::Output { rank, stream, bytes } => {
-                self.output.write((job, rank, stream), &bytes, &self.agents[host].link.sender)
+                let Agent { name, job_size, link, owed, .. } = &mut self.agents[host];
+                let host_number = host - self.jobs[job].agents.start;
+                self.output
+                    .write(Source { job, size: *job_size, rank, stream, host: name, host_number }, &bytes);
+                // Credit goes in large sums, since every task of a Slurm step has to read it.
+                *owed += bytes.len();
+                if *owed >= OUTPUT_WINDOW / 4 {
+                    self.output.credit(&link.sender, mem::take(owed));
+                }
             }
-            FromAgent::InputTaken => drop(self.input_taken.as_ref().map(|taken| taken.send(()))),
+            FromAgent::InputTaken { wants_more } => self.input.taken(host, wants_more),
+            FromAgent::Warning(text) => self.output.say(&format!("warning: {text}")),
             FromAgent::Endpoint(endpoint) => self.agents[host].monitor.peer = Some(endpoint),
             FromAgent::Bound { rank, cpus } => {
                 let cpus = cpus
@@ -283,6 +283,12 @@ impl Supervisor {
     fn signalled(&mut self, signal: Signal) {
         match signal {
             Signal::SIGUSR1 | Signal::SIGUSR2 => self.send_to_all(&ToAgent::Signal(signal as i32)),
+            Signal::SIGWINCH => {
+                if let Some(size) = self.cluster.streams.terminal.and(sys::terminal_size(io::stdout())) {
+                    self.cluster.streams.terminal = Some(size);
+                    self.send_to_all(&ToAgent::Resize(size));
+                }
+            }
             Signal::SIGINT if self.limits.debugging => self.send_to_all(&ToAgent::InterruptDebugged),
             Signal::SIGTERM if self.terminated.is_some() => {}
             Signal::SIGTERM => {
@@ -335,25 +341,35 @@ impl Supervisor {
         self.warn_of_silence();
     }
 
-    /// Fails the job because an agent's link has closed early.
-    fn closed(&mut self, index: usize, error: Option<String>) {
+    /// Fails the job if an agent's link has closed early.
+    fn closed(&mut self, index: usize, cause: &str) {
         let host = &mut self.agents[index];
-        let started = mem::replace(&mut host.state, State::Finished) == State::Running;
-        let status = host.link.end(Instant::now() + if error.is_some() { Duration::ZERO } else { GRACE });
-        let how = match (status.and_then(|status| status.code()), status.and_then(|status| status.signal())) {
-            (Some(code), _) => format!("exited with status {code}"),
-            (_, Some(number)) => format!("was killed by {}", outcome::signal_name(number)),
-            _ => "closed its output".into(),
-        };
-        let process = &host.link.process_name;
-        let cause = error.unwrap_or_else(|| match (started, status.and_then(|status| status.code())) {
-            (true, _) => format!("lost the host: {process} {how}"),
-            (false, Some(126 | 127)) => {
-                format!("cannot start: {process} {how}. Ferry must be at the same path on every host")
+        let is_early = host.state != State::Finished;
+        if is_early || host.job > 0 {
+            host.link.end(Instant::now() + if is_early { Duration::ZERO } else { GRACE });
+        }
+        // Where hosts cannot log in to each other, the launcher may still reach each of them.
+        let plan =
+            host.plan.take().filter(|_| is_early && !matches!(self.jobs[host.job].spawn, SpawnState::Failed));
+        if let Some(Ok(link)) = plan.map(|plan| self.cluster.start_directly(index, &host.name, plan)) {
+            host.link = link;
+            host.monitor.heard();
+            if !mem::replace(&mut self.warned_of_relay, true) {
+                self.output.say(&format!(
+                    "warning: another host did not start {} ({cause}), so mpiexec tries itself. With FERRY_FAN_OUT=0 it always does",
+                    host.name
+                ));
             }
-            (false, _) => format!("cannot start: {process} {how}"),
-        });
-        self.blame_host(index, 1, &cause);
+            return;
+        }
+        host.state = State::Finished;
+        let agents = self.jobs[host.job].agents.clone();
+        if is_early {
+            self.blame_host(index, 1, cause);
+        }
+        if agents.start > 0 && self.agents[agents.clone()].iter().all(|host| host.state == State::Finished) {
+            self.agents[agents].iter_mut().for_each(|host| host.link.disconnect());
+        }
     }
 
     /// Records a failure of these ranks, unless it is only an effect of ending the job.
@@ -402,9 +418,7 @@ impl Supervisor {
     }
 
     fn send_to_job(&self, job: usize, message: &ToAgent) {
-        let encoded: Arc<[u8]> = frame::encode(message).into();
-        self.agents[self.jobs[job].agents.clone()]
-            .iter()
-            .for_each(|host| host.link.sender.send_encoded(encoded.clone()));
+        let agents = &self.agents[self.jobs[job].agents.clone()];
+        AgentLink::broadcast(agents.iter().map(|host| &host.link), &link::encode(message));
     }
 }

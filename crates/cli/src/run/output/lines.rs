@@ -59,6 +59,11 @@ impl<W: PartialEq> Lines<W> {
         self.advance(now);
     }
 
+    /// Whether every line so far is whole, and has been passed.
+    pub fn is_idle(&self) -> bool {
+        self.holder.is_none() && self.waiting.is_empty()
+    }
+
     /// When to call [`Self::advance`].
     pub fn deadline(&self) -> Option<Instant> {
         Some(self.holder.as_ref()?.yields_at.min(self.waiting_since? + LONGEST_WAIT))

@@ -3,27 +3,42 @@
 use std::env;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use ferry_bootstrap::wire::MOST_RANKS;
+use anyhow::{Context, Result};
 
-use super::hosts::{Host, checked_name, count};
+use crate::run::hosts::{Host, count, expand_names};
 
-/// The variables that are hidden from `srun`. They describe the allocation's tasks, and it would apply them to the agent.
-pub const TASK_VARIABLES: [&str; 10] = [
+/// The variables that are hidden from `srun`. They describe the allocation's tasks, and it would apply them to the
+/// agents. A step that asks for no GPUs gets all that the job has on its nodes.
+pub const TASK_VARIABLES: &[&str] = &[
     "SLURM_CPUS_PER_TASK",
     "SRUN_CPUS_PER_TASK",
     "SLURM_TRES_PER_TASK",
+    "SLURM_TRES_BIND",
+    "SLURM_GPUS",
     "SLURM_GPUS_PER_TASK",
+    "SLURM_GPUS_PER_SOCKET",
+    "SLURM_GPU_BIND",
+    "SLURM_CPUS_PER_GPU",
+    "SLURM_MEM_PER_GPU",
     "SLURM_NTASKS_PER_NODE",
     "SLURM_NTASKS_PER_SOCKET",
+    "SLURM_NTASKS_PER_CORE",
     "SLURM_NTASKS_PER_GPU",
     "SLURM_DISTRIBUTION",
+    "SLURM_HOSTFILE",
+    "SLURM_MEM_BIND",
+    "SLURM_EXACT",
+    "SLURM_EXCLUSIVE",
     "SLURM_LABELIO",
     "SLURM_UNBUFFEREDIO",
 ];
 
+/// What `srun` is told by variables, since a Slurm that is too old to know one would refuse the flag. The step runs
+/// beside any other, and has all of the job's resources on its nodes.
+pub const STEP_VARIABLES: [&str; 2] = ["SLURM_OVERLAP", "SLURM_EXTERNAL_LAUNCHER"];
+
 /// The allocation's nodes, with a slot for each task. Empty outside an allocation.
-pub fn allocation() -> Result<Vec<Host>> {
+pub fn nodes() -> Result<Vec<Host>> {
     let (Ok(_), Ok(list)) = (env::var("SLURM_JOB_ID"), env::var("SLURM_JOB_NODELIST")) else {
         return Ok(Vec::new());
     };
@@ -43,59 +58,36 @@ pub fn allocation() -> Result<Vec<Host>> {
     Ok(names.into_iter().map(|name| Host { name, slots: None }).collect())
 }
 
-/// The command for a step of one task that has all of the allocation's CPUs on the node, beside any other step.
-pub fn srun(node: &str) -> Command {
+/// The node whose batch script runs this process. Within a step it would have only that task's CPUs.
+pub fn batch_node() -> Option<String> {
+    env::var("SLURMD_NODENAME").ok().filter(|_| env::var_os("SLURM_STEP_ID").is_none())
+}
+
+/// The command for one step with a task on each of the nodes.
+pub fn srun(nodes: &[&str]) -> Command {
     let mut command = Command::new("srun");
+    command.args(["--nodes", "--ntasks"].map(|flag| format!("{flag}={}", nodes.len())));
     command.args([
-        "--nodes=1",
-        "--ntasks=1",
+        "--ntasks-per-node=1",
         "--mpi=none",
         "--cpu-bind=none",
         "--export=ALL",
         "--job-name=ferry",
     ]);
-    command.args(["--quiet", "--input=all", "--output=all", "--error=all"]);
-    // As a variable, since a Slurm that is too old to know it overlaps anyway.
-    command.arg(format!("--nodelist={node}")).env("SLURM_OVERLAP", "1");
+    // Whatever the site's defaults, a task that is killed ends the step, and one that has finished does not.
+    command.args([
+        "--kill-on-bad-exit=1",
+        "--wait=0",
+        "--quiet",
+        "--input=all",
+        "--output=all",
+        "--error=all",
+    ]);
+    command.arg(format!("--nodelist={}", nodes.join(","))).envs(STEP_VARIABLES.map(|name| (name, "1")));
     for variable in TASK_VARIABLES {
         command.env_remove(variable);
     }
     command
-}
-
-/// Expands a node list such as `a[08-10,12],b` or `rack[1-2]n[1-4]`.
-fn expand_names(list: &str) -> Result<Vec<String>> {
-    let mut inside = false;
-    let patterns = list.split(|c| {
-        inside = c == '[' || (inside && c != ']');
-        c == ',' && !inside
-    });
-    let mut names = Vec::new();
-    for pattern in patterns {
-        expand_pattern("", pattern, &mut names)?;
-    }
-    Ok(names)
-}
-
-fn expand_pattern(start: &str, pattern: &str, names: &mut Vec<String>) -> Result<()> {
-    let Some((stem, rest)) = pattern.split_once('[') else {
-        ensure!(names.len() < MOST_RANKS, "too many nodes");
-        names.push(checked_name(&format!("{start}{pattern}"))?);
-        return Ok(());
-    };
-    let (ranges, rest) = rest.split_once(']').context("a bracket is not closed")?;
-    for range in ranges.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let numbers = first.parse::<usize>()?..=last.parse()?;
-        ensure!(
-            !numbers.is_empty() && numbers.end() - numbers.start() < MOST_RANKS,
-            "{range} is no range of nodes"
-        );
-        for number in numbers {
-            expand_pattern(&format!("{start}{stem}{number:0width$}", width = first.len()), rest, names)?;
-        }
-    }
-    Ok(())
 }
 
 /// Expands counts such as `2(x3),1`.

@@ -1,0 +1,81 @@
+//! Notices ranks that run on Open MPI's own library. It speaks only PMIx, so each of them is a job of one.
+//!
+//! Nothing is looked at once a rank has joined the job.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+
+use super::spawn;
+use crate::control::Plan;
+use crate::redirect;
+
+pub const WARNING: &str = "the program uses Open MPI's own library, which cannot join this job, so each rank is a \
+    job of one. Let Ferry replace the library (no static link or --no-redirect, and Ferry's folder mounted in any \
+    container), or use Open MPI's mpiexec";
+
+const FIRST_LOOK: Duration = Duration::from_secs(1);
+/// A text that only Open MPI's library holds.
+const STATIC_MARK: &str = "help-mpi-runtime.txt";
+
+/// Looks at longer and longer intervals, since a script may load its library late.
+pub struct Lookout {
+    began: Instant,
+    due: Option<Instant>,
+    has_read_program: bool,
+}
+
+impl Lookout {
+    pub fn new(plan: &Plan) -> Self {
+        let began = Instant::now();
+        let due = (plan.job.size > 1 && plan.job.host_number == 0).then_some(began + FIRST_LOOK);
+        Self { began, due, has_read_program: false }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.due
+    }
+
+    pub fn dismiss(&mut self) {
+        self.due = None;
+    }
+
+    /// True, once, if the host's first rank has such a library. With no `rank`, that has ended and this is the last look.
+    pub fn finds(&mut self, plan: &Plan, rank: Option<Pid>) -> bool {
+        if self.due.take_if(|due| rank.is_none() || *due <= Instant::now()).is_none() {
+            return false;
+        }
+        let is_found = !std::mem::replace(&mut self.has_read_program, true) && is_in_program(plan)
+            || rank.is_some_and(|rank| is_loaded_under(&rank.to_string()));
+        self.due = (!is_found && rank.is_some()).then(|| Instant::now() + self.began.elapsed());
+        is_found
+    }
+}
+
+fn is_in_program(plan: &Plan) -> bool {
+    let program = &plan.programs[plan.job.ranks[0].program];
+    let Ok(path) = spawn::locate(plan, program) else { return false };
+    let marks: &[_] =
+        if redirect::is_in(&plan.environment) { &[STATIC_MARK] } else { &[STATIC_MARK, "libmpi.so.40"] };
+    let Ok(file) = File::open(program.directory.as_deref().unwrap_or(Path::new(".")).join(path)) else {
+        return false;
+    };
+    let mut bytes = Vec::new();
+    while (&file).take(1 << 20).read_to_end(&mut bytes).is_ok_and(|length| length > 0) {
+        if marks.iter().any(|mark| memchr::memmem::find(&bytes, format!("{mark}\0").as_bytes()).is_some()) {
+            return true;
+        }
+        bytes.drain(..bytes.len().saturating_sub(STATIC_MARK.len()));
+    }
+    false
+}
+
+fn is_loaded_under(pid: &str) -> bool {
+    let read = |file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let maps = read("maps");
+    maps.contains("/libopen-pal.so") && maps.contains("/libmpi.so")
+        || read(&format!("task/{pid}/children")).split_whitespace().any(is_loaded_under)
+}
