@@ -103,11 +103,21 @@ fn three_slurm_nodes_run_a_job_in_one_step_with_all_its_gpus() {
         for gpus in --gpus=6 --gpus-per-task=1 '--gpus-per-node=2 --cpus-per-gpu=2'; do
             salloc -Q -N 3 --ntasks-per-node=2 $gpus mpiexec sh -c "$show; probe >/dev/null"
         done | sort | uniq -c | xargs -L1
+        salloc -Q -N 3 --gpus=6 mpiexec -n 1 printenv CUDA_VISIBLE_DEVICES
         head -c 1000000 /dev/urandom >data; salloc -Q -N 3 mpiexec --stdin 2 cat <data | cmp - data
         salloc -Q -N 3 mpiexec sh -c 'task=$(ps -o ppid= $(ps -o ppid= $PPID)); [ $FERRY_RANK != 1 ] || kill -9 $task; sleep 600' 2>log ||
             grep -c 'ferry: .*lost the host' log"#;
-    run(&format!("$LABS/slurm --nodes 3 bash -c {} </dev/null", shlex::try_quote(script).unwrap()))
-        .prints(&["1", "6 node1 step 0 GPUs 0,1", "6 node2 step 0 GPUs 0,1", "6 node3 step 0 GPUs 0,1"]);
+    run(&format!(
+        "$LABS/slurm --nodes 3 bash -c {} </dev/null 2> >(grep -v 'cpu binding' >&2)",
+        shlex::try_quote(script).unwrap()
+    ))
+    .prints(&[
+        "0,1",
+        "1",
+        "6 node1 step 0 GPUs 0,1",
+        "6 node2 step 0 GPUs 0,1",
+        "6 node3 step 0 GPUs 0,1",
+    ]);
 }
 
 #[test]

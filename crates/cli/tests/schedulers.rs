@@ -49,8 +49,14 @@ const ALLOCATIONS: [&str; 4] = [
 ];
 
 fn within(allocation: &str, script: &str) -> Outcome {
-    let commands =
-        [("srun", SRUN), ("pbs_tmrsh", PBS_TMRSH), ("blaunch", BLAUNCH), ("qrsh", QRSH), ("flux", FLUX)];
+    let commands = [
+        ("srun", SRUN),
+        ("pbs_tmrsh", PBS_TMRSH),
+        ("blaunch", BLAUNCH),
+        ("qrsh", QRSH),
+        ("flux", FLUX),
+        ("scontrol", "#!/bin/sh"),
+    ];
     let scratch =
         commands.into_iter().fold(Scratch::new(), |scratch, (name, text)| scratch.with_command(name, text));
     scratch.start(&format!("{allocation}; {script}")).wait()
@@ -84,8 +90,12 @@ fn the_mpi_operators_variables_give_the_hosts_and_the_way_to_them() {
 }
 
 #[test]
-fn an_allocation_that_cannot_be_read_is_an_error() {
-    run("PBS_JOBID=1 PBS_NODEFILE=absent mpiexec true").status(1).says(&["PBS_NODEFILE", "absent"]);
+fn an_allocation_that_cannot_be_read_is_named() {
+    run("PBS_JOBID=1 PBS_NODEFILE=absent mpiexec true").status(0).says(&[
+        "warning",
+        "PBS_NODEFILE",
+        "absent",
+    ]);
     run("LSB_JOBID=1 LSB_MCPU_HOSTS='a 1 b' mpiexec true").status(1).says(&["LSB_MCPU_HOSTS"]);
     run("echo a >pe; JOB_ID=1 PE_HOSTFILE=pe mpiexec true").status(1).says(&["PE_HOSTFILE", "line 1"]);
     within(PBS, "sed -i 's/^grep.*/exit 255/' bin/pbs_tmrsh; mpiexec true")

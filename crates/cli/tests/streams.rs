@@ -79,12 +79,13 @@ fn a_rank_has_a_terminal_only_if_the_launcher_has_one() {
 #[test]
 fn output_goes_to_a_file_for_each_rank() {
     let both = "-n 2 sh -c 'echo o$FERRY_RANK; echo e$FERRY_RANK >&2'";
-    run(&format!("mpiexec --output-filename d/e:nocopy {both}; grep -r . d")).prints(&[
+    run(&format!("mpiexec --output-directory d/e:nocopy {both}; grep -r . d")).prints(&[
         "d/e/1/rank.0/stderr:e0",
         "d/e/1/rank.0/stdout:o0",
         "d/e/1/rank.1/stderr:e1",
         "d/e/1/rank.1/stdout:o1",
     ]);
+    run(&format!("mpiexec --output-filename a,b:NOCOPY {both}; cat a,b.1.0.err")).prints(&["e0"]);
     run(&format!("mpiexec --output merge,file=Log {both} | wc -l; cat Log.1.1.out"))
         .prints(&["4", "e1", "o1"]);
     run(&format!("echo old >all; mpiexec -outfile-pattern all -errfile-pattern all -prepend-pattern '%r%%' {both}; cat all"))

@@ -21,6 +21,9 @@ const FIRST_LOOK: Duration = Duration::from_secs(1);
 /// A text that only Open MPI's library holds.
 const STATIC_MARK: &str = "help-mpi-runtime.txt";
 
+/// Open MPI's, and then those that can join.
+const LIBRARIES: [&str; 4] = ["libmpi.so.40", "libmpi_abi.so.1", "libmpi.so.12", "libmpich.so.12"];
+
 /// Looks at longer and longer intervals, since a script may load its library late.
 pub struct Lookout {
     began: Instant,
@@ -58,14 +61,18 @@ impl Lookout {
 fn is_in_program(plan: &Plan) -> bool {
     let program = &plan.programs[plan.job.ranks[0].program];
     let Ok(path) = spawn::locate(plan, program) else { return false };
-    let marks: &[_] =
-        if redirect::is_in(&plan.environment) { &[STATIC_MARK] } else { &[STATIC_MARK, "libmpi.so.40"] };
+    let is_redirected = redirect::is_in(&plan.environment);
     let Ok(file) = File::open(program.directory.as_deref().unwrap_or(Path::new(".")).join(path)) else {
         return false;
     };
     let mut bytes = Vec::new();
     while (&file).take(1 << 20).read_to_end(&mut bytes).is_ok_and(|length| length > 0) {
-        if marks.iter().any(|mark| memchr::memmem::find(&bytes, format!("{mark}\0").as_bytes()).is_some()) {
+        let has = |text: &str| memchr::memmem::find(&bytes, text.as_bytes()).is_some();
+        // The libraries that a program needs are named near its start, so a large one is seldom read through.
+        if let Some(library) = LIBRARIES.iter().find(|name| has(&format!("\0{name}\0"))) {
+            return *library == LIBRARIES[0] && !is_redirected;
+        }
+        if has(&format!("{STATIC_MARK}\0")) {
             return true;
         }
         bytes.drain(..bytes.len().saturating_sub(STATIC_MARK.len()));

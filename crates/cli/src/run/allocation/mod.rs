@@ -5,6 +5,7 @@ pub mod slurm;
 
 use std::env;
 use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -34,8 +35,23 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    /// Where one scheduler runs inside another, as Flux does in Slurm, the inner one counts.
+    /// A container, or a job's second host, may have a scheduler's variables without its file or command. That gets a warning.
     pub fn find() -> Result<Self> {
+        Self::read().or_else(|error| {
+            ensure!(
+                error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::NotFound),
+                error
+            );
+            let _ = writeln!(
+                io::stderr(),
+                "ferry: warning: {error:#}. The job has only this host, or those that --host names"
+            );
+            Ok(Self::default())
+        })
+    }
+
+    /// Where one scheduler runs inside another, as Flux does in Slurm, the inner one counts.
+    fn read() -> Result<Self> {
         let has = |name| variable(name).is_some();
         let by = |route, hosts: Vec<Host>| {
             Ok(Self { hosts: hosts.into_iter().map(|host| (host, route)).collect(), ssh: None })

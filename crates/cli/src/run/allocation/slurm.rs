@@ -1,14 +1,16 @@
 //! The Slurm allocation that `mpiexec` runs in.
 
+use std::collections::HashSet;
 use std::env;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::ranges;
 use crate::run::hosts::{Host, count, expand_names};
 
 /// The variables that are hidden from `srun`. They describe the allocation's tasks, and it would apply them to the
-/// agents. A step that asks for no GPUs gets all that the job has on its nodes.
+/// agents.
 pub const TASK_VARIABLES: &[&str] = &[
     "SLURM_CPUS_PER_TASK",
     "SRUN_CPUS_PER_TASK",
@@ -84,10 +86,33 @@ pub fn srun(nodes: &[&str]) -> Command {
         "--error=all",
     ]);
     command.arg(format!("--nodelist={}", nodes.join(","))).envs(STEP_VARIABLES.map(|name| (name, "1")));
+    command.args(gpus_on_each(nodes).map(|count| format!("--gpus-per-node={count}")));
     for variable in TASK_VARIABLES {
         command.env_remove(variable);
     }
     command
+}
+
+/// How many GPUs the step must ask for on each node. Before 23.11, a step that asks for none takes over the job's
+/// request, and one that counts by job or by task gives the agents too few, or cannot be met on some of the nodes.
+fn gpus_on_each(nodes: &[&str]) -> Option<usize> {
+    ["SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_NTASKS_PER_GPU"].iter().find_map(env::var_os)?;
+    let mut scontrol = Command::new("scontrol");
+    let output =
+        scontrol.args(["--details", "show", "job"]).arg(env::var_os("SLURM_JOB_ID")?).output().ok()?;
+    fewest_gpus(&String::from_utf8_lossy(&output.stdout), nodes)
+}
+
+/// Reads lines such as `Nodes=n[1-3] CPU_IDs=0-7 GRES=gpu:a100:2(IDX:0,2),nic:1(IDX:0)`.
+fn fewest_gpus(details: &str, nodes: &[&str]) -> Option<usize> {
+    let nodes: HashSet<_> = nodes.iter().copied().collect();
+    let count_in = |line: &str| {
+        let field = |name| line.split_whitespace().find_map(|word| word.strip_prefix(name));
+        expand_names(field("Nodes=")?).ok()?.iter().find(|name| nodes.contains(name.as_str()))?;
+        let gpus = field("GRES=")?.split(')').filter(|kind| kind.trim_start_matches(',').starts_with("gpu"));
+        Some(gpus.filter_map(|kind| ranges::parse(kind.split_once("(IDX:")?.1).ok()).flatten().count())
+    };
+    details.lines().filter_map(count_in).min().filter(|&count| count > 0)
 }
 
 /// Expands counts such as `2(x3),1`.
@@ -103,6 +128,16 @@ fn expand_counts(text: &str) -> Result<Vec<usize>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_step_asks_for_the_gpus_that_all_of_its_nodes_have() {
+        let details = "NumNodes=4 JOB_GRES=gpu:7
+            Nodes=n[1-2] CPU_IDs=0-7 Mem=1 GRES=nic:1(IDX:0),gpu:a:2(IDX:0,2),gpu:b:1(IDX:3)
+            Nodes=n3 CPU_IDs=0-7 Mem=1 GRES=gpu(IDX:1)
+            Nodes=n4 CPU_IDs=0-7 Mem=1 GRES=";
+        let counts = [&["n2"][..], &["n1", "n3"], &["n1", "n4"]].map(|nodes| fewest_gpus(details, nodes));
+        assert_eq!(counts, [Some(3), Some(1), None]);
+    }
 
     #[test]
     fn lists_expand_as_scontrol_would() {

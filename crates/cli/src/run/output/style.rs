@@ -60,10 +60,10 @@ impl Style {
     /// Reads the value of Open MPI's `--output`.
     pub fn read_directives(&mut self, directives: &OsStr) -> Result<()> {
         for directive in directives.as_bytes().split(|&byte| byte == b',') {
-            let (directive, is_copied) = without_qualifiers(directive);
             let mut halves = directive.splitn(2, |&byte| byte == b'=');
-            let name = String::from_utf8_lossy(halves.next().unwrap_or_default()).to_ascii_lowercase();
-            match (name.as_str(), halves.next().filter(|path| !path.is_empty())) {
+            let (name, _) = without_qualifiers(halves.next().unwrap_or_default());
+            let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+            match (name.as_str(), halves.next()) {
                 ("rank", None) => self.prefix = Pattern(vec![text("["), Piece::QualifiedRank, text("] ")]),
                 ("tag" | "tag-detailed" | "tag-fullname", None) => {
                     let pieces = [
@@ -79,22 +79,8 @@ impl Style {
                 }
                 ("timestamp", None) => self.stamps_time = true,
                 ("merge" | "merge-stderr-to-stdout", None) => self.merges_streams = true,
-                ("file", Some(path)) => {
-                    let dot = || text(".");
-                    self.write_both(
-                        vec![
-                            text(path),
-                            dot(),
-                            Piece::Job(1),
-                            dot(),
-                            Piece::PaddedRank,
-                            dot(),
-                            Piece::Stream,
-                        ],
-                        is_copied,
-                    );
-                }
-                ("dir" | "directory", Some(path)) => self.write_both(under(path), is_copied),
+                ("file", Some(path)) => self.write_beside(path)?,
+                ("dir" | "directory", Some(path)) => self.write_under(path)?,
                 ("" | "raw" | "copy", None) => {}
                 ("nocopy", None) => self.is_redirected = [true; 2],
                 _ => bail!(
@@ -105,12 +91,14 @@ impl Style {
         Ok(())
     }
 
-    /// Reads the value of Open MPI's `--output-filename`.
-    pub fn write_under(&mut self, folder: &OsStr) -> Result<()> {
-        let (folder, is_copied) = without_qualifiers(folder.as_bytes());
-        ensure!(!folder.is_empty(), "the folder's name is empty");
-        self.write_both(under(folder), is_copied);
-        Ok(())
+    /// Gives each rank two files whose names start so.
+    pub fn write_beside(&mut self, name: &[u8]) -> Result<()> {
+        self.write_both(name, [text("."), Piece::Job(1), text("."), Piece::PaddedRank, text(".")])
+    }
+
+    /// Gives each rank a folder under this one.
+    pub fn write_under(&mut self, folder: &[u8]) -> Result<()> {
+        self.write_both(folder, [text("/"), Piece::Job(1), text("/rank."), Piece::PaddedRank, text("/std")])
     }
 
     pub fn redirect(&mut self, stream: Stream, file: Pattern) {
@@ -135,9 +123,13 @@ impl Style {
         stamp + &String::from_utf8_lossy(&self.prefix.expand(source))
     }
 
-    fn write_both(&mut self, pieces: Vec<Piece>, is_copied: bool) {
-        self.files = [Some(Pattern(pieces.clone())), Some(Pattern(pieces))];
+    fn write_both(&mut self, start: &[u8], middle: [Piece; 5]) -> Result<()> {
+        let (start, is_copied) = without_qualifiers(start);
+        ensure!(!start.is_empty(), "the name is empty");
+        let file = Pattern([&[text(start)], &middle[..], &[Piece::Stream]].concat());
+        self.files = [Some(file.clone()), Some(file)];
         self.is_redirected = self.is_redirected.map(|already| already || !is_copied);
+        Ok(())
     }
 }
 
@@ -176,18 +168,6 @@ impl Pattern {
         };
         self.0.iter().flat_map(field).collect()
     }
-}
-
-fn under(folder: &[u8]) -> Vec<Piece> {
-    vec![
-        text(folder),
-        text("/"),
-        Piece::Job(1),
-        text("/rank."),
-        Piece::PaddedRank,
-        text("/std"),
-        Piece::Stream,
-    ]
 }
 
 /// Takes `:nocopy` and its like off the end, and tells whether the output is to be shown too.
