@@ -109,7 +109,8 @@ impl Monitor {
         // The two sides' beats drift, so one or two without a message are normal.
         // Each look walks the kernel's whole table of connections, so looks are few until one finds a stall.
         let is_due = self.outage.beats > 0 || self.silent_beats.is_multiple_of((limit / 8).max(1));
-        let attempts = self.peer.filter(|_| self.silent_beats > 2 && is_due).map_or(0, |peer| stalls.attempts(peer));
+        let attempts =
+            self.peer.filter(|_| self.silent_beats > 2 && is_due).map_or(0, |peer| stalls.attempts(peer));
         let outage = &mut self.outage;
         if attempts == 0 || attempts < outage.attempts_at_limit {
             *outage = Outage::default();
