@@ -48,6 +48,17 @@ static void stopped_receiver(void) {
 
 static void one(void) { pass(new_blank(300 * KIB), 300 * KIB, 1); }
 
+/* Each rank of the lower half sends 256 KiB to its partner in the upper half, in eager messages that must keep their order. */
+static void small_in_pairs(void) {
+    unsigned char *buffer = new_blank(4 * KIB);
+    int partner = (rank + ranks / 2) % ranks;
+    for (int i = 0; i < 64; i++) {
+        if (rank < partner) fill_pattern(buffer, 4 * KIB, i), MPI_Send(buffer, 4 * KIB, MPI_BYTE, partner, 0, WORLD);
+        else MPI_Recv(buffer, 4 * KIB, MPI_BYTE, partner, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK_PATTERN(buffer, 4 * KIB, i);
+    }
+}
+
 /* Goes on until a file called `stop` appears. */
 static void endless(long bytes) {
     unsigned char *buffer = new_blank(bytes);
@@ -75,5 +86,5 @@ static void reduce_and_gather(void) {
     }
 }
 
-RUN_CASES(CASE(large), CASE(one), CASE(lock_limit_used_up), CASE(stopped_receiver),
+RUN_CASES(CASE(large), CASE(one), CASE(small_in_pairs), CASE(lock_limit_used_up), CASE(stopped_receiver),
           CASE(endless_large), CASE(endless_small), CASE(reduce_and_gather))

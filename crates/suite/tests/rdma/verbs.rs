@@ -24,6 +24,28 @@ fn large_messages_cross_both_rails_by_each_rendezvous() {
 }
 
 #[test]
+fn the_small_messages_of_two_pairs_take_a_rail_each() {
+    let rails = Rails::take();
+    let carried = rails.carried(|| drop(traffic("small_in_pairs").ranks(4).passes().is_quiet()));
+    assert!(carried.iter().all(|bytes| *bytes > MIB / 4), "{carried:?}");
+}
+
+/// The higher rank alone knows where its adapters are, so the lower one must learn that from it.
+#[test]
+fn small_messages_take_the_nearest_rail() {
+    let rails = Rails::take();
+    let script = r#"mkdir -p "$$/rxe1/device" && ln -s "$(realpath /sys/class/infiniband/rxe0)" "$$"
+        ln -s "$(realpath /sys/class/infiniband/rxe1)"/* "$$/rxe1"
+        echo 0 | tee "$$/rxe1/device/numa_node" >"$$/rxe1/device/local_cpulist"
+        [ "$FERRY_RANK" = 0 ] || mount --bind "$$" /sys/class/infiniband
+        exec "$@""#;
+    let job =
+        job("rdma/traffic", &["small_in_pairs"]).through(["unshare", "--mount", "sh", "-c", script, "sh"]);
+    let carried = rails.carried(|| drop(job.passes().is_quiet()));
+    assert!(carried[0] < 4096 && carried[1] > MIB / 4, "{carried:?}");
+}
+
+#[test]
 fn done_does_not_overtake_a_slow_rail() {
     let rails = Rails::take();
     rails.shape(1, "delay 30ms");

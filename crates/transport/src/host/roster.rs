@@ -177,6 +177,11 @@ impl Host {
         self.members.iter().map(|member| member.unexpected_budget).min().unwrap_or(0)
     }
 
+    /// The lowest processor that a rank may run on.
+    pub(crate) fn first_processor(&self, local: Local) -> usize {
+        self.members[usize::from(local)].processors.0 as usize
+    }
+
     pub(crate) fn all_agree_on_shm(&self) -> bool {
         self.members.iter().all(|member| member.uses_shm == self.members[0].uses_shm)
     }

@@ -1,6 +1,7 @@
 //! What the links between hosts have in common.
 
 mod directory;
+mod locality;
 pub(crate) mod outage;
 
 use std::io;
@@ -12,6 +13,7 @@ pub(crate) use directory::{Card, Contact, Contacts, name_of};
 use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Link, PeerId};
 use ferry_settings::{Settings, Transport};
+pub(crate) use locality::Locality;
 
 use crate::{Host, Memory};
 

@@ -4,6 +4,7 @@
 //! until that has been delivered.
 
 mod control;
+mod domain;
 mod endpoint;
 mod environment;
 mod load;
@@ -108,9 +109,9 @@ impl Network for Ofi {
             return Ok(None);
         }
         let domains = place.settings.rails(Transport::Ofi);
-        let (is_one_host, seat) = (place.is_one_host(), place.host.me() as usize);
+        let is_one_host = place.is_one_host();
         let has_shared_memory = place.allows(Transport::Shm);
-        let requirements = Requirements { only_native, is_one_host, has_shared_memory, domains, seat };
+        let requirements = Requirements { only_native, is_one_host, has_shared_memory, domains };
         let fork_is_safe = crate::verbs::fork_is_safe();
         let (mut may_register, rendezvous) = (true, place.settings.limits(Transport::Ofi).rendezvous);
         if !fork_is_safe && !rdma::child_may_lack_pages() {
@@ -119,7 +120,7 @@ impl Network for Ofi {
         } else if environment::may_have_unsafe_cache() {
             rdma::refuse_direct(rendezvous, environment::UNSAFE_CACHE)?;
             may_register = false;
-            if seat == 0 {
+            if place.host.me() == 0 {
                 let rank = place.bootstrap.rank();
                 eprintln!("ferry: rank {rank}: copying large messages, since {}", environment::UNSAFE_CACHE);
             }
@@ -127,7 +128,7 @@ impl Network for Ofi {
         let variables =
             environment::variables(&place.bootstrap.job_key(), place.bootstrap.size(), fork_is_safe);
         environment::contained(&variables, || {
-            provider::choose(&requirements)?
+            provider::choose(&requirements, place.host)?
                 .map(|it| Self::new(place, it, fork_is_safe, may_register))
                 .transpose()
         })
@@ -178,13 +179,13 @@ impl Network for Ofi {
     }
 
     fn rail_name(&self, _: PeerId, _: usize) -> String {
-        self.endpoint.provider.domain.clone()
+        self.endpoint.provider.domain.name.clone()
     }
 
     fn devices(&self, _: &Settings) -> io::Result<Vec<Device>> {
         let provider = &self.endpoint.provider;
         let detail = format!("libfabric's provider {}, as a job on this host alone picks it", provider.name);
-        Ok(vec![Device { name: provider.domain.clone(), is_usable: true, detail }])
+        Ok(vec![Device { name: provider.domain.name.clone(), is_usable: true, detail }])
     }
 
     /// Deregisters, and then closes. Some providers refuse to close an endpoint that memory is bound to,
@@ -319,7 +320,7 @@ impl Ofi {
             protocol: (provider.name.clone(), provider.protocol, provider.address_format),
             longest_payload,
         };
-        let describe = format!("libfabric's {} on {}", provider.name, provider.domain);
+        let describe = format!("libfabric's {} on {}", provider.name, provider.domain.name);
         let explain = |error: io::Error| match rdma::is_lock_limit(&error) {
             true => io::Error::other(format!(
                 "{describe} cannot have its buffers: {}",
@@ -414,7 +415,7 @@ impl Ofi {
             let silence = Duration::from_secs(peer.silent_seconds() as u64);
             let is_unconfirmed = peer.needs_confirming(self.endpoint.provider.is_rdma());
             if silence >= WARN_AFTER {
-                let (host, domain) = (&peer.host_name, &self.endpoint.provider.domain);
+                let (host, domain) = (&peer.host_name, &self.endpoint.provider.domain.name);
                 self.outage_warning.print(&format!("rank {id} on host {host} (by libfabric on {domain})"));
             }
             // The provider's own retries may be far apart, as TCP's are.

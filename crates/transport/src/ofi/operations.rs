@@ -170,8 +170,10 @@ impl Ofi {
         let (provider, host) =
             (&self.endpoint.provider, self.peers.get(peer as usize).and_then(Option::as_ref));
         let host = host.map(|peer| format!(" on host {}", peer.host_name)).unwrap_or_default();
-        let cause =
-            format!("libfabric's {} on {} cannot reach it{host}: {error}", provider.name, provider.domain);
+        let cause = format!(
+            "libfabric's {} on {} cannot reach it{host}: {error}",
+            provider.name, provider.domain.name
+        );
         self.fault.get_or_insert((peer, cause));
         self.peers.get_mut(peer as usize).into_iter().flatten().for_each(|peer| peer.has_failed = true);
     }

@@ -5,14 +5,17 @@ use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+use super::domain::{self, Domain};
 use super::sys::*;
+use crate::Host;
+use crate::network::Locality;
 use crate::rdma::foreign::{Library, string};
+use crate::tcp::interfaces::{self, Interface};
 
 /// One way of reaching a fabric, and what it can do.
 pub struct Provider {
     pub name: String,
-    fabric: String,
-    pub domain: String,
+    pub domain: Domain,
     pub address_format: u32,
     pub protocol: (u32, u32),
     pub inject_size: usize,
@@ -47,8 +50,6 @@ pub struct Requirements {
     /// If not, the provider must also join the ranks of one host.
     pub has_shared_memory: bool,
     pub domains: Option<Vec<String>>,
-    /// The rank's place on its host.
-    pub seat: usize,
 }
 
 pub const LIBRARY: &CStr = c"libfabric.so.1";
@@ -68,8 +69,8 @@ pub fn machine_has_native_fabric() -> bool {
         || drivers.any(|driver| driver.ends_with("efa") || driver.ends_with("hfi1"))
 }
 
-/// Picks the best provider. `None` if the domains that the user named are not libfabric's.
-pub fn choose(requirements: &Requirements) -> io::Result<Option<Provider>> {
+/// Picks the best provider, and its nearest domain. `None` if the domains that the user named are not libfabric's.
+pub fn choose(requirements: &Requirements, host: &Host) -> io::Result<Option<Provider>> {
     let library = Library::load(LIBRARY).and_then(|library| Functions::resolve(&library));
     let library = Arc::new(library.map_err(|error| {
         io::Error::other(format!("libfabric cannot be loaded ({error}); install version 1.11 or later"))
@@ -89,35 +90,29 @@ pub fn choose(requirements: &Requirements) -> io::Result<Option<Provider>> {
              ports and `ulimit -l` with `fi_info -t FI_EP_RDM`",
         ));
     }
-    offers
-        .retain(|offer| requirements.domains.as_ref().is_none_or(|domains| domains.contains(&offer.domain)));
+    offers.retain(|offer| {
+        requirements.domains.as_ref().is_none_or(|domains| domains.contains(&offer.domain.name))
+    });
     // A job on one host must stay off the machine's outside addresses.
     let demerit = |it: &Provider| {
-        (it.rank(), (it.domain == "lo") != requirements.is_one_host, it.address_format == FI_SOCKADDR_IN6)
+        (
+            it.rank(),
+            (it.domain.name == "lo") != requirements.is_one_host,
+            it.address_format == FI_SOCKADDR_IN6,
+        )
     };
     let Some(least) = offers.iter().map(demerit).min() else { return Ok(None) };
     offers.retain(|offer| demerit(offer) == least);
-    let places: Vec<_> = offers.iter().map(|it| (&it.fabric[..], &it.domain[..])).collect();
-    let at = pick_domain(&offers[0].name, &places, requirements.seat);
-    Ok(Some(offers.swap_remove(at)))
-}
-
-/// Picks among one provider's fabrics and domains, so that hosts agree whatever order they find them in.
-fn pick_domain(provider: &str, places: &[(&str, &str)], seat: usize) -> usize {
-    // It lists the fastest interface first, where the first by name may be a container bridge.
-    if provider.starts_with("tcp") {
-        return 0;
-    }
-    let mut order: Vec<_> = (0..places.len()).collect();
-    order.sort_by_key(|at| places[*at]);
-    order.dedup_by_key(|at| places[*at]);
-    // All the adapters of these two are on one network.
-    order[if matches!(provider, "cxi" | "efa") { seat % order.len() } else { 0 }]
+    let domains: Vec<_> = offers.iter().map(|it| &it.domain).collect();
+    let choices = domain::interchangeable(offers[0].core(), &domains);
+    let nearest = Locality::find(host, choices.iter().map(|at| &domains[*at].device)).adapter();
+    Ok(Some(offers.swap_remove(choices[nearest])))
 }
 
 fn offers(library: &Arc<Functions>, requirements: &Requirements, order: u64) -> io::Result<Vec<Provider>> {
     // A confirmed packet vouches for the earlier ones, which must therefore leave before it.
     let (order, mut found) = (order | FI_ORDER_SAS, ptr::null_mut());
+    let interfaces = interfaces::list()?;
     // SAFETY: a fresh `fi_info` has each of its attributes, zeroed, and so has each one that is found.
     unsafe {
         let hints = List::own((library.fi_dupinfo)(ptr::null()), library)?;
@@ -136,7 +131,7 @@ fn offers(library: &Arc<Functions>, requirements: &Requirements, order: u64) -> 
         library.check("fi_getinfo", result)?;
         let list = Arc::new(List::own(found, library)?);
         let chain = std::iter::successors(Some(list.first), |info| NonNull::new(info.as_ref().next));
-        Ok(chain.map(|info| Provider::describe(info.as_ptr(), &list)).collect())
+        Ok(chain.map(|info| Provider::describe(info.as_ptr(), &list, &interfaces)).collect())
     }
 }
 
@@ -160,7 +155,7 @@ impl Provider {
 
     /// # Safety
     /// `info` is one of `list`.
-    unsafe fn describe(info: *mut fi_info, list: &Arc<List>) -> Self {
+    unsafe fn describe(info: *mut fi_info, list: &Arc<List>, interfaces: &[Interface]) -> Self {
         // SAFETY: the caller's promise.
         unsafe {
             let (sending, endpoint, domain) = (&*(*info).tx_attr, &*(*info).ep_attr, &*(*info).domain_attr);
@@ -169,8 +164,7 @@ impl Provider {
                 endpoint.max_order_raw_size.min(endpoint.max_order_waw_size).saturating_sub(1);
             Self {
                 name: string((*(*info).fabric_attr).prov_name),
-                fabric: string((*(*info).fabric_attr).name),
-                domain: string(domain.name),
+                domain: Domain::of(&*info, interfaces),
                 address_format: (*info).addr_format,
                 protocol: (endpoint.protocol, endpoint.protocol_version),
                 inject_size: sending.inject_size,
@@ -188,10 +182,14 @@ impl Provider {
         }
     }
 
-    /// Its place in [`PROVIDERS`], by the core provider under any utility one. Datagram emulation comes last.
+    /// The name of the provider under RxM, or else its own.
+    fn core(&self) -> &str {
+        self.name.strip_suffix(";ofi_rxm").unwrap_or(&self.name)
+    }
+
+    /// Its place in [`PROVIDERS`]. Datagram emulation comes last.
     fn rank(&self) -> usize {
-        let core = self.name.strip_suffix(";ofi_rxm").unwrap_or(&self.name);
-        PROVIDERS.iter().position(|known| *known == core).unwrap_or(PROVIDERS.len())
+        PROVIDERS.iter().position(|known| *known == self.core()).unwrap_or(PROVIDERS.len())
     }
 }
 
@@ -233,17 +231,10 @@ mod tests {
     fn the_provider_is_asked_to_reach_each_rank_that_shared_memory_does_not() {
         let reach = |(is_one_host, has_shared_memory)| {
             let requirements =
-                Requirements { only_native: false, is_one_host, has_shared_memory, domains: None, seat: 0 };
+                Requirements { only_native: false, is_one_host, has_shared_memory, domains: None };
             requirements.capabilities() & (FI_LOCAL_COMM | FI_REMOTE_COMM)
         };
         let wanted = [FI_LOCAL_COMM, FI_REMOTE_COMM, FI_LOCAL_COMM | FI_REMOTE_COMM];
         assert_eq!([(true, false), (false, true), (false, false)].map(reach), wanted);
-    }
-
-    #[test]
-    fn hosts_agree_on_a_fabric_and_spread_their_ranks_over_one_network() {
-        let places = [("b", "one"), ("a", "two"), ("a", "two")];
-        let picks = |provider| [0, 1, 2].map(|seat| pick_domain(provider, &places, seat));
-        assert_eq!(["verbs;ofi_rxm", "cxi", "tcp;ofi_rxm"].map(picks), [[1, 1, 1], [1, 0, 1], [0, 0, 0]]);
     }
 }

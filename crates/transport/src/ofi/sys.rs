@@ -26,9 +26,15 @@ type Open<Parent, Attributes, Child> =
 
 structures! {
     start fi_info {
-        next: *mut fi_info, caps: u64, mode: u64, addr_format: u32, _a: [usize; 5], tx_attr: *mut fi_tx_attr,
-        rx_attr: *mut fi_rx_attr, ep_attr: *mut fi_ep_attr, domain_attr: *mut fi_domain_attr,
-        fabric_attr: *mut fi_fabric_attr,
+        next: *mut fi_info, caps: u64, mode: u64, addr_format: u32, _a: [usize; 2],
+        src_addr: *const libc::sockaddr, _b: [usize; 2], tx_attr: *mut fi_tx_attr, rx_attr: *mut fi_rx_attr,
+        ep_attr: *mut fi_ep_attr, domain_attr: *mut fi_domain_attr, fabric_attr: *mut fi_fabric_attr,
+        nic: *const fid_nic,
+    }
+    start fid_nic { fid: fid, _device_attr: usize, bus_attr: *const fi_bus_attr, }
+    start fi_bus_attr {
+        bus_type: c_uint, domain "attr.pci.domain_id": u16, bus "attr.pci.bus_id": u8,
+        device "attr.pci.device_id": u8, function "attr.pci.function_id": u8,
     }
     start fi_tx_attr { _a: [u64; 3], msg_order: u64, _comp_order: u64, inject_size: usize, }
     start fi_rx_attr { _a: [u64; 3], msg_order: u64, _b: [u64; 2], size: usize, }
@@ -150,8 +156,10 @@ constants! {
     FI_MR_ENDPOINT: c_int = 1 << 9;
     FI_ADDR_UNSPEC: u64 = u64::MAX;
     FI_KEY_NOTAVAIL: u64 = u64::MAX;
+    FI_SOCKADDR: u32 = 1;
     FI_SOCKADDR_IN6: u32 = 3;
     FI_ADDR_STR: u32 = 9;
+    FI_BUS_PCI: c_uint = 1;
     FI_EP_RDM: c_uint = 3;
     FI_THREAD_DOMAIN: c_uint = 3;
     FI_RM_ENABLED: c_uint = 2;

@@ -85,7 +85,7 @@ fn addresses() -> io::Result<Vec<(String, IpAddr, u8)>> {
 
 /// # Safety
 /// `address` is null, or points to a socket address of the family that it states.
-unsafe fn ip_at(address: *const libc::sockaddr) -> Option<IpAddr> {
+pub unsafe fn ip_at(address: *const libc::sockaddr) -> Option<IpAddr> {
     // SAFETY: the caller's promise.
     unsafe {
         match address.as_ref()?.sa_family.into() {

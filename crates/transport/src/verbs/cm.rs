@@ -29,7 +29,7 @@ impl Verbs {
         }
         let place = &mut self.peers[id as usize];
         if place.is_none() {
-            *place = Peer::new(&self.host_info, self.me < id, contact).map(Box::new);
+            *place = Peer::new(&self.host_info, &self.locality, self.me < id, contact).map(Box::new);
         }
         place.as_deref_mut()
     }

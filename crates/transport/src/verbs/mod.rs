@@ -34,7 +34,7 @@ use sys::*;
 use crate::codec::encode;
 use crate::limits::{Bounds, limits};
 use crate::network::outage::{HostTimeout, OutageWarning};
-use crate::network::{Card, Contact, Directory, Network, Place};
+use crate::network::{Card, Contact, Directory, Locality, Network, Place};
 use crate::rdma::{self, Cache, Extent, PinningWarning, PoolSizes, Purpose, RemoteKeys, Ticker};
 use crate::{Device, Memory};
 
@@ -52,6 +52,7 @@ pub struct Verbs {
     pinning_warning: PinningWarning,
     me: PeerId,
     host_info: HostInfo,
+    locality: Locality,
     settings: Settings,
     directory: Option<Arc<Directory>>,
     timeout: HostTimeout,
@@ -104,6 +105,7 @@ impl Network for Verbs {
             )?;
         }
         let addresses = rails.iter().map(|rail| rail.port.address).collect();
+        let locality = Locality::find(place.host, rails.iter().map(|rail| rail.port.folder().join("device")));
         let routed = place.is_named(Transport::Verbs) && !place.is_named(Transport::Tcp);
         Ok(Some(Self {
             connections: Vec::new(),
@@ -117,6 +119,7 @@ impl Network for Verbs {
             pinning_warning: PinningWarning(place.host.clone()),
             me: place.bootstrap.rank(),
             host_info: HostInfo { addresses, longest_payload: sizes.payload, routed },
+            locality,
             settings: place.settings.clone(),
             directory: None,
             timeout: HostTimeout::of(place.settings),
@@ -130,7 +133,7 @@ impl Network for Verbs {
     fn card(&self) -> Card {
         let handshake_queues: Vec<u32> =
             self.rails.iter().map(|rail| rail.handshake_queue.number()).collect();
-        Card { common: encode(&self.host_info), own: encode(&handshake_queues) }
+        Card { common: encode(&self.host_info), own: encode(&(handshake_queues, &self.locality)) }
     }
 
     fn learn(&mut self, directory: Arc<Directory>) {

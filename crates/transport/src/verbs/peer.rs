@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::address::{self, Address};
 use super::device::AddressHandle;
 use crate::codec::decode;
-use crate::network::Contact;
+use crate::network::{Contact, Locality};
 
-/// The common part of a card. The rank's own part is the number of each rail's handshake queue pair.
+/// The common part of a card. The rank's own part is the number of each rail's handshake queue pair, and its locality.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HostInfo {
     pub addresses: Vec<Address>,
@@ -21,7 +21,8 @@ pub struct HostInfo {
 }
 
 pub struct Peer {
-    /// The rails that reach it, in an order that both ranks share. There is at least one.
+    /// The rails that reach it, in an order that both ranks share. There is at least one, and the first, which
+    /// carries the small messages, is the nearest to both.
     pub routes: Vec<Route>,
     pub longest_payload: usize,
     pub host_name: String,
@@ -51,17 +52,13 @@ pub struct ConnectRequest {
 
 impl Peer {
     /// `None` unless some rail reaches it. `is_first` says whether this rank is the lower of the two.
-    pub fn new(ours: &HostInfo, is_first: bool, contact: &Contact) -> Option<Self> {
-        let (theirs, handshake_queues): (HostInfo, Vec<u32>) =
+    pub fn new(ours: &HostInfo, locality: &Locality, is_first: bool, contact: &Contact) -> Option<Self> {
+        let (theirs, (handshake_queues, their_locality)): (HostInfo, (Vec<u32>, Locality)) =
             (decode(&contact.card.common).ok()?, decode(&contact.card.own).ok()?);
-        let routed = ours.routed && theirs.routed;
         let pairs = if is_first {
-            address::pair(&ours.addresses, &theirs.addresses, routed)
+            rails((ours, locality), (&theirs, &their_locality))
         } else {
-            address::pair(&theirs.addresses, &ours.addresses, routed)
-                .into_iter()
-                .map(|(a, b)| (b, a))
-                .collect()
+            rails((&theirs, &their_locality), (ours, locality)).into_iter().map(|(a, b)| (b, a)).collect()
         };
         let route = |(ours, at): (usize, usize)| {
             let (address, handshake_queue) = (theirs.addresses[at], *handshake_queues.get(at)?);
@@ -80,4 +77,12 @@ impl Peer {
             (ours.longest_payload.min(theirs.longest_payload), contact.host_name.clone());
         (!routes.is_empty()).then_some(Self { routes, longest_payload, host_name, key: contact.key })
     }
+}
+
+/// The places of the two ports of each rail, the nearest first. Both ranks give the lower one's ports first.
+fn rails(lower: (&HostInfo, &Locality), higher: (&HostInfo, &Locality)) -> Vec<(usize, usize)> {
+    let mut pairs = address::pair(&lower.0.addresses, &higher.0.addresses, lower.0.routed && higher.0.routed);
+    let nearest = lower.1.rail_to(higher.1, &pairs);
+    pairs.rotate_left(nearest);
+    pairs
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io;
 use std::net::{IpAddr, Ipv6Addr};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ferry_protocol::MAX_RAILS;
@@ -117,6 +118,11 @@ impl Port {
         ibv_ah_attr { grh, dlid, sl, is_global, port_num, ..Default::default() }
     }
 
+    /// Its device's folder in sysfs.
+    pub fn folder(&self) -> PathBuf {
+        Path::new("/sys/class/infiniband").join(&self.device.name)
+    }
+
     pub fn describe(&self) -> crate::Device {
         let fabric = match self.address.fabric {
             Fabric::InfiniBand => "InfiniBand",
@@ -188,7 +194,7 @@ impl Port {
 
     /// The port's rate in Gb/s. The kernel knows newer speeds than a port's attributes can state.
     fn rate(&self) -> u32 {
-        let path = format!("/sys/class/infiniband/{}/ports/{}/rate", self.device.name, self.number);
+        let path = self.folder().join(format!("ports/{}/rate", self.number));
         let text = std::fs::read_to_string(path).unwrap_or_default();
         text.split([' ', '.']).next().and_then(|whole| whole.parse().ok()).unwrap_or(0)
     }
