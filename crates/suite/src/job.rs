@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::compile::compile;
-use crate::{Outcome, Running, patience, prefix, program, words_of};
+use crate::{Outcome, Running, patience, prefix, program, root, words_of};
 
 const NOBODY: u32 = 65534;
 
@@ -94,6 +94,11 @@ impl Job {
     /// `"WRITES"` refuses only the second.
     pub fn without_cross_memory(self, error: &str) -> Self {
         self.around([program("tools/deny_cross_memory").display()]).around([error])
+    }
+
+    /// Runs on one of the adapters or kernels of `labs/stand-in`.
+    pub fn on_stand_in(self, name: &str) -> Self {
+        self.around([root().join("labs/stand-in").display()]).around([name])
     }
 
     /// Lowers a soft and hard limit as the shell does: `"-n 1024"`.

@@ -8,7 +8,7 @@ use ferry_protocol::{Direct, Limits, Link};
 use ferry_settings::{Settings, Transport};
 
 use crate::network::{Device, Directory, Place};
-use crate::selection::AnyNetwork;
+use crate::selection;
 use crate::shm::Shm;
 use crate::{Applicant, Host, admit_descendants_of};
 
@@ -54,9 +54,10 @@ impl Survey {
 
     /// Opens a network. The peer that it asks about is this process, which stands for one on a host just like this.
     fn of_network(transport: Transport, place: &Place<'_>) -> io::Result<Self> {
-        let mut network = AnyNetwork::open(transport, place)?.ok_or_else(|| absence(transport, place))?;
+        let mut network =
+            selection::open_alone(transport, place)?.ok_or_else(|| absence(transport, place))?;
         let cards = [(transport, network.card())].into_iter();
-        let directory = Arc::new(Directory::exchange(place.host, place.bootstrap, cards)?);
+        let directory = Arc::new(Directory::exchange(place.host, place.bootstrap, cards, None)?);
         network.learn(directory.clone());
         let reaches = directory.contact(0, transport).is_some_and(|contact| network.reaches(0, &contact));
         let survey = reaches.then(|| {

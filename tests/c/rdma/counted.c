@@ -5,7 +5,7 @@
 #include <infiniband/verbs.h>
 
 static atomic_long posts, signalled, inlined, packet_bytes, direct_bytes, reposts, registrations, remote_access;
-static atomic_long live_registrations, connections, refuse_connections;
+static atomic_long live_registrations, relaxed, connections, refuse_connections;
 
 static int (*real_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
 static int post_send(struct ibv_qp *pair, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
@@ -57,12 +57,13 @@ static struct ibv_context *open_device(struct ibv_device *device) {
     return context;
 }
 
-static struct ibv_mr *(*real_reg_mr)(struct ibv_pd *, void *, size_t, int);
-static struct ibv_mr *reg_mr(struct ibv_pd *domain, void *start, size_t bytes, int access) {
+static typeof(&ibv_reg_mr_iova2) real_reg_mr_iova2;
+static struct ibv_mr *reg_mr_iova2(struct ibv_pd *domain, void *start, size_t bytes, uint64_t address, unsigned access) {
+    relaxed += !!(access & IBV_ACCESS_RELAXED_ORDERING);
     registrations++;
     live_registrations++;
     remote_access |= access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
-    return real_reg_mr(domain, start, bytes, access);
+    return real_reg_mr_iova2(domain, start, bytes, address, access);
 }
 
 static int (*real_dereg_mr)(struct ibv_mr *);
@@ -99,7 +100,7 @@ void *dlvsym(void *library, const char *name, const char *version) {
 #define STAND_IN(function) \
     if (!strcmp(name, "ibv_" #function)) return real_##function = found, function
     STAND_IN(open_device);
-    STAND_IN(reg_mr);
+    STAND_IN(reg_mr_iova2);
     STAND_IN(dereg_mr);
     STAND_IN(create_qp);
     STAND_IN(create_ah);
@@ -123,6 +124,7 @@ static void eager_sends(void) {
     enum { EACH = 32 };
     unsigned char *buffer = new_pattern(8 * KIB, 1);
     CHECK_EQ(connections, 0);
+    CHECK_EQ(relaxed, 0);
     reset();
     for (int i = 0; i < EACH; i++) pass(buffer, 8), pass(buffer, 8 * KIB);
     CHECK_EQ(connections, 1);
@@ -137,9 +139,11 @@ static void repeated(long bytes, int exposer, int access) {
     enum { TIMES = 4, RAILS = 2, PREFIX = 8 * KIB, HEADS = KIB };
     unsigned char *buffer = rank == 0 ? new_pattern(bytes, 2) : new_blank(bytes);
     reset();
+    relaxed = 0;
     for (int i = 0; i < TIMES; i++) pass(buffer, bytes);
     CHECK_PATTERN(buffer, bytes, 2);
     CHECK_EQ(registrations, RAILS);
+    CHECK_EQ(relaxed, RAILS);
     CHECK_EQ(remote_access, rank == exposer ? access : 0);
     CHECK_EQ(direct_bytes, rank == exposer ? 0 : TIMES * (bytes - PREFIX));
     CHECK(packet_bytes <= TIMES * ((rank == 0 ? PREFIX : 0) + HEADS));
@@ -186,6 +190,7 @@ static void repeated_put(void) {
         MPI_Win_flush(1, win);
     }
     CHECK_EQ(registrations, rank == 0 ? RAILS : 0);
+    CHECK_EQ(relaxed, 0);
     MPI_Win_unlock_all(win);
     MPI_Win_free(&win);
 }

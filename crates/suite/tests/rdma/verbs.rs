@@ -148,6 +148,14 @@ fn running_out_of_queue_pairs_says_so() {
     ]);
 }
 
+/// The limit has room for three of the largest send queues.
+#[test]
+fn send_queues_shrink_to_fit_the_lock_limit() {
+    let _rails = share_rails();
+    let job = job("protocol/ordering", &[]).ranks(5).on_stand_in("mlx5");
+    job.ulimit("-l 256").passes().is_quiet();
+}
+
 #[test]
 fn a_site_can_choose_the_path() {
     let rails = Rails::take();

@@ -37,6 +37,16 @@ pub struct Contact {
     pub is_host_mate: bool,
 }
 
+/// What one rank has published, without the parts of its cards that are its own.
+pub(crate) struct Profile<'a> {
+    pub rank: PeerId,
+    pub host: PeerId,
+    pub host_name: &'a str,
+    /// Why it does not use its host's RDMA adapter.
+    pub trouble: Option<&'a str>,
+    commons: Vec<(u8, &'a [u8])>,
+}
+
 /// The peers that TCP may dial and accept: this job's ranks, or the known processes of other jobs.
 pub trait Contacts: Send + Sync {
     fn contact(&self, peer: PeerId) -> Option<Contact>;
@@ -74,6 +84,8 @@ struct Entry<'a> {
 type Cards = Vec<(u8, Card)>;
 
 const WORD: usize = size_of::<u64>();
+/// In place of a transport, it marks the card whose common part is the rank's trouble.
+const TROUBLE: u8 = u8::MAX;
 
 impl Directory {
     /// Every rank of the job calls it, once.
@@ -81,8 +93,10 @@ impl Directory {
         host: &Host,
         bootstrap: &dyn Bootstrap,
         cards: impl Iterator<Item = (Transport, Card)>,
+        trouble: Option<String>,
     ) -> io::Result<Self> {
-        let cards: Cards = cards.map(|(transport, card)| (transport as u8, card)).collect();
+        let trouble = trouble.map(|text| (TROUBLE, Card { common: text.into(), own: Vec::new() }));
+        let cards: Cards = cards.map(|(transport, card)| (transport as u8, card)).chain(trouble).collect();
         let board = host.board()?;
         let gathered = board.gather(&encode(&cards))?;
         if let Some(gathered) = &gathered {
@@ -118,6 +132,23 @@ impl Directory {
         })
     }
 
+    /// Those of each host in turn. A rank that is like the one before it is left out.
+    pub(crate) fn profiles(&self) -> impl Iterator<Item = Profile<'_>> {
+        (0..self.ranks).filter(|rank| self.host_of(*rank) == *rank).flat_map(|host| {
+            let Record { host_name, commons, ranks, .. } = self.record(host);
+            let profile = |(rank, entries): &(PeerId, Vec<Entry<'_>>)| {
+                let commons: Vec<_> =
+                    entries.iter().filter_map(|it| Some((it.transport, *commons.get(it.common)?))).collect();
+                let trouble =
+                    commons.iter().find(|it| it.0 == TROUBLE).and_then(|it| str::from_utf8(it.1).ok());
+                Profile { rank: *rank, host, host_name, trouble, commons }
+            };
+            let mut profiles: Vec<_> = ranks.iter().map(profile).collect();
+            profiles.dedup_by(|one, other| one.commons == other.commons);
+            profiles
+        })
+    }
+
     /// The lowest rank on the peer's host.
     pub fn host_of(&self, peer: PeerId) -> PeerId {
         self.word(1 + peer as usize) as PeerId
@@ -138,6 +169,13 @@ impl Directory {
 
     fn word(&self, index: usize) -> u64 {
         u64::from_ne_bytes(self.table.as_chunks::<WORD>().0[index])
+    }
+}
+
+impl<'a> Profile<'a> {
+    /// `None` unless it has that transport open.
+    pub fn common(&self, transport: Transport) -> Option<&'a [u8]> {
+        self.commons.iter().find(|it| it.0 == transport as u8).map(|it| it.1)
     }
 }
 

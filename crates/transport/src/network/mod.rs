@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 pub use directory::Directory;
-pub(crate) use directory::{Card, Contact, Contacts, name_of};
+pub(crate) use directory::{Card, Contact, Contacts, Profile, name_of};
 use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Link, PeerId};
 use ferry_settings::{Settings, Transport};
@@ -22,7 +22,7 @@ use crate::{Host, Memory};
 /// Some thread polls it a few times a second at the least, so it needs no timer for its time-outs.
 pub(crate) trait Network: Link<Buffer = Memory> + Sized {
     /// Opens it, or gives `None` where the machine has nothing of this kind. An error names the cause and the fix: it
-    /// stops the job if the transport was asked for by name, and is otherwise a warning.
+    /// stops the job if the transport was asked for by name, and is otherwise shown if the job then uses TCP.
     fn open(place: &Place<'_>) -> io::Result<Option<Self>>;
 
     fn card(&self) -> Card;
@@ -51,6 +51,11 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
 
     /// Whether an adapter moves its bytes with no help from the kernel's network stack.
     fn is_rdma(&self) -> bool;
+
+    /// Whether large messages would be slower with no registration cache.
+    fn wants_cache(&self) -> bool {
+        false
+    }
 
     /// This host's device for a rail that has carried something.
     fn rail_name(&self, peer: PeerId, rail: usize) -> String;
@@ -96,12 +101,11 @@ impl Place<'_> {
         let used: Vec<_> =
             self.allows(Transport::Shm).then_some(Transport::Shm).into_iter().chain(networks).collect();
         if self.bootstrap.rank() == 0 && self.bootstrap.identity().parent.is_none() && !used.is_empty() {
-            for warning in self.settings.without_effect(&used) {
-                let _ = io::Write::write_all(
-                    &mut io::stderr(),
-                    format!("ferry: warning: {warning}\n").as_bytes(),
-                );
-            }
+            self.settings.without_effect(&used).iter().for_each(|warning| warn(warning));
         }
     }
+}
+
+pub(crate) fn warn(warning: &str) {
+    let _ = io::Write::write_all(&mut io::stderr(), format!("ferry: warning: {warning}\n").as_bytes());
 }

@@ -20,6 +20,8 @@ pub struct Endpoint {
     endpoint: Option<Object<fid_ep>>,
     completions: Object<fid_cq>,
     addresses: Object<fid_av>,
+    /// They only keep the pools in the provider's cache.
+    _mappings: Vec<Object<fid_mr>>,
     domain: Object<fid_domain>,
     fabric: Object<fid_fabric>,
     contexts: Box<[UnsafeCell<fi_context2>]>,
@@ -84,7 +86,13 @@ unsafe impl<T> Send for Object<T> {}
 unsafe impl<T> Sync for Object<T> {}
 
 impl Endpoint {
-    pub fn open(provider: Provider, peers: usize, operations: usize) -> io::Result<Self> {
+    /// `pools` are the buffers that packets are sent from and received in. They must outlive it.
+    pub fn open(
+        provider: Provider,
+        peers: usize,
+        operations: usize,
+        pools: [Range<usize>; 2],
+    ) -> io::Result<Self> {
         let (library, info) = (&*provider.list.library, provider.info);
         // SAFETY: each call takes objects that are live, and attributes that the provider gave.
         unsafe {
@@ -93,7 +101,12 @@ impl Endpoint {
             })?;
             let open_domain = (*(*fabric.raw()).ops).domain;
             let domain =
-                Object::open(library, "fi_domain", |out| open_domain(fabric.raw(), info, out, null_mut()))?;
+                Object::open(library, "fi_domain", |out| open_domain(fabric.raw(), info, out, null_mut()))
+                    .map_err(|error| provider.explain_domain(error))?;
+            // They come before the endpoint, whose own buffers would take their places in the cache.
+            let map = |pool| domain.register(&provider, pool, FI_SEND | FI_RECV | FI_READ | FI_WRITE);
+            let mapped = pools.into_iter().filter(|_| provider.maps_each_buffer());
+            let _mappings = mapped.map(map).collect::<io::Result<_>>()?;
             let (parent, ops) = (domain.raw(), &*(*domain.raw()).ops);
 
             let mut wanted =
@@ -113,7 +126,16 @@ impl Endpoint {
             library.check("fi_ep_bind", endpoint.bind(&completions, FI_SEND | FI_RECV))?;
             library.check("fi_enable", endpoint.control(FI_ENABLE, null_mut()))?;
             let contexts = (0..operations).map(|_| UnsafeCell::default()).collect();
-            Ok(Self { endpoint: Some(endpoint), completions, addresses, domain, fabric, contexts, provider })
+            Ok(Self {
+                endpoint: Some(endpoint),
+                completions,
+                addresses,
+                _mappings,
+                domain,
+                fabric,
+                contexts,
+                provider,
+            })
         }
     }
 
@@ -148,30 +170,13 @@ impl Endpoint {
         (count == 1).then_some(entry)
     }
 
-    /// Registers memory. Where the key is Ferry's to choose, it is one that a stranger cannot guess.
     pub fn register(&self, range: Range<usize>, access: u64) -> io::Result<Registration> {
-        let (start, key) = (range.start, (RandomState::new().hash_one(()) & self.provider.key_mask) >> 1);
-        let check =
-            |result: c_int| if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(()) };
-        let mut region = null_mut();
-        // SAFETY: the domain and the endpoint are live, and so is the region once the call has succeeded.
+        let (start, region) = (range.start, self.domain.register(&self.provider, range, access)?);
+        // SAFETY: the endpoint and the region are live.
         unsafe {
-            let register = (*(*self.domain.raw()).mr).reg;
-            check(register(
-                self.domain.fid(),
-                start as Any,
-                range.len(),
-                access,
-                0,
-                key,
-                0,
-                &mut region,
-                null_mut(),
-            ))?;
-            let region = Object(NonNull::new(region).ok_or(io::ErrorKind::InvalidData)?);
             if self.provider.needs(FI_MR_ENDPOINT) {
-                check(region.bind(self.endpoint(), 0))?;
-                check(region.control(FI_ENABLE, null_mut()))?;
+                check_errno(region.bind(self.endpoint(), 0))?;
+                check_errno(region.control(FI_ENABLE, null_mut()))?;
             }
             let origin = if self.provider.needs(FI_MR_VIRT_ADDR) { 0 } else { (start as u64).wrapping_neg() };
             Ok(Registration { region, origin })
@@ -309,6 +314,20 @@ impl Registration {
     }
 }
 
+impl Object<fid_domain> {
+    /// Registers memory. Where the key is Ferry's to choose, it is one that a stranger cannot guess.
+    fn register(&self, provider: &Provider, range: Range<usize>, access: u64) -> io::Result<Object<fid_mr>> {
+        let random = (RandomState::new().hash_one(()) & provider.key_mask) >> 1;
+        let (key, mut region) = (if provider.needs(FI_MR_PROV_KEY) { 0 } else { random }, null_mut());
+        let (start, len) = (range.start as Any, range.len());
+        // SAFETY: the domain is live.
+        check_errno(unsafe {
+            ((*(*self.raw()).mr).reg)(self.fid(), start, len, access, 0, key, 0, &mut region, null_mut())
+        })?;
+        Ok(Object(NonNull::new(region).ok_or(io::ErrorKind::InvalidData)?))
+    }
+}
+
 impl<T> Object<T> {
     fn open(library: &Functions, call: &str, open: impl FnOnce(*mut *mut T) -> c_int) -> io::Result<Self> {
         let mut object = ptr::null_mut();
@@ -344,4 +363,8 @@ impl<T> Drop for Object<T> {
         // SAFETY: it is live. One that is still in use refuses, and is only leaked.
         unsafe { ((*(*self.fid()).ops).close)(self.fid()) };
     }
+}
+
+fn check_errno(result: c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::from_raw_os_error(-result)) } else { Ok(()) }
 }

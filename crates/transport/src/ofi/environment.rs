@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use ferry_bootstrap::{JobKey, proof};
 
+use super::Native;
 use crate::rdma::foreign::Library;
 
 pub const UNSAFE_CACHE: &str = "the program has loaded libfabric itself, whose cache may then send old bytes; \
@@ -25,7 +26,12 @@ fn monitor_is_safe() -> bool {
 }
 
 /// What libfabric must find in the environment. A user's own value stands, unless it could cost wrong bytes.
-pub fn variables(key: &JobKey, ranks: u32, fork_is_safe: bool) -> Vec<(&'static str, String)> {
+pub fn variables(
+    key: &JobKey,
+    ranks: u32,
+    fork_is_safe: bool,
+    native: Option<Native>,
+) -> Vec<(&'static str, String)> {
     // Omni-Path keeps jobs apart by this.
     let id = format!(
         "{:032x}",
@@ -35,16 +41,39 @@ pub fn variables(key: &JobKey, ranks: u32, fork_is_safe: bool) -> Vec<(&'static 
     let mut variables = vec![
         ("FI_UNIVERSE_SIZE", ranks.max(2).to_string()),
         ("FI_PSM2_UUID", id.clone()),
+        ("FI_PSM3_UUID", id.clone()),
         ("FI_OPX_UUID", id),
+        // It would otherwise fall back on sockets, unannounced.
+        ("PSM3_HAL", "verbs".into()),
+        // By default an endpoint stops for good once its adapter has run out of match entries.
+        ("FI_CXI_RX_MATCH_MODE", "hybrid".into()),
     ];
     variables.retain(|(name, _)| std::env::var_os(name).is_none());
     if !monitor_is_safe() {
-        variables.push(("FI_MR_CACHE_MONITOR", "disabled".into()));
+        variables.extend(cache_variables(native).iter().map(|(name, value)| (*name, (*value).into())));
     }
     if !fork_is_safe {
         variables.extend(["RDMAV_FORK_SAFE", "FI_EFA_FORK_SAFE"].map(|name| (name, "1".into())));
     }
     variables
+}
+
+/// Keeps the program's memory out of libfabric's cache. Even its `userfaultfd` monitor misses changes to shared memory.
+fn cache_variables(native: Option<Native>) -> &'static [(&'static str, &'static str)] {
+    match native {
+        // With no cache, `cxi` calls its driver twice for each packet. Ferry's two pools fill this one.
+        Some(Native::Slingshot) => &[("FI_MR_CACHE_MONITOR", "userfaultfd"), ("FI_MR_CACHE_MAX_COUNT", "2")],
+        // `opx` does not open without a monitor. It ignores the count, but caches only for its expected receives,
+        // whose switch has had three names.
+        Some(Native::OmniPath) => &[
+            ("FI_MR_CACHE_MONITOR", "userfaultfd"),
+            ("FI_MR_CACHE_MAX_COUNT", "0"),
+            ("FI_OPX_EXPECTED_RECEIVE_ENABLE", "0"),
+            ("FI_OPX_TID_DISABLE", "1"),
+            ("FI_OPX_TID", "0"),
+        ],
+        Some(Native::Efa) | None => &[("FI_MR_CACHE_MONITOR", "disabled")],
+    }
 }
 
 /// Runs `start` with every signal blocked, so that the provider's threads take none, and with `variables` in the
@@ -92,7 +121,7 @@ mod tests {
     use super::*;
 
     fn value(name: &str, key: u8, fork_is_safe: bool) -> Option<String> {
-        variables(&[key; 32], 2, fork_is_safe).into_iter().find(|it| it.0 == name).map(|it| it.1)
+        variables(&[key; 32], 2, fork_is_safe, None).into_iter().find(|it| it.0 == name).map(|it| it.1)
     }
 
     #[test]

@@ -3,10 +3,12 @@
 //! A link's orders are kept here, whatever the provider offers: packets are numbered, and none follows a write
 //! until that has been delivered.
 
+mod adapter;
 mod control;
 mod domain;
 mod endpoint;
 mod environment;
+mod fabric;
 mod load;
 mod one_sided;
 mod operations;
@@ -22,8 +24,10 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use adapter::Native;
 use control::{Control, ControlQueue, Pull};
 use endpoint::{Endpoint, Registration, Verb};
+pub use fabric::Fabric;
 use ferry_bootstrap::proof::derive_number;
 use ferry_bootstrap::stdio;
 use ferry_protocol::{
@@ -32,7 +36,8 @@ use ferry_protocol::{
 use ferry_settings::{Rendezvous, Settings, Transport, table};
 use load::{Load, MOST_ANSWERS, MOST_TRANSFERS};
 use peer::{Frame, Peer};
-use provider::Requirements;
+pub use provider::Scope;
+use provider::{Provider, Requirements};
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use serde::{Deserialize, Serialize};
 use sys::*;
@@ -80,6 +85,8 @@ pub struct Ofi {
     fork_is_safe: bool,
     /// Whether the provider may be given the program's own memory.
     may_register: bool,
+    /// The better providers that could not be set up.
+    passed_over: Vec<(String, io::Error)>,
     /// A provider may open a socket in any call.
     _stdio: stdio::Reservation,
 }
@@ -87,8 +94,7 @@ pub struct Ofi {
 /// The common part of a card. The rank's own part is its endpoint's name.
 #[derive(Serialize, Deserialize)]
 struct HostInfo {
-    /// The provider, its protocol and version, and its address format. Only equal ones can talk.
-    protocol: (String, (u32, u32), u32),
+    fabric: Fabric,
     longest_payload: usize,
 }
 
@@ -104,34 +110,11 @@ const TIMER: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
 
 impl Network for Ofi {
     fn open(place: &Place<'_>) -> io::Result<Option<Self>> {
-        let only_native = !place.is_named(Transport::Ofi);
-        if only_native && !provider::machine_has_native_fabric() {
-            return Ok(None);
+        match place.is_named(Transport::Ofi) {
+            true => Self::open_among(Scope::Any, place),
+            false if Native::of_this_machine().is_some() => Self::open_among(Scope::Native, place),
+            false => Ok(None),
         }
-        let domains = place.settings.rails(Transport::Ofi);
-        let is_one_host = place.is_one_host();
-        let has_shared_memory = place.allows(Transport::Shm);
-        let requirements = Requirements { only_native, is_one_host, has_shared_memory, domains };
-        let fork_is_safe = crate::verbs::fork_is_safe();
-        let (mut may_register, rendezvous) = (true, place.settings.limits(Transport::Ofi).rendezvous);
-        if !fork_is_safe && !rdma::child_may_lack_pages() {
-            rdma::refuse_direct(rendezvous, rdma::UNSAFE_FROM_FORK)?;
-            may_register = false;
-        } else if environment::may_have_unsafe_cache() {
-            rdma::refuse_direct(rendezvous, environment::UNSAFE_CACHE)?;
-            may_register = false;
-            if place.host.me() == 0 {
-                let rank = place.bootstrap.rank();
-                eprintln!("ferry: rank {rank}: copying large messages, since {}", environment::UNSAFE_CACHE);
-            }
-        }
-        let variables =
-            environment::variables(&place.bootstrap.job_key(), place.bootstrap.size(), fork_is_safe);
-        environment::contained(&variables, || {
-            provider::choose(&requirements, place.host)?
-                .map(|it| Self::new(place, it, fork_is_safe, may_register))
-                .transpose()
-        })
     }
 
     fn card(&self) -> Card {
@@ -178,6 +161,11 @@ impl Network for Ofi {
         self.endpoint.provider.is_rdma()
     }
 
+    fn wants_cache(&self) -> bool {
+        let registers = self.is_rdma() && self.endpoint.provider.needs(FI_MR_LOCAL);
+        registers && self.may_register && self.cache.is_enabled() && self.rendezvous != Rendezvous::Copy
+    }
+
     fn rail_name(&self, _: PeerId, _: usize) -> String {
         self.endpoint.provider.domain.name.clone()
     }
@@ -185,7 +173,13 @@ impl Network for Ofi {
     fn devices(&self, _: &Settings) -> io::Result<Vec<Device>> {
         let provider = &self.endpoint.provider;
         let detail = format!("libfabric's provider {}, as a job on this host alone picks it", provider.name);
-        Ok(vec![Device { name: provider.domain.name.clone(), is_usable: true, detail }])
+        let unusable = |(name, error): &(String, io::Error)| Device {
+            name: name.clone(),
+            is_usable: false,
+            detail: error.to_string(),
+        };
+        let own = Device { name: provider.domain.name.clone(), is_usable: true, detail };
+        Ok([own].into_iter().chain(self.passed_over.iter().map(unusable)).collect())
     }
 
     /// Deregisters, and then closes. Some providers refuse to close an endpoint that memory is bound to,
@@ -294,9 +288,44 @@ impl Link for Ofi {
 }
 
 impl Ofi {
+    /// Opens the best provider that can be set up.
+    pub fn open_among(scope: Scope, place: &Place<'_>) -> io::Result<Option<Self>> {
+        let (domains, has_shared_memory) =
+            (place.settings.rails(Transport::Ofi), place.allows(Transport::Shm));
+        let requirements =
+            Requirements { scope, is_one_host: place.is_one_host(), has_shared_memory, domains };
+        let fork_is_safe = crate::verbs::fork_is_safe();
+        let (mut may_register, rendezvous) = (true, place.settings.limits(Transport::Ofi).rendezvous);
+        if !fork_is_safe && !rdma::child_may_lack_pages() {
+            rdma::refuse_direct(rendezvous, rdma::UNSAFE_FROM_FORK)?;
+            may_register = false;
+        } else if environment::may_have_unsafe_cache() {
+            rdma::refuse_direct(rendezvous, environment::UNSAFE_CACHE)?;
+            may_register = false;
+            if place.host.me() == 0 {
+                let rank = place.bootstrap.rank();
+                eprintln!("ferry: rank {rank}: copying large messages, since {}", environment::UNSAFE_CACHE);
+            }
+        }
+        let (key, ranks) = (place.bootstrap.job_key(), place.bootstrap.size());
+        let variables = environment::variables(&key, ranks, fork_is_safe, Native::of_this_machine());
+        environment::contained(&variables, || {
+            let mut passed_over = Vec::new();
+            for provider in provider::choose(&requirements, place.host)? {
+                let name = provider.name.clone();
+                match Self::new(place, provider, fork_is_safe, may_register) {
+                    Ok(ofi) => return Ok(Some(Self { passed_over, ..ofi })),
+                    Err(error) => passed_over.push((name, error)),
+                }
+            }
+            let causes: Vec<_> = passed_over.iter().map(|(_, error)| error.to_string()).collect();
+            if causes.is_empty() { Ok(None) } else { Err(io::Error::other(causes.join("; and "))) }
+        })
+    }
+
     fn new(
         place: &Place<'_>,
-        provider: provider::Provider,
+        provider: Provider,
         fork_is_safe: bool,
         may_register: bool,
     ) -> io::Result<Self> {
@@ -312,14 +341,17 @@ impl Ofi {
         let sizes = PoolSizes::fitting(wanted.eager_limit, 1, rdma::lock_limit().filter(|_| needs_local));
         let longest_payload =
             sizes.payload.min(provider.largest_message.saturating_sub(Frame::LEN + MAX_HEAD));
-        // Some providers count tagged receives against the same limit.
-        let receive_slots = sizes.receives.min(provider.most_receives.div_ceil(2));
+        let receive_slots = sizes.receives.min(provider.receives_a_rank(place.host.size()));
         let slot_size = Frame::LEN + MAX_HEAD + longest_payload;
         let (sends, receives) = (Pool::new(sizes.sends, slot_size)?, Pool::new(receive_slots, slot_size)?);
-        let host_info = HostInfo {
-            protocol: (provider.name.clone(), provider.protocol, provider.address_format),
-            longest_payload,
+        let fabric = Fabric {
+            provider: provider.name.clone(),
+            protocol: provider.protocol,
+            address_format: provider.address_format,
+            subnet: provider.domain.subnet.filter(|_| !place.is_named(Transport::Ofi)),
+            is_rdma: provider.is_rdma(),
         };
+        let host_info = HostInfo { fabric, longest_payload };
         let describe = format!("libfabric's {} on {}", provider.name, provider.domain.name);
         let explain = |error: io::Error| match rdma::is_lock_limit(&error) {
             true => io::Error::other(format!(
@@ -329,8 +361,13 @@ impl Ofi {
             false => io::Error::other(format!("{describe} cannot be set up: {error}")),
         };
         let operations = sizes.sends + receive_slots + MOST_TRANSFERS + MOST_ANSWERS;
-        let endpoint =
-            Endpoint::open(provider, place.bootstrap.size() as usize, operations).map_err(explain)?;
+        let endpoint = Endpoint::open(
+            provider,
+            place.bootstrap.size() as usize,
+            operations,
+            [sends.range(), receives.range()],
+        )
+        .map_err(explain)?;
         let register =
             |pool: &Pool, access| needs_local.then(|| endpoint.register(pool.range(), access)).transpose();
         let alarm = match endpoint.descriptor() {
@@ -369,6 +406,7 @@ impl Ofi {
             fork_is_safe,
             may_register,
             alarm,
+            passed_over: Vec::new(),
             _stdio: stdio::reserve(),
         };
         ofi.post_receives().map_err(explain)?;
@@ -385,8 +423,9 @@ impl Ofi {
         if self.peers.get(id as usize).is_some_and(Option::is_some) {
             return true;
         }
-        let theirs =
-            decode::<HostInfo>(&contact.card.common).ok().filter(|it| it.protocol == self.host_info.protocol);
+        let theirs = decode::<HostInfo>(&contact.card.common)
+            .ok()
+            .filter(|it| it.fabric.joins(&self.host_info.fabric));
         // SAFETY: the name is from a rank of this job, with the same protocol.
         let Some((theirs, entry)) =
             theirs.and_then(|it| Some((it, unsafe { self.endpoint.insert(&contact.card.own) }?)))

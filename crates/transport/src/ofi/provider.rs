@@ -1,4 +1,4 @@
-//! Picks one of the providers and domains that libfabric offers.
+//! Ranks the providers that libfabric offers, and picks a domain of each.
 
 use std::ffi::{CStr, c_int};
 use std::io;
@@ -22,7 +22,9 @@ pub struct Provider {
     pub largest_message: usize,
     /// The largest writes that land in order and that a later read follows. It may be 0.
     pub largest_ordered: usize,
-    pub most_receives: usize,
+    most_receives: usize,
+    /// Its place in [`PROVIDERS`]. Datagram emulation comes last.
+    rank: usize,
     pub memory_mode: c_int,
     pub key_mask: u64,
     pub tag_mask: u64,
@@ -43,9 +45,19 @@ unsafe impl Sync for List {}
 // SAFETY: `info` is part of `list`.
 unsafe impl Send for Provider {}
 
+/// The providers that may be used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// Those of fabrics that verbs drives badly or not at all.
+    Native,
+    /// Those that drive an adapter.
+    Rdma,
+    Any,
+}
+
 /// What a job asks for.
 pub struct Requirements {
-    pub only_native: bool,
+    pub scope: Scope,
     pub is_one_host: bool,
     /// If not, the provider must also join the ranks of one host.
     pub has_shared_memory: bool,
@@ -54,35 +66,31 @@ pub struct Requirements {
 
 pub const LIBRARY: &CStr = c"libfabric.so.1";
 
-/// The best first. The providers of fabrics that verbs drives badly or not at all lead.
-const PROVIDERS: [&str; 6] = ["cxi", "efa", "opx", "psm2", "verbs", "tcp"];
+/// The best first. The native ones lead.
+const PROVIDERS: [&str; 7] = ["cxi", "efa", "opx", "psm2", "verbs", "psm3", "tcp"];
 const NATIVE: usize = 4;
+/// Half of a Slingshot adapter's match entries. Each posted receive takes one, and a host's ranks may all share them.
+const MATCH_ENTRIES: usize = 16_384 / 2;
 const ORDERS: u64 = FI_ORDER_RAW | FI_ORDER_WAW | FI_ORDER_SAW;
 
-/// Whether the kernel has a Slingshot, EFA or Omni-Path device. Loading libfabric to ask would slow every job.
-pub fn machine_has_native_fabric() -> bool {
-    let devices =
-        |class: &str| std::fs::read_dir(format!("/sys/class/{class}")).into_iter().flatten().flatten();
-    let mut drivers =
-        devices("infiniband").flat_map(|device| device.path().join("device/driver").read_link());
-    devices("cxi").next().is_some()
-        || drivers.any(|driver| driver.ends_with("efa") || driver.ends_with("hfi1"))
-}
-
-/// Picks the best provider, and its nearest domain. `None` if the domains that the user named are not libfabric's.
-pub fn choose(requirements: &Requirements, host: &Host) -> io::Result<Option<Provider>> {
+/// The providers to try, the best first, each on its nearest domain. There are none if the domains that the user named
+/// are not libfabric's.
+pub fn choose(requirements: &Requirements, host: &Host) -> io::Result<Vec<Provider>> {
     let library = Library::load(LIBRARY).and_then(|library| Functions::resolve(&library));
     let library = Arc::new(library.map_err(|error| {
         io::Error::other(format!("libfabric cannot be loaded ({error}); install version 1.11 or later"))
     })?);
     // Order is welcome, but not at the price of a worse provider.
     let mut offers = offers(&library, requirements, ORDERS)?;
-    if offers.iter().all(|offer| offer.rank() > 0) {
+    if offers.iter().all(|offer| offer.rank > 0) {
         offers.extend(self::offers(&library, requirements, 0)?);
     }
     // A provider with text addresses serves only one host.
-    offers.retain(|offer| {
-        offer.address_format != FI_ADDR_STR && (!requirements.only_native || offer.rank() < NATIVE)
+    offers.retain(|offer| offer.address_format != FI_ADDR_STR);
+    offers.retain(|offer| match requirements.scope {
+        Scope::Native => offer.rank < NATIVE,
+        Scope::Rdma => offer.is_rdma(),
+        Scope::Any => true,
     });
     if offers.is_empty() {
         return Err(io::Error::other(
@@ -95,18 +103,24 @@ pub fn choose(requirements: &Requirements, host: &Host) -> io::Result<Option<Pro
     });
     // A job on one host must stay off the machine's outside addresses.
     let demerit = |it: &Provider| {
-        (
-            it.rank(),
-            (it.domain.name == "lo") != requirements.is_one_host,
-            it.address_format == FI_SOCKADDR_IN6,
-        )
+        (it.rank, (it.domain.name == "lo") != requirements.is_one_host, it.address_format == FI_SOCKADDR_IN6)
     };
-    let Some(least) = offers.iter().map(demerit).min() else { return Ok(None) };
-    offers.retain(|offer| demerit(offer) == least);
+    let mut chosen: Vec<Provider> = Vec::new();
+    while let Some(least) = offers.iter().map(demerit).min() {
+        let (best, rest): (Vec<_>, _) = offers.into_iter().partition(|offer| demerit(offer) == least);
+        chosen.push(nearest(best, host));
+        // Only an adapter's provider may stand in for one that fails.
+        offers = rest;
+        offers.retain(|offer| offer.rank > least.0 && offer.is_rdma());
+    }
+    Ok(chosen)
+}
+
+fn nearest(mut offers: Vec<Provider>, host: &Host) -> Provider {
     let domains: Vec<_> = offers.iter().map(|it| &it.domain).collect();
-    let choices = domain::interchangeable(offers[0].core(), &domains);
+    let choices = domain::interchangeable(core_of(&offers[0].name), &domains);
     let nearest = Locality::find(host, choices.iter().map(|at| &domains[*at].device)).adapter();
-    Ok(Some(offers.swap_remove(choices[nearest])))
+    offers.swap_remove(choices[nearest])
 }
 
 fn offers(library: &Arc<Functions>, requirements: &Requirements, order: u64) -> io::Result<Vec<Provider>> {
@@ -124,7 +138,8 @@ fn offers(library: &Arc<Functions>, requirements: &Requirements, order: u64) -> 
         let domain = &mut *wanted.domain_attr;
         (domain.threading, domain.resource_mgmt) = (FI_THREAD_DOMAIN, FI_RM_ENABLED);
         domain.mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
-        let result = (library.fi_getinfo)(API_VERSION, ptr::null(), ptr::null(), 0, wanted, &mut found);
+        let version = (library.fi_version)().clamp(API_VERSIONS.0, API_VERSIONS.1);
+        let result = (library.fi_getinfo)(version, ptr::null(), ptr::null(), 0, wanted, &mut found);
         if result == -FI_ENODATA {
             return Ok(Vec::new());
         }
@@ -146,7 +161,29 @@ impl Requirements {
 impl Provider {
     /// Whether it drives an adapter, as every known provider but `tcp` does.
     pub fn is_rdma(&self) -> bool {
-        PROVIDERS.get(self.rank()).is_some_and(|core| *core != "tcp")
+        PROVIDERS.get(self.rank).is_some_and(|core| *core != "tcp")
+    }
+
+    /// Whether it maps each posted buffer that its cache lacks, whatever the buffer's descriptor.
+    pub fn maps_each_buffer(&self) -> bool {
+        self.name == "cxi"
+    }
+
+    /// How many receives for packets each of a host's ranks may keep posted.
+    pub fn receives_a_rank(&self, ranks: usize) -> usize {
+        // Some providers count tagged receives against the same limit.
+        let share = if self.name == "cxi" { MATCH_ENTRIES.div_ceil(ranks) } else { usize::MAX };
+        self.most_receives.div_ceil(2).min(share)
+    }
+
+    /// `opx` reports a monitor that is off or cannot start as a lack of memory.
+    pub fn explain_domain(&self, error: io::Error) -> io::Error {
+        if self.name != "opx" || error.kind() != io::ErrorKind::OutOfMemory {
+            return error;
+        }
+        io::Error::other(
+            "it needs a memory monitor; unset FI_MR_CACHE_MONITOR, and allow userfaultfd (vm.unprivileged_userfaultfd=1)",
+        )
     }
 
     pub fn needs(&self, memory_mode: c_int) -> bool {
@@ -162,8 +199,10 @@ impl Provider {
             // Order holds only below these sizes.
             let largest_ordered =
                 endpoint.max_order_raw_size.min(endpoint.max_order_waw_size).saturating_sub(1);
+            let name = string((*(*info).fabric_attr).prov_name);
             Self {
-                name: string((*(*info).fabric_attr).prov_name),
+                rank: rank_of(core_of(&name)),
+                name,
                 domain: Domain::of(&*info, interfaces),
                 address_format: (*info).addr_format,
                 protocol: (endpoint.protocol, endpoint.protocol_version),
@@ -181,16 +220,17 @@ impl Provider {
             }
         }
     }
+}
 
-    /// The name of the provider under RxM, or else its own.
-    fn core(&self) -> &str {
-        self.name.strip_suffix(";ofi_rxm").unwrap_or(&self.name)
-    }
+/// The name of the provider under RxM, or else its own.
+fn core_of(name: &str) -> &str {
+    name.strip_suffix(";ofi_rxm").unwrap_or(name)
+}
 
-    /// Its place in [`PROVIDERS`]. Datagram emulation comes last.
-    fn rank(&self) -> usize {
-        PROVIDERS.iter().position(|known| *known == self.core()).unwrap_or(PROVIDERS.len())
-    }
+fn rank_of(core: &str) -> usize {
+    // With no adapter, `psm3` can run only on sockets, and on an address of its own choosing.
+    let place = PROVIDERS.iter().position(|known| *known == core);
+    place.filter(|_| core != "psm3" || crate::verbs::machine_has_any()).unwrap_or(PROVIDERS.len())
 }
 
 impl Functions {
@@ -201,12 +241,12 @@ impl Functions {
         }
         // SAFETY: it gives a constant string for any number.
         let what = unsafe { string((self.fi_strerror)(-result)) };
-        let fix = if result == -libc::ENOMEM {
-            format!("; {}", crate::rdma::raise_the_lock_limit())
+        let (kind, fix) = if result == -libc::ENOMEM {
+            (io::ErrorKind::OutOfMemory, format!("; {}", crate::rdma::raise_the_lock_limit()))
         } else {
-            String::new()
+            (io::ErrorKind::Other, String::new())
         };
-        Err(io::Error::other(format!("{call} failed: {what}{fix}")))
+        Err(io::Error::new(kind, format!("{call} failed: {what}{fix}")))
     }
 }
 
@@ -231,7 +271,7 @@ mod tests {
     fn the_provider_is_asked_to_reach_each_rank_that_shared_memory_does_not() {
         let reach = |(is_one_host, has_shared_memory)| {
             let requirements =
-                Requirements { only_native: false, is_one_host, has_shared_memory, domains: None };
+                Requirements { scope: Scope::Any, is_one_host, has_shared_memory, domains: None };
             requirements.capabilities() & (FI_LOCAL_COMM | FI_REMOTE_COMM)
         };
         let wanted = [FI_LOCAL_COMM, FI_REMOTE_COMM, FI_LOCAL_COMM | FI_REMOTE_COMM];

@@ -13,11 +13,13 @@ functions! {
     c"FABRIC_1.3" fi_dupinfo(*const fi_info) -> *mut fi_info;
     c"FABRIC_1.3" fi_freeinfo(*mut fi_info);
     c"FABRIC_1.1" fi_fabric(*mut fi_fabric_attr, *mut *mut fid_fabric, Any) -> c_int;
+    c"FABRIC_1.0" fi_version() -> u32;
     c"FABRIC_1.0" fi_strerror(c_int) -> *const c_char;
 }
 
-/// The version of the interface that Ferry asks for: 1.11.
-pub const API_VERSION: u32 = 1 << 16 | 11;
+/// The oldest and the newest version of the interface that Ferry asks for. Below 1.18, `efa` turns RDMA off on its
+/// first two kinds of device. From 1.20 the structures differ.
+pub const API_VERSIONS: (u32, u32) = (1 << 16 | 11, 1 << 16 | 18);
 
 pub type Any = *mut c_void;
 type Ep = *mut fid_ep;
@@ -178,7 +180,8 @@ constants! {
 #[test]
 fn declarations_match_the_headers() {
     let headers = ["fabric", "fi_cm", "fi_errno", "fi_rma", "fi_tagged"].map(|name| format!("rdma/{name}.h"));
-    let version = format!("FI_VERSION(1, 11) == {API_VERSION}");
+    let version =
+        format!("FI_VERSION(1, 11) == {} && FI_VERSION(1, 18) == {}", API_VERSIONS.0, API_VERSIONS.1);
     let assertions = layout_assertions().into_iter().chain(constant_assertions()).chain([version]);
     crate::rdma::foreign::check_assertions(&headers.each_ref().map(String::as_str), assertions);
 }

@@ -62,6 +62,10 @@ impl<R> Cache<R> {
         }
     }
 
+    pub fn is_enabled(&self) -> bool {
+        self.capacity > 0
+    }
+
     /// A registration that holds the piece: of the whole buffer if it can be kept, and else of the piece alone.
     pub fn get(
         &mut self,

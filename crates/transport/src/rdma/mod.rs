@@ -57,6 +57,15 @@ pub fn child_may_lack_pages() -> bool {
     ["RDMAV_FORK_SAFE", "IBV_FORK_SAFE"].into_iter().filter_map(std::env::var_os).any(|value| value != "0")
 }
 
+/// A warning, where the kernel does not let a cache be safe.
+pub fn why_nothing_is_cached() -> Option<String> {
+    let cause = unmaps::check_support().err()?;
+    Some(format!(
+        "each large message is registered anew, which is slow, since {cause}. FERRY_RENDEZVOUS=copy may be faster, and \
+         FERRY_REGISTRATION_CACHE=0 ends this warning"
+    ))
+}
+
 /// Fails if the user has asked for reads or writes, on a link that can only copy.
 pub fn refuse_direct(rendezvous: Rendezvous, why: &str) -> io::Result<()> {
     match rendezvous {

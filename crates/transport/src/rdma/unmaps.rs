@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
-use rustix::mm::{UserfaultfdFlags, userfaultfd};
+use rustix::mm::{MapFlags, ProtFlags, UserfaultfdFlags, mmap_anonymous, munmap, userfaultfd};
 
 use crate::spawn_without_signals;
 use sys::*;
@@ -46,10 +46,7 @@ impl Unmaps {
     pub fn watch(&self, range: &Range<usize>) -> Option<Vec<Range<usize>>> {
         let mappings = anonymous_mappings(BufReader::new(File::open("/proc/self/maps").ok()?), range)?;
         let extent = mappings.first()?.start..mappings.last()?.end;
-        let (start, len) = (extent.start as u64, extent.len() as u64);
-        let mut request = uffdio_register { start, len, mode: UFFDIO_REGISTER_MODE_WP, ioctls: 0 };
-        // SAFETY: the request takes this structure.
-        unsafe { self.control(UFFDIO_REGISTER, &mut request) }.ok().map(|()| mappings)
+        register(&self.descriptor, &extent).ok().map(|()| mappings)
     }
 
     /// Whether memory that was pinned is still within one watched mapping, its first page is present, and no change
@@ -63,7 +60,7 @@ impl Unmaps {
         let len = (range.end as u64).next_multiple_of(page) - start;
         let mut request = uffdio_zeropage { start, len, mode, zeropage: 0 };
         // SAFETY: the request takes this structure.
-        let answer = unsafe { self.control(UFFDIO_ZEROPAGE, &mut request) };
+        let answer = unsafe { control(&self.descriptor, UFFDIO_ZEROPAGE, &mut request) };
         answer == Err(Errno::EXIST)
     }
 
@@ -83,17 +80,10 @@ impl Unmaps {
     }
 
     fn start() -> Option<Arc<Self>> {
-        let _stdio = ferry_bootstrap::stdio::reserve();
-        let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::NONBLOCK;
-        // SAFETY: nothing is ever protected or supplied through it but as `probe` says.
         let descriptor =
-            unsafe { userfaultfd(flags | UserfaultfdFlags::from_bits_retain(UFFD_USER_MODE_ONLY)) };
+            open(UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP).ok()?;
         let ring = std::array::from_fn(|_| Default::default());
-        let unmaps =
-            Arc::new(Self { descriptor: descriptor.ok()?, reading: true.into(), count: 0.into(), ring });
-        let features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP;
-        // SAFETY: the request takes this structure.
-        unsafe { unmaps.control(UFFDIO_API, &mut uffdio_api { api: UFFD_API, features, ioctls: 0 }) }.ok()?;
+        let unmaps = Arc::new(Self { descriptor, reading: true.into(), count: 0.into(), ring });
         let reader = unmaps.clone();
         spawn_without_signals("ferry-unmaps", move || reader.read_for_ever()).ok()?;
         // A starting thread allocates, so it must be past that before any `free` can wait for it.
@@ -132,15 +122,54 @@ impl Unmaps {
         self.ring[count % RING].1.store(end as usize, SeqCst);
         self.count.store(count + 1, SeqCst);
     }
+}
 
-    /// # Safety
-    /// `request` takes a `T`.
-    unsafe fn control<T>(&self, request: u64, argument: &mut T) -> Result<(), Errno> {
-        // SAFETY: the caller's promise.
-        let result =
-            unsafe { libc::ioctl(self.descriptor.as_raw_fd(), request as _, std::ptr::from_mut(argument)) };
-        if result == 0 { Ok(()) } else { Err(last_errno()) }
+/// Tries to watch one page. An error ends a sentence, and gives the fix.
+pub fn check_support() -> Result<(), String> {
+    // With no events asked for, unmapping the page waits for no reader.
+    let descriptor = open(0).map_err(|error| {
+        format!("userfaultfd is refused ({error}); allow that call in the container's seccomp profile")
+    })?;
+    let len = rustix::param::page_size();
+    // SAFETY: a new mapping, which nothing else uses.
+    let watched = unsafe {
+        mmap_anonymous(std::ptr::null_mut(), len, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE)
+            .and_then(|page| {
+                let watched = register(&descriptor, &(page as usize..page as usize + len));
+                munmap(page, len).and(watched)
+            })
+    };
+    watched.map_err(|error| {
+        format!(
+            "this kernel's userfaultfd has no write protection ({error}); on AArch64 that takes Linux 6.10"
+        )
+    })
+}
+
+fn open(features: u64) -> Result<OwnedFd, Errno> {
+    let _stdio = ferry_bootstrap::stdio::reserve();
+    let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::NONBLOCK;
+    // SAFETY: nothing is ever protected or supplied through it but as `probe` says. The request takes this structure.
+    unsafe {
+        let descriptor = userfaultfd(flags | UserfaultfdFlags::from_bits_retain(UFFD_USER_MODE_ONLY))?;
+        control(&descriptor, UFFDIO_API, &mut uffdio_api { api: UFFD_API, features, ioctls: 0 })?;
+        Ok(descriptor)
     }
+}
+
+fn register(descriptor: &OwnedFd, range: &Range<usize>) -> Result<(), Errno> {
+    let (start, len) = (range.start as u64, range.len() as u64);
+    let mut request = uffdio_register { start, len, mode: UFFDIO_REGISTER_MODE_WP, ioctls: 0 };
+    // SAFETY: the request takes this structure.
+    unsafe { control(descriptor, UFFDIO_REGISTER, &mut request) }
+}
+
+/// # Safety
+/// `request` takes a `T`.
+unsafe fn control<T>(descriptor: &OwnedFd, request: u64, argument: &mut T) -> Result<(), Errno> {
+    // SAFETY: the caller's promise.
+    let result = unsafe { libc::ioctl(descriptor.as_raw_fd(), request as _, std::ptr::from_mut(argument)) };
+    if result == 0 { Ok(()) } else { Err(last_errno()) }
 }
 
 fn last_errno() -> Errno {

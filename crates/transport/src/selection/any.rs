@@ -80,6 +80,10 @@ impl AnyNetwork {
         on_whichever!(self, network => network.is_rdma())
     }
 
+    pub fn wants_cache(&self) -> bool {
+        on_whichever!(self, network => network.wants_cache())
+    }
+
     pub fn rail_name(&self, peer: PeerId, rail: usize) -> String {
         on_whichever!(self, network => network.rail_name(peer, rail))
     }

@@ -1,6 +1,8 @@
 //! Opens the networks that a job may use, and chooses one of them for each peer.
 
 mod any;
+mod fallback;
+mod opening;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -10,8 +12,11 @@ pub(crate) use any::AnyNetwork;
 use ferry_protocol::{Link, PeerId, Sink};
 use ferry_settings::Transport;
 
-use crate::network::{Directory, Place};
-use crate::rdma::{OneSided, Published};
+use opening::Opened;
+pub(crate) use opening::open_alone;
+
+use crate::network::{Directory, Place, warn};
+use crate::rdma::{self, OneSided, Published};
 
 /// The networks that one rank has open, the best first.
 pub(crate) struct Networks {
@@ -23,18 +28,11 @@ pub(crate) struct Networks {
     unreachable: Option<PeerId>,
 }
 
-const BEST_FIRST: [Transport; 3] = [Transport::Ofi, Transport::Verbs, Transport::Tcp];
-
 impl Networks {
     /// Opens them and exchanges cards, on every rank of the job. `None` where shared memory serves it alone.
     pub fn open(place: &Place<'_>) -> io::Result<Option<Box<Self>>> {
         let needed = !(place.is_one_host() && place.allows(Transport::Shm));
-        let mut open = Vec::new();
-        for transport in BEST_FIRST {
-            if place.is_named(transport) || (needed && place.allows(transport)) {
-                open.extend(open_one(place, transport, open.is_empty())?.map(|network| (transport, network)));
-            }
-        }
+        let Opened { mut open, trouble } = Opened::new(place, needed)?;
         place.warn_of_unused_settings(open.iter().map(|(transport, _)| *transport).filter(|_| needed));
         if !needed {
             open.iter_mut().for_each(|(_, network)| network.close());
@@ -46,7 +44,13 @@ impl Networks {
             ));
         }
         let cards = open.iter().map(|(transport, network)| (*transport, network.card()));
-        let directory = Arc::new(Directory::exchange(place.host, place.bootstrap, cards)?);
+        let directory = Arc::new(Directory::exchange(place.host, place.bootstrap, cards, trouble)?);
+        if place.bootstrap.rank() == 0 {
+            fallback::explain(directory.profiles()).inspect(|reason| warn(reason));
+            if open.iter().any(|(_, network)| network.wants_cache()) {
+                rdma::why_nothing_is_cached().inspect(|reason| warn(reason));
+            }
+        }
         open.iter_mut().for_each(|(_, network)| network.learn(directory.clone()));
         Ok(Some(Box::new(Self { open, directory, routes: Vec::new(), unreachable: None })))
     }
@@ -118,23 +122,4 @@ impl Networks {
         self.routes[peer as usize] = chosen.map(|at| at as u8);
         self.routes[peer as usize]
     }
-}
-
-fn open_one(place: &Place<'_>, transport: Transport, none_yet: bool) -> io::Result<Option<AnyNetwork>> {
-    let cause = match AnyNetwork::open(transport, place) {
-        Ok(None) if place.is_named(transport) => io::Error::other("this machine has no device for it"),
-        Ok(opened) => return Ok(opened),
-        Err(cause) => cause,
-    };
-    if place.is_named(transport) {
-        return Err(io::Error::other(format!("FERRY_TRANSPORTS names {transport}, but {cause}")));
-    }
-    // It is only the last resort: FERRY_RAILS may well name nothing but a better network's devices.
-    if transport == Transport::Tcp {
-        return if none_yet { Err(io::Error::other(format!("cannot use TCP: {cause}"))) } else { Ok(None) };
-    }
-    if place.host.me() == 0 {
-        eprintln!("ferry: rank {}: going on without {transport}: {cause}", place.bootstrap.rank());
-    }
-    Ok(None)
 }

@@ -1,5 +1,6 @@
 //! How a port is addressed, and which of two ranks' ports are connected to each other.
 
+use std::fmt;
 use std::net::Ipv6Addr;
 
 use serde::{Deserialize, Serialize};
@@ -83,13 +84,23 @@ impl Address {
     }
 }
 
+impl fmt::Display for Fabric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Fabric::InfiniBand => "InfiniBand",
+            Fabric::RoceV1 => "RoCE v1",
+            Fabric::RoceV2 => "RoCE v2",
+        })
+    }
+}
+
 /// Whether a GID is link-local. Every Ethernet port has one, whether or not anyone meant it to be used.
 pub fn is_link_local(gid: Ipv6Addr) -> bool {
     gid.is_unicast_link_local() || gid.to_ipv4_mapped().is_some_and(|ip| ip.is_link_local())
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
     fn port(fabric: Fabric, gid: &str, prefix: u8) -> Address {
@@ -110,7 +121,7 @@ mod tests {
         }
     }
 
-    fn roce(ips: &[&str]) -> Vec<Address> {
+    pub fn roce(ips: &[&str]) -> Vec<Address> {
         ips.iter().map(|ip| port(Fabric::RoceV2, &format!("::ffff:{ip}"), 96 + 24)).collect()
     }
 

@@ -11,10 +11,11 @@ use super::Verbs;
 use super::connection::Connection;
 use super::handshake::{Handshake, queue_key};
 use super::peer::{ConnectRequest, Peer, Route};
+use super::queue_size::QueueSize;
 use crate::codec::encode;
 use crate::network::Contact;
 use crate::network::outage::{WARN_AFTER, is_transient};
-use crate::rdma::raise_the_lock_limit;
+use crate::rdma::{lock_limit, raise_the_lock_limit};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -176,11 +177,13 @@ impl Verbs {
             return Ok(id);
         }
         let (ours, id) = (&self.rails[route.ours], self.connections.len());
-        let create = || match id {
+        let create = |size| match id {
             MOST_CONNECTIONS.. => Err(io::ErrorKind::OutOfMemory.into()),
-            _ => Connection::new(ours, route.ours, id as u32, peer),
+            _ => Connection::new(ours, route.ours, id as u32, peer, size),
         };
-        let connection = self.cache.with_room(create).map_err(|error| {
+        let size = QueueSize::after(id, lock_limit());
+        // Windows and transfers under way may hold the rest of what can be pinned.
+        let connection = self.cache.with_room(|| create(size)).or_else(|_| create(QueueSize::SMALL)).map_err(|error| {
             io::Error::other(format!(
                 "out of queue pairs ({error}), with {id} open in this rank and at most {} on the device; run \
                  fewer ranks a host, or {}",

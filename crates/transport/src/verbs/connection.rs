@@ -10,6 +10,7 @@ use ferry_protocol::{Payload, PeerId};
 
 use super::address::Address;
 use super::device::{QueuePair, Registration};
+use super::queue_size::QueueSize;
 use super::rail::Rail;
 use super::sys::*;
 use super::work::Work;
@@ -53,11 +54,11 @@ pub struct Direct {
     pub remote: Destination,
 }
 
-const DEPTH: u32 = 128;
+const DEPTH: u32 = QueueSize::LARGE.depth;
 const SIGNAL_EVERY: u32 = 16;
 /// A device states no limit for inline data, but refuses too much. These are tried in turn.
-const INLINE: [u32; 4] = [MOST_INLINE as u32, 96, 32, 0];
-const MOST_INLINE: usize = 192;
+const LESS_INLINE: [u32; 3] = [96, 32, 0];
+const MOST_INLINE: usize = QueueSize::LARGE.inline as usize;
 /// With this much under way a rail is busy: enough to fill a fast one, and little for a slow one to sit on.
 const BUSY_BYTES: usize = 1 << 20;
 
@@ -74,15 +75,15 @@ const RECEIVER_RETRIES: u8 = 7;
 const RECEIVER_TIMER: u8 = 10;
 
 impl Connection {
-    pub fn new(rail: &Rail, at: usize, id: u32, peer: PeerId) -> io::Result<Self> {
+    pub fn new(rail: &Rail, at: usize, id: u32, peer: PeerId, size: QueueSize) -> io::Result<Self> {
         let (port, limits) = (&rail.port, &rail.port.device.limits);
         let create = |max_inline_data| {
-            let max_send_wr = DEPTH.min(limits.max_qp_wr as u32);
+            let max_send_wr = size.depth.min(limits.max_qp_wr as u32);
             let capacity = ibv_qp_cap { max_send_wr, max_send_sge: 1, max_inline_data, ..Default::default() };
             QueuePair::new(&rail.queues, IBV_QPT_RC, capacity)
         };
-        let pair =
-            INLINE[1..].iter().fold(create(INLINE[0]), |pair, inline| pair.or_else(|_| create(*inline)))?;
+        let smaller = LESS_INLINE.into_iter().filter(|inline| *inline < size.inline);
+        let pair = smaller.fold(create(size.inline), |pair, inline| pair.or_else(|_| create(inline)))?;
         // Each key allows only some of these.
         let atomic = if port.address.has_atomics { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
         let attributes = ibv_qp_attr {
@@ -270,7 +271,7 @@ impl Connection {
         signal: bool,
     ) -> io::Result<()> {
         self.posted = self.posted.wrapping_add(1);
-        if signal || self.posted.wrapping_sub(self.signalled) >= SIGNAL_EVERY.min(self.depth()) {
+        if signal || self.posted.wrapping_sub(self.signalled) >= SIGNAL_EVERY.min(self.depth() / 2) {
             request.send_flags |= IBV_SEND_SIGNALED;
             self.signalled = self.posted;
             rail.signals -= 1;

@@ -147,10 +147,12 @@ impl Device {
         (result == 0).then_some(u16::from_be(key))
     }
 
+    /// Relaxed ordering is a wish, which a kernel or device that lacks it ignores.
     pub fn register(self: &Arc<Self>, range: Range<usize>, access: c_uint) -> io::Result<Keys> {
         // SAFETY: the domain is live, and the kernel checks the range.
         unsafe {
-            let region = (self.verbs.ibv_reg_mr)(self.domain.raw(), range.start as _, range.len(), access);
+            let (register, start) = (self.verbs.ibv_reg_mr_iova2, range.start);
+            let region = register(self.domain.raw(), start as _, range.len(), start as u64, access);
             let _region = Owned::new(region, self.verbs.ibv_dereg_mr)?;
             Ok(Keys { local: (*region).lkey, remote: (*region).rkey, _region, _device: self.clone() })
         }

@@ -12,7 +12,9 @@ mod handshake;
 mod one_sided;
 mod peer;
 mod port;
+mod queue_size;
 mod rail;
+mod subnets;
 mod sys;
 mod work;
 
@@ -27,8 +29,10 @@ use ferry_protocol::{
 };
 use ferry_settings::{Settings, Transport, table};
 use peer::{ConnectRequest, HostInfo, Peer};
+pub use port::machine_has_any;
 use rail::Rail;
 use rustix::event::epoll;
+pub use subnets::Subnets;
 use sys::*;
 
 use crate::codec::encode;
@@ -61,6 +65,15 @@ pub struct Verbs {
     fault: Option<(PeerId, String)>,
     /// An epoll set of the rails' completion channels.
     channels: OwnedFd,
+}
+
+/// Whether an adapter's stores to a buffer may pass each other on the bus, which is faster on many processors.
+#[derive(Clone, Copy)]
+enum Ordering {
+    /// For windows, whose accesses to one address must land in order.
+    Strict,
+    /// For a rendezvous. Only a completion says that its bytes are there, and that never passes them.
+    Relaxed,
 }
 
 const STRIPE: usize = 128 << 10;
@@ -173,6 +186,11 @@ impl Network for Verbs {
         true
     }
 
+    fn wants_cache(&self) -> bool {
+        self.cache.is_enabled()
+            && self.settings.limits(Transport::Verbs).rendezvous != ferry_settings::Rendezvous::Copy
+    }
+
     fn rail_name(&self, peer: PeerId, rail: usize) -> String {
         self.rails[self.peer(peer).routes[rail].ours].port.to_string()
     }
@@ -238,7 +256,7 @@ impl Link for Verbs {
     fn expose(&mut self, _: PeerId, buffer: &Memory, len: usize, access: Access) -> Option<Ticket> {
         let range = rdma::addresses(buffer, len)?;
         let purpose = if access == Access::Read { Purpose::Readable } else { Purpose::Writable };
-        let registration = self.register(&Extent::all(range.clone()), purpose, 0)?;
+        let registration = self.register(&Extent::all(range.clone()), purpose, Ordering::Relaxed, 0)?;
         let keys = registration.iter().map(|keys| keys.remote.into()).collect();
         let id = self.exposed.insert(registration);
         Some(RemoteKeys { id, address: range.start as u64, len: range.len(), keys }.ticket())
@@ -264,7 +282,11 @@ impl Link for Verbs {
                 (Extent::of(&piece.local, remote_keys.len)?, *remote_keys.keys.get(theirs)? as u32);
             let rdma =
                 Rdma { remote_addr: remote_keys.address.checked_add(piece.local.offset as u64)?, rkey };
-            Some((extent.piece.start as u64, Destination { rdma }, self.register(&extent, purpose, ours)?))
+            Some((
+                extent.piece.start as u64,
+                Destination { rdma },
+                self.register(&extent, purpose, Ordering::Relaxed, ours)?,
+            ))
         });
         let Some((addr, remote, registration)) = prepared else { return Started::Unable };
         let local = ibv_sge { addr, length: len as u32, lkey: local_key(&registration, ours) };
@@ -297,12 +319,21 @@ impl Verbs {
 
     /// Registers memory, or finds it in the cache. A piece that is registered apart from its buffer
     /// is registered only on `rail`.
-    fn register(&mut self, extent: &Extent, purpose: Purpose, rail: usize) -> Option<Arc<Registration>> {
+    fn register(
+        &mut self,
+        extent: &Extent,
+        purpose: Purpose,
+        ordering: Ordering,
+        rail: usize,
+    ) -> Option<Arc<Registration>> {
         let access = match purpose {
             Purpose::Source => 0,
             Purpose::Destination => IBV_ACCESS_LOCAL_WRITE,
             Purpose::Readable => IBV_ACCESS_REMOTE_READ,
             Purpose::Writable => IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
+        } | match ordering {
+            Ordering::Strict => 0,
+            Ordering::Relaxed => IBV_ACCESS_RELAXED_ORDERING,
         };
         if !self.may_register {
             return None;
@@ -324,16 +355,32 @@ fn local_key(registration: &[Keys], rail: usize) -> u32 {
 
 /// Opens a rail on each port. One that cannot be set up is left out, as long as another can.
 fn open_rails(ports: Vec<port::Port>, sizes: PoolSizes, queue_key: u32) -> io::Result<Vec<Rail>> {
-    let (mut rails, mut trouble) = (Vec::new(), String::new());
+    let (mut rails, mut trouble) = (Vec::new(), None);
     for port in ports {
         let name = port.to_string();
         match Rail::open(port, sizes, queue_key) {
             Ok(rail) => rails.push(rail),
-            Err(error) if rdma::is_lock_limit(&error) => {
-                trouble = format!("port {name} cannot have its buffers: {}", rdma::raise_the_lock_limit());
-            }
-            Err(error) => trouble = format!("port {name} cannot be set up: {error}"),
+            Err(error) => trouble = Some(explain(&name, &error)),
         }
     }
-    if rails.is_empty() { Err(io::Error::other(trouble)) } else { Ok(rails) }
+    trouble.filter(|_| rails.is_empty()).map_or(Ok(rails), Err)
+}
+
+fn explain(port: &str, error: &io::Error) -> io::Error {
+    let what = format!("port {port} cannot be set up: {error}");
+    match error.kind() {
+        io::ErrorKind::Unsupported => unsupported(&what),
+        _ if rdma::is_lock_limit(error) => {
+            io::Error::other(format!("port {port} cannot have its buffers: {}", rdma::raise_the_lock_limit()))
+        }
+        _ => io::Error::other(what),
+    }
+}
+
+/// The error for an adapter that lacks what this transport needs. Its kind has libfabric tried instead.
+fn unsupported(what: &str) -> io::Error {
+    io::Error::new(
+        io::ErrorKind::Unsupported,
+        format!("{what}, so only the ofi transport can use the adapter"),
+    )
 }

@@ -6,7 +6,7 @@ use ferry_protocol::{PeerId, Started};
 
 use super::connection::{Direct, Held};
 use super::sys::*;
-use super::{LARGEST_TRANSFER, Verbs, local_key};
+use super::{LARGEST_TRANSFER, Ordering, Verbs, local_key};
 use crate::rdma::{OneSided, PendingRma, Reach, RemoteKeys, Rma, RmaKind};
 
 impl OneSided for Verbs {
@@ -76,7 +76,8 @@ impl OneSided for Verbs {
             };
             (pending, range, rail.send_keys.local, None)
         } else {
-            let Some(registration) = self.register(&rma.extent(), rma.purpose(), ours) else {
+            let Some(registration) = self.register(&rma.extent(), rma.purpose(), Ordering::Strict, ours)
+            else {
                 return Started::Unable;
             };
             (PendingRma::in_place(rma), rma.range(), local_key(&registration, ours), Some(registration))

@@ -46,6 +46,9 @@ pub fn choose(verbs: &Arc<Functions>, settings: &Settings) -> io::Result<Choice>
              give the job /dev/infiniband",
         ));
     }
+    if devices.iter().all(Option::is_none) {
+        return Err(super::unsupported("this host's RDMA devices are neither InfiniBand nor RoCE"));
+    }
     let (names, interfaces) = (settings.rails(Transport::Verbs), interfaces::list()?);
     let (mut ports, mut troubles) = (Vec::new(), Vec::new());
     let mut passed_over = Vec::new();
@@ -124,11 +127,7 @@ impl Port {
     }
 
     pub fn describe(&self) -> crate::Device {
-        let fabric = match self.address.fabric {
-            Fabric::InfiniBand => "InfiniBand",
-            Fabric::RoceV1 => "RoCE v1",
-            Fabric::RoceV2 => "RoCE v2",
-        };
+        let fabric = self.address.fabric;
         let (rate, index, gid) = (self.rate(), self.gid_index, self.address.gid.to_canonical());
         crate::Device {
             name: self.to_string(),

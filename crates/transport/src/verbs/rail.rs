@@ -40,8 +40,9 @@ impl Rail {
         let receive_slots = sizes.receives.min(device.limits.max_srq_wr as usize);
         let reserved = receive_slots + handshake::COMPLETIONS;
         let signals = (device.limits.max_cqe as usize).saturating_sub(reserved).min(MOST_SIGNALS);
-        if receive_slots == 0 || signals == 0 {
-            return Err(io::Error::other("it lacks a shared receive queue, or its queues are too short"));
+        if device.limits.max_srq == 0 || receive_slots == 0 || signals == 0 {
+            let what = "it lacks a shared receive queue, or its queues are too short";
+            return Err(io::Error::new(io::ErrorKind::Unsupported, what));
         }
         let (sends, receives) = (Pool::new(sizes.sends, slot_size)?, Pool::new(receive_slots, slot_size)?);
         let queues = Queues::new(device, reserved + signals, receive_slots)?;

@@ -21,7 +21,7 @@ functions! {
     c"IBVERBS_1.1" ibv_wc_status_str(c_uint) -> *const c_char;
     c"IBVERBS_1.1" ibv_alloc_pd(*mut ibv_context) -> *mut c_void;
     c"IBVERBS_1.1" ibv_dealloc_pd(*mut c_void) -> c_int;
-    c"IBVERBS_1.1" ibv_reg_mr(*mut c_void, *mut c_void, usize, c_uint) -> *mut ibv_mr;
+    c"IBVERBS_1.8" ibv_reg_mr_iova2(*mut c_void, *mut c_void, usize, u64, c_uint) -> *mut ibv_mr;
     c"IBVERBS_1.1" ibv_dereg_mr(*mut ibv_mr) -> c_int;
     c"IBVERBS_1.0" ibv_create_comp_channel(*mut ibv_context) -> *mut ibv_comp_channel;
     c"IBVERBS_1.0" ibv_destroy_comp_channel(*mut ibv_comp_channel) -> c_int;
@@ -61,7 +61,7 @@ structures! {
     whole ibv_device_attr {
         _a: [u64; 12], _b: [u32; 3], max_qp: c_int, max_qp_wr: c_int, _c: [u32; 4], max_cqe: c_int,
         _d: [u32; 2], max_qp_rd_atom: c_int, _e: [u32; 2], max_qp_init_rd_atom: c_int, _f: u32,
-        atomic_cap: c_uint, _g: [u32; 12], max_srq_wr: c_int, _h: u32, _i: [u8; 3], phys_port_cnt: u8,
+        atomic_cap: c_uint, _g: [u32; 11], max_srq: c_int, max_srq_wr: c_int, _h: u32, _i: [u8; 3], phys_port_cnt: u8,
     }
     whole ibv_port_attr {
         state: c_uint, _max_mtu: c_uint, active_mtu: c_uint, gid_tbl_len: c_int, _a: u32, max_msg_sz: u32,
@@ -152,6 +152,7 @@ constants! {
     IBV_ACCESS_REMOTE_WRITE: c_uint = 1 << 1;
     IBV_ACCESS_REMOTE_READ: c_uint = 1 << 2;
     IBV_ACCESS_REMOTE_ATOMIC: c_uint = 1 << 3;
+    IBV_ACCESS_RELAXED_ORDERING: c_uint = 1 << 20;
     IBV_QPT_RC: c_uint = 2;
     IBV_QPT_UD: c_uint = 4;
     IBV_QPS_RESET: c_uint = 0;
