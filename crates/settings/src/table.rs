@@ -39,6 +39,7 @@ pub static ALL: &[&Setting] = &[
     &NAP_TIMER,
     &ALGORITHMS,
     &REPRODUCIBLE,
+    &FILE_COHERENCE,
     &REGISTRATION_CACHE,
     &VERBS_GID_INDEX,
     &VERBS_PARTITION_KEY,
@@ -159,6 +160,13 @@ pub static REPRODUCIBLE: Setting = Setting {
     kind: Kind::Switch,
     scope: Scope::Job("off"),
     help: "Reductions give the same bits wherever the ranks run, and on any transport.",
+};
+
+pub static FILE_COHERENCE: Setting = Setting {
+    name: "file_coherence",
+    kind: Kind::Choice(&["auto", "trust", "flush", "direct", "lock"]),
+    scope: Scope::Job("auto"),
+    help: "How MPI-IO keeps hosts' caches in step, on file systems that Ferry does not know to be coherent.",
 };
 
 pub static REGISTRATION_CACHE: Setting = Setting {

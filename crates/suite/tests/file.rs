@@ -32,6 +32,38 @@ fn with_no_buffering_and_nothing_leaked() {
     }
 }
 
+/// Each rank is a host with a cache of its own: see `tests/c/file/client.h`.
+fn on_stand_in(program: &str, mount_type: &str) -> Job {
+    Job::new(program).ranks(3).env("SUITE_FILE_SYSTEM", mount_type).set("transports", "tcp")
+}
+
+#[test]
+fn on_clients_that_cache() {
+    for mount_type in ["nfs", "fuse", "beegfs"] {
+        for program in PROGRAMS.into_iter().chain(["file/caches"]) {
+            on_stand_in(program, mount_type).passes().is_quiet();
+        }
+    }
+}
+
+/// `cifs` is a known type whose client refuses `O_DIRECT`.
+#[test]
+fn ranks_take_turns_where_nothing_else_is_safe() {
+    let warning = ["warning", "not known to be coherent", "FERRY_FILE_COHERENCE=trust"];
+    for program in PROGRAMS.into_iter().chain(["file/caches"]) {
+        let outcome = on_stand_in(program, "newfs").passes().complains(&warning);
+        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+    }
+    on_stand_in("file/caches", "cifs").passes().complains(&warning);
+}
+
+#[test]
+fn the_user_may_choose_how_caches_are_kept() {
+    on_stand_in("file/caches", "newfs").set("file_coherence", "lock").passes().is_quiet();
+    let trusted = on_stand_in("file/caches", "newfs").set("file_coherence", "trust");
+    trusted.args(["sync_barrier_sync"]).run().complains(&["FAILED", "follow_rank_0"]);
+}
+
 #[test]
 fn error_classes_and_handlers() {
     Job::new("file/errors").ranks(3).as_ordinary_user().passes().is_quiet();

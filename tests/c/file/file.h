@@ -82,11 +82,31 @@ static inline MPI_Offset shared_position_of(MPI_File file) {
     return position;
 }
 
+static inline const char *hint_of(MPI_File file, const char *key) {
+    static char value[MPI_MAX_INFO_VAL];
+    int room = sizeof value, found;
+    MPI_Info info;
+    MPI_File_get_info(file, &info);
+    MPI_Info_get_string(info, key, &room, value, &found);
+    MPI_Info_free(&info);
+    return found ? value : "absent";
+}
+
+/* Call it between accesses through MPI and plain system calls. Only a coherent file system needs no sync. */
+static inline void settle(MPI_File file) {
+    int is_trusted = !strcmp(hint_of(file, "ferry_coherence"), "trust");
+    MPI_Allreduce(MPI_IN_PLACE, &is_trusted, 1, MPI_INT, MPI_LAND, WORLD);
+    if (!is_trusted) MPI_File_sync(file);
+}
+
 /* The whole file, which must have this size, while no rank writes. Free it with free(). */
 static inline void *contents(const char *name, long size) {
     unsigned char *bytes = new_blank(size);
     MPI_Barrier(WORLD);
     int descriptor = open(name, O_RDONLY);
+    /* This host may remember an older size or older pages. */
+    CHECK(statx(descriptor, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &(struct statx){0}) == 0);
+    CHECK(posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED) == 0);
     CHECK_EQ(read(descriptor, bytes, size + 1), size);
     close(descriptor);
     MPI_Barrier(WORLD);

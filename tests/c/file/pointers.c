@@ -1,4 +1,5 @@
 /* The two pointers, the modes of opening, sizes, hints and atomic mode. */
+#include "file/client.h"
 #include "file/file.h"
 
 #include <dirent.h>
@@ -52,6 +53,7 @@ static void shared_records_are_neither_lost_nor_read_twice(void) {
     pthread_create(&other, NULL, append_records, (void *)1);
     append_records(0);
     pthread_join(other, NULL);
+    settle(log_file);
     int(*records)[2] = contents(NAME, 8 * total);
     for (int i = 0; i < total; i++) CHECK_EQ(records[i][1], next[records[i][0]]++);
 
@@ -128,6 +130,7 @@ static void sequential(void) {
     CHECK_CLASS(MPI_File_seek_shared(file, 0, MPI_SEEK_SET), MPI_ERR_UNSUPPORTED_OPERATION);
     CHECK_CLASS(MPI_File_get_position(file, &offset), MPI_ERR_UNSUPPORTED_OPERATION);
     CHECK_CLASS(MPI_File_set_size(file, 0), MPI_ERR_UNSUPPORTED_OPERATION);
+    settle(file);
     check_contents(NAME, "abcd\0e", 6);
     MPI_File_close(&file);
 }
@@ -170,16 +173,6 @@ static void sizes(void) {
     check_contents(NAME, "a\0\0", 3);
     CHECK_EQ(position_of(file), 4);
     MPI_File_close(&file);
-}
-
-static const char *hint_of(MPI_File file, const char *key) {
-    static char value[MPI_MAX_INFO_VAL];
-    int room = sizeof value, found;
-    MPI_Info info;
-    MPI_File_get_info(file, &info);
-    MPI_Info_get_string(info, key, &room, value, &found);
-    MPI_Info_free(&info);
-    return found ? value : "absent";
 }
 
 static void hints_are_taken_or_ignored(void) {

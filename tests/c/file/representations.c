@@ -1,4 +1,5 @@
 /* external32, and representations that the program registers. */
+#include "file/client.h"
 #include "file/file.h"
 
 #include <stddef.h>
@@ -30,6 +31,7 @@ static void external32_views_scale(void) {
         long data[] = {0x01020300 + rank, -1 - (int)form}, space[] = {7, 7, 7};
         write_by(form, file, 0, data, 2, MPI_LONG, &status);
         CHECK_EQ(count_of(&status, MPI_LONG), 2);
+        settle(file);
         unsigned char(*all)[4] = contents(NAME, 8 * ranks);
         CHECK(!memcmp(all[rank], (unsigned char[]){1, 2, 3, rank}, 4));
         CHECK(!memcmp(all[ranks + rank], (unsigned char[]){255, 255, 255, 255 - form}, 4));

@@ -1,4 +1,5 @@
 /* Views, in every form of access, against a model of the file. */
+#include "file/client.h"
 #include "file/file.h"
 
 /* The same sequence on every rank. */
@@ -40,6 +41,7 @@ static void random_layouts(void) {
         view(file, disp, MPI_BYTE, tile, "native");
         fill_pattern(model, SIZE, -trial);
         set_contents(NAME, model, SIZE);
+        settle(file);
 
         long first = 0, count = 0;
         for (int turn = 1; turn <= ranks; turn++) {
@@ -58,6 +60,7 @@ static void random_layouts(void) {
         write_by(trial % FORMS, file, first, data, count, memory, &status);
         CHECK_EQ(count_of(&status, MPI_BYTE), count);
         if (trial % 2) CHECK_EQ(position_of(file), first + count);
+        settle(file);
         check_contents(NAME, model, SIZE);
 
         long size = below(2) ? SIZE : below(TILES * starts[BLOCKS]), there = 0;
@@ -139,6 +142,7 @@ static void long_reads_at_each_alignment(void) {
     MPI_Status status;
     MPI_File file = fresh(NAME);
     set_contents(NAME, data, SIZE);
+    settle(file);
     for (int skip = rank; skip < 40; skip += 5) {
         unsigned char *space = memset(page + skip, BLANK, ROOM);
         MPI_File_read_at(file, 3, space, ROOM, MPI_BYTE, &status);
@@ -196,6 +200,7 @@ static void independent_writes_keep_their_neighbours(void) {
     view_in_turns(file, 1);
     for (int i = 0; i < COUNT; i++) data[i] = i * ranks + rank;
     MPI_File_write(file, data, COUNT, MPI_INT, MPI_STATUS_IGNORE);
+    settle(file);
     int *all = contents(NAME, sizeof data * ranks);
     for (int i = 0; i < COUNT * ranks; i++) CHECK_EQ(all[i], i);
     MPI_File_close(&file);

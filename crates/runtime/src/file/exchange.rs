@@ -105,7 +105,7 @@ impl Exchange {
         self.series.run(&Call::Broadcast { buffer: lend(bytes), root: Root::Rank(root as usize) }).await
     }
 
-    async fn allreduce_max<const N: usize>(&self, mut words: [i64; N]) -> Result<[i64; N]> {
+    pub async fn allreduce_max<const N: usize>(&self, mut words: [i64; N]) -> Result<[i64; N]> {
         let kernel = Kernel::find(Operation::Max, Basic::Int64.datatype()).expect("an operation on integers");
         // SAFETY: see the top of the file.
         let receive = unsafe { Region::bytes(words.as_mut_ptr().cast(), 8 * N) };

@@ -11,16 +11,21 @@
 //! | `shared_pointer` | the shared file pointer, and the lock of atomic mode |
 //! | `view` | which bytes of the file an access means |
 //! | `representation`, `stream` | the program's items as the bytes that the file holds |
-//! | `system` | every system call |
+//! | `system` | one rank's descriptor, and the error class of each failure |
+//! | `lookup`, `cache` | getting past what a host remembers of names, and of a file's bytes |
+//! | `mount` | which kind of file system a file is on |
 //!
 //! No byte is written that the program did not give, and no `fcntl` lock is taken.
 
 mod access;
+mod cache;
 mod chunk;
 mod direct;
 mod exchange;
 mod hints;
+mod lookup;
 mod mode;
+mod mount;
 mod open;
 mod operation;
 mod pointers;

@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
+use super::cache::Coherence;
 use super::exchange::Exchange;
 use super::hints::{Hints, Tuning};
 use super::mode::{Direction, Mode};
 use super::refuse::refuse;
 use super::shared_pointer::SharedPointer;
 use super::state::{File, Inner, State};
-use super::system::{self, Descriptor};
+use super::system::{self, Descriptor, Opening};
 use super::view::View;
 use crate::{Comm, ErrorClass, Result, Runtime};
 
@@ -27,22 +28,36 @@ impl File {
         let mut tuning = Tuning::new(aggregators, spans_hosts);
         tuning.apply(hints, comm.size());
         let is_shared = || spans_hosts || !mode.unique && job_spans_hosts(parent.runtime());
+        let coherence = parent.runtime().settings().value(&ferry_settings::table::FILE_COHERENCE);
+        let opening = Opening {
+            mode,
+            is_first: comm.rank() == 0,
+            permissions: tuning.permissions,
+            coherence: coherence.text().and_then(Coherence::named),
+            is_shared: &is_shared,
+        };
 
         // On the parent, which a deadlock report can name on the ranks that have not come.
         let exchange = Exchange::new(parent);
         let (path, descriptor, end) = exchange.block_on(async {
             let path = mode.check().and_then(|()| system::resolve(name));
             let path = exchange.agree_on(path, "amode", [mode.to_word(), 0]).await?;
-            let open = |mode| Descriptor::open(&path, mode, tuning.permissions, is_shared);
-            let made = (mode.create && comm.rank() == 0).then(|| open(mode)).transpose();
+            let open = || Descriptor::open(&path, &opening);
+            let made = (mode.create && opening.is_first).then(open).transpose();
             let made = if mode.create { exchange.agree(made).await? } else { None };
-            let opened =
-                made.map_or_else(|| open(Mode { create: false, ..mode }), Ok).and_then(|descriptor| {
-                    let end = if mode.append { descriptor.size()? } else { 0 };
-                    Ok((path, descriptor, end))
-                });
+            let opened = made.map_or_else(open, Ok).and_then(|descriptor| {
+                let end = if mode.append { descriptor.size()? } else { 0 };
+                Ok((path, descriptor, end))
+            });
             exchange.agree(opened).await
         })?;
+
+        // Hosts may differ, as when one of them is the file server.
+        let locks = descriptor.coherence() == Coherence::Lock;
+        let [any_locks] = exchange.block_on(exchange.allreduce_max([locks.into()]))?;
+        if locks && opening.coherence.is_none() {
+            warn_of_locking(&comm, &path);
+        }
 
         let shared_pointer = SharedPointer::new(parent)?;
         let placed = if comm.rank() == 0 { shared_pointer.set(end) } else { Ok(()) };
@@ -57,6 +72,7 @@ impl File {
             name,
             path,
             shared_pointer,
+            always_locks: any_locks != 0,
             candidates,
             state,
             pending: 0.into(),
@@ -105,9 +121,7 @@ impl File {
 
     /// Turns atomic mode on or off. Collective.
     pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
-        self.descriptor()?;
-        self.wait_for_pending();
-        self.agree_on(Ok(()), "flag", [is_atomic.into(), 0])?;
+        self.meet(Ok(()), "flag", [is_atomic.into(), 0])?;
         self.state().is_atomic = is_atomic;
         Ok(())
     }
@@ -121,6 +135,15 @@ impl File {
         exchange.block_on(exchange.agree_on(own, what, words))
     }
 
+    /// As [`agree_on`](Self::agree_on), and afterwards every rank sees every earlier access.
+    pub(super) fn meet<T>(&self, own: Result<T>, what: &str, words: [i64; 2]) -> Result<T> {
+        let descriptor = self.descriptor()?;
+        self.wait_for_pending();
+        let agreed = self.agree_on(descriptor.flush().and(own), what, words);
+        descriptor.expire();
+        agreed
+    }
+
     /// Has rank 0 do the work, and gives every rank its outcome.
     pub(super) fn on_first_rank(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.agree(if self.comm().rank() == 0 { work() } else { Ok(()) })
@@ -130,11 +153,12 @@ impl File {
         let descriptor = self.descriptor()?;
         self.mode().allow(Direction::Write)?;
         self.mode().allow_random_access()?;
-        self.wait_for_pending();
         let checked = u64::try_from(size)
             .or_else(|_| refuse(ErrorClass::Arg, format!("size is {size}, which is negative")));
-        let size = self.agree_on(checked, "size", [size, 0])?;
-        self.on_first_rank(|| how(&descriptor, size))
+        let size = self.meet(checked, "size", [size, 0])?;
+        let resized = self.on_first_rank(|| how(&descriptor, size).and_then(|()| descriptor.flush()));
+        descriptor.expire();
+        resized
     }
 }
 
@@ -149,6 +173,19 @@ fn candidates(comm: &Comm) -> (Vec<u32>, u32, bool) {
     places.sort_unstable();
     let aggregators = places.partition_point(|(place, _)| *place < AGGREGATORS_A_HOST) as u32;
     (places.into_iter().map(|(_, rank)| rank).collect(), aggregators, seen.len() > 1)
+}
+
+/// Says once why the file is slow. Where each rank has a file of its own, one speaks for all.
+fn warn_of_locking(comm: &Comm, path: &Path) {
+    static WARNED: Once = Once::new();
+    if comm.rank() == 0 && (comm.size() > 1 || comm.runtime().rank() == 0) {
+        WARNED.call_once(|| {
+            eprintln!(
+                "ferry: warning: the file system of {path:?} is not known to be coherent between hosts, so ranks \
+                 take turns and flush each write, which is slow. If it is coherent, set FERRY_FILE_COHERENCE=trust."
+            )
+        });
+    }
 }
 
 fn job_spans_hosts(runtime: &Runtime) -> bool {

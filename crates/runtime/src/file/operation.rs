@@ -79,11 +79,15 @@ impl IndependentIo {
             return refuse(ErrorClass::Type, "the view's filetype has no data, so nothing can be written");
         }
         let mut io = Self { descriptor, direction, tuning, stretch, stream, view, items, moved: None };
-        if is_atomic && io.stretch.len > 0 {
+        if (is_atomic || file.0.always_locks) && io.stretch.len > 0 {
             let runtime = file.comm().runtime();
-            io.moved = Some(
-                file.0.shared_pointer.atomically(direction, || runtime.block_on(io.move_directly(runtime))),
-            );
+            let moved = file.0.shared_pointer.atomically(direction, || {
+                io.descriptor.expire();
+                let moved = runtime.block_on(io.move_directly(runtime));
+                let flushed = io.descriptor.flush();
+                moved.and_then(|moved| flushed.map(|()| moved))
+            });
+            io.moved = Some(moved);
         }
         Ok(io)
     }
@@ -121,12 +125,22 @@ impl CollectiveIo {
 
     /// Runs the access. It fails on all ranks or on none, and ends on none before every rank's data has moved.
     pub async fn run(mut self) -> Result<usize> {
-        let served = if self.exchange.comm.size() > 1 { self.aggregate().await } else { Ok(()) };
-        let own = match served.and(self.io) {
+        if self.exchange.comm.size() == 1 {
+            return self.io?.run(&self.file).await;
+        }
+        // An aggregator on another host may read or overwrite what this rank wrote earlier.
+        let flushed = self.descriptor.flush();
+        let served = self.aggregate().await;
+        let own = match flushed.and(served).and(self.io) {
             Ok(io) => io.run(&self.file).await,
             Err(error) => Err(error),
         };
-        self.exchange.agree(own).await
+        let flushed = self.descriptor.flush();
+        let agreed = self.exchange.agree(own.and_then(|moved| flushed.map(|()| moved))).await;
+        if self.direction == Direction::Write {
+            self.descriptor.expire();
+        }
+        agreed
     }
 
     /// Moves this rank's data, if that is better done together.
@@ -147,6 +161,7 @@ impl CollectiveIo {
         let plan =
             Plan::agree(&self.exchange, &self.file.0.candidates, self.direction, &tuning, stretch).await?;
         let Some(plan) = plan else { return Ok(()) };
+        self.descriptor.expire();
         Rounds::new(&self.exchange, plan, &self.descriptor).run(self.direction, stretch, stream).await?;
         if let Some(io) = io {
             io.moved.get_or_insert(Ok(io.stretch.len));

@@ -74,8 +74,7 @@ impl File {
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
         self.descriptor()?;
         self.mode().allow_random_access()?;
-        self.wait_for_pending();
-        self.agree_on(Ok(()), "offset and whence", [offset, whence as i64])?;
+        self.meet(Ok(()), "offset and whence", [offset, whence as i64])?;
         let shared_pointer = &self.0.shared_pointer;
         self.on_first_rank(|| shared_pointer.set(self.target(offset, whence, || shared_pointer.advance(0))?))
     }

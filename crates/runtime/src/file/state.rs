@@ -27,6 +27,8 @@ pub(super) struct Inner {
     /// Absolute, since the program may change directory before it closes.
     pub path: PathBuf,
     pub shared_pointer: SharedPointer,
+    /// Whether some rank's file system needs every access to be as in atomic mode.
+    pub always_locks: bool,
     /// Every rank, in the order in which they are made aggregators.
     pub candidates: Vec<u32>,
     pub state: Mutex<State>,
@@ -57,7 +59,9 @@ impl File {
 
     /// In bytes.
     pub fn size(&self) -> Result<u64> {
-        self.descriptor()?.size()
+        let descriptor = self.descriptor()?;
+        descriptor.expire();
+        descriptor.size()
     }
 
     pub fn view(&self) -> Arc<View> {
@@ -71,7 +75,9 @@ impl File {
     /// The hints in use.
     pub fn hints(&self) -> Vec<(&'static str, OsString)> {
         let tuning = self.state().tuning.describe().into_iter().map(|(key, value)| (key, value.into()));
-        tuning.chain([("filename", self.0.name.clone())]).collect()
+        let coherence = self.descriptor().map(|descriptor| descriptor.coherence().name());
+        let coherence = coherence.map(|name| ("ferry_coherence", name.into()));
+        tuning.chain(coherence).chain([("filename", self.0.name.clone())]).collect()
     }
 
     /// Applies hints. Where a hint affects other ranks, rank 0's counts.

@@ -1,10 +1,10 @@
-//! Every system call on files, and the error class of each failure.
+//! One rank's descriptor of a file, and the error class of each failure.
 
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -13,9 +13,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ferry_datatype::copy_stalls;
-use rustix::fs::{AtFlags, FallocateFlags, OFlags, StatxFlags};
+use rustix::fs::FallocateFlags;
 
+use super::cache::{self, Cache, Coherence};
+use super::lookup::{open_made, revalidate_folders};
 use super::mode::Mode;
+use super::mount::FileSystem;
 use crate::guard::guard;
 use crate::{Error, ErrorClass, Result};
 
@@ -33,7 +36,8 @@ const WRITE_BACK_RUN: u64 = 1 << 20;
 pub(super) struct Descriptor {
     file: fs::File,
     path: PathBuf,
-    kind: Kind,
+    file_system: FileSystem,
+    cache: Cache,
     /// Whether this rank has changed the file since it last synced.
     is_dirty: AtomicBool,
     /// The first write that has failed since then.
@@ -54,13 +58,16 @@ struct WriteBack {
     started_up_to: u64,
 }
 
-/// The kind of file system.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Ext4,
-    OtherLocal,
-    Nfs,
-    Unknown,
+/// How one rank opens a file.
+pub(super) struct Opening<'a> {
+    pub mode: Mode,
+    /// Whether this is the rank that creates the file, if the mode asks for that. The others come after it.
+    pub is_first: bool,
+    pub permissions: u32,
+    /// `FERRY_FILE_COHERENCE`, unless that is `auto`.
+    pub coherence: Option<Coherence>,
+    /// Tells whether another host may use the file.
+    pub is_shared: &'a dyn Fn() -> bool,
 }
 
 /// The absolute path that a program's name stands for.
@@ -74,36 +81,34 @@ pub(super) fn resolve(name: &Path) -> Result<PathBuf> {
 }
 
 pub(super) fn delete(path: &Path) -> Result<()> {
+    revalidate_folders(path);
     fs::remove_file(path).map_err(|error| failure("delete", path, error))
 }
 
 impl Descriptor {
-    /// Opens a file. `is_shared` tells whether another host may write to the file meanwhile.
-    pub fn open(path: &Path, mode: Mode, permissions: u32, is_shared: impl Fn() -> bool) -> Result<Self> {
+    pub fn open(path: &Path, opening: &Opening) -> Result<Self> {
+        let Opening { mode, is_first, permissions, coherence, is_shared } = *opening;
         let open = || {
             let _stdio = ferry_bootstrap::stdio::reserve();
+            revalidate_folders(path);
             let mut options = OpenOptions::new();
             options.read(mode.read).write(mode.write).mode(permissions);
-            let is_new = mode.create && !path.exists();
-            let file = options.create(mode.create).create_new(mode.create && mode.exclusive).open(path)?;
-            if file.metadata()?.is_dir() {
-                return Err(io::Error::from_raw_os_error(libc::EISDIR));
-            }
-            let kind = match rustix::fs::fstatfs(&file).map(|it| it.f_type) {
-                Ok(libc::EXT4_SUPER_MAGIC) => Kind::Ext4,
-                Ok(libc::XFS_SUPER_MAGIC | libc::BTRFS_SUPER_MAGIC | libc::TMPFS_MAGIC) => Kind::OtherLocal,
-                Ok(libc::NFS_SUPER_MAGIC) => Kind::Nfs,
-                _ => Kind::Unknown,
+            let is_new = mode.create && is_first && !path.exists();
+            let file = match mode.create {
+                true if is_first => options.create(true).create_new(mode.exclusive).open(path)?,
+                true => open_made(path, &options)?,
+                false => options.open(path)?,
             };
-            // An NFS client may write back a whole cached page, over what another host put in the rest of it.
-            // Direct access has no such cache, and on NFS it needs no alignment.
-            if kind == Kind::Nfs && mode.write && is_shared() {
-                rustix::fs::fcntl_setfl(&file, OFlags::DIRECT)?;
-            }
+            let file_system = match file.metadata()? {
+                facts if facts.is_dir() => return Err(io::Error::from_raw_os_error(libc::EISDIR)),
+                facts if facts.is_file() => FileSystem::of(&file),
+                _ => FileSystem::OtherLocal,
+            };
             Ok(Self {
+                cache: Cache::new(&file, file_system, mode, coherence, is_shared)?,
                 file,
                 path: path.into(),
-                kind,
+                file_system,
                 is_dirty: false.into(),
                 failure: None.into(),
                 is_new: is_new.into(),
@@ -116,7 +121,11 @@ impl Descriptor {
 
     /// Fills `space`, and gives the bytes read, which are fewer only at the end of the file.
     pub fn read(&self, offset: u64, space: &mut [u8]) -> Result<usize> {
-        let is_local = matches!(self.kind, Kind::Ext4 | Kind::OtherLocal);
+        self.cache.refresh(&self.file).map_err(|error| self.failed("read", error))?;
+        if self.file_system == FileSystem::Nfs && self.coherence() == Coherence::Direct {
+            return self.read_unpadded(offset, space);
+        }
+        let is_local = self.file_system.is_local();
         if !is_local || space.len() < DETOUR || !copy_stalls(offset as usize, space.as_ptr().addr()) {
             return self.read_straight(offset, space);
         }
@@ -136,69 +145,59 @@ impl Descriptor {
     }
 
     pub fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
-        if self.kind == Kind::Ext4 && data.len() >= RESERVED_WRITE {
+        if self.file_system == FileSystem::Ext4 && data.len() >= RESERVED_WRITE {
             // If there is no room, the write says so.
             let _ = rustix::fs::fallocate(&self.file, FallocateFlags::KEEP_SIZE, offset, data.len() as u64);
         }
-        let written = self.file.write_all_at(data, offset);
-        self.is_dirty.store(true, Relaxed);
+        let written = self.change(|| self.file.write_all_at(data, offset));
         if written.is_ok() && self.syncs_on_close.load(Relaxed) {
             self.start_write_back(offset..offset + data.len() as u64);
         }
-        written.map_err(|error| {
-            let error = failure("write", &self.path, error);
-            guard(&self.failure).get_or_insert_with(|| {
-                Error::new(error.class(), format!("an earlier write failed: {}", error.message()))
-            });
-            error
-        })
+        written.map_err(|error| self.failed_to_write(error))
     }
 
-    /// Gives the file's size. On NFS it asks the server, which also has this host drop its pages of a file that has changed.
     pub fn size(&self) -> Result<u64> {
-        let size = if self.kind == Kind::Nfs {
-            let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
-            rustix::fs::statx(&self.file, "", flags, StatxFlags::SIZE)
-                .map(|it| it.stx_size)
-                .map_err(Into::into)
-        } else {
-            self.file.metadata().map(|metadata| metadata.len())
-        };
-        size.map_err(|error| failure("find the size of", &self.path, error))
+        self.cache.size(&self.file).map_err(|error| self.failed("find the size of", error))
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {
-        self.is_dirty.store(true, Relaxed);
-        self.file.set_len(size).map_err(|error| failure("resize", &self.path, error))
+        self.change(|| self.file.set_len(size)).map_err(|error| self.failed("resize", error))
     }
 
     /// Reserves space. Where the file system cannot, the C library writes to each block.
     pub fn preallocate(&self, size: u64) -> Result<()> {
-        self.is_dirty.store(true, Relaxed);
-        loop {
+        let reserve = || loop {
             // SAFETY: the descriptor is open, and the call touches no memory of ours.
             match unsafe { libc::posix_fallocate(self.file.as_raw_fd(), 0, size as i64) } {
                 libc::EINTR => {}
                 code if code == 0 || size == 0 => return Ok(()),
-                code => {
-                    return Err(failure("reserve space for", &self.path, io::Error::from_raw_os_error(code)));
-                }
+                code => return Err(io::Error::from_raw_os_error(code)),
             }
-        }
+        };
+        self.change(reserve).map_err(|error| self.failed("reserve space for", error))
+    }
+
+    pub fn coherence(&self) -> Coherence {
+        self.cache.coherence()
+    }
+
+    /// Lets ranks on other hosts see this rank's writes.
+    pub fn flush(&self) -> Result<()> {
+        self.cache.flush(&self.file).map_err(|error| self.failed_to_write(error))
+    }
+
+    /// Has later accesses see what ranks on other hosts have flushed.
+    pub fn expire(&self) {
+        self.cache.expire();
     }
 
     /// Waits until the device has this rank's writes. Later reads see those that others have synced.
     pub fn sync(&self) -> Result<()> {
-        let synced = self.sync_data();
+        let synced = self.cache.sync(|| self.sync_data());
         self.take_failure()?;
-        if self.kind == Kind::Nfs {
-            self.size()?;
-        }
         match synced {
             // A device such as /dev/null has nothing to sync.
-            Err(error) if error.raw_os_error() != Some(libc::EINVAL) => {
-                Err(failure("sync", &self.path, error))
-            }
+            Err(error) if error.raw_os_error() != Some(libc::EINVAL) => Err(self.failed("sync", error)),
             _ => Ok(()),
         }
     }
@@ -209,15 +208,19 @@ impl Descriptor {
 
     /// Syncs before a close, unless that was turned off, and reports any write that has failed.
     pub fn finish_writes(&self) -> Result<()> {
-        if self.syncs_on_close.load(Relaxed) { self.sync() } else { self.take_failure() }
+        if self.syncs_on_close.load(Relaxed) { self.sync() } else { self.flush().and(self.take_failure()) }
     }
 
-    /// Closes the file. A network file system reports here the writes that its server refused.
     pub fn close(self) -> Result<()> {
-        // SAFETY: the descriptor is open and ours. Linux closes it whatever the result.
-        let error = (unsafe { libc::close(self.file.into_raw_fd()) } != 0).then(io::Error::last_os_error);
-        let error = error.filter(|error| error.kind() != io::ErrorKind::Interrupted);
-        error.map_or(Ok(()), |error| Err(failure("close", &self.path, error)))
+        cache::close(self.file).map_err(|error| failure("close", &self.path, error))
+    }
+
+    fn change(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.cache.refresh(&self.file)?;
+        let changed = change();
+        self.is_dirty.store(true, Relaxed);
+        self.cache.note_write();
+        changed
     }
 
     fn sync_data(&self) -> io::Result<()> {
@@ -238,6 +241,19 @@ impl Descriptor {
         unsafe { libc::sync_file_range(self.file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
+    /// A direct read on NFS that meets the end of the file puts the reply's padding after the data.
+    fn read_unpadded(&self, offset: u64, space: &mut [u8]) -> Result<usize> {
+        // A copy is the cheaper for a short read, and a question to the server for a long one.
+        if space.len() > DETOUR {
+            let len = self.size()?.saturating_sub(offset).min(space.len() as u64);
+            return self.read_straight(offset, &mut space[..len as usize]);
+        }
+        let mut detour = vec![0; space.len()];
+        let found = self.read_straight(offset, &mut detour)?;
+        space[..found].copy_from_slice(&detour[..found]);
+        Ok(found)
+    }
+
     fn read_straight(&self, offset: u64, space: &mut [u8]) -> Result<usize> {
         let mut done = 0;
         while done < space.len() {
@@ -245,10 +261,30 @@ impl Descriptor {
                 Ok(0) => break,
                 Ok(len) => done += len,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(failure("read", &self.path, error)),
+                Err(error) => return Err(self.failed("read", error)),
             }
         }
         Ok(done)
+    }
+
+    fn failed(&self, verb: &str, error: io::Error) -> Error {
+        let may_need_alignment =
+            self.coherence() == Coherence::Direct && error.raw_os_error() == Some(libc::EINVAL);
+        let error = failure(verb, &self.path, error);
+        if !may_need_alignment {
+            return error;
+        }
+        let advice = "if its file system takes only aligned O_DIRECT, set FERRY_FILE_COHERENCE=lock";
+        Error::new(error.class(), format!("{}; {advice}", error.message()))
+    }
+
+    /// Also keeps the failure for the next sync or close.
+    fn failed_to_write(&self, error: io::Error) -> Error {
+        let error = self.failed("write", error);
+        guard(&self.failure).get_or_insert_with(|| {
+            Error::new(error.class(), format!("an earlier write failed: {}", error.message()))
+        });
+        error
     }
 
     fn take_failure(&self) -> Result<()> {
