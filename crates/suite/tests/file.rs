@@ -32,7 +32,7 @@ fn with_no_buffering_and_nothing_leaked() {
     }
 }
 
-/// Each rank is a host with a cache of its own: see `tests/c/file/client.h`.
+/// Each rank is a host of its own: see `hosts.h` and `client.h` in `tests/c/file`.
 fn on_stand_in(program: &str, mount_type: &str) -> Job {
     Job::new(program).ranks(3).env("SUITE_FILE_SYSTEM", mount_type).set("transports", "tcp")
 }
@@ -62,6 +62,27 @@ fn the_user_may_choose_how_caches_are_kept() {
     on_stand_in("file/caches", "newfs").set("file_coherence", "lock").passes().is_quiet();
     let trusted = on_stand_in("file/caches", "newfs").set("file_coherence", "trust");
     trusted.args(["sync_barrier_sync"]).run().complains(&["FAILED", "follow_rank_0"]);
+}
+
+#[test]
+fn striping_on_lustre() {
+    let cases = [
+        "hints_stripe_a_new_file",
+        "a_refused_striping_leaves_the_default",
+        "an_old_file_keeps_its_striping",
+        "each_aggregator_keeps_to_its_servers",
+        "a_progressive_layout_counts_by_its_last_data",
+    ];
+    on_stand_in("file/stripes", "lustre").ranks(4).args(cases).passes().is_quiet();
+}
+
+#[test]
+fn blocks_on_gpfs() {
+    on_stand_in("file/stripes", "gpfs")
+        .ranks(4)
+        .args(["aggregators_keep_to_whole_blocks"])
+        .passes()
+        .is_quiet();
 }
 
 #[test]

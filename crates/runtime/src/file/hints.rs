@@ -1,19 +1,23 @@
 //! The hints that tune a file. Most have ROMIO's names. One that makes no sense is ignored, as a hint may be.
 
 use super::mode::Direction;
+use super::striping::Striping;
 
 /// Keys and values.
 pub type Hints<'a> = &'a [(&'a str, &'a str)];
 
 /// The most that a size may be, so that offsets within a buffer fit 32 bits.
 const LARGEST_BUFFER: usize = 1 << 30;
+/// Chunks do not grow to hold a longer stripe than this, unless a hint asks for it.
+const LARGEST_STRIPE: u32 = 64 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Tuning {
     /// What one aggregator moves in one round.
     chunk: usize,
-    /// A chunk is a multiple of it.
-    stripe: usize,
+    /// The file's own, and what the hints ask of a new one.
+    striping: Striping,
+    pub asked_striping: Striping,
     pub aggregators: u32,
     aggregate_reads: Switch,
     aggregate_writes: Switch,
@@ -33,10 +37,18 @@ pub(super) enum Switch {
 
 impl Tuning {
     /// The defaults. On one host a chunk should stay in the cache. A file server does better with longer requests.
-    pub fn new(aggregators: u32, spans_hosts: bool) -> Self {
+    pub fn new(aggregators: u32, spans_hosts: bool, striping: Striping) -> Self {
+        let (chunk, aggregators) = match striping {
+            // Hosts that write to one server take its lock from each other, so each aggregator keeps to its own servers.
+            Striping { unit: unit @ 1..=LARGEST_STRIPE, factor: factor @ 2.. } if spans_hosts => {
+                (unit as usize, fit_to_servers(aggregators, factor.into()))
+            }
+            _ => (if spans_hosts { 8 << 20 } else { 1 << 20 }, aggregators),
+        };
         Self {
-            chunk: if spans_hosts { 8 << 20 } else { 1 << 20 },
-            stripe: 1,
+            chunk,
+            striping,
+            asked_striping: Striping::default(),
             aggregators,
             aggregate_reads: Switch::Automatic,
             aggregate_writes: Switch::Automatic,
@@ -48,8 +60,13 @@ impl Tuning {
         }
     }
 
+    /// It is whole stripes.
     pub fn chunk(&self) -> usize {
-        (self.chunk / self.stripe).max(1) * self.stripe
+        let stripe = match self.striping.unit {
+            unit @ 1..=LARGEST_STRIPE => unit,
+            _ => self.asked_striping.unit.max(1),
+        } as usize;
+        (self.chunk / stripe).max(1) * stripe
     }
 
     pub fn aggregates(&self, direction: Direction) -> Switch {
@@ -78,7 +95,10 @@ impl Tuning {
             ("ind_wr_buffer_size", self.write_buffer.to_string()),
             ("ferry_sync_on_close", self.syncs_on_close.to_string()),
         ];
-        hints.extend((self.stripe > 1).then(|| ("striping_unit", self.stripe.to_string())));
+        let Striping { unit, factor } = self.striping;
+        let unit = if unit > 0 { unit } else { self.asked_striping.unit };
+        hints.extend((unit > 1).then(|| ("striping_unit", unit.to_string())));
+        hints.extend((factor > 0).then(|| ("striping_factor", factor.to_string())));
         hints
     }
 
@@ -96,7 +116,9 @@ impl Tuning {
             }
             "cb_buffer_size" => self.chunk = size()?,
             "cb_nodes" => self.aggregators = ranks.min(size()? as u32),
-            "striping_unit" => self.stripe = size()?,
+            "striping_unit" => self.asked_striping.unit = size()? as u32,
+            "striping_factor" if value == "-1" => self.asked_striping.factor = u16::MAX,
+            "striping_factor" => self.asked_striping.factor = size()?.try_into().unwrap_or(u16::MAX),
             "romio_cb_read" => self.aggregate_reads = switch()?,
             "romio_cb_write" => self.aggregate_writes = switch()?,
             "romio_ds_read" => self.sieve = switch()?,
@@ -110,6 +132,12 @@ impl Tuning {
         }
         Some(())
     }
+}
+
+/// The most aggregators that are a multiple or a divisor of the servers, unless that gives up over half of them.
+fn fit_to_servers(aggregators: u32, servers: u32) -> u32 {
+    let fits = |count: &u32| count.is_multiple_of(servers) || servers.is_multiple_of(*count);
+    (aggregators.div_ceil(2)..=aggregators).rfind(fits).unwrap_or(aggregators)
 }
 
 impl Switch {

@@ -7,17 +7,20 @@
 //! | `open` | opening, closing, resizing and syncing, which all ranks do together |
 //! | `state` | the open file |
 //! | `two_phase`, `chunk`, `direct` | moving the bytes, through aggregators or alone |
+//! | `aggregators` | which ranks those are |
 //! | `exchange` | the messages of a collective call |
 //! | `shared_pointer` | the shared file pointer, and the lock of atomic mode |
 //! | `view` | which bytes of the file an access means |
 //! | `representation`, `stream` | the program's items as the bytes that the file holds |
 //! | `system` | one rank's descriptor, and the error class of each failure |
 //! | `lookup`, `cache` | getting past what a host remembers of names, and of a file's bytes |
+//! | `striping` | how a file is spread over its servers |
 //! | `mount` | which kind of file system a file is on |
 //!
 //! No byte is written that the program did not give, and no `fcntl` lock is taken.
 
 mod access;
+mod aggregators;
 mod cache;
 mod chunk;
 mod direct;
@@ -34,6 +37,7 @@ mod representation;
 mod shared_pointer;
 mod state;
 mod stream;
+mod striping;
 mod system;
 mod two_phase;
 mod view;

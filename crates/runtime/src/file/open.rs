@@ -1,9 +1,9 @@
 //! Opening, closing, resizing and syncing. Either all ranks succeed, or all fail.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Once};
 
+use super::aggregators::Aggregators;
 use super::cache::Coherence;
 use super::exchange::Exchange;
 use super::hints::{Hints, Tuning};
@@ -11,12 +11,10 @@ use super::mode::{Direction, Mode};
 use super::refuse::refuse;
 use super::shared_pointer::SharedPointer;
 use super::state::{File, Inner, State};
+use super::striping::Striping;
 use super::system::{self, Descriptor, Opening};
 use super::view::View;
 use crate::{Comm, ErrorClass, Result, Runtime};
-
-/// The default number of aggregators on a host. More would only queue for the same locks in the kernel, and the same link.
-const AGGREGATORS_A_HOST: u32 = 4;
 
 impl File {
     /// Opens a file. Collective. The view is the whole file, as bytes.
@@ -24,15 +22,20 @@ impl File {
         parent.require_intra()?;
         let comm = parent.duplicate_locally()?;
         comm.set_name(&name.to_string_lossy());
-        let (candidates, aggregators, spans_hosts) = candidates(&comm);
-        let mut tuning = Tuning::new(aggregators, spans_hosts);
-        tuning.apply(hints, comm.size());
-        let is_shared = || spans_hosts || !mode.unique && job_spans_hosts(parent.runtime());
+        let aggregators = Aggregators::new(comm.group().peers().map(|peer| comm.runtime().host_of(peer)));
+        let tuned_for = |striping| {
+            let mut tuning = Tuning::new(aggregators.count, aggregators.spans_hosts, striping);
+            tuning.apply(hints, comm.size());
+            tuning
+        };
+        let asked = tuned_for(Striping::default());
+        let is_shared = || aggregators.spans_hosts || !mode.unique && job_spans_hosts(parent.runtime());
         let coherence = parent.runtime().settings().value(&ferry_settings::table::FILE_COHERENCE);
         let opening = Opening {
             mode,
             is_first: comm.rank() == 0,
-            permissions: tuning.permissions,
+            permissions: asked.permissions,
+            striping: asked.asked_striping,
             coherence: coherence.text().and_then(Coherence::named),
             is_shared: &is_shared,
         };
@@ -54,7 +57,10 @@ impl File {
 
         // Hosts may differ, as when one of them is the file server.
         let locks = descriptor.coherence() == Coherence::Lock;
-        let [any_locks] = exchange.block_on(exchange.allreduce_max([locks.into()]))?;
+        let own = if opening.is_first { descriptor.striping() } else { Striping::default() };
+        let words = [locks.into(), own.unit.into(), own.factor.into()];
+        let [any_locks, unit, factor] = exchange.block_on(exchange.allreduce_max(words))?;
+        let tuning = tuned_for(Striping { unit: unit as u32, factor: factor as u16 });
         if locks && opening.coherence.is_none() {
             warn_of_locking(&comm, &path);
         }
@@ -73,7 +79,7 @@ impl File {
             path,
             shared_pointer,
             always_locks: any_locks != 0,
-            candidates,
+            aggregators,
             state,
             pending: 0.into(),
         })))
@@ -160,19 +166,6 @@ impl File {
         descriptor.expire();
         resized
     }
-}
-
-/// Gives the ranks in the order in which they become aggregators, how many to use, and whether hosts are several.
-///
-/// Each host's first rank comes first, then each one's second, and so on.
-fn candidates(comm: &Comm) -> (Vec<u32>, u32, bool) {
-    let mut seen = HashMap::new();
-    let mut place =
-        |peer| *seen.entry(comm.runtime().host_of(peer)).and_modify(|place| *place += 1).or_insert(0);
-    let mut places: Vec<(u32, u32)> = comm.group().peers().map(&mut place).zip(0..).collect();
-    places.sort_unstable();
-    let aggregators = places.partition_point(|(place, _)| *place < AGGREGATORS_A_HOST) as u32;
-    (places.into_iter().map(|(_, rank)| rank).collect(), aggregators, seen.len() > 1)
 }
 
 /// Says once why the file is slow. Where each rank has a file of its own, one speaks for all.

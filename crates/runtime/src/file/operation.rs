@@ -159,7 +159,7 @@ impl CollectiveIo {
             None => (&no_stretch, &mut no_stream),
         };
         let plan =
-            Plan::agree(&self.exchange, &self.file.0.candidates, self.direction, &tuning, stretch).await?;
+            Plan::agree(&self.exchange, &self.file.0.aggregators, self.direction, &tuning, stretch).await?;
         let Some(plan) = plan else { return Ok(()) };
         self.descriptor.expire();
         Rounds::new(&self.exchange, plan, &self.descriptor).run(self.direction, stretch, stream).await?;

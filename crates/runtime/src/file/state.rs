@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::aggregators::Aggregators;
 use super::hints::{Hints, Tuning};
 use super::mode::{Direction, Mode};
 use super::shared_pointer::SharedPointer;
@@ -29,8 +30,7 @@ pub(super) struct Inner {
     pub shared_pointer: SharedPointer,
     /// Whether some rank's file system needs every access to be as in atomic mode.
     pub always_locks: bool,
-    /// Every rank, in the order in which they are made aggregators.
-    pub candidates: Vec<u32>,
+    pub aggregators: Aggregators,
     pub state: Mutex<State>,
     /// How many non-blocking accesses are under way.
     pub pending: AtomicUsize,

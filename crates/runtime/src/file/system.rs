@@ -19,6 +19,7 @@ use super::cache::{self, Cache, Coherence};
 use super::lookup::{open_made, revalidate_folders};
 use super::mode::Mode;
 use super::mount::FileSystem;
+use super::striping::Striping;
 use crate::guard::guard;
 use crate::{Error, ErrorClass, Result};
 
@@ -64,6 +65,7 @@ pub(super) struct Opening<'a> {
     /// Whether this is the rank that creates the file, if the mode asks for that. The others come after it.
     pub is_first: bool,
     pub permissions: u32,
+    pub striping: Striping,
     /// `FERRY_FILE_COHERENCE`, unless that is `auto`.
     pub coherence: Option<Coherence>,
     /// Tells whether another host may use the file.
@@ -87,7 +89,7 @@ pub(super) fn delete(path: &Path) -> Result<()> {
 
 impl Descriptor {
     pub fn open(path: &Path, opening: &Opening) -> Result<Self> {
-        let Opening { mode, is_first, permissions, coherence, is_shared } = *opening;
+        let Opening { mode, is_first, permissions, striping, coherence, is_shared } = *opening;
         let open = || {
             let _stdio = ferry_bootstrap::stdio::reserve();
             revalidate_folders(path);
@@ -95,6 +97,7 @@ impl Descriptor {
             options.read(mode.read).write(mode.write).mode(permissions);
             let is_new = mode.create && is_first && !path.exists();
             let file = match mode.create {
+                true if is_new => striping.create(path, options.create(true).create_new(mode.exclusive))?,
                 true if is_first => options.create(true).create_new(mode.exclusive).open(path)?,
                 true => open_made(path, &options)?,
                 false => options.open(path)?,
@@ -175,6 +178,10 @@ impl Descriptor {
             }
         };
         self.change(reserve).map_err(|error| self.failed("reserve space for", error))
+    }
+
+    pub fn striping(&self) -> Striping {
+        Striping::of(&self.file, self.file_system)
     }
 
     pub fn coherence(&self) -> Coherence {

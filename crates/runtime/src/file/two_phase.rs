@@ -7,6 +7,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 
+use super::aggregators::Aggregators;
 use super::chunk::{Chunk, Runs};
 use super::exchange::Exchange;
 use super::hints::{Switch, Tuning};
@@ -26,7 +27,9 @@ const NOWHERE: u64 = u64::MAX;
 
 /// What all ranks know of an aggregated access.
 pub(super) struct Plan<'a> {
-    aggregators: &'a [u32],
+    aggregators: &'a Aggregators,
+    /// How many of them are in use.
+    count: u64,
     chunk: u64,
     start: u64,
 }
@@ -62,7 +65,7 @@ impl<'a> Plan<'a> {
     /// `None` if each rank should do its own part.
     pub async fn agree(
         exchange: &Exchange,
-        candidates: &'a [u32],
+        aggregators: &'a Aggregators,
         direction: Direction,
         tuning: &Tuning,
         stretch: &Stretch,
@@ -79,7 +82,7 @@ impl<'a> Plan<'a> {
         let [len, runs] = [2, 3].map(|index| column(index).fold(0, u64::saturating_add));
         let spans =
             all.iter().fold(0, |sum: u64, words| sum.saturating_add(words[1].saturating_sub(words[0])));
-        let [.., switch, chunk, aggregators] = all[0];
+        let [.., switch, chunk, count] = all[0];
         let long = if direction == Direction::Read { LONG_READ_RUN } else { LONG_RUN };
         // Ranks that all read the same bytes would only flood the aggregators.
         let (interleave, repeat) = (spans > end - start, len / 2 >= end - start);
@@ -87,16 +90,16 @@ impl<'a> Plan<'a> {
             Switch::Automatic => interleave && !repeat && len / runs < long,
             switch => switch == Switch::Enable,
         };
-        Ok(aggregates.then(|| Self { aggregators: &candidates[..aggregators as usize], chunk, start }))
+        Ok(aggregates.then(|| Self { aggregators, count, chunk, start }))
     }
 
     fn owner(&self, chunk: u64) -> usize {
-        self.aggregators[(chunk % self.aggregators.len() as u64) as usize] as usize
+        self.aggregators.rank((chunk % self.count) as u32) as usize
     }
 
     /// The chunks of the round that starts with this offset.
     fn chunks(&self) -> Range<u64> {
-        self.start / self.chunk..self.start / self.chunk + self.aggregators.len() as u64
+        self.start / self.chunk..self.start / self.chunk + self.count
     }
 
     /// Sorts the runs from a place into the round's chunks. Also gives the offset of the first byte beyond them.
