@@ -173,6 +173,14 @@ static void a_new_file_is_found_after_a_failed_lookup(void) {
     }
 }
 
+/* As when the name leads to a disk of the host's own. */
+static void a_host_that_lacks_the_file_makes_none(void) {
+    MPI_File file;
+    const char *name = rank == 1 ? "elsewhere" : NAME;
+    CHECK_CLASS(MPI_File_open(WORLD, name, KEPT, MPI_INFO_NULL, &file), MPI_ERR_NO_SUCH_FILE);
+    CHECK(access("elsewhere", F_OK) != 0);
+}
+
 /* FUSE cannot be made to forget a look-up. */
 static void another_ranks_file_is_found_after_a_failed_lookup(void) {
     MPI_File file;
@@ -205,4 +213,5 @@ RUN_CASES(CASE(sync_barrier_sync), CASE(sync_reaches_an_open_that_only_reads), C
           CASE(neighbours_in_one_page_survive), CASE(shared_records_survive), CASE(own_bytes_pass_through_an_aggregator),
           CASE(a_collective_write_is_seen_when_it_ends), CASE(resizing_follows_earlier_writes),
           CASE(a_later_open_sees_every_write), CASE(a_new_file_is_found_after_a_failed_lookup),
+          CASE(a_host_that_lacks_the_file_makes_none),
           CASE(another_ranks_file_is_found_after_a_failed_lookup), CASE(a_renamed_file_is_left_alone))

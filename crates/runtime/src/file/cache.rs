@@ -124,7 +124,7 @@ impl Cache {
             // A cache outside the kernel's pages is dropped by a close and an open, or on BeeGFS by a sync too.
             // The open fails if the file's permissions no longer allow it.
             if self.file_system != FileSystem::Nfs && self.reopen(file).is_err() {
-                file.sync_data()?;
+                sync_data(file)?;
             }
             revalidate(file.as_raw_fd(), c"")?;
             advise(file, libc::POSIX_FADV_DONTNEED)?;
@@ -146,7 +146,7 @@ impl Cache {
             _ if !std::mem::take(&mut state.holds_writes) => Ok(()),
             // These flush whenever a descriptor is closed, which spares the wait for the device.
             FileSystem::Nfs | FileSystem::BeeGfs => close(file.try_clone()?),
-            _ => file.sync_data(),
+            _ => sync_data(file),
         }
     }
 
@@ -179,6 +179,12 @@ pub(super) fn revalidate(from: RawFd, path: &CStr) -> io::Result<u64> {
         checked(libc::statx(from, path.as_ptr(), flags, libc::STATX_SIZE, facts.as_mut_ptr()))?;
         Ok(facts.assume_init().stx_size)
     }
+}
+
+/// A file that cannot be synced holds nothing back.
+fn sync_data(file: &fs::File) -> io::Result<()> {
+    file.sync_data()
+        .or_else(|error| if error.raw_os_error() == Some(libc::EINVAL) { Ok(()) } else { Err(error) })
 }
 
 fn prepare(file: &fs::File, coherence: Coherence) -> io::Result<()> {

@@ -4,15 +4,9 @@ use std::ffi::CString;
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use super::cache::revalidate;
-use super::mount::FileSystem;
-
-/// How long a host may go on denying a file that another has made. Clients commonly remember for a second.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Has the host check each folder of an absolute path. NFS then forgets its look-ups in those that have changed.
 pub(super) fn revalidate_folders(path: &Path) {
@@ -24,26 +18,18 @@ pub(super) fn revalidate_folders(path: &Path) {
 }
 
 /// Opens a file that another rank has just made, although this host may remember that there was none.
+///
+/// Checking the folders is not enough: FUSE remembers regardless, and on NFS a folder's time may not show a change
+/// within one tick. A creating open always asks the server.
 pub(super) fn open_made(path: &Path, options: &OpenOptions) -> io::Result<fs::File> {
-    let began = Instant::now();
-    loop {
-        let error = match options.open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => error,
-            opened => return opened,
-        };
-        match file_system_around(path) {
-            // A folder's time may not show a change within one tick, but a creating open always asks the server.
-            Some(FileSystem::Nfs) => return options.clone().create(true).open(path),
-            // This one may be the host's own, where creating would split the file in silence.
-            Some(other) if !other.is_coherent() && began.elapsed() < PATIENCE => {
-                std::thread::sleep(Duration::from_millis(50))
-            }
-            _ => return Err(error),
-        }
+    let absent = match options.open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => error,
+        opened => return opened,
+    };
+    match options.clone().create_new(true).open(path).map(drop) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => options.clone().create(true).open(path),
+        Err(_) => Err(absent),
+        // The name leads elsewhere on this host, and going on would split the file in silence.
+        Ok(()) => fs::remove_file(path).and(Err(absent)),
     }
-}
-
-fn file_system_around(path: &Path) -> Option<FileSystem> {
-    let folder = OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(path.parent()?).ok()?;
-    Some(FileSystem::of(&folder))
 }
