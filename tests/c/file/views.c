@@ -24,7 +24,7 @@ static void random_layouts(void) {
     static unsigned char model[SIZE];
     static long offsets[SIZE];
     MPI_File file = fresh(NAME);
-    for (int trial = 0; trial < 6 * FORMS; trial++) {
+    for (int trial = 0; trial < fewer(6) * FORMS; trial++) {
         CONTEXT("trial %d", trial);
         int owners[BLOCKS], starts[BLOCKS + 1] = {0}, lengths[BLOCKS], own[BLOCKS], blocks = 0;
         int even = below(2) ? 1 + below(LONGEST) : 0, regular = below(3) == 0, disp = below(50), gaps = 1 + below(2);

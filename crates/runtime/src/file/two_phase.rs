@@ -90,7 +90,7 @@ impl<'a> Plan<'a> {
             Switch::Automatic => interleave && !repeat && len / runs < long,
             switch => switch == Switch::Enable,
         };
-        Ok(aggregates.then(|| Self { aggregators, count, chunk, start }))
+        Ok(aggregates.then_some(Self { aggregators, count, chunk, start }))
     }
 
     fn owner(&self, chunk: u64) -> usize {
