@@ -112,6 +112,13 @@ fn a_caller_that_pbs_does_not_vouch_for_gets_no_plan() {
 }
 
 #[test]
+fn strangers_who_call_first_and_say_nothing_hold_up_no_agent() {
+    let script = r#"sed -i '1s/sh/bash/; 2i [ $3 = --ferry-call-back ] && for _ in {1..80}; do exec {fd}<>/dev/tcp/127.0.0.1/$5; done' bin/pbs_tmrsh
+        mpiexec --host n2 echo started"#;
+    within(PBS, script).prints(&["started"]);
+}
+
+#[test]
 fn slurm_gets_one_step_and_the_ranks_keep_the_jobs_variables() {
     let script = "SLURM_GPUS_PER_TASK=4 mpiexec sh -c 'echo $FERRY_RANK $NODE $SLURM_GPUS_PER_TASK $SLURM_EXTERNAL_LAUNCHER'
         echo steps $(cat steps)";

@@ -73,8 +73,6 @@ impl PmiServer {
         let numbers = [&ranks[..], &sizes, &local_ranks, &local_sizes, &universe].concat();
         command.envs(numbers.iter().map(|(name, number)| (name, number.to_string())));
         command.env(wire::AGENT_VARIABLE, &self.name);
-        // A program that has Ferry 0.1.0 linked in stops at this. With no such variable it would run as a job of one.
-        command.env("FERRY_JOB_KEY", "withheld");
     }
 
     /// Also lets the process join by PMI-1, in case it has an MPI library of its own.

@@ -85,8 +85,13 @@ impl Allocation {
         };
         let [command, flags] =
             SSH_VARIABLES.map(|names| names.iter().find_map(|name| variable(name)?.into_string().ok()));
-        let ssh = (command.is_some() || flags.is_some())
-            .then(|| format!("{} {}", command.as_deref().unwrap_or("ssh"), flags.unwrap_or_default()));
+        let ssh = (command.is_some() || flags.is_some()).then(|| {
+            format!(
+                "{} {}",
+                command.as_deref().and_then(|list| list.split(':').next()).unwrap_or("ssh"),
+                flags.unwrap_or_default()
+            )
+        });
         Ok(Self { ssh, ..by(Route::Ssh, hosts::read_file(Path::new(&file)).context(name)?)? })
     }
 }

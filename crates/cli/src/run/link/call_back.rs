@@ -5,9 +5,10 @@
 //! key, and the agent shows its own when it connects. The launcher then runs a second command on that host, whose exit
 //! status says whether a process of this user holds that key. Only then is the plan sent, sealed.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::{self, BufReader};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, TcpListener, TcpStream};
 use std::os::fd::{AsFd, IntoRawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
@@ -34,10 +35,13 @@ pub const VOUCH_FLAG: &str = "--ferry-vouch";
 
 /// The exit status that vouches for an agent. It is not 0, which a command that loses the status would give.
 const VOUCHED: u8 = 77;
-/// How long a caller has to show its key.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// How often to see whether `pbs_tmrsh` has given up.
-const TICK: Duration = Duration::from_millis(200);
+/// Callers that are heard at once, so that a stranger who says nothing holds up no agent. The oldest makes way.
+const MOST_CALLERS: usize = 64;
+/// How often to see whether a caller has been vouched for, or `pbs_tmrsh` has given up.
+const TICK: Duration = Duration::from_millis(20);
+
+/// An agent's connection and key, or what was wrong with the callers, if any came.
+type Opening = Result<(BufReader<TcpStream>, Public), Option<String>>;
 
 /// `own_name` is this machine's, as the other hosts know it.
 pub fn start<L: Listener>(
@@ -71,7 +75,7 @@ pub fn start<L: Listener>(
             let input = output.get_ref().try_clone().map_err(|error| error.to_string())?;
             let talk = move || {
                 let _ = direct::talk(&queue, &input, Some((seal, theirs)));
-                input.shutdown(std::net::Shutdown::Write)
+                input.shutdown(Shutdown::Write)
             };
             thread::Builder::new().spawn(talk).map_err(|error| sys::with_remedy(&error))?;
             Ok(output)
@@ -82,37 +86,44 @@ pub fn start<L: Listener>(
 }
 
 /// Waits for the first caller whose key is vouched for, and closes the port.
-fn accept(
-    listener: TcpListener,
-    watch: &Watch,
-    is_vouched: impl Fn(Public) -> bool,
-) -> Result<(BufReader<TcpStream>, Public), Option<String>> {
-    let mut complaint = None;
-    while !watch.has_exited() {
-        let ready = poll::wait([(listener.as_fd(), Interest::Read)], Some(Instant::now() + TICK));
-        let Some((socket, _)) =
-            ready.is_ok_and(|ready| ready.has(&listener)).then(|| listener.accept().ok()).flatten()
-        else {
-            continue;
-        };
-        let _ = socket.set_read_timeout(Some(PATIENCE)).and_then(|()| socket.set_nodelay(true));
-        let mut output = BufReader::new(socket);
-        let key = process::read_greeting(&mut output)
-            .and_then(|()| frame::read(&mut io::Read::take(&mut output, 64)).map_err(|_| None));
-        match key {
-            Ok(theirs) if is_vouched(theirs) && output.get_ref().set_read_timeout(None).is_ok() => {
-                return Ok((output, theirs));
+fn accept(listener: TcpListener, watch: &Watch, is_vouched: impl Fn(Public) -> bool + Sync) -> Opening {
+    let ((verdicts, heard), mut callers, mut outcome) = (mpsc::channel(), VecDeque::new(), Err(None));
+    thread::scope(|scope| {
+        while outcome.is_err() && !watch.has_exited() {
+            let ready = poll::wait([(listener.as_fd(), Interest::Read)], Some(Instant::now() + TICK));
+            if ready.is_ok_and(|ready| ready.has(&listener))
+                && let Ok((socket, address)) = listener.accept()
+                && let Ok(handle) = socket.try_clone()
+            {
+                let (verdicts, is_vouched) = (verdicts.clone(), &is_vouched);
+                let hear = move || verdicts.send((address, hear(socket, is_vouched))).is_ok();
+                callers.extend(thread::Builder::new().spawn_scoped(scope, hear).map(|_| (address, handle)));
             }
-            Ok(_) => {
-                complaint = Some(
-                    "cannot start: pbs_tmrsh did not confirm the agent. -launcher ssh uses ssh instead"
-                        .into(),
-                )
+            while let (Err(complaint), Ok((address, verdict))) = (&outcome, heard.try_recv()) {
+                callers.retain(|(caller, _)| *caller != address);
+                outcome = verdict.map_err(|cause| cause.or_else(|| complaint.clone()));
+                if outcome.is_ok() {
+                    break;
+                }
             }
-            Err(cause) => complaint = cause.or(complaint),
+            let kept = if outcome.is_ok() { 0 } else { MOST_CALLERS };
+            callers
+                .drain(..callers.len().saturating_sub(kept))
+                .for_each(|(_, it)| _ = it.shutdown(Shutdown::Both));
         }
-    }
-    Err(complaint)
+        callers.iter().for_each(|(_, socket)| _ = socket.shutdown(Shutdown::Both));
+    });
+    outcome.map_err(|complaint| heard.try_iter().find_map(|(_, verdict)| verdict.err()?).or(complaint))
+}
+
+/// Reads a caller's key, and has it vouched for.
+fn hear(socket: TcpStream, is_vouched: impl Fn(Public) -> bool) -> Opening {
+    let _ = socket.set_nodelay(true);
+    let mut output = BufReader::new(socket);
+    process::read_greeting(&mut output)?;
+    let theirs = frame::read(&mut io::Read::take(&mut output, 64)).map_err(|_| None)?;
+    let refusal = "cannot start: pbs_tmrsh did not confirm the agent. -launcher ssh uses ssh instead";
+    if is_vouched(theirs) { Ok((output, theirs)) } else { Err(Some(refusal.into())) }
 }
 
 /// The agent's side: connects to the launcher, and serves that connection as it would its standard streams.

@@ -31,6 +31,13 @@ impl Ssh {
         Self { words, path: std::env::var_os("PATH") }
     }
 
+    /// For a relay. If a firewall drops its calls, the launcher must hear of that in time to call the host itself.
+    pub fn give_up_early(&mut self) {
+        if self.words.first().is_some_and(|program| program == "ssh") {
+            self.words.push("-oConnectTimeout=20".into());
+        }
+    }
+
     /// The command that runs this program on a host. It dies with the calling thread.
     pub fn ferry_on(&self, name: &str) -> Result<Command> {
         let (program, flags) = self.words.split_first().context("FERRY_SSH is not a command")?;

@@ -120,6 +120,7 @@ pub fn relay() -> Result<u8> {
     let mut relay = Relay { open, links: BTreeMap::new(), uplink, connection, monitor };
 
     let (own, name) = tree.hosts.remove(0);
+    tree.ssh.give_up_early();
     let link =
         direct::start(remote::ferry_on(&name, Route::Local, &tree.ssh)?, Route::Local, own, events.clone());
     relay.adopt(&[own], link.map(|link| vec![link]));

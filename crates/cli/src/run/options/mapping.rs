@@ -76,7 +76,10 @@ impl Options {
 
     pub(super) fn oversubscribe(&mut self, is_allowed: bool) {
         self.mapping.keeps_to_slots = !is_allowed;
-        self.ranks.cpus.shortage = if is_allowed { Shortage::Overload } else { Shortage::Fail };
+        let shortage = &mut self.ranks.cpus.shortage;
+        if !matches!(shortage, Shortage::Unbind) {
+            *shortage = if is_allowed { Shortage::Overload } else { Shortage::Fail };
+        }
     }
 
     pub(super) fn bind_to(&mut self, rule: &str) -> Result<()> {

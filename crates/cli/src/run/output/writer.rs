@@ -66,11 +66,14 @@ impl Files {
         if self.open.len() == OPEN_FILES {
             self.open.clear();
         }
-        let is_new = self.begun.insert(path.into());
+        // Two patterns may spell one file differently, so it is emptied once and then always appended to.
+        let is_new = self.begun.insert(std::path::absolute(path)?);
         if is_new {
             fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
         }
-        let file = if is_new { File::create(path) } else { File::options().append(true).open(path) }?;
+        // Opening a pipe twice would show its reader an end in between.
+        let _emptied = is_new.then(|| File::create(path)).transpose()?;
+        let file = File::options().append(true).open(path)?;
         self.open.entry(path.into()).or_insert(file).write_all(bytes)
     }
 }
