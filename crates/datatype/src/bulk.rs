@@ -30,6 +30,18 @@ pub fn copy_fetches_target(size: usize) -> bool {
     size < LEAST || !is_string
 }
 
+/// Hints that this core will soon read the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch_for_read(address: *const u8) {
+    // SAFETY: a prefetch cannot fault, and changes no memory.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetcht0 [{0}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pldl1keep, [{0}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+    }
+}
+
 /// Hints that this core will soon write the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch_for_write(address: *const u8) {

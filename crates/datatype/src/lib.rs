@@ -25,7 +25,7 @@ mod signature;
 mod walk;
 
 pub use basic::{Basic, Class};
-pub use bulk::{copy_as_string, copy_fetches_target, copy_stalls, prefetch_for_write};
+pub use bulk::{copy_as_string, copy_fetches_target, copy_stalls, prefetch_for_read, prefetch_for_write};
 pub use contents::{Combiner, Contents, Integer};
 pub use datatype::{Constructor, Counts, Datatype};
 pub use error::{Error, MAX_DEPTH};

@@ -1,5 +1,6 @@
 //! Reading this rank's inbox and the fast boxes that are open to it.
 
+use ferry_datatype::prefetch_for_read;
 use ferry_protocol::{Flow, Sink};
 
 use super::blocked;
@@ -12,6 +13,9 @@ use crate::Local;
 
 /// Packets from one ring in one poll.
 const BURST: usize = 64;
+
+/// The bytes of a payload that are fetched while the engine finds its receive.
+const PREFETCHED: usize = 2048;
 
 /// With every fast box taken, they are reviewed each time the inbox has carried this many packets.
 /// One is taken from its writer if it carried under a sixty-fourth as many.
@@ -99,6 +103,7 @@ impl Shm {
                     }
                     if is_pooled {
                         payload = mailboxes.pool(sender).read(Extent::decode(payload));
+                        payload.iter().take(PREFETCHED).step_by(64).for_each(|line| prefetch_for_read(line));
                     }
                     sampled = Trial::cares_about(payload.len());
                     let began = if sampled { trial.start(Method::Copy) } else { None };
