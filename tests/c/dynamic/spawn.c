@@ -165,14 +165,15 @@ static void spawn_pairs(int count, int pause) {
     }
 }
 
-/* What was kept for a job is freed by the spawns that follow its end. Most of these ranks never talk to each other. */
+/* What was kept for a job is freed by the spawns that follow its end. Most of these ranks never talk to each other.
+ * A leak shows in every round, and a spare buffer that TCP takes on only in one. */
 static void ended_jobs_are_forgotten(void) {
-    enum { SPAWNS = 40, SETTLING = 250000 };
+    enum { SPAWNS = 40, SETTLING = 250000, ROUNDS = 4, TRIES = 8 };
     spawn_pairs(SPAWNS, 0), spawn_pairs(4, SETTLING);
-    long before = mallinfo2().uordblks;
-    spawn_pairs(SPAWNS, 0);
+    long before = 0;
     for (int tries = 0, growth = INT32_MAX; growth > SPAWNS * 400; tries++) {
-        if (tries == 20) FAIL("the heap has grown by %d bytes", growth);
+        if (tries == ROUNDS * TRIES) FAIL("the heap has grown by %d bytes", growth);
+        if (tries % TRIES == 0) before = mallinfo2().uordblks, spawn_pairs(SPAWNS, 0);
         spawn_pairs(1, SETTLING);
         growth = mallinfo2().uordblks - before;
         MPI_Allreduce(MPI_IN_PLACE, &growth, 1, MPI_INT, MPI_MAX, WORLD);
