@@ -130,9 +130,10 @@ open_mpi-fortran: open_mpi-abi
 dist:
 	packaging/dist $(VERSION)
 
+# The engine's static library supplies the reduction kernels that are written in C.
 relinked: stage
 	$(CC) -pie -o $(STAGE)/bin/ferry -Wl,--gc-sections,--strip-debug,--as-needed,-z,relro,-z,now,-z,noexecstack \
-		$(LDFLAGS) $(BUILT)/ferry.o -lgcc_s -lpthread -lm -ldl -lrt -lutil
+		$(LDFLAGS) $(BUILT)/ferry.o $(BUILT)/libferry_capi.a -lgcc_s -lpthread -lm -ldl -lrt -lutil
 
 install: stage
 	mkdir -p "$(DESTDIR)$(PREFIX)"

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -98,6 +99,9 @@ pub(crate) fn buffer_output_by_line() {
         fn __fbufsize(stream: *mut libc::FILE) -> usize;
     }
     const SIZE: usize = 4096;
+    /// glibc forgets the buffer before a leak checker looks.
+    #[used]
+    static BUFFER: AtomicPtr<libc::c_char> = AtomicPtr::new(std::ptr::null_mut());
     // SAFETY: all zeros is a valid `stat`, `stdout` is the C library's, and the buffer is never freed.
     unsafe {
         let mut status: libc::stat = std::mem::zeroed();
@@ -105,7 +109,9 @@ pub(crate) fn buffer_output_by_line() {
             && status.st_mode & libc::S_IFMT == libc::S_IFIFO;
         if is_pipe && __fbufsize(stdout) != 1 {
             // Only a new buffer makes glibc flush, and change a stream that has been used.
-            libc::setvbuf(stdout, libc::malloc(SIZE).cast(), libc::_IOLBF, SIZE);
+            let buffer = libc::malloc(SIZE).cast();
+            BUFFER.store(buffer, Ordering::Relaxed);
+            libc::setvbuf(stdout, buffer, libc::_IOLBF, SIZE);
         }
     }
 }
