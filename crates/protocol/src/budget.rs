@@ -20,6 +20,7 @@ pub fn opening_credit(budget: usize, ranks: usize) -> usize {
 pub struct Budget {
     total: usize,
     ceiling: usize,
+    has_grown: bool,
     held: usize,
     peak: usize,
     promised: usize,
@@ -43,6 +44,7 @@ impl Budget {
         Self {
             total,
             ceiling: total,
+            has_grown: false,
             held: 0,
             peak: 0,
             promised: dormant,
@@ -78,10 +80,13 @@ impl Budget {
         self.total < self.ceiling
     }
 
-    /// Doubles the budget, or adds more if `cost` needs it, within the ceiling.
+    /// Takes one step of growth, or more if `cost` needs it, within the ceiling.
     pub fn grow(&mut self, cost: usize) {
         let needed = (self.held + self.promised).saturating_add(cost);
-        self.total = self.total.saturating_mul(2).max(needed).min(self.ceiling);
+        // The receiver may only be late, and a flood fills whatever it is given. So the first step is the smaller.
+        let step = if self.has_grown { self.total } else { self.total / 2 };
+        self.total = self.total.saturating_add(step).max(needed).min(self.ceiling);
+        self.has_grown = true;
     }
 
     pub fn held(&self) -> usize {

@@ -29,12 +29,12 @@ fn receive(simulation: &mut Simulation, source: PeerId) {
 }
 
 #[test]
-fn the_budget_doubles_up_to_its_ceiling() {
+fn the_budget_grows_by_half_and_then_doubles_up_to_its_ceiling() {
     let mut simulation = with_budget(2, 10 * COST);
     send(&mut simulation, 1, 100);
     assert!(simulation.engines[0].is_at_rest() && !simulation.engines[0].grow_budget());
     simulation.engines[0].set_budget_ceiling(50 * COST);
-    for total in [20, 40, 50] {
+    for total in [15, 30, 50] {
         assert!(!simulation.engines[0].is_at_rest() && simulation.engines[0].grow_budget());
         simulation.settle();
         assert_eq!(simulation.engines[0].budget(), total * COST);

@@ -62,7 +62,7 @@ impl<L: Link> Engine<L> {
         self.run_deferred();
     }
 
-    /// Doubles the budget for the stalled senders, or adds what the first one needs. `false` if that cannot help.
+    /// Raises the budget for the stalled senders, by at least what the first one needs. `false` if that cannot help.
     pub fn grow_budget(&mut self) -> bool {
         let first = self.state.messages.first_awaiting_room().filter(|_| self.state.budget.can_grow());
         let Some((_, cost)) = first else { return false };
