@@ -96,6 +96,10 @@ impl Pace {
         self.turn_began.store(self.micros(now), Relaxed);
     }
 
+    pub fn has_had_a_turn(&self, now: Instant) -> bool {
+        Duration::from_micros(self.micros(now).saturating_sub(self.turn_began.load(Relaxed))) > SWITCHED
+    }
+
     fn observe(&self, before: Instant, after: Instant, own_job: Duration) {
         self.shared.record(after - before > SWITCHED);
         self.hogged.record(after - before > own_job + WHOLE_SLICE);

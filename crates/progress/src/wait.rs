@@ -165,9 +165,11 @@ impl<P: Platform> Progress<P> {
     #[inline(never)]
     fn give_way(&self, count: u32) {
         let pace = &self.shared.pace;
-        if pace.is_contended() || count.is_multiple_of(TESTS_A_YIELD) {
+        let is_due = count.is_multiple_of(TESTS_A_YIELD);
+        if pace.is_contended() || is_due {
             let now = self.platform().now();
-            if pace.company(now) != Company::Hogs {
+            // The program may be working between its tests, so it keeps the processor for as long as a switch takes.
+            if pace.company(now) != Company::Hogs && (is_due || pace.has_had_a_turn(now)) {
                 pace.yield_now(self.platform(), now);
             }
         }
