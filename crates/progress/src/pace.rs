@@ -88,8 +88,7 @@ impl Pace {
 
     /// Where ranks take turns, tells the others how long this one was. A very long one counts as a hog's.
     pub fn end_turn(&self, platform: &impl Platform, now: Instant) -> Option<impl FnOnce() -> Duration> {
-        let length = || Duration::from_micros(self.micros(now).saturating_sub(self.turn_began.load(Relaxed)));
-        self.crowded.then(|| platform.doorbell().end_turn(WHOLE_SLICE.min(length() + SWITCH)))
+        self.crowded.then(|| platform.doorbell().end_turn(WHOLE_SLICE.min(self.turn_length(now) + SWITCH)))
     }
 
     pub fn begin_turn(&self, now: Instant) {
@@ -97,7 +96,11 @@ impl Pace {
     }
 
     pub fn has_had_a_turn(&self, now: Instant) -> bool {
-        Duration::from_micros(self.micros(now).saturating_sub(self.turn_began.load(Relaxed))) > SWITCHED
+        self.turn_length(now) > SWITCHED
+    }
+
+    fn turn_length(&self, now: Instant) -> Duration {
+        Duration::from_micros(self.micros(now).saturating_sub(self.turn_began.load(Relaxed)))
     }
 
     fn observe(&self, before: Instant, after: Instant, own_job: Duration) {
