@@ -12,8 +12,8 @@ use crate::abi::{self, Abi, Family};
 use crate::args::{Launch, Pointer, Value, input, output};
 use crate::error::Result;
 use crate::objects::*;
-use crate::process;
 use crate::raise::{Scope, raise};
+use crate::{hook, process};
 
 /// An address for each function, in the order of a front's stubs.
 type Functions = [AtomicPtr<()>; FUNCTIONS];

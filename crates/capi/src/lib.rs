@@ -10,9 +10,11 @@ pub mod calls;
 mod entries;
 pub mod error;
 mod front;
+mod hook;
 pub mod objects;
 pub mod process;
 pub mod raise;
+pub mod strict;
 
 /// What nearly every body needs.
 pub mod prelude {

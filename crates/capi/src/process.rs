@@ -43,6 +43,7 @@ pub fn start(thread_level: i32) -> Result<&'static Runtime> {
             let started = Runtime::start_with(&changes)?;
             let runtime = RUNTIME.get_or_init(|| started);
             count_for_early_tools(runtime);
+            crate::hook::attach(runtime);
             runtime
         }
     };

@@ -11,13 +11,15 @@ use crate::table::{self, Direction, Extent, Function, Parameter};
 pub struct Bodies(BTreeMap<String, String>);
 
 impl Bodies {
-    /// Takes each `pub fn` that starts a line under `directory` as a body. Panics if no function has that name.
-    pub fn find(directory: &Path) -> Bodies {
+    /// Takes each `pub fn` that starts a line in a module of `source` as a body. Panics if no function has that name.
+    pub fn find(source: &Path, module: &str) -> Bodies {
         let mut bodies = Bodies(BTreeMap::new());
-        bodies.scan(directory, "crate::calls");
+        bodies.scan(&source.join(module), &format!("crate::{module}"));
         let functions: Vec<_> = table::chapters().into_iter().flat_map(|chapter| chapter.functions).collect();
         for (name, path) in &bodies.0 {
-            let known = functions.iter().any(|function| function.body == *name);
+            let known = functions
+                .iter()
+                .any(|function| function.name.to_lowercase() == *name || function.body == *name);
             assert!(known, "{path} is the body of no MPI function: correct its name, or make it pub(crate)");
         }
         bodies
@@ -27,6 +29,11 @@ impl Bodies {
     pub(crate) fn path(&self, function: &Function) -> &str {
         let Function { name, body, .. } = function;
         self.0.get(body).unwrap_or_else(|| panic!("MPI_{name} needs a body named {body}")).as_str()
+    }
+
+    /// The one with the function's own name, even if the function shares another's body.
+    pub(crate) fn own(&self, function: &Function) -> Option<&str> {
+        self.0.get(&function.name.to_lowercase()).map(String::as_str)
     }
 
     fn scan(&mut self, path: &Path, module: &str) {

@@ -2,6 +2,7 @@
 //!
 //! A row yields one *checker*, which converts the arguments, calls the body and stores the results. For each ABI,
 //! each C function of the row has a small *entry* that widens its arguments, calls the checker and raises its error.
+//! The checker carries the hook. A transfer has a second checker without it, and its entries choose between the two.
 
 use std::fmt::Write;
 
@@ -12,7 +13,16 @@ use crate::kinds::{self, Shape};
 use crate::signature::{CParameter, Form, Signature};
 use crate::table::{self, Direction, Extent, Function, Parameter};
 
-pub fn entries(bodies: &Bodies) -> String {
+#[derive(Clone, Copy, PartialEq)]
+enum Hook<'a> {
+    Without,
+    /// `twin` runs in place of the body under `--strict`.
+    With {
+        twin: Option<&'a str>,
+    },
+}
+
+pub fn entries(bodies: &Bodies, strict: &Bodies) -> String {
     let mut text = String::new();
     // A module for each chapter, so that a change to one body recompiles little.
     for (number, chapter) in table::chapters().iter().enumerate() {
@@ -25,7 +35,8 @@ pub fn entries(bodies: &Bodies) -> String {
         for function in &chapter.functions {
             let body = (!function.is("cast")).then(|| bodies.path(function));
             if let (Some(body), None) = (body, function.returns) {
-                text += &checker(function, body);
+                text += &checker(function, body, Hook::With { twin: strict.own(function) });
+                text.extend(function.is_transfer().then(|| checker(function, body, Hook::Without)));
             }
             for signature in function.signatures() {
                 text.extend(Abi::ALL.map(|abi| entry(function, &signature, body, abi)));
@@ -73,10 +84,13 @@ fn entry(function: &Function, signature: &Signature, body: Option<&str>, abi: Ab
                 Form::Persistent => "Launch::persistent(info as _, request, abi)",
             };
             let shared = if function.is("hot") && *large { "_shared" } else { "" };
-            let call =
-                format!("check_{}{shared}(abi, {large}, {values}{launch})", function.name.to_lowercase());
+            let (stem, arguments) = (function.name.to_lowercase(), format!("abi, {large}, {values}{launch}"));
+            let mut call = format!("hooked_{stem}(&\"MPI_{name}\", {arguments})");
+            if function.is_transfer() {
+                call = format!("if hook::is_on() {{ {call} }} else {{ check_{stem}{shared}({arguments}) }}");
+            }
             let failure = format!("{}raise(error, \"MPI_{name}\", {scope}, abi)", null_handles(function));
-            format!("match {call} {{ Ok(()) => 0, Err(error) => {{ {failure} }} }}")
+            format!("match ({call}) {{ Ok(()) => 0, Err(error) => {{ {failure} }} }}")
         }
     };
     let list: Vec<_> =
@@ -122,7 +136,7 @@ fn scope(function: &Function) -> String {
     }
 }
 
-fn checker(function: &Function, body: &str) -> String {
+fn checker(function: &Function, body: &str, hook: Hook) -> String {
     let c_parameters = function.parameters.iter().flat_map(|parameter| parameter.c_parameters(false));
     let widened =
         |p: CParameter| format!("{}: {}, ", p.name, if p.is_pointer() { "*mut c_void" } else { "i64" });
@@ -135,10 +149,12 @@ fn checker(function: &Function, body: &str) -> String {
     let mut inputs: Vec<_> = function.parameters.iter().filter(|parameter| parameter.is_input()).collect();
     inputs.sort_by_key(|p| (Some(p.name()) != scope, p.direction == Direction::Take, p.is_array()));
     let (taken, inputs): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|p| p.direction == Direction::Take);
-    let mut before = Vec::from_iter(holds(function));
-    before.extend(inputs.iter().map(|parameter| conversion(parameter, scope)));
+    let is_hooked = hook != Hook::Without;
+    let mut before = Vec::from_iter(is_hooked.then(|| "let _call = hook::enter(call);".into()));
+    before.extend(holds(function));
+    before.extend(inputs.iter().map(|parameter| conversion(parameter, scope, is_hooked)));
     before.extend(function.results().filter_map(output_check));
-    before.extend(taken.iter().map(|parameter| conversion(parameter, scope)));
+    before.extend(taken.iter().map(|parameter| conversion(parameter, scope, is_hooked)));
     let mut after: Vec<_> = function.parameters.iter().filter_map(store).collect();
 
     if function.is("knows_large") {
@@ -158,9 +174,22 @@ fn checker(function: &Function, body: &str) -> String {
         pattern = format!("({pattern}, outcome)");
         after.push("outcome?;".into());
     }
-    before.push(format!("let {pattern} = {body}({})?;", arguments.join(", ")));
+    let call = |path| format!("{path}({})", arguments.join(", "));
+    before.push(match hook {
+        Hook::With { twin: Some(twin) } => {
+            format!("let {pattern} = if hook::is_strict() {{ {}? }} else {{ {}? }};", call(twin), call(body))
+        }
+        _ => format!("let {pattern} = {}?;", call(body)),
+    });
     let inline = if function.is("hot") { "always" } else { "never" };
     let (name, statements) = (function.name.to_lowercase(), [before, after].concat().join("\n    "));
+    if is_hooked {
+        let cold = if function.is("hot") { "#[cold]\n" } else { "" };
+        return format!(
+            "{cold}#[inline(never)]\nunsafe fn hooked_{name}(call: &&'static str, abi: &'static Abi, large: bool, {list}) \
+             -> Result<()> {{\n    {statements}\n    Ok(())\n}}\n"
+        );
+    }
     let head = |suffix| {
         format!("unsafe fn check_{name}{suffix}(abi: &'static Abi, large: bool, {list}) -> Result<()>")
     };
@@ -195,7 +224,7 @@ fn object_of(kind: &str) -> Option<&'static str> {
 }
 
 /// A statement that makes `NAME_in`.
-fn conversion(parameter: &Parameter, scope: Option<&str>) -> String {
+fn conversion(parameter: &Parameter, scope: Option<&str>, is_hooked: bool) -> String {
     let (name, parts) = (parameter.name(), parts(parameter));
     let input = match (parameter.kind.shape, parameter.kind.input) {
         (Shape::Object(object), "object") => format!("object::<{object}>"),
@@ -223,6 +252,10 @@ fn conversion(parameter: &Parameter, scope: Option<&str>) -> String {
         (Shape::Value | Shape::Object(_), Direction::InOut, _) => format!("input::{input}({parts}.value()?)"),
         _ => format!("input::{input}({parts})"),
     };
+    if is_hooked && parameter.kind.rust == "Data" {
+        let is_written = parameter.kind.name.starts_with("receive");
+        value = format!("{value}.and_then(|buffers| hook::buffers({is_written}, buffers))");
+    }
     if parameter.in_place {
         value = format!(
             "if {name} as isize == abi.constants.in_place {{ Ok(None) }} else {{ {value}.map(Some) }}"

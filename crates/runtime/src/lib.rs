@@ -4,6 +4,7 @@
 //! anything. Ranks and tags are taken to be in range: the fronts check them.
 
 mod buffered;
+pub mod call;
 mod channel;
 mod collective;
 mod comm;

@@ -7,6 +7,8 @@ mod elf;
 mod rebind;
 mod trampoline;
 
+pub(crate) use rebind::watch_calls;
+
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;

@@ -26,6 +26,7 @@ static ENTRY_POINTS: LazyLock<[Vec<usize>; ALL.len()]> =
 static SCANNED: AtomicU64 = AtomicU64::new(0);
 /// The modules that were found bound to another ABI, each with its own.
 static CORRECTED: Mutex<Vec<(Range<usize>, AbiNumber)>> = Mutex::new(Vec::new());
+static HAS_SEVERAL_FRONTS: AtomicBool = AtomicBool::new(false);
 static ANY_CORRECTED: AtomicBool = AtomicBool::new(false);
 /// The profilers that have been warned of.
 static BYPASSED: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
@@ -44,12 +45,18 @@ struct Correction {
 }
 
 pub(super) fn watch_bindings() {
+    HAS_SEVERAL_FRONTS.store(true, Relaxed);
+    watch_calls();
+    scan();
+}
+
+/// Leads every stub to [`dispatch`].
+pub(crate) fn watch_calls() {
     LazyLock::force(&ENTRY_POINTS);
     JUMP_TABLES
         .iter()
         .flat_map(|table| table.iter())
         .for_each(|slot| slot.store(trampoline::address(), Relaxed));
-    scan();
 }
 
 /// The entry point for a call that has come through this slot of a jump table, and will return to `caller`.
@@ -58,6 +65,16 @@ pub(super) extern "C" fn dispatch(slot: usize, caller: usize) -> usize {
         |abi: AbiNumber| Some(slot.checked_sub(JUMP_TABLES[abi].as_ptr() as usize)? / size_of::<usize>());
     let found = (0..ALL.len()).find_map(|abi| Some((abi, place(abi).filter(|place| *place < FUNCTIONS)?)));
     let (front, function) = found.expect("only a stub leads here");
+    crate::hook::note_caller(caller);
+    if HAS_SEVERAL_FRONTS.load(Relaxed) {
+        dispatch_among_fronts(front, function, caller)
+    } else {
+        ENTRY_POINTS[front][function]
+    }
+}
+
+#[inline(never)]
+fn dispatch_among_fronts(front: AbiNumber, function: usize, caller: usize) -> usize {
     let corrections = if elf::loads() == SCANNED.load(Relaxed) { Vec::new() } else { scan() };
     let known = || lock(&CORRECTED).iter().rfind(|(extent, _)| extent.contains(&caller)).map(|it| it.1);
     // A call by a module's last jump shows no return address in that module.

@@ -1,0 +1,77 @@
+//! The one hook in the generated entries, on which the report, the trace and `--strict` hang.
+//!
+//! While it is off, a call pays one branch. While it is on, every front's stub leads through the trampoline, which
+//! [notes the caller](note_caller), and a call runs the checker that [enters](enter) it and shows its [buffers].
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ferry_runtime::{Runtime, call};
+
+use crate::args::Data;
+use crate::error::Result;
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+static IS_STRICT: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The return address of the call that last came through the trampoline.
+    static CALLER: Cell<usize> = const { Cell::new(0) };
+}
+
+/// A converted argument that has one buffer or several.
+pub trait Buffers {
+    fn all(&self) -> &[Data];
+}
+
+/// Turns the hook on for good, if anything observes the runtime.
+pub fn attach(runtime: &Runtime) {
+    if runtime.is_observed() {
+        crate::front::watch_calls();
+        IS_STRICT.store(runtime.settings().is_strict(), Relaxed);
+        IS_ON.store(true, Relaxed);
+    }
+}
+
+#[inline(always)]
+pub fn is_on() -> bool {
+    IS_ON.load(Relaxed)
+}
+
+/// Whether a call goes to its twin under `strict`, if it has one, and not to its body.
+#[inline(always)]
+pub fn is_strict() -> bool {
+    IS_STRICT.load(Relaxed)
+}
+
+#[inline]
+pub fn note_caller(address: usize) {
+    CALLER.set(address);
+}
+
+#[inline]
+pub fn enter(name: &'static str) -> Option<call::Entered> {
+    is_on().then(|| call::enter(name, CALLER.take()))
+}
+
+/// Shows the observers an argument's buffers, once they have been checked.
+#[inline]
+pub fn buffers<B: Buffers>(is_written: bool, buffers: B) -> Result<B> {
+    if is_on() {
+        call::add_bytes(is_written, buffers.all().iter().map(Data::size).sum());
+    }
+    Ok(buffers)
+}
+
+impl Buffers for Data {
+    fn all(&self) -> &[Data] {
+        std::slice::from_ref(self)
+    }
+}
+
+impl Buffers for Vec<Data> {
+    fn all(&self) -> &[Data] {
+        self
+    }
+}
