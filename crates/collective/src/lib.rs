@@ -12,6 +12,7 @@
 //! | `shared` | algorithms that work in a host's shared [`Area`], and [`SmallCollective`], their path with no future |
 //! | `touch` | lets tests count the cache lines that those touch |
 //! | `two_level` | one step within each host and one between hosts |
+//! | `placement`, `series` | which ranks share a host, in constant memory where that is regular |
 //! | `inter` | collectives between the two groups of an intercommunicator |
 //! | `order` | the one order in which every algorithm combines operands |
 
@@ -29,6 +30,7 @@ mod placement;
 mod reducer;
 mod run;
 mod select;
+mod series;
 mod shared;
 mod table;
 mod team;
@@ -41,7 +43,8 @@ pub use kind::Kind;
 pub use memory::NoMemory;
 pub use network::{Mismatch, Network};
 pub use outline::Outline;
-pub use placement::Placement;
+pub use placement::{Mates, Placement};
 pub use reducer::Reducer;
+pub use series::Series;
 pub use shared::{Area, Priority, Seat, SmallCollective, Staging};
 pub use table::{Algorithm, Choices, Family, UnknownChoice};

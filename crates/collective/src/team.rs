@@ -1,7 +1,7 @@
 use ferry_datatype::Region;
 
 use crate::memory::{self, NoMemory, Scratch};
-use crate::{Area, Kind, Mismatch, Network};
+use crate::{Area, Kind, Mates, Mismatch, Network};
 
 /// The ranks that run one algorithm together, numbered from zero: a whole group, one host's ranks, or one
 /// rank of each host.
@@ -19,10 +19,9 @@ pub(crate) struct Team<'a, N> {
 
 enum Members<'a> {
     From(usize),
-    Listed(&'a [usize]),
+    Mates(Mates<'a>),
     /// Each host's lowest rank, except that `root` stands for its own host.
     Leaders {
-        hosts: &'a [Vec<usize>],
         root: usize,
         root_host: usize,
     },
@@ -60,20 +59,19 @@ impl<'a, N: Network> Team<'a, N> {
     /// Splits a group on several hosts into this host's ranks and the team of leaders.
     pub fn levels(&self, root: usize) -> Levels<'a, N> {
         let placement = self.network.placement();
-        let (hosts, host) = (placement.hosts(), placement.host_of(self.rank));
-        let mates = &hosts[host][..];
+        let (host, root_host) = (placement.host_of(self.rank), placement.host_of(root));
+        let mates = placement.ranks_on(host);
         let local = Self {
-            rank: mates.partition_point(|&mate| mate < self.rank),
-            size: mates.len(),
+            rank: mates.place_of(self.rank),
+            size: mates.count(),
             area: self.network.area(),
             is_crowded: self.network.is_crowded(),
-            members: Members::Listed(mates),
+            members: Members::Mates(mates),
             ..*self
         };
-        let leader = mates.binary_search(&root).unwrap_or(0);
-        let root_host = placement.host_of(root);
-        let members = Members::Leaders { hosts, root, root_host };
-        let leaders = Self { rank: host, size: hosts.len(), area: None, members, ..*self };
+        let leader = if host == root_host { mates.place_of(root) } else { 0 };
+        let members = Members::Leaders { root, root_host };
+        let leaders = Self { rank: host, size: placement.hosts().len(), area: None, members, ..*self };
         Levels { leaders: (local.rank == leader).then_some(leaders), local, leader, root_host }
     }
 
@@ -149,9 +147,9 @@ impl<'a, N: Network> Team<'a, N> {
     pub fn member(&self, rank: usize) -> usize {
         match self.members {
             Members::From(first) => first + rank,
-            Members::Listed(ranks) => ranks[rank],
-            Members::Leaders { root, root_host, .. } if rank == root_host => root,
-            Members::Leaders { hosts, .. } => hosts[rank][0],
+            Members::Mates(mates) => mates.at(rank),
+            Members::Leaders { root, root_host } if rank == root_host => root,
+            Members::Leaders { .. } => self.network.placement().ranks_on(rank).at(0),
         }
     }
 }

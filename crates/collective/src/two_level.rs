@@ -7,7 +7,7 @@ use crate::cuts::Cuts;
 use crate::memory::{self, Scratch, Span};
 use crate::messages::{WINDOW, finish};
 use crate::team::{Levels, Team};
-use crate::{Algorithm, Blocks, Family, Network, NoMemory, Reducer, select};
+use crate::{Algorithm, Blocks, Family, Mates, Network, NoMemory, Reducer, select};
 
 /// An alltoall in two levels still sends each rank a message from every host. So it suits only this many hosts for each
 /// rank of a host.
@@ -48,14 +48,14 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
     }
     let placement = team.network.placement();
     let Levels { local, leader, leaders, .. } = team.levels(0);
-    let (hosts, host) = (placement.hosts(), placement.host_of(team.rank));
-    let length = |rank: &usize| cuts.share(*rank).len();
+    let host = placement.host_of(team.rank);
+    let length = |rank: usize| cuts.share(rank).len();
 
     // The shares travel sorted by host.
     let scratch = (!placement.is_consecutive()).then(|| team.scratch_for_result(all.len())).transpose()?;
     let sorted = scratch.as_ref().map_or(all, Scratch::span);
-    let by_host = Cuts::listed(hosts.iter().map(|ranks| ranks.iter().map(length).sum()));
-    let by_mate = Cuts::listed(hosts[host].iter().map(length));
+    let by_host = Cuts::listed(placement.hosts().map(|ranks| ranks.iter().map(length).sum()));
+    let by_mate = Cuts::listed(placement.ranks_on(host).iter().map(length));
     let of_mate = |mate: usize| sorted.slice(by_host.share(host)).slice(by_mate.share(mate)).into();
 
     let own = all.slice(cuts.share(team.rank)).into();
@@ -68,8 +68,8 @@ pub async fn allgather<N: Network>(team: &Team<'_, N>, all: Span<'_>, cuts: &Cut
     select::broadcast(&local, &sorted.into(), leader).await?;
 
     let mut start = 0;
-    for rank in hosts.iter().flatten() {
-        all.slice(cuts.share(*rank)).copy_from(sorted.slice(start..start + length(rank)));
+    for rank in placement.hosts().flat_map(Mates::iter) {
+        all.slice(cuts.share(rank)).copy_from(sorted.slice(start..start + length(rank)));
         start += length(rank);
     }
     Ok(())
@@ -99,12 +99,12 @@ async fn alltoall_by_host<N: Network>(
     receive: &Blocks,
 ) -> Result<(), NoMemory> {
     let (placement, local, bytes) = (team.network.placement(), team.levels(0).local, send.bytes(0));
-    let (hosts, host) = (placement.hosts(), placement.host_of(team.rank));
-    let served = |mate: usize, host: usize| hosts[host].iter().copied().skip(mate).step_by(local.size);
+    let (hosts, host) = (Vec::from_iter(placement.hosts()), placement.host_of(team.rank));
+    let served = |mate: usize, host: usize| hosts[host].iter().skip(mate).step_by(local.size);
     let after = |distance: usize| (host + distance) % hosts.len();
     let all_served = |mate: usize| (0..hosts.len()).flat_map(move |distance| served(mate, after(distance)));
     let by_mate = Cuts::listed((0..local.size).map(|mate| all_served(mate).count() * bytes));
-    let by_host = Cuts::listed(hosts.iter().map(|ranks| ranks.len() * bytes));
+    let by_host = Cuts::listed(hosts.iter().map(|ranks| ranks.count() * bytes));
     let (own_bytes, message_bytes) = (by_mate.share(local.rank).len(), local.size * bytes);
     let scratch = team.scratch_for_result(team.size * bytes + 2 * local.size * own_bytes)?;
     let part = |index| {
@@ -122,7 +122,8 @@ async fn alltoall_by_host<N: Network>(
     let (mut transfers, mut next) = (Vec::new(), 0);
     for distance in 0..hosts.len() {
         let from = after(hosts.len() - distance);
-        let (speaker, space) = (hosts[from][local.rank % hosts[from].len()], all.slice(by_host.share(from)));
+        let (speaker, space) =
+            (hosts[from].at(local.rank % hosts[from].count()), all.slice(by_host.share(from)));
         transfers.extend((distance > 0).then(|| team.receive(speaker, space)));
         for to in served(local.rank, after(distance)) {
             let message = if to == team.rank { space } else { leaving.piece(next, message_bytes) };
@@ -137,8 +138,8 @@ async fn alltoall_by_host<N: Network>(
         }
     }
     finish(&mut transfers).await;
-    for (at, from) in hosts.iter().flatten().enumerate() {
-        team.copy(&all.piece(at, bytes).into(), &receive.get(*from));
+    for (at, from) in placement.hosts().flat_map(Mates::iter).enumerate() {
+        team.copy(&all.piece(at, bytes).into(), &receive.get(from));
     }
     Ok(())
 }

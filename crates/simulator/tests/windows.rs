@@ -38,6 +38,10 @@ impl Exposure for Part {
         self.bounds.locate(items, |_, _| false)
     }
 
+    fn descriptor(&self) -> &[u8] {
+        &[]
+    }
+
     fn controls(&self) -> Controls<'_> {
         Controls { all: &self.control, own: 0 }
     }

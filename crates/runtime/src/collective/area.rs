@@ -8,7 +8,7 @@ use ferry_protocol::PeerId;
 use ferry_transport::{Level, STAGING_BYTES, StoreChoice, Topology, own_l2_bytes};
 
 use crate::guard::guard;
-use crate::{Comm, Runtime};
+use crate::{Comm, Group, Runtime};
 
 const _: () = assert!(Staging::BYTES_A_RANK <= STAGING_BYTES && Staging::ALIGN <= 4096);
 
@@ -16,7 +16,7 @@ pub(crate) struct HostArea {
     pub(super) area: Area,
     /// How this rank stores into it, unless the readers share its processor and so its caches.
     pub(super) stores: Option<StoreChoice>,
-    members: Box<[PeerId]>,
+    members: Group,
     context: u64,
     /// Whether its calls are non-blocking or persistent.
     pub(super) in_background: bool,
@@ -42,7 +42,7 @@ impl HostArea {
     /// Has the helper thread of the peer that holds this rank up take over, since that peer is outside MPI.
     #[cold]
     pub(super) fn nudge_stalled(&self, runtime: &Runtime) {
-        self.area.stalled_on().into_iter().for_each(|rank| runtime.nudge(self.members[rank]));
+        self.area.stalled_on().into_iter().for_each(|rank| runtime.nudge(self.members.peer(rank as u32)));
     }
 }
 
@@ -58,8 +58,8 @@ impl Areas {
         let priority = if in_background { Priority::Low } else { Priority::High };
         let area = Staging::open_area(staging, network, priority, || *self.seat.get_or_init(seat)).await?;
         let members = match comm.placement().mates(comm.rank() as usize) {
-            Some(mates) => mates.iter().map(|mate| comm.group().peer(*mate as u32)).collect(),
-            None => comm.group().peers().collect(),
+            Some(mates) => mates.iter().map(|mate| comm.group().peer(mate as u32)).collect(),
+            None => comm.group().clone(),
         };
         let (stores, context) = ((!comm.runtime().is_crowded()).then(StoreChoice::default), comm.context());
         let area = Arc::new(HostArea { area, stores, members, context, in_background });
@@ -73,7 +73,7 @@ impl Areas {
         let wait = |it: Arc<HostArea>| {
             Some(AreaWait {
                 context: it.context,
-                peer: it.members[it.area.awaited()?],
+                peer: it.members.peer(it.area.awaited()? as u32),
                 in_background: it.in_background,
             })
         };

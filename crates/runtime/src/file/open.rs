@@ -22,7 +22,7 @@ impl File {
         parent.require_intra()?;
         let comm = parent.duplicate_locally()?;
         comm.set_name(&name.to_string_lossy());
-        let aggregators = Aggregators::new(comm.group().peers().map(|peer| comm.runtime().host_of(peer)));
+        let aggregators = Aggregators::new(comm.placement().clone(), comm.size());
         let tuned_for = |striping| {
             let mut tuning = Tuning::new(aggregators.count, aggregators.spans_hosts, striping);
             tuning.apply(hints, comm.size());

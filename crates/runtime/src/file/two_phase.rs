@@ -26,9 +26,9 @@ const SAMPLE: u64 = 64;
 const NOWHERE: u64 = u64::MAX;
 
 /// What all ranks know of an aggregated access.
-pub(super) struct Plan<'a> {
-    aggregators: &'a Aggregators,
-    /// How many of them are in use.
+pub(super) struct Plan {
+    /// The ranks of those in use, and how many they are.
+    aggregators: Vec<usize>,
     count: u64,
     chunk: u64,
     start: u64,
@@ -37,7 +37,7 @@ pub(super) struct Plan<'a> {
 /// One rank's part in one.
 pub(super) struct Rounds<'a> {
     exchange: &'a Exchange,
-    plan: Plan<'a>,
+    plan: Plan,
     descriptor: &'a Descriptor,
     chunk: Chunk,
     /// Other ranks' data for the chunk, and this rank's where it does not lie in a row.
@@ -61,11 +61,11 @@ struct Client {
     bytes: usize,
 }
 
-impl<'a> Plan<'a> {
+impl Plan {
     /// `None` if each rank should do its own part.
     pub async fn agree(
         exchange: &Exchange,
-        aggregators: &'a Aggregators,
+        aggregators: &Aggregators,
         direction: Direction,
         tuning: &Tuning,
         stretch: &Stretch,
@@ -90,11 +90,11 @@ impl<'a> Plan<'a> {
             Switch::Automatic => interleave && !repeat && len / runs < long,
             switch => switch == Switch::Enable,
         };
-        Ok(aggregates.then_some(Self { aggregators, count, chunk, start }))
+        Ok(aggregates.then(|| Self { aggregators: aggregators.first(count as usize), count, chunk, start }))
     }
 
     fn owner(&self, chunk: u64) -> usize {
-        self.aggregators.rank((chunk % self.count) as u32) as usize
+        self.aggregators[(chunk % self.count) as usize]
     }
 
     /// The chunks of the round that starts with this offset.
@@ -130,7 +130,7 @@ impl<'a> Plan<'a> {
 }
 
 impl<'a> Rounds<'a> {
-    pub fn new(exchange: &'a Exchange, plan: Plan<'a>, descriptor: &'a Descriptor) -> Self {
+    pub fn new(exchange: &'a Exchange, plan: Plan, descriptor: &'a Descriptor) -> Self {
         let (chunk, theirs, stage) = Default::default();
         Self { exchange, plan, descriptor, chunk, theirs, stage, outcome: Ok(()) }
     }

@@ -16,8 +16,9 @@ use crate::{Error, ErrorClass, Request, Result};
 impl Window {
     #[inline(always)]
     pub fn put(&self, data: &Region, to: Place<'_>) -> Result<()> {
-        let target = self.target(to.rank);
-        if target.allows(EpochState::Active) && target.endpoint.try_put(data, to) {
+        if let Some(endpoint) = self.open_endpoint(to.rank, EpochState::Active)
+            && endpoint.try_put(data, to)
+        {
             return Ok(());
         }
         self.put_slow(data, to, CompletedBy::Synchronisation).map(drop)
@@ -25,8 +26,9 @@ impl Window {
 
     #[inline(always)]
     pub fn get(&self, space: &Region, from: Place<'_>) -> Result<()> {
-        let target = self.target(from.rank);
-        if target.allows(EpochState::Active) && target.endpoint.try_get(space, from) {
+        if let Some(endpoint) = self.open_endpoint(from.rank, EpochState::Active)
+            && endpoint.try_get(space, from)
+        {
             return Ok(());
         }
         self.get_slow(space, from, CompletedBy::Synchronisation).map(drop)
@@ -35,8 +37,9 @@ impl Window {
     /// Accumulates. The update's regions must consist of the target's type of element.
     #[inline(always)]
     pub fn update(&self, update: Update<'_>, at: Place<'_>) -> Result<()> {
-        let target = self.target(at.rank);
-        if target.allows(EpochState::Active) && target.endpoint.try_atomic(&self.resources, update, at)? {
+        if let Some(endpoint) = self.open_endpoint(at.rank, EpochState::Active)
+            && endpoint.try_atomic(&self.resources, update, at)?
+        {
             return Ok(());
         }
         self.update_slow(update, at, CompletedBy::Synchronisation).map(drop)
@@ -45,12 +48,7 @@ impl Window {
     /// Adds to one 64-bit integer, which is the commonest update. `None` where it takes [`update`](Self::update).
     #[inline(always)]
     pub fn fetch_add(&self, amount: impl FnOnce() -> u64, at: Place<'_>) -> Option<u64> {
-        let target = self.target(at.rank);
-        if target.allows(EpochState::Active) {
-            target.endpoint.try_fetch_add(&self.resources, amount, at)
-        } else {
-            None
-        }
+        self.open_endpoint(at.rank, EpochState::Active)?.try_fetch_add(&self.resources, amount, at)
     }
 
     /// Starts a put. The request ends when `data` may be changed, which is before the target has it.

@@ -18,7 +18,7 @@ pub struct Place<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
     pub rank: u32,
-    /// The part's address: in this process if it is mapped here, or else in its owner.
+    /// The part's address: in this process if it is mapped here, or else in its owner. It is zero on another host.
     pub base: usize,
     /// Zero in a dynamic window, so that every access takes the longer check.
     pub size: usize,

@@ -7,9 +7,11 @@ use ferry_datatype::Operation;
 
 use super::bounds::Bounds;
 use super::control::Slot;
-use super::endpoint::{Endpoint, Registrations, Resources, Route};
+use super::endpoint::{Registrations, Resources, Route};
+use super::parts::Parts;
 use super::segment::Segment;
-use super::state::{Flavor, Target, Window};
+use super::state::{Flavor, Window};
+use super::targets::Targets;
 use crate::{Comm, Error, ErrorClass, Result};
 
 /// What one rank brings to a window.
@@ -87,7 +89,9 @@ impl Window {
         };
         let window = Arc::new(Self {
             flavor: spec.flavor,
-            targets: layout.endpoints(parent, parts, &routes, &registrations).map(Target::new).collect(),
+            size: parent.size(),
+            parts: Parts::new(&parts, &layout.local_ranks, &routes),
+            targets: Targets::new(),
             epochs: <_>::default(),
             handler: OnceLock::new(),
             has_shared_addresses: (spec.flavor == Flavor::Shared).into(),
@@ -212,23 +216,6 @@ impl Layout {
             _ => Route::Remote,
         };
         self.local_ranks.iter().map(route).collect()
-    }
-
-    /// An endpoint for each part.
-    fn endpoints(
-        &self,
-        comm: &Comm,
-        parts: Vec<Bounds>,
-        routes: &[Route],
-        registrations: &Registrations,
-    ) -> impl Iterator<Item = Endpoint> {
-        parts.into_iter().map(move |part| match self.local_ranks.binary_search(&part.rank) {
-            Ok(slot) => {
-                let local = comm.runtime().host().local(comm.group().peer(part.rank));
-                Endpoint::new(part, routes[slot], local.map(|local| (slot as Slot, local)), registrations)
-            }
-            Err(_) => Endpoint::new(part, Route::Remote, None, registrations),
-        })
     }
 
     /// Finds the allocated parts. Alignment past a page depends on where the part's owner mapped the segment.

@@ -9,6 +9,7 @@
 //! | `access` | the checks of put, get and the accumulating calls |
 //! | `active`, `passive` | fence, post and start; locks and flushes |
 //! | `state`, `epoch` | the window, and which accesses it allows now |
+//! | `targets`, `parts` | the targets touched so far, and what it takes to make the others |
 //! | `endpoint` | put, get, atomic and flush, by the best way to each target |
 //! | [`am`] | active messages, for what an origin cannot do by itself |
 //! | `segment`, `control` | the shared memory of one host, and each rank's lock and gate in it |
@@ -25,10 +26,12 @@ mod create;
 mod endpoint;
 mod epoch;
 mod mapped;
+mod parts;
 mod passive;
 mod segment;
 mod serve;
 mod state;
+mod targets;
 mod update;
 
 pub use bounds::{Bounds, Place, Span};

@@ -71,11 +71,11 @@ impl Window {
         epochs.expect(epochs.is_idle())?;
         epochs.access = Epoch::LockAll { checked };
         drop(epochs);
-        let own = self.comm().rank();
-        let ranks =
-            if checked && self.has_shared_addresses.load(Relaxed) { 0..self.size() } else { own..own + 1 };
-        let mut mapped = ranks.filter(|rank| self.target(*rank).endpoint.has_route(Route::Mapped));
-        mapped.try_for_each(|rank| self.take_lock(self.epochs(), rank, LockKind::Shared, checked))
+        let lock = |rank| self.take_lock(self.epochs(), rank, LockKind::Shared, checked);
+        if checked && self.has_shared_addresses.load(Relaxed) {
+            return self.parts.mapped_ranks().try_for_each(lock);
+        }
+        lock(self.comm().rank())
     }
 
     pub fn unlock_all(&self) -> Result<()> {
@@ -158,8 +158,10 @@ impl Window {
 
     #[inline(always)]
     fn flush_one(&self, rank: u32, remotely: bool) -> Result<()> {
-        let target = self.target(rank);
-        if !(target.is_passive() && target.endpoint.try_flush(&self.resources, remotely)) {
+        let Some(endpoint) = self.open_endpoint(rank, EpochState::Unchecked) else {
+            return self.flush_slow(rank, remotely);
+        };
+        if !endpoint.try_flush(&self.resources, remotely) {
             return self.flush_slow(rank, remotely);
         }
         self.count_flush();
@@ -218,11 +220,12 @@ fn not_locked(rank: u32) -> Error {
 
 impl Lockable for Window {
     fn locks(&self) -> Vec<(PeerId, bool)> {
-        let lock = |(peer, target): (_, &Target)| match target.access() {
-            EpochState::Opening => Some((peer, false)),
-            EpochState::Shared | EpochState::Exclusive => Some((peer, true)),
+        let peer = |target: &Target| self.comm().group().peer(target.endpoint.bounds.rank);
+        let lock = |target: &Target| match target.access() {
+            EpochState::Opening => Some((peer(target), false)),
+            EpochState::Shared | EpochState::Exclusive => Some((peer(target), true)),
             _ => None,
         };
-        self.comm().group().peers().zip(&self.targets).filter_map(lock).collect()
+        self.targets.all().into_iter().filter_map(lock).collect()
     }
 }

@@ -2,15 +2,17 @@
 
 use std::io;
 
-use ferry_protocol::PeerId;
 use ferry_transport::Host;
 
 use super::control::{Control, Controls, Slot};
+use crate::Group;
 
 pub(super) struct Segment {
     memory: ferry_transport::Segment,
     /// The ranks that share it, by slot.
-    peers: Box<[PeerId]>,
+    peers: Group,
+    /// How many they are, for the fast paths.
+    slots: usize,
     own: Slot,
 }
 
@@ -21,9 +23,10 @@ impl Segment {
     }
 
     /// Maps `size` bytes that one of the peers has allocated for this purpose.
-    pub fn map(host: &Host, offset: u64, size: usize, peers: Box<[PeerId]>, own: Slot) -> io::Result<Self> {
-        assert!(size >= Self::controls_size(peers.len()));
-        Ok(Self { memory: host.attach_segment(offset, size)?, peers, own })
+    pub fn map(host: &Host, offset: u64, size: usize, peers: Group, own: Slot) -> io::Result<Self> {
+        let slots = peers.size() as usize;
+        assert!(size >= Self::controls_size(slots));
+        Ok(Self { memory: host.attach_segment(offset, size)?, peers, slots, own })
     }
 
     pub fn address(&self) -> usize {
@@ -33,7 +36,7 @@ impl Segment {
     #[inline(always)]
     pub fn controls(&self) -> Controls<'_> {
         // SAFETY: the mapping starts on a page and has room for them. A control is valid as zeroes.
-        let all = unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.peers.len()) };
+        let all = unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.slots) };
         Controls { all, own: self.own }
     }
 
@@ -41,7 +44,7 @@ impl Segment {
         self.controls().at(self.own)
     }
 
-    pub fn peers(&self) -> &[PeerId] {
+    pub fn peers(&self) -> &Group {
         &self.peers
     }
 }

@@ -53,7 +53,7 @@ impl Window {
         let (segment, control) = (&self.resources.segment, self.resources.segment.own_control());
         if control.handler_wanted.load(SeqCst) {
             self.start_handler();
-            segment.peers().iter().for_each(|peer| self.runtime().wake(*peer));
+            segment.peers().peers().for_each(|peer| self.runtime().wake(peer));
         }
     }
 }
@@ -63,6 +63,10 @@ impl Exposure for Window {
         let is_attached =
             |span, region: &Region| guard(&self.resources.attachments).ranges.cover(span, region);
         self.target(self.comm().rank()).endpoint.bounds.locate(items, is_attached)
+    }
+
+    fn descriptor(&self) -> &[u8] {
+        self.resources.registrations.descriptor()
     }
 
     fn controls(&self) -> Controls<'_> {

@@ -9,6 +9,8 @@ use ferry_transport::rma::LockKind;
 use super::am::Handler;
 use super::endpoint::{Endpoint, Resources};
 use super::epoch::Epochs;
+use super::parts::Parts;
+use super::targets::Targets;
 use crate::guard::guard;
 use crate::{Comm, Runtime};
 
@@ -16,7 +18,9 @@ use crate::{Comm, Runtime};
 pub struct Window {
     pub(super) resources: Resources,
     pub(super) flavor: Flavor,
-    pub(super) targets: Box<[Target]>,
+    pub(super) size: u32,
+    pub(super) parts: Parts,
+    pub(super) targets: Targets,
     pub(super) epochs: Mutex<Epochs>,
     /// It runs only once some origin needs active messages.
     pub(super) handler: OnceLock<Handler>,
@@ -77,7 +81,7 @@ impl Window {
 
     #[inline(always)]
     pub fn size(&self) -> u32 {
-        self.targets.len() as u32
+        self.size
     }
 
     pub fn flavor(&self) -> Flavor {
@@ -86,7 +90,7 @@ impl Window {
 
     /// The lowest rank whose part is not empty, whether or not this process can load it.
     pub fn first_with_memory(&self) -> Option<u32> {
-        (0..self.size()).find(|rank| self.target(*rank).endpoint.bounds.size > 0)
+        self.parts.first_with_memory()
     }
 
     /// Whether the window took up the promise that every update is of aligned 64-bit elements.
@@ -105,13 +109,27 @@ impl Window {
         self.comm().runtime()
     }
 
-    #[inline(always)]
+    /// A target, which is made at its first use.
+    #[inline]
     pub(super) fn target(&self, rank: u32) -> &Target {
-        &self.targets[rank as usize]
+        self.targets.get(rank).unwrap_or_else(|| self.targets.get_or_add(rank, || self.new_target(rank)))
+    }
+
+    /// The endpoint of a target that the epoch has opened, for the fast paths.
+    #[inline(always)]
+    pub(super) fn open_endpoint(&self, rank: u32, least: EpochState) -> Option<&Endpoint> {
+        self.targets.get(rank).filter(|target| target.allows(least)).map(|target| &target.endpoint)
     }
 
     pub(super) fn epochs(&self) -> MutexGuard<'_, Epochs> {
         guard(&self.epochs)
+    }
+
+    fn new_target(&self, rank: u32) -> Target {
+        let (bounds, route, slot) = self.parts.of(rank);
+        let local = || self.runtime().host().local(self.comm().group().peer(rank));
+        let on_host = slot.and_then(|slot| Some((slot, local()?)));
+        Target::new(Endpoint::new(bounds, route, on_host, &self.resources.registrations))
     }
 }
 

@@ -20,7 +20,7 @@ use ferry_transport::rma::{LockKind, RdmaOperation};
 use super::channel::{Carrier, Channel};
 use super::pending::{Entry, Message, Pending, Queue};
 use super::transfer::{Transfer, post_acknowledged, post_bare};
-use super::wire::{Action, Header, LONGEST_MESSAGE, Signal, UPDATE_PIECE};
+use super::wire::{Action, Header, LONGEST_MESSAGE, Signal, UPDATE_PIECE, tag};
 use crate::guard::guard;
 use crate::window::bounds::Bounds;
 use crate::{Error, Request, Result, Runner, Status};
@@ -172,6 +172,19 @@ impl<P: Carrier> Origin<P> {
     pub fn start_signal(&self, target: &Bounds, signal: Signal) {
         let mut outstanding = self.outstanding();
         outstanding.push_all(target.rank, post_bare(&self.channel, target, Action::Signal(signal)), 0);
+    }
+
+    /// Asks a target for its descriptor, and waits for it. Gives the part of `space` that it fills.
+    pub fn fetch_descriptor<'a>(&self, rank: u32, space: &'a mut [u8]) -> Result<&'a [u8]> {
+        let (channel, mut message) = (&self.channel, Header::bare(Action::Describe).encode());
+        // SAFETY: both transfers end before this returns.
+        let [reply, request] = [&mut *space, &mut message]
+            .map(|bytes| unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) });
+        let [received, sent] =
+            [channel.receive(reply, Some(rank), tag::DESCRIPTOR), channel.send(request, rank, tag::ACTIVE)]
+                .map(|request| channel.progress.wait(request).expect("only this call has the request"));
+        sent.into_result()?;
+        Ok(&space[..received.into_result()?.len])
     }
 
     /// Waits for all that has been started on a target, and gives its first error since the last call.

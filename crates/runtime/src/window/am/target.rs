@@ -31,6 +31,9 @@ pub trait Exposure: Send + Sync + 'static {
     /// The region of so many items at an offset, or else their span if it is not all exposed.
     fn locate(&self, items: (i64, usize, &Datatype)) -> Result<Region, Span>;
 
+    /// What an origin needs to reach the part by RDMA.
+    fn descriptor(&self) -> &[u8];
+
     fn controls(&self) -> Controls<'_>;
 
     /// The time on a clock that all ranks of the host share.
@@ -124,6 +127,12 @@ impl<P: Carrier, E: Exposure> Target<P, E> {
             Action::Signal(signal) => {
                 complete_remotely();
                 self.channel.progress.completing(self.channel.relay(origin, signal.tag())).await;
+                return Ok(());
+            }
+            Action::Describe => {
+                let mut descriptor = exposure.descriptor().to_vec();
+                let send = self.channel.send(lend(&mut descriptor), origin, tag::DESCRIPTOR);
+                self.channel.progress.completing(send).await;
                 return Ok(());
             }
             _ => return self.access(message).await,

@@ -20,6 +20,7 @@ pub mod tag {
     pub const COMPLETE: u32 = ONE_SIDED_TAGS | 4;
     /// Stands for the barrier in a window of two ranks on different hosts.
     pub const FENCE: u32 = ONE_SIDED_TAGS | 5;
+    pub const DESCRIPTOR: u32 = ONE_SIDED_TAGS | 6;
 }
 
 /// The longest active message.
@@ -56,6 +57,8 @@ pub enum Action {
     Flush,
     /// The target passes this on to itself, once the origin's earlier messages have been carried out.
     Signal(Signal),
+    /// Asks for the descriptor by which adapters reach the target's part.
+    Describe,
     /// From the target itself, when the window is freed.
     Stop,
 }
@@ -79,7 +82,7 @@ impl Signal {
 /// An acknowledgement: the first access since the last one that the target refused. It is empty if there is none.
 pub(super) type Ack = [u8; 16];
 
-const PLAIN_ACTIONS: [Action; 11] = [
+const PLAIN_ACTIONS: [Action; 12] = [
     Action::Put,
     Action::Get,
     Action::Swap,
@@ -91,6 +94,7 @@ const PLAIN_ACTIONS: [Action; 11] = [
     Action::Stop,
     Action::Signal(Signal::Complete),
     Action::Signal(Signal::Fence),
+    Action::Describe,
 ];
 
 impl Header {

@@ -161,7 +161,7 @@ impl Endpoint {
             theirs.copy_from(data);
         } else if !data.is_empty() && !self.by_cma(resources, |cma| cma.write(data, &theirs, 0))? {
             let transfer = Transfer { data, ..self.transfer(Action::Put, to) };
-            return Ok(self.start_remote(resources, (Access::Write, data, &theirs), &transfer, completion));
+            return self.start_remote(resources, (Access::Write, data, &theirs), &transfer, completion);
         }
         Ok(Request::SENT)
     }
@@ -180,7 +180,7 @@ impl Endpoint {
             space.copy_from(&theirs);
         } else if !space.is_empty() && !self.by_cma(resources, |cma| cma.read(&theirs, 0, space))? {
             let transfer = Transfer { result: Some(space), ..self.transfer(Action::Get, from) };
-            return Ok(self.start_remote(resources, (Access::Read, space, &theirs), &transfer, completion));
+            return self.start_remote(resources, (Access::Read, space, &theirs), &transfer, completion);
         }
         complete_locally();
         Ok(Request::SENT)
@@ -200,10 +200,7 @@ impl Endpoint {
         match self.slot {
             _ if len == 0 => {}
             _ if resources.registrations.adapters_do_atomics => {
-                let target = resources
-                    .registrations
-                    .target(&resources.comm, at.rank)
-                    .expect("adapters reach every part");
+                let target = resources.rdma_target(at.rank)?.expect("adapters reach every part");
                 target.update((self.bounds.base, &theirs, len), element, (update, kernel))?;
                 resources.origin.note_rdma_write(at.rank);
             }
@@ -304,22 +301,19 @@ impl Endpoint {
         (access, ours, theirs): (Access, &Region, &Region),
         transfer: &Transfer<'_>,
         completion: CompletedBy,
-    ) -> Request {
-        let Bounds { rank, base, .. } = self.bounds;
-        let by_rdma = |start: *mut u8| {
-            resources.registrations.target(&resources.comm, rank)?.transfer(
-                access,
-                ours,
-                start as usize - base,
-            )
-        };
-        let Some(operation) = theirs.as_contiguous().and_then(by_rdma) else {
-            return resources.origin.start(transfer, completion);
-        };
+    ) -> Result<Request> {
+        let (Bounds { rank, base, .. }, mut operation) = (self.bounds, None);
+        if let Some(start) = theirs.as_contiguous()
+            && ours.as_contiguous().is_some()
+            && let Some(target) = resources.rdma_target(rank)?
+        {
+            operation = target.transfer(access, ours, start as usize - base);
+        }
+        let Some(operation) = operation else { return Ok(resources.origin.start(transfer, completion)) };
         if access == Access::Write {
             resources.origin.note_rdma_write(rank);
         }
-        resources.origin.track(rank, operation, completion)
+        Ok(resources.origin.track(rank, operation, completion))
     }
 
     fn transfer<'a>(&'a self, action: Action, place: Place<'a>) -> Transfer<'a> {
@@ -362,7 +356,8 @@ impl Endpoint {
         endpoints: impl Iterator<Item = (&'a Self, Option<LockKind>)> + Clone,
     ) -> Result<()> {
         // An unlock by message follows earlier messages, but not RDMA.
-        let by_rdma = endpoints.clone().filter(|(it, _)| resources.registrations.is_used(it.bounds.rank));
+        let by_rdma =
+            endpoints.clone().filter(|(it, _)| resources.registrations.used(it.bounds.rank).is_some());
         by_rdma.clone().for_each(|(endpoint, _)| endpoint.start_rdma_flush(resources));
         by_rdma.for_each(|(endpoint, _)| resources.origin.drain(endpoint.bounds.rank));
         for (endpoint, held) in endpoints.clone().filter(|(it, _)| it.has_route(Route::Remote)) {
@@ -394,9 +389,7 @@ impl Endpoint {
     fn start_rdma_flush(&self, resources: &Resources) {
         let rank = self.bounds.rank;
         if !resources.registrations.is_empty() {
-            resources
-                .origin
-                .start_rdma_flush(rank, || resources.registrations.target(&resources.comm, rank)?.flush());
+            resources.origin.start_rdma_flush(rank, || resources.registrations.used(rank)?.flush());
         }
     }
 }

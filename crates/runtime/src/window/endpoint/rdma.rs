@@ -14,6 +14,7 @@ use ferry_protocol::Access;
 use ferry_transport::rma::{RdmaEndpoint, RdmaOperation};
 use ferry_transport::{Published, RmaKind};
 
+use super::resources::Resources;
 use crate::guard::guard;
 use crate::window::bounds::Bounds;
 use crate::window::update::{Update, is_integer};
@@ -28,8 +29,8 @@ const WORD: usize = 8;
 #[derive(Default)]
 pub(in crate::window) struct Registrations {
     own: Mutex<Option<Published>>,
-    /// One for each rank, or none if no rank has registered.
-    descriptors: Vec<u8>,
+    /// This rank's, which an origin fetches when it first needs it. It is empty if no rank has registered.
+    descriptor: Vec<u8>,
     /// For each rank asked about so far, the way to it, if there is one.
     targets: Mutex<BTreeMap<u32, Option<Arc<RdmaTarget>>>>,
     pub adapters_do_atomics: bool,
@@ -57,15 +58,18 @@ impl Registrations {
         let mut descriptor = [&base.to_le_bytes()[..], &[keys.len() as u8], &keys].concat();
         assert!(descriptor.len() <= DESCRIPTOR);
         descriptor.resize(DESCRIPTOR, 0);
-        let mut all =
-            Self { own: own.into(), descriptors: comm.allgather_bytes(&descriptor)?, ..Self::default() };
+        let mut adapters_do_atomics = false;
         if wants_atomics {
-            let is_able =
-                |part: &Bounds| all.connect(comm, part.rank).is_some_and(|it| it.endpoint.has_atomics());
-            let all_are = parts.iter().filter(|part| part.size > 0).all(is_able);
-            all.adapters_do_atomics = comm.allreduce_words([all_are.into()], Operation::Min)? == [1];
+            let all = comm.allgather_bytes(&descriptor)?;
+            let is_able = |(part, descriptor): (&Bounds, _)| {
+                part.size == 0
+                    || RdmaTarget::open(comm, part.rank, descriptor)
+                        .is_some_and(|it| it.endpoint.has_atomics())
+            };
+            let all_are = parts.iter().zip(all.chunks(DESCRIPTOR)).all(is_able);
+            adapters_do_atomics = comm.allreduce_words([all_are.into()], Operation::Min)? == [1];
         }
-        Ok(all)
+        Ok(Self { own: own.into(), descriptor, targets: Mutex::default(), adapters_do_atomics })
     }
 
     /// Withdraws this rank's part.
@@ -74,33 +78,45 @@ impl Registrations {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.descriptors.is_empty()
+        self.descriptor.is_empty()
     }
 
-    /// The way to a rank's part, if adapters reach it.
-    pub(super) fn target(&self, comm: &Comm, rank: u32) -> Option<Arc<RdmaTarget>> {
-        if self.is_empty() {
-            return None;
+    pub fn descriptor(&self) -> &[u8] {
+        &self.descriptor
+    }
+
+    /// The way to a rank's part, if this rank has used adapters on it.
+    pub(super) fn used(&self, rank: u32) -> Option<Arc<RdmaTarget>> {
+        if self.is_empty() { None } else { guard(&self.targets).get(&rank)?.clone() }
+    }
+}
+
+impl Resources {
+    /// The way to a rank's part, if adapters reach it. The first call waits for that rank's descriptor.
+    pub(super) fn rdma_target(&self, rank: u32) -> Result<Option<Arc<RdmaTarget>>> {
+        let Self { comm, registrations, origin, .. } = self;
+        if registrations.is_empty() {
+            return Ok(None);
         }
-        guard(&self.targets).entry(rank).or_insert_with(|| self.connect(comm, rank).map(Arc::new)).clone()
-    }
-
-    /// Whether this rank has used adapters on a rank's part.
-    pub(super) fn is_used(&self, rank: u32) -> bool {
-        !self.is_empty() && guard(&self.targets).get(&rank).is_some_and(Option::is_some)
-    }
-
-    fn connect(&self, comm: &Comm, rank: u32) -> Option<RdmaTarget> {
-        let descriptor = self.descriptors.as_chunks::<DESCRIPTOR>().0.get(rank as usize)?;
-        let keys = descriptor[DESCRIPTOR_HEAD..].get(..descriptor[DESCRIPTOR_HEAD - 1].into())?;
-        let (memory, base) = (Published::from_bytes(keys)?, u64::from_le_bytes(*descriptor.first_chunk()?));
-        let (runtime, owner) = (comm.runtime().clone(), comm.group().peer(rank));
-        let endpoint = runtime.with_link(|links| RdmaEndpoint::open(links, owner, memory, base))?;
-        Some(RdmaTarget { runtime, endpoint, has_task: false.into() })
+        if let Some(known) = guard(&registrations.targets).get(&rank) {
+            return Ok(known.clone());
+        }
+        let mut space = [0; DESCRIPTOR];
+        let descriptor = origin.fetch_descriptor(rank, &mut space)?;
+        let open = || RdmaTarget::open(comm, rank, descriptor).map(Arc::new);
+        Ok(guard(&registrations.targets).entry(rank).or_insert_with(open).clone())
     }
 }
 
 impl RdmaTarget {
+    fn open(comm: &Comm, rank: u32, descriptor: &[u8]) -> Option<Self> {
+        let keys = descriptor.get(DESCRIPTOR_HEAD..)?.get(..descriptor[DESCRIPTOR_HEAD - 1].into())?;
+        let (memory, base) = (Published::from_bytes(keys)?, u64::from_le_bytes(*descriptor.first_chunk()?));
+        let (runtime, owner) = (comm.runtime().clone(), comm.group().peer(rank));
+        let endpoint = runtime.with_link(|links| RdmaEndpoint::open(links, owner, memory, base))?;
+        Some(Self { runtime, endpoint, has_task: false.into() })
+    }
+
     /// Starts a read or a write of all of `ours`, if that is contiguous.
     pub fn transfer(
         self: &Arc<Self>,

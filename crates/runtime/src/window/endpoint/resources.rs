@@ -44,7 +44,7 @@ impl Resources {
 
     /// Wakes a rank of this host, if it sleeps.
     pub fn wake(&self, slot: Slot) {
-        self.comm.runtime().wake(self.segment.peers()[usize::from(slot)]);
+        self.comm.runtime().wake(self.segment.peers().peer(slot.into()));
     }
 
     /// The time on a clock that all processes of the host share.
