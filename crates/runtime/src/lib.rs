@@ -18,6 +18,7 @@ mod partitioned;
 mod process;
 mod report;
 mod runtime;
+pub mod site;
 mod topology;
 pub mod window;
 

@@ -17,9 +17,10 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
-use crate::diagnosis::{Diagnosis, Stack, Verdict};
+use crate::diagnosis::{Diagnosis, Verdict};
 use crate::dynamic::{Ports, check_for_ended_peers, judge_loss, may_hear_from_other_job};
 use crate::report::Reporter;
+use crate::site::Stack;
 use crate::window::IdleHandlers;
 
 pub(crate) type State = ferry_progress::State<Process>;

@@ -3,9 +3,9 @@
 use ferry_collective::{Blocks, Call, Outline};
 use ferry_datatype::Basic;
 
-use super::site::{Lines, Stack};
 use super::table::{Table, group};
 use crate::Comm;
+use crate::site::{Lines, Stack};
 
 const MOST_LISTED: usize = 6;
 

@@ -3,7 +3,7 @@
 use ferry_protocol::PeerId;
 use serde::{Deserialize, Serialize};
 
-use super::site::Site;
+use crate::site::Site;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct StateDump {

@@ -8,9 +8,9 @@ use ferry_protocol::{Aim, Op, Operation, Pattern, Unreceived};
 
 use super::dump::{Need, Place, StateDump, Unmatched, Wait, What};
 use super::pairs::Pairs;
-use super::site::Stack;
 use crate::collective::{AreaWait, Areas};
 use crate::comm::Contexts;
+use crate::site::Stack;
 
 type Subject = ferry_progress::Subject<Outline>;
 
@@ -55,7 +55,7 @@ impl Inspector<'_> {
             }
         }
         let waits = blocked.into_iter().map(|(subject, stack, since)| {
-            let (call, site) = stack.call().unwrap_or_else(|| (plain_name(subject).into(), None));
+            let (call, site) = stack.call().unwrap_or_else(|| (plain_name(subject).into(), stack.site()));
             let mut needs = match subject {
                 Subject::Anything if !wanted.is_empty() => wanted.clone(),
                 // What else is pending has no bearing on a window's or a file's call.

@@ -12,7 +12,6 @@ mod inspector;
 mod leftovers;
 mod memory;
 mod pairs;
-mod site;
 mod status;
 mod table;
 mod verdict;
@@ -31,7 +30,6 @@ use ferry_settings::Settings;
 use inspector::Inspector;
 pub(crate) use leftovers::await_arrivals;
 pub(crate) use pairs::PairKey;
-pub(crate) use site::Stack;
 pub use status::Survey;
 use status::{Answer, StatusServer};
 use verdict::Judge;
@@ -39,6 +37,7 @@ pub(crate) use verdict::Verdict;
 
 use crate::collective::Areas;
 use crate::comm::Contexts;
+use crate::site::Stack;
 
 /// The service. Its methods are given the progress core, and the contexts where they need to name communicators.
 pub(crate) struct Diagnosis {

@@ -16,8 +16,8 @@ use ferry_transport::is_same_user;
 use serde::{Deserialize, Serialize};
 
 use super::dump::StateDump;
-use super::site::Lines;
 use super::table::Table;
+use crate::site::Lines;
 
 const ANSWER_PATIENCE: Duration = Duration::from_secs(2);
 /// Between the two looks that show whether a rank is calling MPI.

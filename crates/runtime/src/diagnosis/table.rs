@@ -6,7 +6,7 @@ use std::io::Write;
 use ferry_protocol::PeerId;
 
 use super::dump::{Need, StateDump, Wait, What};
-use super::site::Lines;
+use crate::site::Lines;
 
 /// Past these, the rest is only counted, so that any job fits one screen.
 const MOST_CALLS: usize = 8;

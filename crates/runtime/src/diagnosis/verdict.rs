@@ -10,8 +10,8 @@ use ferry_settings::{Settings, table as settings};
 use super::advice::{SEND_FIX, advise};
 use super::budget::limit_and_fix;
 use super::dump::{StateDump, What};
-use super::site::Lines;
 use super::table::{Table, say, size};
+use crate::site::Lines;
 
 /// Decides between a rescue and a report.
 pub(super) struct Judge {
@@ -121,7 +121,7 @@ impl Judge {
             _ => {}
         }
         if !has_lines {
-            advice.causes.push("For source lines, compile with -g and have addr2line installed.".into());
+            advice.causes.push("For source lines, compile with -g.".into());
         }
         let (causes, fix) = (advice.causes.join("\n"), advice.fix);
         format!("found a deadlock. No rank can ever go on.\n\n{table}\n{causes}\nFix: {fix}.")
