@@ -37,7 +37,8 @@ pub trait Link {
     /// Hands what has happened to `sink`, a bounded amount at a time. Tells whether anything moved.
     fn poll(&mut self, sink: &mut impl Sink) -> bool;
 
-    /// How many rails reach the peer now: from 1 to [`MAX_RAILS`], and never fewer than before.
+    /// How many rails reach the peer now: from 1 to [`MAX_RAILS`]. If the count falls, the link still takes packets
+    /// for the rails that have gone. They follow all that those rails carried, but not necessarily each other.
     fn rails(&mut self, peer: PeerId) -> usize;
 
     /// Which direct transfers beat copying through packets.

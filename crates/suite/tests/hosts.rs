@@ -69,6 +69,13 @@ fn every_size_and_layout_crosses_two_rails_also_to_a_sleeping_rank() {
 }
 
 #[test]
+fn rails_close_together_when_descriptors_run_short() {
+    let job = in_lab(Job::new("load/all_pairs"), &["--rates", "400mbit,1gbit"], 12).set("transports", "tcp");
+    let job = job.through(["sh", "-c", r#"ulimit -n 44 && exec "$@""#, "sh"]).args(["beside_a_long_message"]);
+    job.passes().complains(&["too few file descriptors"]);
+}
+
+#[test]
 fn host_mates_use_tcp_too_when_shared_memory_is_left_out() {
     in_lab(Job::new("protocol/ordering"), &[], 2).set("transports", "tcp").passes().is_quiet();
 }

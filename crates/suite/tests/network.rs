@@ -37,6 +37,24 @@ fn too_few_descriptors_end_the_job_with_the_fix() {
 }
 
 #[test]
+fn all_pairs_talk_with_fewer_descriptors_than_peers() {
+    let outcome = all_pairs(24, "-n 36").passes().complains(&["too few file descriptors", "ulimit -Hn"]);
+    assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+    all_pairs(24, "-n 36").args(["in_a_session"]).passes();
+}
+
+#[test]
+fn the_soft_limit_is_raised_before_the_program_meets_it() {
+    all_pairs(24, "-Sn 36").args(["messages"]).passes().is_quiet();
+}
+
+#[cfg(feature = "tiers")]
+#[test]
+fn all_pairs_of_128_ranks_talk_with_64_descriptors_each() {
+    all_pairs(128, "-n 64").time_limit(300).passes();
+}
+
+#[test]
 fn a_burst_is_not_stranded_when_its_sender_computes() {
     case("a_burst_before_computing").passes().is_quiet();
     case("a_burst_of_long_messages").passes().is_quiet();
@@ -58,6 +76,12 @@ fn ranks_that_disagree_about_shared_memory_are_told_so() {
 fn every_size_arrives_in_order() {
     Job::new("protocol/sizes").set("transports", "tcp").passes().is_quiet();
     Job::new("protocol/ordering").set("transports", "tcp").ranks(4).passes().is_quiet();
+}
+
+/// Only the ranks are limited, not their launcher.
+fn all_pairs(ranks: u32, limit: &str) -> Job {
+    let wrapper = format!("ulimit {limit} && exec \"$@\"");
+    Job::new("load/all_pairs").ranks(ranks).set("transports", "tcp").through(["sh", "-c", &wrapper, "sh"])
 }
 
 /// On a slow machine the search for deadlocks would open connections of its own.

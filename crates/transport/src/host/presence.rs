@@ -16,6 +16,8 @@ pub(crate) struct Presence {
     pub warned_of_pinning: AtomicBool,
     /// On the host's first rank: whether any rank has said that a peer does not answer.
     pub warned_of_outage: AtomicBool,
+    /// On the host's first rank: whether any rank has said that it closes connections to make room.
+    pub warned_of_closing: AtomicBool,
     /// Whether the rank has finalized its last session, after delivering all that it sent.
     pub(super) is_paused: AtomicBool,
     pub(super) attention: Attention,

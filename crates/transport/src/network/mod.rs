@@ -1,5 +1,6 @@
 //! What the links between hosts have in common.
 
+mod closing;
 mod directory;
 mod locality;
 pub(crate) mod outage;
@@ -8,6 +9,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
+pub(crate) use closing::ClosingWarning;
 pub use directory::Directory;
 pub(crate) use directory::{Card, Contact, Contacts, Profile, name_of};
 use ferry_bootstrap::Bootstrap;

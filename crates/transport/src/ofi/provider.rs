@@ -69,7 +69,8 @@ pub const LIBRARY: &CStr = c"libfabric.so.1";
 /// The best first. The native ones lead.
 const PROVIDERS: [&str; 7] = ["cxi", "efa", "opx", "psm2", "verbs", "psm3", "tcp"];
 const NATIVE: usize = 4;
-/// Half of a Slingshot adapter's match entries. Each posted receive takes one, and a host's ranks may all share them.
+/// Half of the list entries that Slurm lets a job have on a Slingshot adapter (`SLINGSHOT_LE_MAX`). Each posted receive
+/// takes one, and a host's ranks may all share them.
 const MATCH_ENTRIES: usize = 16_384 / 2;
 const ORDERS: u64 = FI_ORDER_RAW | FI_ORDER_WAW | FI_ORDER_SAW;
 

@@ -30,6 +30,8 @@ pub struct Acceptor {
     pending: VecDeque<Pending>,
     /// Whether a caller waits that no descriptor could be found for.
     is_starved: bool,
+    /// Whether new callers are left in the kernel's queue.
+    is_paused: bool,
     has_warned: bool,
     clock: Duration,
 }
@@ -62,12 +64,29 @@ impl Acceptor {
         let poller = Poller::new()?;
         poller.add(&listener, LISTENER, Interest::IN)?;
         let spare = Some(poller.as_fd().try_clone_to_owned()?);
-        let (pending, is_starved, has_warned, clock) = Default::default();
-        Ok(Self { listener, poller, spare, pending, is_starved, has_warned, clock })
+        let (pending, is_starved, is_paused, has_warned, clock) = Default::default();
+        Ok(Self { listener, poller, spare, pending, is_starved, is_paused, has_warned, clock })
     }
 
     pub fn port(&self) -> io::Result<u16> {
         Ok(self.listener.local_addr()?.port())
+    }
+
+    /// The connections that are not yet proved.
+    pub fn len(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// Those of them that have sent an acceptable greeting.
+    pub fn named(&self) -> usize {
+        self.pending.iter().filter(|pending| !pending.is_anonymous()).count()
+    }
+
+    /// While paused, it accepts no new connection.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        if std::mem::replace(&mut self.is_paused, is_paused) != is_paused {
+            self.watch_listener();
+        }
     }
 
     /// Accepts at most one connection, advances the handshakes that can go on, and gives those that have succeeded.
@@ -84,7 +103,7 @@ impl Acceptor {
         // Handshakes go first, so that none is evicted with its answer unread.
         let mut accepted: Vec<_> =
             ready.iter().filter_map(|(id, _)| self.advance(*id, &mut credentials)).collect();
-        if self.is_starved || ready.iter().any(|(id, _)| *id == LISTENER) {
+        if !self.is_paused && (self.is_starved || ready.iter().any(|(id, _)| *id == LISTENER)) {
             accepted.extend(self.accept().and_then(|id| self.advance(id, &mut credentials)));
             self.trim(backlog);
         }
@@ -194,11 +213,19 @@ impl Acceptor {
     }
 
     /// While starved, the listener is watched for new callers only, so that the waiting one does not prevent sleep.
+    fn watch_listener(&self) {
+        let interest = match (self.is_paused, self.is_starved) {
+            (true, _) => Interest::empty(),
+            (false, true) => Interest::IN | Interest::ET,
+            (false, false) => Interest::IN,
+        };
+        // It fails only for what is not a member.
+        let _ = self.poller.change(&self.listener, LISTENER, interest);
+    }
+
     fn set_starved(&mut self, is_starved: bool) {
         if std::mem::replace(&mut self.is_starved, is_starved) != is_starved {
-            let interest = if is_starved { Interest::IN | Interest::ET } else { Interest::IN };
-            // It fails only for what is not a member.
-            let _ = self.poller.change(&self.listener, LISTENER, interest);
+            self.watch_listener();
         }
         if is_starved && !std::mem::replace(&mut self.has_warned, true) {
             eprintln!("ferry: warning: a connection waits for a free file descriptor; raise `ulimit -n`");

@@ -24,6 +24,8 @@ pub enum Kind {
     Packet = 1,
     /// Its payload goes straight into an exposed buffer.
     Write = 2,
+    /// Its sender's last frame on this connection. It is only a header.
+    Close = 3,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +55,7 @@ impl Header {
         let kind = match bytes[0] {
             1 if head <= MAX_HEAD => Kind::Packet,
             2 if head == WRITE_HEAD => Kind::Write,
+            3 if word == 3 => Kind::Close,
             _ => return None,
         };
         (gap < ALIGNMENT && payload <= LONGEST_PAYLOAD).then_some(Self { kind, head, gap, payload })

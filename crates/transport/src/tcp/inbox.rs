@@ -36,6 +36,8 @@ pub struct Inbox {
     missing: usize,
     /// The exposed buffer and the range of it that the next bytes belong in.
     landing: Option<(u64, Range<usize>)>,
+    /// Whether the peer's Close has come.
+    pub is_closed: bool,
 }
 
 impl Exposed {
@@ -72,7 +74,7 @@ pub fn number_of(ticket: &Ticket) -> Option<u64> {
 
 impl Inbox {
     pub fn new(peer: PeerId) -> Self {
-        Self { peer, bytes: Vec::new(), skew: 0, missing: 0, landing: None }
+        Self { peer, bytes: Vec::new(), skew: 0, missing: 0, landing: None, is_closed: false }
     }
 
     /// Delivers what the socket holds. Tells whether it held anything.
@@ -159,6 +161,7 @@ impl Inbox {
             match header.kind {
                 Kind::Packet if sink.packet(self.peer, head, payload) == Flow::Pause => flow = Flow::Pause,
                 Kind::Packet => {}
+                Kind::Close => self.is_closed = true,
                 Kind::Write => {
                     let (number, offset) = frame::split(head.try_into().expect("the header's check"));
                     let range = offset as usize..(offset as usize).saturating_add(header.payload);

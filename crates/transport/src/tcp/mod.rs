@@ -2,6 +2,8 @@
 
 mod acceptor;
 mod batch;
+mod budget;
+mod closing;
 mod cm;
 mod frame;
 mod inbox;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use batch::Batch;
+use budget::Budget;
 use cm::ConnectionManager;
 use ferry_protocol::{
     Access, Direct, Limits, Link, MAX_RAILS, Payload, PeerId, Piece, Rendezvous, Sink, Slab, Started, Ticket,
@@ -43,7 +46,7 @@ use stream::{State, Stream};
 
 use crate::limits::{Bounds, limits};
 use crate::network::outage::{HostTimeout, OutageWarning};
-use crate::network::{Card, Contact, Contacts, Directory, Network, Place, name_of};
+use crate::network::{Card, ClosingWarning, Contact, Contacts, Directory, Network, Place, name_of};
 use crate::{Device, Host, Memory};
 
 const BOUNDS: Bounds = Bounds {
@@ -75,15 +78,27 @@ pub struct Tcp {
     /// Writes that have left their buffers since the last poll.
     transferred: Vec<u32>,
     losses: Vec<Loss>,
+    /// The streams whose peer's Close is yet to be answered, and those that are closing.
+    asked_to_close: Vec<u32>,
+    closing: Vec<u32>,
+    /// When a stream last began or finished closing, or a closed one was replaced.
+    turned_over: Option<Duration>,
+    closing_warning: ClosingWarning,
 }
 
-/// The streams to one peer, by rail. A rail never changes, but they may be proved in any order.
+/// The streams to one peer, by rail. They may be proved in any order, and all close together.
 #[derive(Default)]
 struct Rails {
     streams: [Option<u32>; MAX_RAILS],
     /// Whether a first rail has been asked for, and whether further ones have.
     has_dialled: bool,
     has_added_rails: bool,
+    /// A bit for each rail that has closed in order and has no new stream. The peer has all that it carried.
+    closed: u8,
+    /// Whether a stream has broken, after which no orderly close of another makes the peer whole.
+    has_broken: bool,
+    /// The count of polls when the first rail opened.
+    opened: u64,
 }
 
 /// A peer's failure, to be reported once the clock reaches `due`.
@@ -97,7 +112,8 @@ impl Network for Tcp {
     fn open(place: &Place<'_>) -> io::Result<Option<Self>> {
         let Place { settings, bootstrap, host } = *place;
         let (me, beside_shm) = (bootstrap.rank(), host.size() > 1 && place.allows(Transport::Shm));
-        Self::listen(settings, host, name_of(bootstrap, me), !place.is_one_host(), beside_shm).map(Some)
+        let name = name_of(bootstrap, me);
+        Self::listen(settings, host, name, !place.is_one_host(), beside_shm, Budget::of_process()).map(Some)
     }
 
     fn card(&self) -> Card {
@@ -130,6 +146,7 @@ impl Network for Tcp {
         let live = self.streams.iter().map(|(_, stream)| stream).filter(|it| it.state != State::Broken);
         live.filter(|it| !it.outbox.is_empty() || socket::health(&it.socket).queued > 0)
             .map(|it| it.peer)
+            .chain(self.reconnecting())
             .collect()
     }
 
@@ -208,7 +225,8 @@ impl Tcp {
         contacts: Arc<dyn Contacts>,
         outward: bool,
     ) -> io::Result<Self> {
-        let mut tcp = Self::listen(settings, host, name, outward, true)?;
+        // Only a connection shows that such a process has exited.
+        let mut tcp = Self::listen(settings, host, name, outward, true, Budget::unlimited())?;
         tcp.cm.learn(contacts);
         Ok(tcp)
     }
@@ -219,11 +237,12 @@ impl Tcp {
         name: u64,
         outward: bool,
         beside_shm: bool,
+        budget: Budget,
     ) -> io::Result<Self> {
         let (site, timeout) = (Site::local(settings, outward)?, HostTimeout::of(settings));
         let _stdio = ferry_bootstrap::stdio::reserve();
         let open = || {
-            let cm = ConnectionManager::open(name, site, timeout)?;
+            let cm = ConnectionManager::open(name, site, timeout, budget)?;
             let (poller, batch) = (Poller::new()?, Batch::new()?);
             poller.add(&cm, CM, Interest::IN)?;
             poller.add(batch.alarm(), ALARM, Interest::IN)?;
@@ -250,6 +269,10 @@ impl Tcp {
             schedule: PollSchedule::new(beside_shm),
             transferred: Vec::new(),
             losses: Vec::new(),
+            asked_to_close: Vec::new(),
+            closing: Vec::new(),
+            turned_over: None,
+            closing_warning: ClosingWarning(host.clone()),
         })
     }
 

@@ -53,6 +53,10 @@ impl Outbox {
         self.borrowed = (!range.is_empty()).then(|| (region.clone(), range));
     }
 
+    pub fn push_close(&mut self, pool: &mut Pool) {
+        self.begin(pool, Header { kind: Kind::Close, head: 0, gap: 0, payload: 0 }, &[]);
+    }
+
     /// Copies what is left of a borrowed payload.
     pub fn keep(&mut self, pool: &mut Pool) {
         if let Some((region, range)) = self.borrowed.take() {

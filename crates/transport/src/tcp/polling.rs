@@ -9,7 +9,7 @@ use ferry_protocol::{PeerId, Sink};
 use super::cm::Event;
 use super::liveness::Status;
 use super::poller::Interest;
-use super::stream::{State, Stream, Tail};
+use super::stream::{Closing, State, Stream, Tail};
 use super::{ALARM, BOUNDS, CM, Loss, Tcp, socket};
 
 /// While one stream brings everything it is read directly, and the others are looked at after this many reads.
@@ -61,6 +61,7 @@ impl Tcp {
         stream.state = State::Broken;
         self.poller.remove(&stream.socket);
         let (peer, cause) = (stream.peer, format!("the TCP connection to {} broke: {error}", stream.path));
+        self.rails_of(peer).has_broken = true;
         // A rank that was told to end may have gone while this one still saves its work.
         let grace = if socket::is_hang_up(error) { self.term_grace } else { Duration::ZERO };
         self.lose(peer, cause, LOSS_DELAY.saturating_add(grace));
@@ -87,6 +88,9 @@ impl Tcp {
     fn poll_all(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
         (self.schedule.polled_all, self.schedule.direct_reads) = (Some(now), 0);
         let (mut moved, mut ready) = (false, std::mem::take(&mut self.schedule.ready));
+        if self.cm.is_short() || !self.asked_to_close.is_empty() {
+            moved |= self.make_room();
+        }
         self.poller.ready(&mut ready);
         for &(id, events) in &ready {
             match id {
@@ -94,7 +98,8 @@ impl Tcp {
                 ALARM => {}
                 CM => {
                     self.cm.serve();
-                    moved |= self.handle_cm_events();
+                    // A shortage is for the next poll to mend.
+                    moved |= self.handle_cm_events() | self.cm.is_short();
                 }
                 _ => {
                     moved |= events != Interest::OUT && self.read(id, sink);
@@ -103,6 +108,9 @@ impl Tcp {
             }
         }
         self.schedule.ready = ready;
+        if !self.closing.is_empty() {
+            moved |= self.advance_closing() | self.handle_cm_events();
+        }
         // Only now, so that a time-out never overlooks an answer that has come.
         let period = if self.cm.is_searching() { TIMER_PERIOD_WHILE_CONNECTING } else { TIMER_PERIOD };
         moved |= now - self.schedule.ran_timers > period && self.run_timers(now);
@@ -123,11 +131,32 @@ impl Tcp {
             return false;
         }
         let read = stream.inbox.read(stream.socket.as_fd(), &mut self.pool, &mut self.exposed, sink);
+        if stream.inbox.is_closed {
+            return self.read_past_close(id, read);
+        }
         let moved = read.unwrap_or_else(|error| self.break_stream(id, &error));
         if moved {
             self.schedule.hot = Some((id, self.schedule.hot.is_some_and(|(before, _)| before == id)));
         }
         moved
+    }
+
+    /// Acts on a read that has brought the peer's Close, or that follows it.
+    #[cold]
+    fn read_past_close(&mut self, id: u32, read: io::Result<bool>) -> bool {
+        let stream = &mut self.streams[id];
+        self.schedule.hot = None;
+        match read {
+            Ok(moved) => {
+                self.asked_to_close.extend(stream.may_close().then_some(id));
+                moved
+            }
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && stream.has_exchanged_closes() => {
+                stream.closing = Some(Closing::Ended);
+                true
+            }
+            Err(error) => self.break_stream(id, &error),
+        }
     }
 
     #[cold]
@@ -164,23 +193,29 @@ impl Tcp {
     /// reported.
     fn close_broken_streams(&mut self) {
         let broken = self.streams.iter().filter(|(_, stream)| stream.state == State::Broken);
-        for (id, peer) in Vec::from_iter(broken.map(|(id, stream)| (id, stream.peer))) {
-            self.streams.remove(id);
-            self.schedule.hot = None;
-            let rails = self.rails_of(peer);
-            rails.streams = rails.streams.map(|rail| rail.filter(|rail| *rail != id));
-            rails.has_dialled = true;
+        for id in Vec::from_iter(broken.map(|(id, _)| id)) {
+            let peer = self.remove_stream(id);
+            self.rails_of(peer).has_dialled = true;
         }
     }
 
     fn add_rail(&mut self, rail: usize, stream: Stream) {
         let (peer, id) = (stream.peer, self.streams.insert(stream));
-        let rails = &mut self.rails_of(peer).streams;
-        let Some(place) = rails.get_mut(rail).filter(|place| place.is_none()) else {
+        let rails = self.peers.entry(peer).or_default();
+        // The arbiter has seen the end of an old stream, which this end is about to see too.
+        let is_free =
+            |place: &&mut Option<u32>| place.is_none_or(|old| self.streams[old].has_exchanged_closes());
+        let Some(place) = rails.streams.get_mut(rail).filter(is_free) else {
             self.break_stream(id, &io::Error::other(format!("it was numbered {rail}, which is not free")));
             return;
         };
         *place = Some(id);
+        rails.closed &= !(1 << rail);
+        if rail == 0 {
+            (rails.has_dialled, rails.has_added_rails, rails.opened) = (true, false, self.schedule.polls);
+        }
+        self.turned_over = self.turned_over.map(|_| self.schedule.clock);
+        let rails = &rails.streams;
         let is_first = rails.iter().flatten().count() == 1;
         let all: Vec<u32> = rails.iter().flatten().copied().collect();
         // The peer's own connection has got through where this rank's did not.

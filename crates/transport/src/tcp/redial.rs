@@ -58,6 +58,11 @@ impl DialQueue {
         self.waiting.is_empty()
     }
 
+    /// Queues an address again whose attempt was withdrawn, or could not be made.
+    pub fn put_back(&mut self, to: IpAddr) {
+        self.waiting.push_back((to, Duration::ZERO));
+    }
+
     /// Records why an attempt failed, and queues the address again if that may pass.
     pub fn failed(&mut self, to: IpAddr, refusal: &Refusal, dialled: Duration, now: Duration) {
         let (kind, cause) = match refusal {

@@ -24,7 +24,9 @@ impl Tcp {
         head: &[u8],
         payload: Option<Payload<'_, Memory>>,
     ) -> bool {
-        let Some(id) = self.open_stream(peer, rail) else { return false };
+        let Some(id) = self.open_stream(peer, rail) else {
+            return rail > 0 && self.send_for_closed_rail(peer, rail, head, payload);
+        };
         if rail > 0 && payload.as_ref().is_some_and(|payload| self.is_outrun(id, payload)) {
             return false;
         }
@@ -107,7 +109,20 @@ impl Tcp {
         }
     }
 
-    /// Gives a rail's stream if it has room. The first call for a peer starts to connect.
+    /// Sends by the first rail what was meant for one that has closed, such as the FIN of its writes. The peer has all
+    /// that the closed one carried, so nothing is overtaken.
+    #[cold]
+    fn send_for_closed_rail(
+        &mut self,
+        peer: PeerId,
+        rail: usize,
+        head: &[u8],
+        payload: Option<Payload<'_, Memory>>,
+    ) -> bool {
+        self.rails_of(peer).closed & 1 << rail != 0 && self.send_packet(peer, 0, head, payload)
+    }
+
+    /// Gives a rail's stream if it has room. With no connection to the peer, it starts one.
     #[inline]
     fn open_stream(&mut self, peer: PeerId, rail: usize) -> Option<u32> {
         let rails = self.rails_of(peer);
@@ -122,7 +137,10 @@ impl Tcp {
     /// Whether a piece of a large message is better left to another rail, even one that is busy now.
     fn is_outrun(&self, id: u32, piece: &Payload<'_, Memory>) -> bool {
         let rails = self.peers.get(&self.streams[id].peer).into_iter().flat_map(|rails| rails.streams);
-        let mut others = rails.map_while(|other| other).filter(|other| *other != id).peekable();
+        let mut others = rails
+            .map_while(|other| other)
+            .filter(|other| *other != id && self.streams[*other].closing.is_none())
+            .peekable();
         let health = |id| socket::health(&self.streams[id].socket);
         let Some(own) = others.peek().map(|_| health(id)) else { return false };
         others.any(|other| is_outrun(own, piece.len, health(other), piece.buffer.0.len() - piece.offset))

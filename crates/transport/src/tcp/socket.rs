@@ -24,6 +24,8 @@ pub struct Health {
     pub attempts: u32,
     /// How long nothing has arrived.
     pub silence: Duration,
+    /// How long no data has gone either way.
+    pub idle: Duration,
 }
 
 /// The start of Linux's `struct tcp_info`, which only ever grows at its end.
@@ -144,6 +146,7 @@ pub fn health(socket: &TcpStream) -> Health {
         rate: if info.last_data_sent < 1000 { info.delivery_rate } else { 0 },
         attempts: u32::from(info.retransmits) + u32::from(info.probes),
         silence: Duration::from_millis(info.last_ack_recv.min(info.last_data_recv).into()),
+        idle: Duration::from_millis(info.last_data_sent.min(info.last_data_recv).into()),
     }
 }
 
@@ -193,15 +196,16 @@ fn disable_pacing(socket: &OwnedFd, address: IpAddr) {
 /// Opens a descriptor above the standard streams. The soft limit is raised to the hard one only if it is in the way.
 pub fn with_descriptor(open: impl Fn() -> Result<OwnedFd, Errno>) -> io::Result<OwnedFd> {
     let _stdio = ferry_bootstrap::stdio::reserve();
-    Ok(open().or_else(|error| {
-        let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
-        if error != Errno::MFILE || current == maximum {
-            return Err(error);
-        }
-        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
-            .map_err(|_| error)?;
-        open()
-    })?)
+    Ok(open().or_else(
+        |error| if error == Errno::MFILE && raise_descriptor_limit() { open() } else { Err(error) },
+    )?)
+}
+
+/// Raises the soft limit to the hard one. Tells whether that changed it.
+pub fn raise_descriptor_limit() -> bool {
+    let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
+    current != maximum
+        && rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).is_ok()
 }
 
 fn set_user_timeout(socket: impl AsFd, limit: Duration) -> io::Result<()> {

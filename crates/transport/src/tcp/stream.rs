@@ -3,7 +3,7 @@
 use std::io;
 use std::net::TcpStream;
 use std::os::fd::AsFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ferry_protocol::PeerId;
 
@@ -30,6 +30,10 @@ pub struct Stream {
     /// The token of the write that is in the outbox.
     pub piece: Option<u32>,
     pub state: State,
+    /// The state that an empty outbox means.
+    when_flushed: State,
+    pub closing: Option<Closing>,
+    pub closing_since: Duration,
     watches_for_room: bool,
     /// Whether the kernel sends only full segments.
     is_corked: bool,
@@ -43,7 +47,22 @@ pub enum State {
     Open,
     /// The kernel has no room for the outbox, so nothing more is accepted.
     Full,
+    /// The outbox is empty, and nothing more is accepted.
+    Closing,
     Broken,
+}
+
+/// The steps of an orderly close.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Closing {
+    /// The Close waits for the outbox to empty.
+    Flushing,
+    /// It is in the outbox, or has left.
+    Sent,
+    /// The peer's has come too, and this end has ended its stream.
+    ShutDown,
+    /// The peer has ended its stream.
+    Ended,
 }
 
 /// What becomes of the bytes of a write that do not fill a segment.
@@ -67,11 +86,32 @@ impl Stream {
             run,
             piece,
             state,
+            when_flushed: state,
+            closing: None,
+            closing_since: Duration::ZERO,
             watches_for_room,
             is_corked,
             unconfirmed,
             liveness: Liveness::default(),
         }
+    }
+
+    pub fn may_close(&self) -> bool {
+        self.closing.is_none() && self.state != State::Broken
+    }
+
+    /// Accepts nothing more.
+    pub fn begin_closing(&mut self, clock: Duration) {
+        (self.closing, self.closing_since) = (Some(Closing::Flushing), clock);
+        self.when_flushed = State::Closing;
+        if self.state == State::Open {
+            self.state = if self.outbox.is_empty() { State::Closing } else { State::Full };
+        }
+    }
+
+    /// Whether both ends have sent their last frame, and this one has read the other's.
+    pub fn has_exchanged_closes(&self) -> bool {
+        self.inbox.is_closed && self.state == State::Closing && self.closing != Some(Closing::Flushing)
     }
 
     /// Writes what the kernel takes of the outbox, and tells whether that was anything. `id` is the stream's name in
@@ -86,7 +126,7 @@ impl Stream {
             self.cork(false)?;
         }
         self.unconfirmed |= moved;
-        self.state = if self.outbox.is_empty() { State::Open } else { State::Full };
+        self.state = if self.outbox.is_empty() { self.when_flushed } else { State::Full };
         // The watch stays after a write that empties the outbox, since the next piece usually fills it again.
         let watch = self.state == State::Full || (moved && self.watches_for_room);
         if std::mem::replace(&mut self.watches_for_room, watch) != watch {

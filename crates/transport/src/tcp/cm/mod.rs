@@ -1,5 +1,6 @@
 //! The connection manager: it dials and accepts, and hands over each authenticated connection as a rail.
 
+mod admission;
 mod handshake;
 mod peer;
 #[cfg(test)]
@@ -14,9 +15,10 @@ use std::time::Duration;
 use ferry_bootstrap::proof::Refusal;
 use ferry_protocol::{MAX_RAILS, PeerId, Slab};
 use handshake::{Names, Pending, Step};
-use peer::{Peer, Peers, Search};
+use peer::{Peer, Peers, Phase, Search};
 
 use super::acceptor::{Accepted, Acceptor, Backlog};
+use super::budget::Budget;
 use super::poller::{Interest, Poller};
 use super::redial::{DialQueue, MUTE_TIMEOUTS};
 use super::routes::{Route, Site};
@@ -61,19 +63,45 @@ pub struct ConnectionManager {
     poller: Poller,
     peers: Peers,
     pending: Slab<Pending>,
+    /// In the order of their turns to dial.
     searching: Vec<PeerId>,
+    budget: Budget,
+    /// The sockets that have been handed over and not released.
+    rails: usize,
+    /// The pending connections that this rank has dialled.
+    dials: usize,
+    has_waiting_dials: bool,
+    is_short: bool,
     clock: Duration,
     events: Vec<Event>,
 }
 
 impl ConnectionManager {
     /// Starts to listen: on loopback alone if there is no usable interface.
-    pub fn open(name: u64, site: Site, timeout: HostTimeout) -> io::Result<Self> {
+    pub fn open(name: u64, site: Site, timeout: HostTimeout, budget: Budget) -> io::Result<Self> {
         let acceptor = Acceptor::new(socket::listen(!site.usable.is_empty())?)?;
         let (port, poller) = (acceptor.port()?, Poller::new()?);
         poller.add(&acceptor, ACCEPTOR, Interest::IN)?;
         let (peers, pending, searching, clock, events) = Default::default();
-        Ok(Self { name, site, timeout, acceptor, port, poller, peers, pending, searching, clock, events })
+        let (rails, dials, has_waiting_dials, is_short) = Default::default();
+        Ok(Self {
+            name,
+            site,
+            timeout,
+            acceptor,
+            port,
+            poller,
+            peers,
+            pending,
+            searching,
+            budget,
+            rails,
+            dials,
+            has_waiting_dials,
+            is_short,
+            clock,
+            events,
+        })
     }
 
     pub fn card(&self) -> Card {
@@ -84,7 +112,7 @@ impl ConnectionManager {
         self.peers.contacts = Some(contacts);
     }
 
-    /// Starts looking for a first rail to the peer. Call it once a peer.
+    /// Starts looking for a first rail to the peer, unless that is under way.
     pub fn connect(&mut self, id: PeerId, clock: Duration) {
         self.clock = clock;
         let Some(peer) = self.peers.meet(id) else {
@@ -92,6 +120,9 @@ impl ConnectionManager {
                 .events
                 .push(Event::Unreachable { peer: id, cause: "its TCP addresses make no sense".into() });
         };
+        if peer.search.is_some() {
+            return;
+        }
         let mut routes =
             if peer.is_host_mate { vec![Route::LOOPBACK] } else { self.site.first_routes(&peer.interfaces) };
         routes.sort_by_key(|route| !self.peers.trusts(id, route.to));
@@ -99,18 +130,28 @@ impl ConnectionManager {
         self.peers.get(id).search = Some(Search { queue, last_dialled: Duration::ZERO, has_warned: false });
         self.searching.push(id);
         self.search(id);
+        self.admit();
+    }
+
+    /// The peers that have been asked for and have no rail yet.
+    pub fn searching(&self) -> impl Iterator<Item = PeerId> {
+        self.searching.iter().copied().filter(|peer| self.peers.met[peer].search.is_some())
     }
 
     /// This host's interface for one of a peer's rails.
     pub fn device_of(&self, peer: PeerId, rail: usize) -> Option<&str> {
-        Some(self.site.device_of(self.peers.met.get(&peer)?.rails.get(rail)?.0))
+        let peer = self.peers.met.get(&peer)?;
+        Some(self.site.device_of(peer.rails.get(rail).or(peer.former_rails.get(rail))?.0))
     }
 
-    /// Dials every other interface of a peer that has a rail, once. Those that lead nowhere are forgotten.
+    /// Dials every other interface of a peer that has a rail, once, while there are sockets to spare. Those that lead
+    /// nowhere are forgotten.
     pub fn add_rails(&mut self, id: PeerId) {
         let Some(peer) = self.peers.met.get(&id).filter(|peer| !peer.is_host_mate) else { return };
         for route in self.site.further_routes(&peer.interfaces, &peer.rails) {
-            let _ = self.dial(id, &route);
+            if self.held() < self.budget.sockets() / 2 && self.has_room_to_dial(true) {
+                let _ = self.dial(id, &route);
+            }
         }
     }
 
@@ -130,6 +171,7 @@ impl ConnectionManager {
         if had_callers {
             self.accept();
         }
+        self.admit();
     }
 
     /// Drops overdue connections, and dials what is due. The clock need not count time spent stopped.
@@ -149,7 +191,14 @@ impl ConnectionManager {
             self.fail(id, &io::Error::other(cause).into());
         }
         self.searching.retain(|peer| self.peers.met[peer].search.is_some());
+        if self.has_waiting_dials {
+            self.rotate_dials();
+        }
+        if self.is_short {
+            self.update_budget();
+        }
         self.searching.clone().into_iter().for_each(|peer| self.search(peer));
+        self.admit();
     }
 
     /// Drops all that is kept for a peer that has ended.
@@ -157,6 +206,7 @@ impl ConnectionManager {
         let Some(peer) = self.peers.met.remove(&id) else { return };
         for pending in peer.pending.into_iter().filter_map(|at| self.pending.remove(at)) {
             self.poller.remove(&pending.socket);
+            self.dials -= usize::from(pending.dialled.is_some());
         }
         self.searching.retain(|other| *other != id);
         self.peers.proved.retain(|(host, _)| *host != peer.host);
@@ -177,7 +227,9 @@ impl ConnectionManager {
         if self.peers.met[&id].pending.iter().any(|at| self.has_reached(&self.pending[*at])) {
             return;
         }
-        while let peer = self.peers.get(id)
+        self.update_budget();
+        while let has_room = self.has_room_to_dial(self.peers.met[&id].pending.is_empty())
+            && let peer = self.peers.get(id)
             && let Some(search) = &mut peer.search
         {
             let is_answered = peer.pending.iter().any(|at| !self.pending[*at].is_connecting);
@@ -193,6 +245,10 @@ impl ConnectionManager {
             {
                 return;
             }
+            if !has_room && !search.queue.is_empty() {
+                self.has_waiting_dials = true;
+                return;
+            }
             let Some(to) = search.queue.next_due(self.clock) else {
                 if let Some(search) = peer.search.take_if(|it| it.queue.is_empty() && peer.pending.is_empty())
                 {
@@ -203,7 +259,11 @@ impl ConnectionManager {
             search.last_dialled = self.clock;
             match self.dial(id, &Route { to, from: None }) {
                 Ok(()) => {}
-                Err(error) if socket::is_out_of_descriptors(&error) => return self.report_exhaustion(&error),
+                Err(error) if socket::is_out_of_descriptors(&error) => {
+                    self.peers.get(id).search.iter_mut().for_each(|search| search.queue.put_back(to));
+                    self.has_waiting_dials = true;
+                    return self.note_exhaustion(self.held(), &error);
+                }
                 Err(error) => self.note_failure(id, (to, self.clock), &error.into()),
             }
         }
@@ -218,9 +278,11 @@ impl ConnectionManager {
     }
 
     fn accept(&mut self) {
+        self.update_budget();
         let (ours, peers) = (self.name, &mut self.peers);
         let genuine = peers.contacts.as_ref().map_or(0, |contacts| contacts.count()) * MAX_RAILS;
-        let backlog = Backlog { anonymous: MOST_ANONYMOUS, total: MOST_ANONYMOUS + genuine };
+        let anonymous = MOST_ANONYMOUS.min(self.budget.share());
+        let backlog = Backlog { anonymous, total: anonymous + genuine };
         let accepted = self.acceptor.poll(backlog, |names| {
             let (theirs, wanted) = frame::split(names);
             let id = peers.named(theirs).filter(|_| wanted == ours && theirs != ours)?;
@@ -243,6 +305,7 @@ impl ConnectionManager {
     }
 
     fn add(&mut self, pending: Pending, interest: Interest) -> io::Result<()> {
+        self.dials += usize::from(pending.dialled.is_some());
         let (peer, id) = (pending.peer, self.pending.insert(pending));
         self.peers.get(peer).pending.push(id);
         self.poller.add(&self.pending[id].socket, id, interest).inspect_err(|_| drop(self.remove(id)))
@@ -251,6 +314,7 @@ impl ConnectionManager {
     fn remove(&mut self, id: u32) -> Pending {
         let pending = self.pending.remove(id).expect("a pending connection");
         self.poller.remove(&pending.socket);
+        self.dials -= usize::from(pending.dialled.is_some());
         self.peers.get(pending.peer).pending.retain(|other| *other != id);
         pending
     }
@@ -284,17 +348,22 @@ impl ConnectionManager {
         let (peer, socket) = (self.peers.get(pending.peer), &pending.socket);
         let ends = (socket.local_addr()?.ip().to_canonical(), socket.peer_addr()?.ip().to_canonical());
         socket::disable_time_outs(socket)?;
-        let rail = verdict.unwrap_or_else(|| {
-            let is_new = peer.rails.is_empty() || self.site.is_new_rail(&peer.interfaces, &peer.rails, ends);
-            (is_new && peer.rails.len() < MAX_RAILS).then_some(peer.rails.len())
-        });
+        let rail = match (verdict, peer.phase) {
+            (Some(rail), _) => rail,
+            (None, Phase::Unconnected) => Some(0),
+            (None, Phase::Connected) => {
+                let is_new = self.site.is_new_rail(&peer.interfaces, &peer.rails, ends);
+                (is_new && peer.rails.len() < MAX_RAILS).then_some(peer.rails.len())
+            }
+            // It could overtake what the old rails still hold. A peer that is hung up on dials again.
+            (None, Phase::Closing) => return Err(io::Error::from(ErrorKind::ConnectionReset).into()),
+        };
         if verdict.is_none() {
             pending.decide(rail)?;
         }
         let path = format!("host {} ({}, by {})", peer.host_name, ends.1, self.site.device_of(ends.0));
-        peer.rails.extend(rail.map(|_| ends));
+        rail.into_iter().for_each(|rail| peer.add_rail(rail, ends));
         if rail == Some(0) {
-            peer.search = None;
             let needless =
                 Vec::from_iter(peer.pending.iter().copied().filter(|at| self.pending[*at].is_connecting));
             let host = peer.host;
@@ -302,12 +371,16 @@ impl ConnectionManager {
             needless.into_iter().for_each(|at| drop(self.remove(at)));
         }
         let Pending { socket, peer, .. } = self.remove(id);
+        self.rails += usize::from(rail.is_some());
+        if rail == Some(0) {
+            self.searching.retain(|other| *other != peer);
+        }
         self.events.extend(rail.map(|rail| Event::Established { peer, rail, socket, path }));
-        // The job's own connections have filled the table, and the next peer to dial would wait for ever.
+        // The table is full, and without the reserve the next peer to dial would wait for ever.
         if self.pending.is_empty()
             && let Err(error) = self.acceptor.reserve()
         {
-            self.report_exhaustion(&error);
+            self.note_exhaustion(self.held().saturating_sub(1), &error);
         }
         Ok(())
     }
@@ -336,12 +409,6 @@ impl ConnectionManager {
         let (host, refusal) = (&self.peers.met[&peer].host_name, Refusal::OtherVersion(version));
         let cause = format!("on host {host}, {refusal}; use one install on every host");
         self.events.push(Event::Unreachable { peer, cause });
-    }
-
-    fn report_exhaustion(&mut self, error: &io::Error) {
-        let cause =
-            format!("no file descriptor is left for another TCP connection: {error}; raise `ulimit -n`");
-        self.events.push(Event::Fatal(cause));
     }
 }
 

@@ -32,11 +32,22 @@ pub struct Peer {
     pub is_host_mate: bool,
     pub port: u16,
     pub interfaces: Vec<Interface>,
+    pub phase: Phase,
     pub rails: Vec<Ends>,
+    /// The most rails that it had before they were closed.
+    pub former_rails: Vec<Ends>,
     /// Its connections that are still being set up, whichever end dialled.
     pub pending: Vec<u32>,
     /// Lasts from the first attempt to send until there is a rail.
     pub search: Option<Search>,
+}
+
+/// Where a peer's rails stand, which decides the arbiter's verdict on a new connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Unconnected,
+    Connected,
+    Closing,
 }
 
 /// The search for a first rail.
@@ -75,7 +86,7 @@ impl Peer {
     fn new(contact: Contact) -> Option<Self> {
         let Contact { card, host_name, key, name, host, is_host_mate } = contact;
         let (port, interfaces) = (decode(&card.own).ok()?, decode(&card.common).ok()?);
-        let (rails, pending) = Default::default();
+        let (rails, former_rails, pending) = Default::default();
         Some(Self {
             name,
             key,
@@ -84,10 +95,23 @@ impl Peer {
             is_host_mate,
             port,
             interfaces,
+            phase: Phase::Unconnected,
             rails,
+            former_rails,
             pending,
             search: None,
         })
+    }
+
+    pub fn add_rail(&mut self, rail: usize, ends: Ends) {
+        if rail == 0 {
+            if self.rails.len() >= self.former_rails.len() {
+                self.former_rails = std::mem::take(&mut self.rails);
+            }
+            self.rails.clear();
+            (self.phase, self.search) = (Phase::Connected, None);
+        }
+        self.rails.push(ends);
     }
 
     pub fn why_unreachable(&self, search: &Search) -> String {

@@ -41,7 +41,8 @@ impl Contacts for AddressBook {
 
 fn pair() -> [ConnectionManager; 2] {
     let mut managers = [0, 1].map(|rank| {
-        ConnectionManager::open(FIRST_NAME + rank, Site::default(), HostTimeout(TIMEOUT)).unwrap()
+        ConnectionManager::open(FIRST_NAME + rank, Site::default(), HostTimeout(TIMEOUT), Budget::unlimited())
+            .unwrap()
     });
     let book =
         Arc::new(AddressBook(managers.iter().map(|manager| (manager.port, Vec::new())).collect(), KEY));
