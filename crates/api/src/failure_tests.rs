@@ -17,7 +17,7 @@ fn ends_with_the_error(world: &Comm, seed: u64, call: impl Fn(&Comm) -> Result<(
     std::thread::scope(|scope| {
         scope.spawn(|| {
             std::thread::sleep(Duration::from_millis(delay * 3));
-            runtime.fail_context(context);
+            comm.raw.revoke();
         });
         let first = std::iter::repeat_with(|| call(&comm)).find_map(Result::err);
         for error in [first, call(&comm).err()] {

@@ -93,6 +93,8 @@ pub struct Identity {
     pub launcher_pid: Option<u32>,
     /// `None` unless the job was spawned.
     pub parent: Option<wire::Parent>,
+    /// Whether the launcher lets the job outlive a rank, and answers [`wire::Request::Watch`].
+    pub tolerates_failures: bool,
 }
 
 /// A message for the user.

@@ -37,7 +37,8 @@ impl Ferry {
             |cause: &dyn std::fmt::Display| Error(format!("rank {rank} cannot join its job: {cause}"));
         let (socket, reply) = open(&server_name, &Request::Join { rank }).map_err(|error| failed(&error))?;
         let Reply::Welcome(welcome) = reply else { return Ok(None) };
-        let Welcome { key, host_number, size, app_number, universe_size, run, parent } = welcome;
+        let Welcome { key, host_number, size, app_number, universe_size, run, parent, tolerates_failures } =
+            welcome;
         if wire::server_name(&key, host_number) != server_name {
             return Err(failed(&"the job has ended, and another process has taken its socket"));
         }
@@ -49,7 +50,17 @@ impl Ferry {
         // started after `finalize` cannot join as it.
         let _ = held.into_raw_fd();
         let name = format!("{}-{run}", proof::job_name(&key));
-        let identity = Identity { rank, size, app_number, universe_size, key, name, launcher_pid, parent };
+        let identity = Identity {
+            rank,
+            size,
+            app_number,
+            universe_size,
+            key,
+            name,
+            launcher_pid,
+            parent,
+            tolerates_failures,
+        };
         Ok(Some(Self { identity, server, server_name, puts: Mutex::default(), finalized: false.into() }))
     }
 

@@ -27,7 +27,7 @@ pub use sys::exit_status;
 
 /// The version that every handshake checks. Raise it with any change to what ranks or launchers say to each other:
 /// packets, frames or shared memory.
-pub const WIRE_VERSION: u16 = 6;
+pub const WIRE_VERSION: u16 = 7;
 
 /// The job's secret.
 pub type JobKey = [u8; 32];

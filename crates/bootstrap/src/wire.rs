@@ -51,6 +51,12 @@ pub enum Request {
     /// Undoes [`Request::Finalize`].
     Resume,
     Serve(Service),
+    /// On an attached connection: the job may outlive this rank, whose name is `job + rank`. It is answered by a
+    /// [`Reply::Died`] at once, and by another after each death.
+    Watch {
+        job: u64,
+        rank: u32,
+    },
     /// Ends the job. It has no reply: the launcher kills the process.
     Abort {
         code: i32,
@@ -71,6 +77,8 @@ pub enum Reply {
     /// To a request that has no result.
     Done,
     Served(Answer),
+    /// The names of processes, of any of the launcher's jobs.
+    Died(Vec<u64>),
 }
 
 /// What a rank learns when it joins.
@@ -84,6 +92,7 @@ pub struct Welcome {
     /// How many programs have been this rank before, as in `sh -c './first; ./second'`.
     pub run: u32,
     pub parent: Option<Parent>,
+    pub tolerates_failures: bool,
 }
 
 /// What the agent passes on to the front end.

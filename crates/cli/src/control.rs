@@ -39,6 +39,8 @@ pub enum ToAgent {
         ticket: u64,
         answer: Sealed,
     },
+    /// The names of processes that the job has outlived.
+    Died(Vec<u64>),
     Signal(i32),
     Resize(TerminalSize),
     /// Stops the debugged rank in its debugger.
@@ -94,7 +96,11 @@ pub enum FromAgent {
         rank: u32,
         exit: Exit,
         phase: Phase,
+        /// Its job's number, if the job can outlive it.
+        watching: Option<u64>,
     },
+    /// The job, which has this number, can outlive all the ranks here.
+    AllWatching(u64),
     /// The agent cannot go on.
     Failed {
         status: u8,
@@ -213,6 +219,13 @@ pub enum Exit {
     Signal(i32),
     /// The MPI process went, but the wrapper that started it runs on.
     Vanished,
+}
+
+impl Exit {
+    /// Whether it is a death, to a job that can outlive one.
+    pub fn is_death(self, phase: Phase) -> bool {
+        !matches!((self, phase), (Exit::Status(_), Phase::Finalized))
+    }
 }
 
 impl CpuRequest {

@@ -74,6 +74,10 @@ pub enum ErrorClass {
     Session = 60,
     Errhandler = 61,
     Abi = 62,
+    /// This and the next two belong to fault tolerance, which the standard lacks. They have MPICH's numbers.
+    ProcFailed = 101,
+    ProcFailedPending = 102,
+    Revoked = 103,
 }
 
 impl Error {

@@ -141,15 +141,24 @@ impl<P: Platform> Progress<P> {
 
 impl<P: Platform> State<P> {
     /// A matched probe that makes no progress.
-    fn match_message(&mut self, Selector { pattern, peer }: Selector) -> Result<Option<(Message, Status)>> {
-        self.check_alive(pattern.context(), peer)?;
-        Ok(self.engine.mprobe(pattern).map(|(MessageId(id), arrival)| (Message(id), arrival.into())))
+    fn match_message(&mut self, selector: Selector) -> Result<Option<(Message, Status)>> {
+        match self.engine.mprobe(selector.pattern) {
+            Some((MessageId(id), arrival)) => Ok(Some((Message(id), arrival.into()))),
+            None => self.no_message(selector),
+        }
     }
 
     #[inline(always)]
-    fn find_message(&mut self, Selector { pattern, peer }: Selector) -> Result<Option<Status>> {
-        self.check_alive(pattern.context(), peer)?;
-        Ok(self.engine.probe(pattern).map(Status::from))
+    fn find_message(&mut self, selector: Selector) -> Result<Option<Status>> {
+        match self.engine.probe(selector.pattern) {
+            Some(arrival) => Ok(Some(arrival.into())),
+            None => self.no_message(selector),
+        }
+    }
+
+    #[inline(always)]
+    fn no_message<T>(&self, selector: Selector) -> Result<Option<T>> {
+        self.engine.obstacle(selector).map_or(Ok(None), |failure| Err(Error::failed(failure)))
     }
 }
 

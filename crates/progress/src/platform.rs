@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use ferry_protocol::{Fault, Link, PeerId};
+use ferry_protocol::{Link, News, PeerId};
 use ferry_transport::Sleeper;
 
 use crate::{Progress, State, Subject};
@@ -113,8 +113,8 @@ pub trait Supervisor: Sized {
 
     fn capture_site(&self) -> Self::Site;
 
-    /// A link has lost a peer. The supervisor ends the job, or tells the engine what to do about it.
-    fn peer_lost(progress: &Progress<Self>, state: &mut State<Self>, fault: Fault)
+    /// A link has lost a peer, or a message of recovery has come. The supervisor ends the job, or tells the engine what to do.
+    fn hear(progress: &Progress<Self>, state: &mut State<Self>, news: News)
     where
         Self: Platform;
 

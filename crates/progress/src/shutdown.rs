@@ -64,7 +64,8 @@ impl<P: Platform> Progress<P> {
     pub fn drain(&self) {
         let began = self.platform().now();
         let is_drained = |state: &mut State<P>, waited| {
-            let unconfirmed = state.engine.link().unconfirmed();
+            let mut unconfirmed = state.engine.link().unconfirmed();
+            unconfirmed.retain(|peer| !state.engine.has_failed(*peer));
             let has_left = |peer| state.engine.presence(peer).is_some_and(|it| it != Presence::Here);
             unconfirmed.is_empty() || (waited > LEAVER_TIMEOUT && unconfirmed.into_iter().all(has_left))
         };

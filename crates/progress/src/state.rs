@@ -62,6 +62,7 @@ pub struct State<P: Platform> {
     pub(crate) epoch: u32,
     /// Counts the choices among requests that left some pending.
     pub(crate) partial_choices: u32,
+    pub(crate) keeps_pending_receives: bool,
 }
 
 /// A counter that is read only to see whether it has changed, so a lost update does no harm.
@@ -82,6 +83,7 @@ impl<P: Platform> Progress<P> {
             sleepers: Sleepers::default(),
             epoch: 0,
             partial_choices: 0,
+            keeps_pending_receives: false,
         };
         let shared = Shared {
             state: BiasedLock::new(state),
@@ -195,8 +197,8 @@ impl<P: Platform> Progress<P> {
 
     #[inline(never)]
     fn wake_waiters(&self, state: &mut State<P>) {
-        while let Some(fault) = state.engine.take_fault() {
-            P::peer_lost(self, state, fault);
+        while let Some(news) = state.engine.take_news() {
+            P::hear(self, state, news);
         }
         while let Some(op) = state.engine.next_finished() {
             let request = state.generations.of_op(op);

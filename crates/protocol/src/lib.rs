@@ -15,6 +15,7 @@ mod limits;
 mod link;
 mod list;
 mod matching;
+mod recovery;
 mod remote;
 mod slab;
 mod wire;
@@ -22,14 +23,15 @@ mod wire;
 pub use budget::{MESSAGE_OVERHEAD, opening_credit};
 pub use counters::{Counters, ONE_SIDED_TAGS, PeerCounters, Tally};
 pub use engine::{
-    Aim, Arrival, Engine, Failure, Fault, MessageId, Op, Operation, Outcome, Presence, Question, SendId,
-    SendMode, Stall, Unreceived,
+    Aim, Arrival, Breach, Engine, Failure, Fault, MessageId, News, Op, Operation, Outcome, Presence,
+    Question, SendId, SendMode, Stall, Unreceived,
 };
 pub use envelope::{Envelope, Label, Pattern, Selector};
 pub use journey::Journey;
 pub use kinds::{Method, Protocol, Purpose};
 pub use limits::{Direct, Limits, Rendezvous};
 pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Sink, Started, Ticket};
+pub use recovery::{Action, AgreementId, Members, Name, Recovery, Vote};
 pub use remote::{ByAddress, RAIL_BLOCK, RailChoice, RailScheduler, Step};
 pub use slab::Slab;
 pub use wire::{MAX_HEAD, PLAIN_HEAD, is_note};

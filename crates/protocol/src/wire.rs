@@ -2,6 +2,7 @@
 //!
 //! Raise `ferry_bootstrap::WIRE_VERSION` with any change to them.
 
+use crate::Breach;
 use crate::envelope::{Envelope, Label};
 use crate::link::Ticket;
 
@@ -47,7 +48,7 @@ pub enum Head {
     /// The receiver has dropped an RTS.
     Cancelled { send: u32 },
     /// The context has failed, so its receiver fails it too.
-    Revoke { context: u64 },
+    Revoke { context: u64, breach: Breach },
     /// Part of a note, which is a message between engines.
     Note { last: bool, piece: Box<[u8]> },
 }
@@ -154,7 +155,10 @@ impl Head {
             kind::RECALL => Head::Recall,
             kind::REFUND => Head::Refund { amount: from.size()? },
             kind::CANCEL => Head::Cancel { send: from.word()? },
-            kind::REVOKE => Head::Revoke { context: u64::from_le_bytes(from.take()?) },
+            kind::REVOKE => Head::Revoke {
+                breach: *Breach::ALL.get(from.word()? as usize)?,
+                context: u64::from_le_bytes(from.take()?),
+            },
             kind::CANCELLED => Head::Cancelled { send: from.word()? },
             kind::NOTE if from.0.len() <= 4 + NOTE_PIECE => Head::Note {
                 last: from.word().filter(|last| *last < 2)? == 1,
@@ -188,7 +192,9 @@ impl Head {
             Head::Recall => out.word(kind::RECALL),
             Head::Refund { amount } => out.word(kind::REFUND).size(*amount),
             Head::Cancel { send } => out.word(kind::CANCEL).word(*send),
-            Head::Revoke { context } => out.word(kind::REVOKE).put(&context.to_le_bytes()),
+            Head::Revoke { context, breach } => {
+                out.word(kind::REVOKE).word(*breach as u32).put(&context.to_le_bytes())
+            }
             Head::Cancelled { send } => out.word(kind::CANCELLED).word(*send),
             Head::Note { last, piece } => out.word(kind::NOTE).word(u32::from(*last)).put(piece),
         };

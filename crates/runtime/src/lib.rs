@@ -16,6 +16,7 @@ mod guard;
 mod lifetime;
 mod partitioned;
 mod process;
+mod recovery;
 mod report;
 mod runtime;
 pub mod site;

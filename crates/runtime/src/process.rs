@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use ferry_bootstrap::Bootstrap;
 use ferry_collective::Outline;
 use ferry_progress::{Platform, Progress, Supervisor, ThreadGate, Watched};
-use ferry_protocol::Fault;
+use ferry_protocol::News;
 use ferry_settings::{Settings, table};
 use ferry_transport::{Directory, Host, Links, Register, Sleeper, spawn_without_signals};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -18,7 +18,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use crate::collective::Policy;
 use crate::comm::Contexts;
 use crate::diagnosis::{Diagnosis, Verdict};
-use crate::dynamic::{Ports, check_for_ended_peers, judge_loss, may_hear_from_other_job};
+use crate::dynamic::{Ports, check_for_ended_peers, may_hear_from_other_job};
+use crate::recovery::{self, Recovery};
 use crate::report::Reporter;
 use crate::site::Stack;
 use crate::window::IdleHandlers;
@@ -43,6 +44,8 @@ pub struct Process {
     /// Whether `FERRY_TRANSPORTS` allows shared memory.
     pub(crate) uses_shm: bool,
     pub(crate) contexts: Contexts,
+    pub(crate) recovery: Recovery,
+    pub(crate) tolerates_failures: bool,
     pub(crate) idle_handlers: IdleHandlers,
     pub(crate) settings: Settings,
     pub(crate) bootstrap: Box<dyn Bootstrap>,
@@ -148,8 +151,8 @@ impl Supervisor for Process {
         Stack::capture()
     }
 
-    fn peer_lost(progress: &Progress<Self>, state: &mut State, fault: Fault) {
-        judge_loss(&progress.into(), state, fault);
+    fn hear(progress: &Progress<Self>, state: &mut State, news: News) {
+        recovery::hear(&progress.into(), state, news);
     }
 
     fn long_wait_ended(&self, idle: Duration) {

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use ferry_bootstrap::{Bootstrap, proof};
 use ferry_progress::{Progress, prepare_bias};
 use ferry_protocol::{Engine, PeerId, opening_credit};
-use ferry_settings::{Settings, Transport};
+use ferry_settings::{Settings, Transport, table};
 use ferry_transport::{Applicant, Host, Links, Register};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
 use crate::diagnosis::Diagnosis;
 use crate::dynamic::Ports;
+use crate::recovery::{Recovery, start_detector};
 use crate::report::Reporter;
 use crate::{Error, ErrorClass, Process, Result};
 
@@ -69,10 +70,19 @@ impl Runtime {
         let cannot_watch =
             |error| bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"));
         let (rank, ranks_a_processor) = (bootstrap.rank(), host.ranks_a_processor());
+        let register = Register::new(&*bootstrap, host.peer(0));
+        let tolerates_failures = bootstrap.identity().tolerates_failures;
+        if rank == 0 && !tolerates_failures && settings.value(&table::FAULT_TOLERANCE).is_on() {
+            eprintln!(
+                "ferry: warning: a death will end this job, since its launcher detects none; use Ferry's mpiexec --with-ft ulfm"
+            );
+        }
         let process = Process {
+            recovery: Recovery::new(register.name_of(rank), tolerates_failures),
+            tolerates_failures,
             networks: engine.link().descriptors().unwrap_or_else(cannot_watch).into(),
             alarms: engine.link().alarms().unwrap_or_else(cannot_watch).into(),
-            register: Register::new(&*bootstrap, host.peer(0)).into(),
+            register: register.into(),
             ports: Ports::default(),
             idle_handlers: <_>::default(),
             directory: engine.link().directory().cloned(),
@@ -87,6 +97,9 @@ impl Runtime {
         };
         let runtime = Self(Progress::new(process, engine, rank, ranks_a_processor));
         runtime.start_helper_or_abort();
+        if tolerates_failures && let Err(error) = start_detector(&runtime) {
+            runtime.abort(1, &format!("cannot watch for failures: {error}"));
+        }
         Ok(runtime)
     }
 

@@ -36,6 +36,7 @@ pub static ALL: &[&Setting] = &[
     &UNEXPECTED_BUDGET,
     &ON_DEADLOCK,
     &STRICT,
+    &FAULT_TOLERANCE,
     &NAP_TIMER,
     &ALGORITHMS,
     &REPRODUCIBLE,
@@ -138,6 +139,13 @@ pub static STRICT: Setting = Setting {
     kind: Kind::Switch,
     scope: Scope::Job("off"),
     help: "Buffers nothing, aborts on a deadlock, checks that collectives agree, and lists what is left at the end.",
+};
+
+pub static FAULT_TOLERANCE: Setting = Setting {
+    name: "fault_tolerance",
+    kind: Kind::Switch,
+    scope: Scope::Job("off"),
+    help: "Lets the job outlive a rank or a host that dies. It needs Ferry's mpiexec.",
 };
 
 pub static NAP_TIMER: Setting = Setting {

@@ -95,7 +95,7 @@ impl Simulation {
         }
         let engine = &mut self.engines[rank as usize];
         let moved = engine.progress();
-        assert_eq!(engine.take_fault(), None);
+        assert_eq!(engine.take_news().filter(|news| !matches!(news, ferry_protocol::News::Revoked(_))), None);
         moved
     }
 

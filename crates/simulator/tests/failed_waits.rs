@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ferry_datatype::Region;
 use ferry_progress::{ErrorClass, Platform, Result, Runner, Status};
-use ferry_protocol::{Envelope, Label, Pattern, Selector, SendMode};
+use ferry_protocol::{Breach, Envelope, Label, Pattern, Selector, SendMode};
 use ferry_simulator::{Cluster, Ending, Rank};
 use ferry_transport::Memory;
 
@@ -45,7 +45,7 @@ fn fails_twice(call: fn(&Rank) -> Result<()>, fail: fn(&Rank)) {
                 own.platform().sleep(Duration::from_micros(seed * seed * 200));
                 fail(&own);
             });
-            assert_eq!([call(me), call(me)].map(|it| it.unwrap_err().class()), [ErrorClass::ProcAborted; 2]);
+            assert_eq!([call(me), call(me)].map(|it| it.unwrap_err().class()), [ErrorClass::ProcFailed; 2]);
             me.platform().join(other);
             assert_eq!(me.lock().engine.operations().count(), 0);
         });
@@ -60,7 +60,7 @@ fn a_failed_peer_ends_every_wait_for_it() {
 
 #[test]
 fn a_failed_context_ends_every_wait_in_it() {
-    CALLS.into_iter().for_each(|call| fails_twice(call, |me| me.fail_context(CONTEXT)));
+    CALLS.into_iter().for_each(|call| fails_twice(call, |me| me.fail_context(CONTEXT, Breach::Everything)));
 }
 
 #[test]
@@ -71,6 +71,6 @@ fn a_failed_context_ends_a_future_that_awaits_no_request() {
     let blocking = |me: &Rank| me.block_on(for_ever(me.clone())).map(drop);
     let background = |me: &Rank| me.wait_for_own(me.spawn(CONTEXT, Runner::Any, for_ever(me.clone())));
     for call in [blocking, background] {
-        fails_twice(call, |me| me.fail_context(CONTEXT));
+        fails_twice(call, |me| me.fail_context(CONTEXT, Breach::Everything));
     }
 }

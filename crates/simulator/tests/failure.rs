@@ -4,8 +4,8 @@
 
 use fastrand::Rng;
 use ferry_protocol::{
-    Direct, Envelope, Failure, Label, MESSAGE_OVERHEAD, MessageId, Op, Outcome, Pattern, PeerId, Rendezvous,
-    Selector, SendMode,
+    Breach, Direct, Envelope, Failure, Label, MESSAGE_OVERHEAD, MessageId, Op, Outcome, Pattern, PeerId,
+    Rendezvous, Selector, SendMode,
 };
 use ferry_simulator::{Bytes, Conditions, Simulation};
 
@@ -16,6 +16,8 @@ const STEPS: u32 = 120;
 const VICTIM: PeerId = 1;
 /// The first two fail together.
 const CONTEXTS: [u64; 3] = [4, 5, 6];
+
+const REVOKED: Failure = Failure::Context(Breach::Revoked);
 
 /// One message. Its tag is its own.
 #[derive(Clone, Copy)]
@@ -65,7 +67,7 @@ impl Trial {
         let calls: Vec<_> = (0..MESSAGES).flat_map(|tag| calls_for(tag, random)).collect();
         let learns_at = [0; RANKS as usize].map(|_| at + random.u32(..3) * random.u32(..15));
         for step in 0..STEPS + 30 {
-            if step == at && failure != Failure::Context {
+            if step == at && failure != REVOKED {
                 trial.simulation.kill(VICTIM);
                 trial.pending.retain(|pending| pending.rank != VICTIM);
             }
@@ -81,7 +83,7 @@ impl Trial {
     fn concerns(&self, Message { to, envelope, .. }: Message) -> bool {
         match self.failure {
             Failure::Peer(peer) => to == peer || envelope.source == peer,
-            Failure::Context => envelope.context != CONTEXTS[2],
+            Failure::Context(_) => envelope.context != CONTEXTS[2],
         }
     }
 
@@ -89,7 +91,9 @@ impl Trial {
         match self.failure {
             _ if !self.simulation.is_alive(rank) => return,
             Failure::Peer(peer) => self.simulation.fail_peer(rank, peer),
-            Failure::Context => self.simulation.engines[rank as usize].fail_context(CONTEXTS[0]),
+            Failure::Context(_) => {
+                self.simulation.engines[rank as usize].fail_context(CONTEXTS[0], Breach::Revoked)
+            }
         }
         self.knows[rank as usize] = true;
         for at in 0..self.pending.len() {
@@ -104,7 +108,11 @@ impl Trial {
         if !self.simulation.is_alive(rank) {
             return;
         }
-        let must_fail = self.knows[rank as usize] && self.concerns(message);
+        // A dead sender's whole messages can still be received.
+        let may_have_come = rank == to
+            && self.failure != REVOKED
+            && self.simulation.engines[rank as usize].unreceived().any(|it| it.envelope == envelope);
+        let must_fail = self.knows[rank as usize] && self.concerns(message) && !may_have_come;
         let (engine, probed) =
             (&mut self.simulation.engines[rank as usize], &mut self.probed[envelope.tag as usize]);
         let any_source = call == Call::Receive { any_source: true } && probed.is_none();
@@ -130,7 +138,7 @@ impl Trial {
                 None => engine.receive(Selector { pattern, peer: source }, buffer.clone()),
             },
         };
-        if must_fail && !(any_source && self.failure != Failure::Context) {
+        if must_fail && !(any_source && self.failure != REVOKED) {
             assert_eq!(engine.outcome(op), Some(Outcome::Failed(self.failure)), "it did not fail at once");
         }
         self.pending.push(Pending { rank, op, message, buffer, any_source, must_fail });
@@ -242,7 +250,7 @@ fn a_peer_may_die_at_any_step() {
 
 #[test]
 fn a_context_may_fail_at_any_step() {
-    fail_at_every_step(Failure::Context);
+    fail_at_every_step(REVOKED);
 }
 
 #[test]
@@ -254,8 +262,8 @@ fn a_waiting_sender_hears_that_its_receiver_failed_the_context() {
         if !fails_first {
             simulation.settle();
         }
-        simulation.engines[1].fail_context(4);
+        simulation.engines[1].fail_context(4, Breach::Revoked);
         simulation.settle();
-        assert_eq!(simulation.engines[0].outcome(send), Some(Outcome::Failed(Failure::Context)));
+        assert_eq!(simulation.engines[0].outcome(send), Some(Outcome::Failed(REVOKED)));
     }
 }

@@ -77,6 +77,16 @@ impl Links {
         self.interjob_for(peer).into_iter().for_each(|interjob| interjob.forget(peer));
     }
 
+    /// Stops using a peer that has died. Its pieces are reported by a later poll, and nothing more of its reaches a buffer.
+    pub fn abandon(&mut self, peer: PeerId) {
+        self.host.local(peer).into_iter().for_each(|local| self.shm.abandon(local));
+    }
+
+    /// Clears away what abandoned peers have left in shared memory. After `false`, try again soon.
+    pub fn repair(&mut self) -> bool {
+        self.shm.repair()
+    }
+
     /// The packets sent to other jobs and received from them, since the last call.
     pub fn take_interjob_traffic(&mut self) -> (u64, u64) {
         self.interjob.as_deref_mut().map_or((0, 0), InterJob::take_traffic)

@@ -39,7 +39,15 @@ impl Ranks {
         let mut start = || {
             let (key, size) = (sys::random()?, count as u32);
             let local = (0..size).map(|rank| LocalRank { rank, program: 0 }).collect();
-            let job = LocalJob { key, host_number: 0, size, universe_size: size, ranks: local, parent: None };
+            let job = LocalJob {
+                key,
+                host_number: 0,
+                size,
+                universe_size: size,
+                ranks: local,
+                parent: None,
+                tolerates_failures: false,
+            };
             let mut ranks = Self { server: PmiServer::open(job)?, children: Vec::new() };
             for rank in 0..count {
                 let mut command = Command::new(std::env::current_exe()?);
@@ -96,6 +104,7 @@ impl Ranks {
             |error| Failure { rank: None, status: 1, cause: format!("cannot watch the ranks: {error}") };
         for event in self.server.serve_within(TICK).map_err(failed)? {
             match event {
+                Event::AllWatching(_) => {}
                 Event::FenceFull(puts) => self.server.end_fence(puts),
                 Event::Service { ticket, .. } => self
                     .server

@@ -72,8 +72,17 @@ impl Foreign {
         let key = key::share(&*client, &info)?;
         let RankInfo { rank, size, app_number, universe_size, launcher_pid } = info;
         let name = proof::job_name(&key);
-        let identity =
-            Identity { rank, size, app_number, universe_size, key, name, launcher_pid, parent: None };
+        let identity = Identity {
+            rank,
+            size,
+            app_number,
+            universe_size,
+            key,
+            name,
+            launcher_pid,
+            parent: None,
+            tolerates_failures: false,
+        };
         Ok(Some(Self { identity, client, finalized: AtomicBool::new(false) }))
     }
 

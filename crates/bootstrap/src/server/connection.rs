@@ -35,6 +35,8 @@ enum Role {
     Greeted,
     /// It has the job's key, and may ask for services.
     Attached,
+    /// It is told of deaths.
+    Watcher,
     /// With the rank's index on this host.
     Rank(usize),
 }
@@ -61,7 +63,7 @@ impl Connection {
     }
 
     pub fn is_member(&self) -> bool {
-        matches!(self.role, Role::Attached | Role::Rank(_))
+        matches!(self.role, Role::Attached | Role::Watcher | Role::Rank(_))
     }
 
     pub fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Interest)> {
@@ -93,6 +95,12 @@ impl Connection {
         }
     }
 
+    pub fn announce_deaths(&mut self, names: &[u64]) {
+        if self.role == Role::Watcher {
+            self.outbox.send(&Reply::Died(names.into()));
+        }
+    }
+
     pub fn answer(&mut self, answer: Answer) {
         self.outbox.send(&Reply::Served(answer));
     }
@@ -121,6 +129,11 @@ impl Connection {
                 self.outbox.send(&Reply::Done);
             }
             (Request::Serve(service), Role::Attached) => self.ticket = Some(store.request_service(service)),
+            (Request::Watch { job, rank }, Role::Attached) if store.job.tolerates_failures => {
+                self.role = Role::Watcher;
+                self.announce_deaths(&store.deaths);
+                return store.watch(job, rank).is_some();
+            }
             (Request::Fence { puts }, Role::Rank(index)) => {
                 self.in_fence = true;
                 store.enter_fence(index, puts);

@@ -50,7 +50,7 @@ impl PmiServer {
 
     /// How many descriptors a server for this many ranks may hold.
     pub fn descriptors_for(ranks: usize) -> usize {
-        2 * ranks + SPARE_CONNECTIONS + 2
+        3 * ranks + SPARE_CONNECTIONS + 2
     }
 
     /// Sets the variables by which a process joins as the host's rank of this index. None of them is secret.
@@ -99,6 +99,18 @@ impl PmiServer {
     /// Lets no more processes join as a rank that has ended.
     pub fn retire(&mut self, index: usize) {
         self.store.clients[index].is_retired = true;
+    }
+
+    /// Lets the others go on without a rank that has died, which may fill a fence.
+    pub fn bury(&mut self, index: usize) -> Vec<Event> {
+        self.store.bury(index);
+        std::mem::take(&mut self.store.events)
+    }
+
+    /// Tells the ranks that watch, now or later, the names of processes that have died.
+    pub fn announce_deaths(&mut self, names: &[u64]) {
+        self.store.deaths.extend(names);
+        self.connections.iter_mut().for_each(|connection| connection.announce_deaths(names));
     }
 
     /// What to wait for before the next [`serve`](Self::serve), besides the [`deadline`](Self::deadline).

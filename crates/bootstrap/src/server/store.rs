@@ -20,6 +20,7 @@ pub struct LocalJob {
     pub ranks: Vec<LocalRank>,
     /// `None` unless the job was spawned.
     pub parent: Option<Parent>,
+    pub tolerates_failures: bool,
 }
 
 /// A rank, and which of the job's programs it runs.
@@ -35,6 +36,10 @@ pub struct Client {
     pub phase: Phase,
     pub process: Process,
     pub has_aborted: bool,
+    /// Its job's number, once it watches for deaths. The job can outlive it from then on.
+    pub watching: Option<u64>,
+    is_in_fence: bool,
+    is_dead: bool,
     pub(super) is_retired: bool,
     /// How many programs have joined as this rank.
     runs: u32,
@@ -70,6 +75,8 @@ pub enum Event {
     FenceFull(Puts),
     /// Call `answer` with the ticket.
     Service { ticket: u64, service: Service },
+    /// All the host's ranks watch for deaths, as part of the job with this number.
+    AllWatching(u64),
     /// The rank waits to be killed.
     Aborted { rank: u32, code: i32, message: String },
 }
@@ -80,8 +87,11 @@ pub(super) struct Store {
     pub clients: Vec<Client>,
     pub published: HashMap<String, Vec<u8>>,
     pub events: Vec<Event>,
+    /// The names of the processes that have died.
+    pub deaths: Vec<u64>,
     unpublished: Puts,
     in_fence: usize,
+    dead: usize,
     tickets: u64,
 }
 
@@ -93,14 +103,17 @@ impl Store {
             published: HashMap::new(),
             events: Vec::new(),
             unpublished: Puts::new(),
+            deaths: Vec::new(),
             in_fence: 0,
+            dead: 0,
             tickets: 0,
         }
     }
 
     /// Makes a process the rank, and gives the rank's index and the reply. If it cannot be, gives only the reply.
     pub fn join(&mut self, rank: u32, pid: Option<u32>) -> Result<(usize, Reply), Option<Reply>> {
-        let LocalJob { key, host_number, size, universe_size, ref ranks, parent } = self.job;
+        let LocalJob { key, host_number, size, universe_size, ref ranks, parent, tolerates_failures } =
+            self.job;
         let index = ranks.iter().position(|local| local.rank == rank).ok_or(Some(Reply::Taken))?;
         if self.clients.iter().all(|client| client.runs == 0) {
             self.events.push(Event::FirstJoined);
@@ -114,10 +127,20 @@ impl Store {
         }
         let (run, app_number) = (client.runs, ranks[index].program as u32);
         (client.process, client.phase, client.runs) = (Process::Connected(pid), Phase::Running, run + 1);
+        client.watching = None;
         let parent = parent.filter(|_| run == 0);
         Ok((
             index,
-            Reply::Welcome(Welcome { key, host_number, size, app_number, universe_size, run, parent }),
+            Reply::Welcome(Welcome {
+                key,
+                host_number,
+                size,
+                app_number,
+                universe_size,
+                run,
+                parent,
+                tolerates_failures,
+            }),
         ))
     }
 
@@ -129,14 +152,40 @@ impl Store {
     }
 
     pub fn enter_fence(&mut self, index: usize, puts: Puts) {
-        self.clients[index].phase = Phase::Running;
+        if self.clients[index].is_dead {
+            return;
+        }
+        (self.clients[index].phase, self.clients[index].is_in_fence) = (Phase::Running, true);
         self.unpublished.extend(puts);
         self.in_fence += 1;
         if self.in_fence == 1 {
             self.events.push(Event::FenceBegun);
         }
-        if self.in_fence == self.clients.len() {
+        self.check_fence();
+    }
+
+    /// Leaves a rank out of this and all later fences.
+    pub fn bury(&mut self, index: usize) {
+        self.clients[index].is_dead = true;
+        self.in_fence -= usize::from(mem::take(&mut self.clients[index].is_in_fence));
+        self.dead += 1;
+        self.check_fence();
+    }
+
+    /// `None` if the host has no such rank.
+    pub fn watch(&mut self, job: u64, rank: u32) -> Option<()> {
+        let index = self.job.ranks.iter().position(|local| local.rank == rank)?;
+        self.clients[index].watching = Some(job);
+        if self.clients.iter().all(|client| client.watching == Some(job)) {
+            self.events.push(Event::AllWatching(job));
+        }
+        Some(())
+    }
+
+    fn check_fence(&mut self) {
+        if self.in_fence > 0 && self.in_fence + self.dead == self.clients.len() {
             self.in_fence = 0;
+            self.clients.iter_mut().for_each(|client| client.is_in_fence = false);
             self.events.push(Event::FenceFull(mem::take(&mut self.unpublished)));
         }
     }

@@ -31,6 +31,7 @@ impl Singleton {
             name,
             launcher_pid: None,
             parent: None,
+            tolerates_failures: false,
         };
         Ok(Self { identity, values: Mutex::default(), launcher: Mutex::default() })
     }

@@ -168,6 +168,7 @@ impl Agent {
         self.uplink.send(&match event {
             Event::FirstJoined => FromAgent::Joined,
             Event::FenceBegun => FromAgent::Waiting,
+            Event::AllWatching(job) => FromAgent::AllWatching(job),
             Event::FenceFull(puts) => FromAgent::Fence(puts),
             Event::Service { ticket, service } => {
                 FromAgent::Service { ticket, service: Sealed::new(&self.plan.job.key, &service) }
@@ -183,6 +184,7 @@ impl Agent {
                 let answer = answer.open(&self.plan.job.key).unwrap_or_else(|error| Err(error.to_string()));
                 self.server.answer(ticket, answer);
             }
+            ToAgent::Died(names) => self.server.announce_deaths(&names),
             ToAgent::Input(bytes) => self.streams.give_input(&bytes),
             ToAgent::Credit(bytes) => self.streams.credit(bytes),
             ToAgent::Signal(number) => {
@@ -229,15 +231,23 @@ impl Agent {
                 rank.exit = Some(status);
             }
         }
+        let mut events = Vec::new();
         for (index, rank) in self.ranks.iter_mut().enumerate().filter(|(_, rank)| !rank.ended) {
             let client = self.server.client(index);
             let Some(exit) = rank.ending(client, self.terminating || self.sent_term) else { continue };
             if !self.sent_term && !client.has_aborted {
-                self.uplink.send(&FromAgent::Ended { rank: rank.number, exit, phase: client.phase });
+                let Client { phase, watching, .. } = *client;
+                if watching.is_some() && exit.is_death(phase) && !self.terminating {
+                    // Perhaps only its wrapper has died.
+                    rank.signal_all(client, Signal::SIGKILL);
+                    events.extend(self.server.bury(index));
+                }
+                self.uplink.send(&FromAgent::Ended { rank: rank.number, exit, phase, watching });
             }
             rank.ended = true;
             self.server.retire(index);
         }
+        events.into_iter().for_each(|event| self.report(event));
         if self.term_at.take_if(|due| *due <= Instant::now()).is_some() {
             self.sent_term = true;
             self.signal_all(Signal::SIGTERM);

@@ -59,6 +59,7 @@ impl Cluster {
                     universe_size,
                     ranks: site.ranks.clone(),
                     parent,
+                    tolerates_failures: self.environment.settings.value(&table::FAULT_TOLERANCE).is_on(),
                 },
                 programs: launch.programs.iter().map(located).collect(),
                 environment: self.environment.for_route(*route),
@@ -160,7 +161,10 @@ impl Cluster {
     }
 
     fn tree(&self, hosts: Vec<(usize, String)>) -> Tree {
-        let fan_out = self.environment.settings.value(&table::FAN_OUT).number().unwrap_or_default();
+        let settings = &self.environment.settings;
+        // A relay's death would take its whole branch with it.
+        let may_relay = !settings.value(&table::FAULT_TOLERANCE).is_on();
+        let fan_out = settings.value(&table::FAN_OUT).number().filter(|_| may_relay).unwrap_or_default();
         Tree { hosts, ssh: self.ssh.clone(), fan_out, host_timeout: self.host_timeout }
     }
 }

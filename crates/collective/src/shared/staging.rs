@@ -143,6 +143,12 @@ impl Staging {
         Some(Area::new(self.clone(), Members::new(rank, outboxes, &seats, self.shape), own.outbox))
     }
 
+    /// Closes every area for a rank of the host that has died.
+    pub fn bury(&self, local: u16) {
+        let outboxes = (0..OUTBOXES as u16).filter_map(|outbox| self.outbox(local, outbox));
+        outboxes.for_each(|outbox| outbox.get().generation.store(u64::MAX, Relaxed));
+    }
+
     pub(super) fn retire(&self, outbox: u16, members: Arc<Members>) {
         members.close();
         lock(&self.outboxes).retired.push((outbox, members));

@@ -3,6 +3,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use ferry_protocol::{Failure, Outcome};
+
 use super::{Finished, Kind, Request};
 use crate::{Platform, Progress, State};
 
@@ -34,11 +36,18 @@ impl<P: Platform> Progress<P> {
         Poll::Pending
     }
 
-    /// Waits for a request to end, and leaves it to be collected.
+    /// Waits for a request to end, and leaves it to be collected. An interrupted receive ends here for good.
     pub async fn ending(&self, request: Request) -> Finished {
         std::future::poll_fn(|context| {
             let mut state = self.lock();
-            let finished = state.peek(request).unwrap_or_else(|error| Some(Err(error).into()));
+            let mut finished = state.peek(request).unwrap_or_else(|error| Some(Err(error).into()));
+            if let Kind::Op(op) = request.kind()
+                && let Some(failed @ Outcome::Failed(Failure::Unacknowledged)) =
+                    finished.as_ref().and_then(|_| state.engine.outcome(op))
+            {
+                state.engine.cancel(op);
+                finished = finished.map(|finished| Finished::new(failed, finished.context));
+            }
             if finished.is_none() {
                 self.await_later(&mut state, request, context);
             }

@@ -10,7 +10,7 @@ mod task;
 
 pub use any::AnyOf;
 pub use completing::Completing;
-use ferry_protocol::Op;
+use ferry_protocol::{Failure, Op, Outcome};
 pub(crate) use id::Generations;
 use id::Kind;
 pub use id::Request;
@@ -178,6 +178,9 @@ impl<P: Platform> State<P> {
 
     fn peek(&self, request: Request) -> Result<Option<Finished>> {
         let finished = match self.active(request)?.map(Request::kind) {
+            Some(Kind::Op(op)) if self.is_kept_pending(op) => {
+                return Ok(self.engine.context(op).map(Finished::interrupted));
+            }
             Some(Kind::Op(op)) => self.finished_op(op)?,
             Some(Kind::Entry(index)) => self.task(index).finished().cloned(),
             Some(Kind::NoPeer) => Some(Finished::NO_PEER),
@@ -191,9 +194,18 @@ impl<P: Platform> State<P> {
     pub(crate) fn collect(&mut self, request: Request) -> Result<Option<Finished>> {
         let Kind::Op(op) = self.generations.resolve(request) else { return self.collect_other(request) };
         let Some(context) = self.engine.context(op) else { return Err(no_such_request()) };
+        if self.is_kept_pending(op) {
+            return Ok(Some(Finished::interrupted(context)));
+        }
         let Some(outcome) = self.engine.collect(op) else { return Ok(None) };
         self.generations.retire(request);
         Ok(Some(Finished::new(outcome, context)))
+    }
+
+    #[inline(always)]
+    fn is_kept_pending(&self, op: Op) -> bool {
+        self.engine.outcome(op) == Some(Outcome::Failed(Failure::Unacknowledged))
+            && self.keeps_pending_receives
     }
 
     /// Whether it is an [early receive](Generations::early_receive) that no message has matched yet.
@@ -222,7 +234,10 @@ impl<P: Platform> State<P> {
             }
             Some(&Entry::Persistent(Persistent { run, .. })) => {
                 let Some(finished) = self.collect(run.unwrap_or(Request::SENT))? else { return Ok(None) };
-                self.end_run(index);
+                // A run that lives on has only been interrupted.
+                if !finished.persistent {
+                    self.end_run(index);
+                }
                 Ok(Some(Finished { persistent: true, ..finished }))
             }
             _ => Err(no_such_request()),

@@ -1,6 +1,6 @@
 //! What is known of an operation once it has ended.
 
-use ferry_protocol::{Arrival, Failure, Outcome};
+use ferry_protocol::{Arrival, Breach, Failure, Outcome};
 
 use crate::{Error, ErrorClass, Result};
 
@@ -73,6 +73,13 @@ impl Finished {
         }
     }
 
+    /// That of an interrupted receive, whose request lives on.
+    pub(crate) fn interrupted(context: u64) -> Self {
+        let error =
+            Error::new(ErrorClass::ProcFailedPending, Error::failed(Failure::Unacknowledged).message());
+        Self { error: Some(error), persistent: true, ..Self::plain(Status::EMPTY, context) }
+    }
+
     const fn plain(status: Status, context: u64) -> Self {
         Self { status, error: None, context, persistent: false }
     }
@@ -92,10 +99,26 @@ impl Error {
     #[cold]
     pub fn failed(failure: Failure) -> Self {
         let message = match failure {
-            Failure::Peer(peer) => format!("process {peer} has failed, so no message can pass to or from it"),
-            Failure::Context => "the communicator has been revoked, so no message can pass on it".into(),
+            Failure::Peer(peer) => {
+                &format!("process {peer} has failed, so no message can pass to or from it")
+            }
+            Failure::Context(Breach::Collectives) => {
+                "a member has failed, so no collective can run; call MPIX_Comm_shrink"
+            }
+            Failure::Context(Breach::Everything) => {
+                "a member of the window has failed; free it, and make another"
+            }
+            Failure::Context(Breach::Revoked) => {
+                return Self::new(
+                    ErrorClass::Revoked,
+                    "the communicator has been revoked, so no message can pass on it",
+                );
+            }
+            Failure::Unacknowledged => {
+                "a process that could have sent the message has failed; call MPIX_Comm_ack_failed to go on"
+            }
         };
-        Self::new(ErrorClass::ProcAborted, message)
+        Self::new(ErrorClass::ProcFailed, message)
     }
 }
 

@@ -1,9 +1,10 @@
 //! What each packet does when it arrives. Nothing that it says is used unchecked.
 
+use super::failures::Failure;
 use super::message::{Bytes, Rest};
 use super::operation::{Arrival, ReceiveStage, Send, SendStage};
 use super::peer::Assembly;
-use super::state::{Checked, Fault, State, check};
+use super::state::{Checked, Fault, News, State, check};
 use super::transfer::MatchedRts;
 use crate::wire::{self, Head, RtsFlags, Target};
 use crate::{Buffer, Flow, Label, MESSAGE_OVERHEAD, PeerId, Sink, Ticket};
@@ -24,8 +25,9 @@ impl<B: Buffer> Sink for State<B> {
     }
 
     fn failed(&mut self, peer: PeerId, cause: String) {
-        if !self.failures.has_peer(peer) && self.faults.iter().all(|fault| fault.peer != peer) {
-            self.faults.insert(0, Fault { peer, cause });
+        let is_known = |news: &News| matches!(news, News::Fault(fault) if fault.peer == peer);
+        if !self.failures.has_peer(peer) && !self.news.iter().any(is_known) {
+            self.news.push_back(News::Fault(Fault { peer, cause }));
         }
     }
 }
@@ -83,7 +85,7 @@ impl<B: Buffer> State<B> {
                 self.answered(peer, send).map(|()| self.finish_send(send, SendStage::Cancelled))?
             }
             Head::Cancel { send } => self.cancel_rts(peer, send),
-            Head::Revoke { context } => self.fail_context(context),
+            Head::Revoke { context, breach } => self.hear_breach(context, breach),
             Head::Credit { amount } => self.peer(peer).credit = self.peer(peer).credit.checked_add(amount)?,
             Head::Recall => self.give_back_credit(peer),
             Head::Refund { amount } => self.take_refund(peer, amount)?,
@@ -157,8 +159,8 @@ impl<B: Buffer> State<B> {
         if let Some(receive) = posted.filter(|id| !self.receives[*id].is_probe) {
             self.receives[receive].begin(Arrival::new(label, len), prefix);
             self.accept(MatchedRts { peer, receive, send, from: prefix.len(), ticket });
-        } else if self.failures.has_context(label.envelope.context) {
-            self.queue_control(peer, Head::Revoke { context: label.envelope.context });
+        } else if let Some(Failure::Context(breach)) = self.failures.of(label.envelope.context, None) {
+            self.queue_control(peer, Head::Revoke { context: label.envelope.context, breach });
             self.queue_control(peer, Head::Cancelled { send });
         } else {
             let charged = if flags.paid { prefix.len() + MESSAGE_OVERHEAD } else { 0 };

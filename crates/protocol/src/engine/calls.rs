@@ -1,7 +1,8 @@
 //! What the runtime calls to send, receive, probe, cancel and make progress.
 
+use super::failures::Failure;
 use super::operation::{Arrival, Op, Outcome, Receive, ReceiveStage, Send, SendMode, SendStage, Watch};
-use super::state::{Engine, Fault, State};
+use super::state::{Engine, News, State};
 use crate::wire::Head;
 use crate::{Counters, Label, Limits, Link, Pattern, PeerCounters, PeerId, Selector};
 
@@ -39,11 +40,11 @@ impl<L: Link> Engine<L> {
     pub fn receive(&mut self, selector: impl Into<Selector>, buffer: L::Buffer) -> Op {
         let Selector { pattern, peer } = selector.into();
         let id = self.state.receives.insert_with(|| Receive::new(pattern, peer, buffer));
-        if let Some(failure) = self.failure(pattern.context(), peer) {
-            self.state.finish_receive(id, ReceiveStage::Failed(failure));
-        } else if let Some(message) = self.state.messages.find(&{ pattern }) {
+        if let Some(message) = self.state.messages.find(&{ pattern }) {
             self.state.messages.unlist(message);
             self.hand_over(message, id);
+        } else if self.state.failures.any {
+            self.state.post_among_failures(id);
         } else {
             self.state.posted.push(id, pattern);
         }
@@ -74,7 +75,8 @@ impl<L: Link> Engine<L> {
         let peer = Some(self.state.messages.get(message).peer);
         self.state.messages.set_probed(message, false);
         let id = self.state.receives.insert(Receive::new(pattern, peer, buffer));
-        match self.failure(pattern.context(), peer) {
+        let is_lost = self.state.failures.lost_messages.remove(&message);
+        match self.failure(pattern.context(), peer.filter(|_| is_lost)) {
             Some(failure) => {
                 self.state.drop_unless_fetching(message);
                 self.state.finish_receive(id, ReceiveStage::Failed(failure));
@@ -87,7 +89,12 @@ impl<L: Link> Engine<L> {
     /// Ends an operation with [`Outcome::Cancelled`] if no part of it has been matched. Otherwise it goes on.
     pub fn cancel(&mut self, op: Op) {
         match op {
-            Op::Receive(id) if self.state.receives[id].stage == ReceiveStage::Posted => {
+            Op::Receive(id)
+                if matches!(
+                    self.state.receives[id].stage,
+                    ReceiveStage::Posted | ReceiveStage::Interrupted
+                ) =>
+            {
                 self.state.posted.remove(id);
                 self.state.finish_receive(id, ReceiveStage::Cancelled);
             }
@@ -156,10 +163,13 @@ impl<L: Link> Engine<L> {
         }
     }
 
-    /// How an operation ended, if it has, and then it is released.
+    /// How an operation ended, if it has, and then it is released. An interrupted receive is withdrawn.
     #[inline(always)]
     pub fn collect(&mut self, op: Op) -> Option<Outcome> {
         let outcome = self.outcome(op)?;
+        if let (Outcome::Failed(Failure::Unacknowledged), Op::Receive(id)) = (outcome, op) {
+            self.state.posted.remove(id);
+        }
         self.state.discard(op);
         Some(outcome)
     }
@@ -198,14 +208,14 @@ impl<L: Link> Engine<L> {
         self.state.finished.pop()
     }
 
-    pub fn take_fault(&mut self) -> Option<Fault> {
-        self.state.faults.pop()
+    pub fn take_news(&mut self) -> Option<News> {
+        self.state.news.pop_front()
     }
 
-    /// Whether [`next_finished`](Self::next_finished) or [`take_fault`](Self::take_fault) would give something.
+    /// Whether [`next_finished`](Self::next_finished) or [`take_news`](Self::take_news) would give something.
     #[inline(always)]
     pub fn has_news(&self) -> bool {
-        !self.state.finished.is_empty() || !self.state.faults.is_empty()
+        !self.state.finished.is_empty() || !self.state.news.is_empty()
     }
 
     /// Frees the hash tables, which valgrind would take for leaks. Nothing may be matched afterwards.

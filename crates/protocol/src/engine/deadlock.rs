@@ -135,6 +135,7 @@ impl<B: Buffer> State<B> {
             // It is obeyed at once: another rank's rescue may already have ended this one's wait.
             Note::Rescue(first) => check(from_parent).map(|()| self.rescue(first))?,
             Note::Warning(text) => self.pass_warning_up(text),
+            Note::Recovery(bytes) => self.hear_recovery(peer, bytes),
             Note::Leaving(true) => self.peer(peer).presence = Presence::Leaving,
             Note::Leaving(false) => self.peer(peer).presence = Presence::Here,
         }

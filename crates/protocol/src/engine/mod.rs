@@ -1,6 +1,6 @@
 //! One rank's side of every message.
 //!
-//! `state` holds the engine's data, whose parts are in `operation`, `message`, `peer`, `transfer`, `note` and `wave`.
+//! `state` holds the engine's data, whose parts are in `operation`, `message`, `failures`, `peer`, `transfer`, `note` and `wave`.
 //! Each of the other files adds one job's methods to it, starting with `calls`, which has what the runtime calls most.
 
 mod arrive;
@@ -9,6 +9,7 @@ mod credit;
 mod deadlock;
 mod deliver;
 mod failure;
+mod failures;
 mod inspect;
 mod message;
 mod note;
@@ -24,9 +25,10 @@ mod transmit;
 mod wave;
 
 pub use calls::MessageId;
+pub use failures::{Breach, Failure};
 pub use inspect::{Aim, Operation, Unreceived};
 pub use note::{Question, SendId};
-pub use operation::{Arrival, Failure, Op, Outcome, SendMode};
+pub use operation::{Arrival, Op, Outcome, SendMode};
 pub use peer::Presence;
 pub use stall::Stall;
-pub use state::{Engine, Fault};
+pub use state::{Engine, Fault, News};

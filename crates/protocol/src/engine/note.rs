@@ -42,6 +42,8 @@ pub(super) enum Note {
     Leaving(bool),
     /// A text on its way up the tree, for rank 0 to print.
     Warning(Vec<u8>),
+    /// A message of [`Recovery`](crate::Recovery). It can end a wait, so it counts as one packet.
+    Recovery(Vec<u8>),
 }
 
 impl Note {
@@ -56,6 +58,7 @@ impl Note {
             Note::Leaving(is_leaving) => vec![6, u8::from(*is_leaving)],
             Note::Dumps(bytes) => [&[4], &bytes[..]].concat(),
             Note::Warning(text) => [&[7], &text[..]].concat(),
+            Note::Recovery(bytes) => [&[8], &bytes[..]].concat(),
             Note::Rescue(sends) => {
                 let words = sends.iter().flat_map(|it| [it.sender, it.receiver, it.send]);
                 [5].into_iter().chain(words.flat_map(u32::to_le_bytes)).collect()
@@ -82,6 +85,7 @@ impl Note {
             }
             [6, is_leaving @ (0 | 1)] => Note::Leaving(*is_leaving == 1),
             [7, text @ ..] => Note::Warning(text.into()),
+            [8, bytes @ ..] => Note::Recovery(bytes.into()),
             _ => return None,
         })
     }
@@ -95,13 +99,13 @@ mod tests {
     fn arbitrary_notes_are_refused_or_encode_back_to_themselves() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut kinds_seen = std::collections::BTreeSet::new();
-        for _ in 0..20_000 {
-            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..8)).collect();
+        for _ in 0..60_000 {
+            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..9)).collect();
             if let Some(note) = Note::decode(&bytes) {
                 assert_eq!(note.encode(), bytes);
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=7).collect());
+        assert_eq!(kinds_seen, (1..=8).collect());
     }
 }

@@ -1,5 +1,6 @@
 //! A send or a receive, from its start until it is released.
 
+use super::failures::Failure;
 use crate::{Buffer, Label, Pattern, PeerId, Ticket};
 
 /// Names an operation until it is released. Ids are reused after that.
@@ -29,13 +30,6 @@ pub enum Outcome {
     Cancelled,
     /// The buffer is no longer in use. A receive's may hold part of the message.
     Failed(Failure),
-}
-
-/// Why an operation failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
-    Peer(PeerId),
-    Context,
 }
 
 /// What a receiver learns of a message.
@@ -104,6 +98,8 @@ pub(super) struct Receive<B> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ReceiveStage {
     Posted,
+    /// Still posted, but it accepts any source, and a death in its context has not been acknowledged.
+    Interrupted,
     /// The bytes come by segments, by reading, or from a fetch that was already under way.
     Matched,
     /// The sender has been asked for the bytes, or for those that are not being read.
@@ -170,6 +166,7 @@ impl<B: Buffer> Receive<B> {
             ReceiveStage::Probed { .. } => {
                 Some(Outcome::Received { arrival: self.arrival, stored: self.arrival.len })
             }
+            ReceiveStage::Interrupted => Some(Outcome::Failed(Failure::Unacknowledged)),
             ReceiveStage::Cancelled => Some(Outcome::Cancelled),
             ReceiveStage::Failed(failure) => Some(Outcome::Failed(failure)),
             _ => None,

@@ -110,6 +110,11 @@ impl Peers {
         self.get(id).expect("just met")
     }
 
+    /// Whether the peer is a rank of this job.
+    pub fn is_rank(&self, id: PeerId) -> bool {
+        id < self.ranks
+    }
+
     pub fn met(&self) -> &[PeerId] {
         &self.met
     }

@@ -14,12 +14,10 @@ impl<L: Link> Engine<L> {
         let Selector { pattern, peer } = selector.into();
         let id =
             self.state.receives.insert(Receive { is_probe: true, ..Receive::new(pattern, peer, unused) });
-        if let Some(failure) = self.failure(pattern.context(), peer) {
-            self.state.finish_receive(id, ReceiveStage::Failed(failure));
-        } else if let Some(message) = self.state.messages.find(&pattern) {
+        if let Some(message) = self.state.messages.find(&pattern) {
             self.state.give_to_probe(message, Some(id));
         } else {
-            self.state.posted.push(id, pattern);
+            self.state.post_among_failures(id);
         }
         Op::Receive(id)
     }

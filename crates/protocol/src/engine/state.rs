@@ -3,13 +3,13 @@
 //! A link delivers packets while it is borrowed, so [`State`] takes them and only queues its answers.
 //! [`Engine::progress`] then hands the queues to the link.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
+use super::failures::Failures;
 use super::message::Messages;
-use super::operation::{Failure, Op, Receive, ReceiveStage, Send, SendStage, Watch};
+use super::operation::{Op, Receive, ReceiveStage, Send, SendStage, Watch};
 use super::peer::{Peer, Peers};
 use super::transfer::{MatchedRts, Transfer};
 use super::wave::Waves;
@@ -29,6 +29,19 @@ pub struct Engine<L: Link> {
 pub struct Fault {
     pub peer: PeerId,
     pub cause: String,
+}
+
+/// What the engine leaves to its owner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum News {
+    Fault(Fault),
+    /// What a peer gave to [`Engine::send_recovery`].
+    Recovery {
+        peer: PeerId,
+        bytes: Vec<u8>,
+    },
+    /// A peer has answered a message by saying that its context is revoked.
+    Revoked(u64),
 }
 
 pub(super) struct State<B> {
@@ -55,8 +68,8 @@ pub(super) struct State<B> {
     pub has_deferred: bool,
     /// Operations that have ended and were to be notified.
     pub finished: Vec<Op>,
-    /// At most one a peer, the oldest last.
-    pub faults: Vec<Fault>,
+    /// It has at most one fault a peer.
+    pub news: VecDeque<News>,
     pub failures: Failures,
     /// Over all ranks, these two are equal when nothing is in flight.
     pub packets_sent: u64,
@@ -66,17 +79,6 @@ pub(super) struct State<B> {
     pub waves: Waves,
     pub stall_flag: Arc<AtomicBool>,
     pub counters: Counters,
-}
-
-/// The peers and contexts that have failed. While there are none, each question costs one branch.
-#[derive(Default)]
-pub(super) struct Failures {
-    any: bool,
-    /// `any`, for other threads.
-    pub flag: Arc<AtomicBool>,
-    peers: BTreeSet<PeerId>,
-    /// Each without its lowest bit, which marks a collective's messages.
-    contexts: BTreeSet<u64>,
 }
 
 /// `None` where a packet makes no sense.
@@ -104,7 +106,7 @@ impl<B: Buffer> State<B> {
             busy: Vec::new(),
             has_deferred: false,
             finished: Vec::new(),
-            faults: Vec::new(),
+            news: VecDeque::new(),
             failures: Failures::default(),
             packets_sent: 0,
             packets_received: 0,
@@ -203,48 +205,5 @@ impl<B: Buffer> State<B> {
             Watch::Notify => self.finished.push(op),
             Watch::Detached => self.discard(op),
         }
-    }
-}
-
-impl Failures {
-    /// Tells whether it is new.
-    pub fn add_peer(&mut self, peer: PeerId) -> bool {
-        self.raise();
-        self.peers.insert(peer)
-    }
-
-    /// Tells whether it is new.
-    pub fn add_context(&mut self, context: u64) -> bool {
-        self.raise();
-        self.contexts.insert(context & !1)
-    }
-
-    #[inline(always)]
-    pub fn has_peer(&self, peer: PeerId) -> bool {
-        self.any && self.look_up(None, Some(peer)).is_some()
-    }
-
-    #[inline(always)]
-    pub fn has_context(&self, context: u64) -> bool {
-        self.of(context, None).is_some()
-    }
-
-    #[inline(always)]
-    pub fn of(&self, context: u64, peer: Option<PeerId>) -> Option<Failure> {
-        if self.any { self.look_up(Some(context), peer) } else { None }
-    }
-
-    fn raise(&mut self) {
-        self.any = true;
-        self.flag.store(true, Relaxed);
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn look_up(&self, context: Option<u64>, peer: Option<PeerId>) -> Option<Failure> {
-        if context.is_some_and(|context| self.contexts.contains(&(context & !1))) {
-            return Some(Failure::Context);
-        }
-        peer.filter(|peer| self.peers.contains(peer)).map(Failure::Peer)
     }
 }

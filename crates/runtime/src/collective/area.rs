@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use ferry_collective::{Area, Network, Priority, Seat, Staging};
 use ferry_protocol::PeerId;
-use ferry_transport::{Level, STAGING_BYTES, StoreChoice, Topology, own_l2_bytes};
+use ferry_transport::{Level, Local, STAGING_BYTES, StoreChoice, Topology, own_l2_bytes};
 
 use crate::guard::guard;
 use crate::{Comm, Group, Runtime};
@@ -67,6 +67,11 @@ impl Areas {
         live.retain(|area| area.strong_count() > 0);
         live.push(Arc::downgrade(&area));
         Some(area)
+    }
+
+    /// Frees the buffers and outboxes that a dead rank of the host was yet to read.
+    pub fn bury(&self, local: Local) {
+        self.staging.get().into_iter().flatten().for_each(|staging| staging.bury(local));
     }
 
     pub fn waits(&self) -> Vec<AreaWait> {

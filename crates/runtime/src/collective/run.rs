@@ -136,7 +136,7 @@ impl Comm {
 
     #[inline(always)]
     fn check_alive(&self) -> Result<()> {
-        self.runtime().check_alive(self.context(), None)
+        self.runtime().check_alive(self.context() | 1, None)
     }
 
     /// Compares the ranks' calls, and then runs this one. It uses no shared area, which would buffer a root's data.

@@ -1,15 +1,16 @@
 //! A communicator: a group, and a context that keeps its messages apart from all others.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use ferry_collective::Placement;
 use ferry_progress::World;
-use ferry_protocol::Link;
+use ferry_protocol::{AgreementId, Link};
 
 use super::context::{self, Purpose, derive};
 use crate::collective::Collectives;
+use crate::recovery::inherit_deaths;
 use crate::{Channel, Group, Result, Runtime, Topology};
 
 /// A communicator. It is cheap to clone. Operations that are under way need no clone to be alive.
@@ -30,6 +31,9 @@ struct Inner {
     rank: u32,
     group: Group,
     children: AtomicU64,
+    agreements: AtomicU64,
+    /// How many of its dead members the program has acknowledged.
+    acknowledgements: AtomicUsize,
     /// The other group of an intercommunicator.
     remote: Option<Group>,
     topology: OnceLock<Arc<Topology>>,
@@ -59,12 +63,15 @@ impl Comm {
         remote: Option<Group>,
     ) -> Result<Self> {
         runtime.contexts().enter(context, group.clone(), remote.clone())?;
+        inherit_deaths(runtime, context);
         Ok(Self(Arc::new(Inner {
             runtime: runtime.clone(),
             context,
             rank,
             group,
             children: 0.into(),
+            agreements: 0.into(),
+            acknowledgements: 0.into(),
             remote,
             topology: OnceLock::new(),
             collectives: Collectives::default(),
@@ -163,6 +170,14 @@ impl Comm {
             Purpose::Child,
             [self.next_context(salt)].into_iter().chain(process_names(self.runtime(), group)),
         )
+    }
+
+    pub(crate) fn next_agreement(&self) -> AgreementId {
+        (self.context(), self.0.agreements.fetch_add(1, Relaxed))
+    }
+
+    pub(crate) fn acknowledgements(&self) -> &AtomicUsize {
+        &self.0.acknowledgements
     }
 
     /// The context in which partitioned requests with this tag find their partners.

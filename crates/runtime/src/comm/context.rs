@@ -8,7 +8,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::{Error, ErrorClass, Group, PeerId, Result};
 
@@ -27,6 +27,7 @@ pub(crate) enum Purpose {
     Leaders,
     /// Pairs partitioned sends with their receives.
     Partitioned,
+    Shrunk,
 }
 
 /// This process's live contexts, and what is known of each.
@@ -54,10 +55,19 @@ pub(crate) struct Members {
     pub is_joined: bool,
 }
 
-/// A window, as a report sees it.
+/// A window, as reports and recovery see it.
 pub(crate) trait Lockable: Send + Sync {
     /// The peers whose lock this rank has or waits for, each with whether it has it.
     fn locks(&self) -> Vec<(PeerId, bool)>;
+
+    /// Call it once its context has failed.
+    fn fail(&self);
+}
+
+impl Members {
+    pub fn has_any_of(&self, peers: &[PeerId]) -> bool {
+        has_any_of(&self.group, self.remote.as_ref(), peers)
+    }
 }
 
 impl Contexts {
@@ -149,6 +159,20 @@ impl Contexts {
         groups.flat_map(Group::peers).filter(|peer| *peer >= first).collect()
     }
 
+    /// The contexts that have one of these peers as a member.
+    pub fn with_any_of(&self, peers: &[PeerId]) -> Vec<u64> {
+        let live = self.live();
+        live.iter()
+            .filter(|(_, it)| has_any_of(&it.group, it.remote.as_ref(), peers))
+            .map(|it| *it.0)
+            .collect()
+    }
+
+    /// Do not drop it under the engine's lock.
+    pub fn window(&self, context: u64) -> Option<Arc<dyn Lockable>> {
+        self.live().get(&context)?.window.as_ref()?.upgrade()
+    }
+
     /// The contexts of the live windows.
     pub fn windows(&self) -> Vec<u64> {
         self.live().iter().filter(|(_, known)| known.window.is_some()).map(|(context, _)| *context).collect()
@@ -180,6 +204,10 @@ impl Contexts {
     fn live(&self) -> MutexGuard<'_, BTreeMap<u64, Known>> {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn has_any_of(group: &Group, remote: Option<&Group>, peers: &[PeerId]) -> bool {
+    remote.into_iter().chain([group]).any(|group| peers.iter().any(|peer| group.rank_of(*peer).is_some()))
 }
 
 /// Hashes some words into a context.

@@ -32,6 +32,11 @@ impl Pairs {
         self.all().range(keys).next().map_or((context, None), |(_, (comm, tag, _))| (*comm, Some(*tag)))
     }
 
+    /// The contexts that a communicator's partitioned requests use.
+    pub fn contexts_of(&self, comm: u64) -> Vec<u64> {
+        self.all().iter().filter(|(_, entry)| entry.0 == comm).map(|(key, _)| key.0).collect()
+    }
+
     /// The receiver and tag of each send that waits for partitions to be marked ready.
     pub(super) fn unready(&self) -> impl Iterator<Item = (PeerId, u32)> {
         let sides: Vec<_> = self.all().values().map(|(.., side)| side.clone()).collect();

@@ -13,6 +13,7 @@ use ferry_settings::table;
 use crate::collective::Tag;
 use crate::comm::Members;
 use crate::process::{State, Subject};
+use crate::recovery::await_verdict;
 use crate::{Group, Runtime};
 
 const FIX: &str = "each process must finish its messages and collectives before it finalizes";
@@ -84,9 +85,10 @@ pub(crate) fn judge_loss(runtime: &Runtime, state: &mut State, Fault { peer, cau
     let was_refused = is_unconnected && runtime.platform().register.is_on_this_machine(peer);
     let is_paused = runtime.host().local(peer).is_some_and(|local| runtime.host().is_paused(local));
     match describe(runtime, peer) {
-        whom if is_engaged && (has_said_so || was_refused || is_paused) => {
+        whom if is_engaged && (has_said_so || is_paused || was_refused && !runtime.tolerates_failures()) => {
             runtime.abort(1, &format!("has a message for {whom}, which has ended; {FIX}"))
         }
+        whom if runtime.tolerates_failures() => await_verdict(runtime, peer, format!("lost {whom}: {cause}")),
         whom => runtime.abort(1, &format!("lost {whom}: {cause}")),
     }
 }
@@ -188,7 +190,9 @@ impl Check<'_> {
 
     fn end_of(&mut self, peer: PeerId) -> Option<End> {
         let (runtime, host) = (self.runtime, self.runtime.host());
-        if !runtime.is_foreign(peer) && matches!(self.state.world, World::Running | World::Closing) {
+        // A death ends the waits that depend on it with an error.
+        let is_in_world = matches!(self.state.world, World::Running | World::Closing);
+        if self.state.engine.has_failed(peer) || !runtime.is_foreign(peer) && is_in_world {
             return None;
         }
         if let Some(local) = host.local(peer) {

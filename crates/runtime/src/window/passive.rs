@@ -219,6 +219,8 @@ fn not_locked(rank: u32) -> Error {
 }
 
 impl Lockable for Window {
+    fn fail(&self) {}
+
     fn locks(&self) -> Vec<(PeerId, bool)> {
         let peer = |target: &Target| self.comm().group().peer(target.endpoint.bounds.rank);
         let lock = |target: &Target| match target.access() {

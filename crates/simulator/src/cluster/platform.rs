@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferry_progress::{Doorbell, Gate, Platform, Progress, State, Subject, Supervisor, Watched};
-use ferry_protocol::{Fault, PeerId};
+use ferry_protocol::{News, PeerId};
 use ferry_transport::Sleeper;
 
 use super::Ending;
@@ -186,8 +186,8 @@ impl Supervisor for Simulated {
 
     fn capture_site(&self) {}
 
-    fn peer_lost(_: &Progress<Self>, _: &mut State<Self>, fault: Fault) {
-        panic!("{fault:?}");
+    fn hear(_: &Progress<Self>, _: &mut State<Self>, news: News) {
+        assert!(matches!(news, News::Revoked(_)), "{news:?}");
     }
 
     fn long_wait_ended(&self, _: Duration) {}

@@ -77,6 +77,7 @@ impl AssistSlot {
     }
 
     /// Has the owner make a copy, and tells whether it did. It calls `meanwhile` as it waits, for up to `patience`.
+    /// After that it asks `is_gone` whether the owner has died in mid-copy.
     ///
     /// # Safety
     /// Both ranges are valid for the access, and `len` is at most [`MOST_ASSISTED`].
@@ -87,7 +88,7 @@ impl AssistSlot {
         theirs: u64,
         len: usize,
         patience: Duration,
-        meanwhile: impl Fn(),
+        (meanwhile, is_gone): (impl Fn(), impl Fn() -> bool),
     ) -> bool {
         let turn = self.state.load(Relaxed) / STAGES * STAGES;
         if self.state.compare_exchange(turn + FREE, turn + HELD, Acquire, Relaxed).is_err() {
@@ -102,7 +103,7 @@ impl AssistSlot {
             }
         }
         self.state.store(turn + ASKED, Release);
-        if !self.await_answer(turn, patience, meanwhile) {
+        if !self.await_answer(turn, patience, meanwhile, is_gone) {
             return false;
         }
         if assist == Assist::Read {
@@ -115,7 +116,13 @@ impl AssistSlot {
 
     /// Tells whether the owner answered. If it takes too long to begin, the request is taken back.
     #[inline]
-    fn await_answer(&self, turn: u32, patience: Duration, meanwhile: impl Fn()) -> bool {
+    fn await_answer(
+        &self,
+        turn: u32,
+        patience: Duration,
+        meanwhile: impl Fn(),
+        is_gone: impl Fn() -> bool,
+    ) -> bool {
         let since = Instant::now();
         loop {
             for _ in 0..LOOKS_A_READING {
@@ -131,6 +138,7 @@ impl AssistSlot {
                     .state
                     .compare_exchange(turn + ASKED, turn.wrapping_add(STAGES), Release, Relaxed)
                     .is_ok()
+                    || is_gone()
                 {
                     return false;
                 }
@@ -228,7 +236,14 @@ mod tests {
     ) -> Option<u64> {
         // SAFETY: both words outlive the call.
         let is_done = unsafe {
-            slot.ask(assist, (&raw mut ours).cast(), theirs.as_ptr() as u64, 8, PATIENCE, meanwhile)
+            slot.ask(
+                assist,
+                (&raw mut ours).cast(),
+                theirs.as_ptr() as u64,
+                8,
+                PATIENCE,
+                (meanwhile, || false),
+            )
         };
         is_done.then_some(ours)
     }

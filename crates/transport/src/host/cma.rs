@@ -177,8 +177,14 @@ impl Host {
         }
         // SAFETY: passed on to the caller. Two ranks may be asking each other.
         let is_done = unsafe {
-            self.assist_slot(local)
-                .ask(assist, ours, theirs, len, assist.patience(total), || _ = self.serve_assisted_copy())
+            self.assist_slot(local).ask(
+                assist,
+                ours,
+                theirs,
+                len,
+                assist.patience(total),
+                (|| _ = self.serve_assisted_copy(), || self.has_exited(local)),
+            )
         };
         if record.note(is_done) == MOST_SKIPPED {
             // So many accesses are worth a sleeper's time.

@@ -1,6 +1,6 @@
 //! What the other ranks of a host can see of one.
 
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::mapping::Shareable;
 use super::sleep_flags::SleepFlags;
@@ -21,7 +21,12 @@ pub(crate) struct Presence {
     /// Whether the rank has finalized its last session, after delivering all that it sent.
     pub(super) is_paused: AtomicBool,
     pub(super) attention: Attention,
+    pub claim: Claim,
 }
+
+/// The slot of an inbox that the rank may be filling. Others read it only after a death.
+#[repr(C, align(128))]
+pub(crate) struct Claim(pub AtomicU64);
 
 /// Whether the rank's helper thread needs a nudge.
 #[repr(C, align(128))]

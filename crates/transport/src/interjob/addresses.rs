@@ -132,6 +132,12 @@ impl Register {
         name(job, rank)
     }
 
+    /// The peer with this name, unless it is of another job and has not been admitted.
+    pub fn peer_of(&self, name: u64) -> Option<PeerId> {
+        let rank = u32::try_from(name.wrapping_sub(self.job)).ok().filter(|rank| *rank < self.ranks);
+        rank.or_else(|| self.peer_named(name))
+    }
+
     /// `None` for this job's own ranks. Otherwise it is equal for the peers that can share memory with each other.
     pub fn host_of(&self, peer: PeerId) -> Option<PeerId> {
         self.is_foreign(peer).then(|| self.read(peer, |_, host| host).unwrap_or(peer))

@@ -159,6 +159,7 @@ impl Shm {
                 self.incoming.next = 0;
             }
             Notice::Evict(number) => self.leave_fast_box(sender, number),
+            Notice::Filler => {}
         }
     }
 

@@ -51,6 +51,7 @@ impl Shm {
             pool,
             prefetch: <_>::default(),
             refused: Vec::new(),
+            dead: Vec::new(),
             trial,
             mailboxes,
         })

@@ -43,7 +43,7 @@ pub struct Mailboxes {
 }
 
 /// A channel, with no lookup on each use. It is kept only beside the [`Mailboxes`] that it came from.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct ChannelRef(NonNull<Channel>);
 
 // SAFETY: it stands for a shared reference to a `Sync` type.

@@ -12,6 +12,7 @@ mod model_tests;
 mod outgoing;
 mod pool;
 mod prefetch;
+mod repair;
 mod ring;
 mod state;
 #[cfg(all(test, not(loom)))]

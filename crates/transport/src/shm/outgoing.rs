@@ -9,6 +9,7 @@ use ferry_protocol::Payload;
 use super::extent::{Extent, PoolBytes};
 use super::mailbox::{ChannelRef, FAST_BOXES_WITH_BYTES};
 use super::pool::Pool;
+use super::repair::show_claim;
 use super::ring::{Origin, Receipt, Writer, is_inline};
 use super::state::{FastBox, Notice, Shm};
 use crate::{Local, Memory, StoreChoice};
@@ -96,7 +97,8 @@ impl Shm {
             (me, &mut self.pool, self.mailboxes.pool(me)),
         );
         // SAFETY: this rank took the fast box, and `writer` from it, and has not closed it. The pool is its own.
-        let sent = unsafe { push((*channel, Some(writer)), sender, head, (extent, len), fill) }.is_some();
+        let sent =
+            unsafe { push((*channel, Some(writer), |_| ()), sender, head, (extent, len), fill) }.is_some();
         if sent {
             distance.note_write(len, || channel.queue.look_again(writer));
             // Lines that a distant reader holds come too slowly to be worth it.
@@ -169,10 +171,19 @@ impl Shm {
     ) -> Option<Receipt> {
         let (me, inbox) = (self.host.me(), self.mailboxes.inbox(to));
         let extent = choose_extent(&mut self.pool, (inbox, None), head, len);
+        let claim = |slot| show_claim(&self.host, Some((to, slot)));
         // SAFETY: no one is ever the sole writer of an inbox. The pool is this rank's own.
-        unsafe {
-            push((inbox, None), (me, &mut self.pool, self.mailboxes.pool(me)), head, (extent, len), fill)
-        }
+        let receipt = unsafe {
+            push(
+                (inbox, None, claim),
+                (me, &mut self.pool, self.mailboxes.pool(me)),
+                head,
+                (extent, len),
+                fill,
+            )
+        };
+        show_claim(&self.host, None);
+        receipt
     }
 }
 
@@ -196,7 +207,7 @@ fn choose_extent(
 /// it has just found the extent.
 #[inline(always)]
 unsafe fn push(
-    (channel, writer): (ChannelRef, Option<&mut Writer>),
+    (channel, writer, claim): (ChannelRef, Option<&mut Writer>, impl Fn(u32)),
     (sender, pool, bytes): (Local, &mut Pool, &PoolBytes),
     head: &[u8],
     (extent, len): (Option<Extent>, usize),
@@ -214,7 +225,7 @@ unsafe fn push(
     let receipt = unsafe {
         match writer {
             Some(writer) => channel.queue.push_alone(writer, origin, head, len, fill),
-            None => channel.queue.push_shared(origin, head, len, fill),
+            None => channel.queue.push_shared(claim, origin, head, len, fill),
         }
     };
     extent.zip(receipt).into_iter().for_each(|(extent, receipt)| pool.lend(extent, channel, receipt));

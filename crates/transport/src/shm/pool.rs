@@ -37,7 +37,8 @@ pub struct Pool {
 /// An extent that a ring has published, with any bytes that were skipped before it.
 struct Loan {
     channel: ChannelRef,
-    receipt: Receipt,
+    /// `None` once its reader has died.
+    receipt: Option<Receipt>,
     bytes: u32,
 }
 
@@ -61,7 +62,12 @@ impl Pool {
         let bytes = self.cost(extent);
         self.free -= bytes;
         self.next = extent.range().end.next_multiple_of(LINE);
-        self.loans.push_back(Loan { channel, receipt, bytes: bytes as u32 });
+        self.loans.push_back(Loan { channel, receipt: Some(receipt), bytes: bytes as u32 });
+    }
+
+    /// Gives up waiting for a channel whose reader has died.
+    pub fn write_off(&mut self, channel: ChannelRef) {
+        self.loans.iter_mut().filter(|loan| loan.channel == channel).for_each(|loan| loan.receipt = None);
     }
 
     /// Prefetches these bytes past the next extent's start for writing, unless a reader may still need them.
@@ -103,7 +109,9 @@ impl Pool {
             self.free = self.size;
             self.loans.reserve(MOST_LOANS);
         }
-        while let Some(loan) = self.loans.pop_front_if(|loan| loan.channel.queue.is_taken(loan.receipt)) {
+        while let Some(loan) =
+            self.loans.pop_front_if(|loan| loan.receipt.is_none_or(|it| loan.channel.queue.is_taken(it)))
+        {
             self.free += loan.bytes as usize;
         }
     }

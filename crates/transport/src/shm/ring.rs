@@ -166,12 +166,13 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
         Some(Receipt(after.slot))
     }
 
-    /// Like [`push_alone`](Self::push_alone), for one of many writers.
+    /// Like [`push_alone`](Self::push_alone), for one of many writers. `claim` is shown each slot before it is tried for.
     ///
     /// # Safety
     /// The ring has no sole writer.
     pub unsafe fn push_shared(
         &self,
+        claim: impl Fn(u32),
         origin: Origin,
         head: &[u8],
         len: usize,
@@ -185,12 +186,49 @@ impl<const SLOTS: usize, const BYTES: usize> Ring<SLOTS, BYTES> {
             if !Self::fits(consumed, after, SLOTS as u32) {
                 return None;
             }
-            if self.reserved.0.compare_exchange(at.into(), after.into(), Relaxed, Relaxed).is_ok() {
+            claim(at.slot);
+            if self.reserved.0.compare_exchange(at.into(), after.into(), Release, Relaxed).is_ok() {
                 // SAFETY: the exchange made this slot and these bytes ours, and the reader has left them.
                 unsafe { self.publish(at.slot, after.byte, origin, head, len, fill) };
                 return Some(Receipt(after.slot));
             }
         }
+    }
+
+    /// Fills, with packets that have no head or payload, the slots that dead writers reserved. `false` if it could not
+    /// tell of some slot, or the ring is full.
+    ///
+    /// # Safety
+    /// `reader` is the ring's only reader, and it has no sole writer. `is_claimed` holds of any slot that a live writer
+    /// has reserved and not published.
+    pub unsafe fn fill_abandoned(&self, reader: &Reader, is_claimed: impl Fn(u32) -> bool) -> bool {
+        let end = Position::from(self.reserved.0.load(Acquire));
+        let is_empty =
+            |slot: u32| self.slots[slot as usize % SLOTS].stamp.load(Acquire) != slot.wrapping_add(1);
+        let mut is_settled = true;
+        for slot in (0..end.slot.wrapping_sub(reader.next.slot)).map(|on| reader.next.slot.wrapping_add(on)) {
+            if is_empty(slot) && is_claimed(slot) {
+                is_settled = false;
+            } else if is_empty(slot) {
+                // SAFETY: it was empty after it was seen to be unclaimed, so its writer is dead.
+                unsafe { self.publish(slot, 0, Origin::plain(0), &[], 0, |_| ()) };
+            }
+        }
+        // Nothing says how many bytes they had reserved. One more packet moves the reader past them all.
+        let after = Position { slot: end.slot.wrapping_add(1), ..end };
+        let is_reserved = is_settled
+            && Self::fits(self.consumed(), after, SLOTS as u32)
+            && self.reserved.0.compare_exchange(end.into(), after.into(), Release, Relaxed).is_ok();
+        if is_reserved {
+            let slot = &self.slots[end.slot as usize % SLOTS];
+            // SAFETY: the exchange made the slot ours.
+            let body = unsafe { slot.body.get_mut(0..BODY) };
+            body.fill(0);
+            body[3] = IN_DATA;
+            body[EXTENT..][..4].copy_from_slice(&end.byte.to_ne_bytes());
+            slot.stamp.store(after.slot, Release);
+        }
+        is_reserved
     }
 
     /// Whether a push of this packet would succeed now. `writer` is the sole writer, if there is one.
@@ -381,6 +419,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_slot_and_bytes_that_a_dead_writer_reserved_are_given_back() {
+        // SAFETY: all zeroes is an empty ring.
+        let ring: Box<Ring<8, 1024>> = unsafe { Box::new_zeroed().assume_init() };
+        let mut reader = ring.resume_reading();
+        // SAFETY: this thread is the only reader, there is no sole writer, and slots 0 and 1 have no live one.
+        unsafe {
+            let push = |len| ring.push_shared(|_| (), Origin::plain(1), &[7], len, |to| to.fill(9)).is_some();
+            ring.reserved.0.store(Position { slot: 2, byte: 1024 }.into(), Relaxed);
+            assert!(push(1) && !push(512) && !ring.has_packet(&reader));
+            assert!(!ring.fill_abandoned(&reader, |slot| slot == 0) && !ring.has_packet(&reader));
+            assert!(ring.fill_abandoned(&reader, |_| false));
+            let packets = std::iter::from_fn(|| ring.pop(&mut reader, |it| [it.head, it.payload].concat()));
+            assert_eq!(Vec::from_iter(packets), [vec![], vec![], vec![7, 9], vec![]]);
+            assert!(push(512) && push(512));
+        }
+    }
+
+    #[test]
     fn packets_of_every_size_survive_the_wrap_of_both_counters() {
         // SAFETY: all zeroes is an empty ring.
         let ring: Box<Ring<8, 1024>> = unsafe { Box::new_zeroed().assume_init() };
@@ -502,7 +558,7 @@ mod loom_tests {
                     let origin = Origin::plain(sender);
                     // SAFETY: the ring has no sole writer.
                     let push = |value: &u8| unsafe {
-                        ring.push_shared(origin, &[], 64, |to| to.fill(*value)).is_some()
+                        ring.push_shared(|_| (), origin, &[], 64, |to| to.fill(*value)).is_some()
                     };
                     [10, 20].into_iter().filter(push).map(|value| vec![value; 64]).collect::<Vec<_>>()
                 })

@@ -25,6 +25,7 @@ pub struct Shm {
     pub(super) prefetch: Prefetch,
     /// The readers whose rings have refused a packet since this rank last prepared to sleep.
     pub(super) refused: Vec<Local>,
+    pub(super) dead: Vec<Local>,
     pub(super) trial: Trial,
     pub(super) mailboxes: Mailboxes,
 }
@@ -38,6 +39,8 @@ pub enum Notice {
     Close,
     /// Asks the receiver of the notice to close this fast box, which busier writers could use.
     Evict(u8),
+    /// Takes the place of a packet whose writer died. It has no payload.
+    Filler,
 }
 
 impl Notice {
@@ -46,11 +49,13 @@ impl Notice {
             Notice::Open(fast_box) => [0, fast_box],
             Notice::Close => [1, 0],
             Notice::Evict(fast_box) => [2, fast_box],
+            Notice::Filler => unreachable!("the ring writes it"),
         }
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Self {
-        [Notice::Open, |_| Notice::Close, Notice::Evict][usize::from(bytes[0])](bytes[1])
+        let [kind, fast_box] = *bytes else { return Notice::Filler };
+        [Notice::Open, |_| Notice::Close, Notice::Evict][usize::from(kind)](fast_box)
     }
 }
 

@@ -238,6 +238,17 @@ impl Options {
             }
             Action::LauncherCommand => self.ssh = Some(shlex::try_quote(&words.text()?)?.into_owned().into()),
             Action::Strict => self.settings.push((table::STRICT.variable(None).into(), "on".into())),
+            Action::FaultTolerance => {
+                let switch = match words.text()?.to_ascii_lowercase().as_str() {
+                    "ulfm" | "mpi" | "yes" | "true" | "1" => "on",
+                    "no" | "false" | "0" => "off",
+                    other => bail!("--with-ft takes ulfm or no, not {other:?}"),
+                };
+                self.settings.push((table::FAULT_TOLERANCE.variable(None).into(), switch.into()));
+            }
+            Action::NoCleanup => {
+                self.settings.push((table::FAULT_TOLERANCE.variable(None).into(), "on".into()))
+            }
             Action::Debugger => {
                 let rank = words.text()?;
                 self.ranks.debugged_rank =

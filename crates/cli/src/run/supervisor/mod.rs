@@ -1,9 +1,10 @@
 //! Supervises the first job and those that it spawns: joins the hosts' fences, and decides when they end and why.
 
+mod deaths;
 mod heartbeat;
 mod services;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::ops::Range;
@@ -15,6 +16,7 @@ use ferry_bootstrap::wire::Puts;
 use ferry_settings::{Settings, table};
 use nix::sys::signal::{Signal, raise};
 
+use self::deaths::Deaths;
 use self::services::{Requester, SpawnState};
 use super::cluster::{Agent, Cluster, State};
 use super::events::Event;
@@ -53,6 +55,7 @@ pub struct Supervisor {
     input: Input,
     limits: Limits,
     outcome: Outcome,
+    deaths: Deaths,
     /// The first job, and then each spawned one.
     jobs: Vec<JobState>,
     cluster: Cluster,
@@ -79,7 +82,9 @@ struct JobState {
     label: String,
     any_joined: bool,
     any_waiting: bool,
-    agents_in_fence: usize,
+    agents_in_fence: HashSet<usize>,
+    /// The agents whose ranks have all died, which no fence waits for.
+    emptied: HashSet<usize>,
     puts: Puts,
     /// Ranks that exited with status 0, with their agents: a fault only if others wait for them.
     departed: Vec<(usize, u32, Phase)>,
@@ -112,6 +117,7 @@ impl Supervisor {
             input,
             limits,
             outcome: Outcome::default(),
+            deaths: Deaths::default(),
             started: now,
             next_beat: now + BEAT,
             terminated: None,
@@ -125,10 +131,16 @@ impl Supervisor {
     /// Returns the job's exit status.
     pub fn run(mut self, events: &Receiver<Event>) -> u8 {
         while self.agents.iter().any(|host| host.state != State::Finished) {
-            let deadline = self.output.deadline().map_or(self.next_beat, |due| due.min(self.next_beat));
+            let deadline = self
+                .output
+                .deadline()
+                .into_iter()
+                .chain(self.deaths.deadline())
+                .fold(self.next_beat, Instant::min);
             if let Ok(event) = events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 self.handle(event);
             }
+            self.announce_deaths(false);
             self.output.advance();
             self.input.advance(&self.agents);
             if self.next_beat <= Instant::now() {
@@ -136,6 +148,8 @@ impl Supervisor {
                 self.beat();
             }
         }
+        self.announce_deaths(true);
+        self.deaths.status().into_iter().for_each(|status| self.outcome.set_status(status));
         let deadline = Instant::now() + EXIT_DELAY;
         for host in &mut self.agents {
             host.link.end(deadline);
@@ -202,6 +216,9 @@ impl Supervisor {
                     self.output.credit(&link.sender, mem::take(owed));
                 }
             }
+            FromAgent::Done => self.agents[host].state = State::Finished,
+            _ if self.deaths.is_lost(host) => {}
+            FromAgent::AllWatching(number) => self.deaths.note_watching(host, number),
             FromAgent::InputTaken { wants_more } => self.input.taken(host, wants_more),
             FromAgent::Warning(text) => self.output.say(&format!("warning: {text}")),
             FromAgent::Endpoint(endpoint) => self.agents[host].monitor.peer = Some(endpoint),
@@ -212,7 +229,11 @@ impl Supervisor {
             }
             FromAgent::Joined => self.jobs[job].any_joined = true,
             FromAgent::Waiting => self.jobs[job].any_waiting = true,
-            FromAgent::Fence(puts) => self.fence(job, puts),
+            FromAgent::Fence(puts) => {
+                self.jobs[job].puts.extend(puts);
+                self.jobs[job].agents_in_fence.insert(host);
+                self.check_fence(job);
+            }
             FromAgent::Service { ticket, service } => self.serve(Requester { host, ticket }, service),
             FromAgent::Aborted { rank, code, message } => {
                 let message =
@@ -223,31 +244,39 @@ impl Supervisor {
                 self.blame(host, &[rank], ferry_bootstrap::exit_status(code), &message);
                 self.end(LINGER);
             }
-            FromAgent::Ended { rank, exit, phase } => self.rank_ended(host, rank, exit, phase),
+            FromAgent::Ended { rank, exit, phase, watching } => {
+                self.rank_ended(host, rank, (exit, phase), watching)
+            }
             FromAgent::Failed { status, message } => self.blame_host(host, status, &message),
             FromAgent::Terminated => self.signalled(Signal::SIGTERM),
             FromAgent::Heartbeat => {}
-            FromAgent::Done => self.agents[host].state = State::Finished,
         }
         self.check_departed(job);
     }
 
-    fn fence(&mut self, job: usize, puts: Puts) {
+    fn check_fence(&mut self, job: usize) {
         let state = &mut self.jobs[job];
-        state.puts.extend(puts);
-        state.agents_in_fence += 1;
-        if state.agents_in_fence == state.agents.len() {
-            (state.agents_in_fence, state.any_waiting) = (0, false);
+        let excused = state.emptied.difference(&state.agents_in_fence).count();
+        if !state.agents_in_fence.is_empty() && state.agents_in_fence.len() + excused == state.agents.len() {
+            state.agents_in_fence.clear();
+            state.any_waiting = false;
             let puts = mem::take(&mut state.puts);
             self.send_to_job(job, &ToAgent::Fenced(puts));
         }
     }
 
-    fn rank_ended(&mut self, host: usize, rank: u32, exit: Exit, phase: Phase) {
+    fn rank_ended(&mut self, host: usize, rank: u32, (exit, phase): (Exit, Phase), watching: Option<u64>) {
         let (job, judgement) = (self.agents[host].job, outcome::judge(exit, phase));
         let cause = judgement.as_ref().map_or("exited before MPI_Init", |(_, cause)| cause);
         if self.fail_spawn_on(host, &format!("rank {rank} {cause}")) {
             return;
+        }
+        match (watching, &judgement) {
+            (Some(_), _) if !exit.is_death(phase) => self.deaths.note_survivor(host, rank),
+            (Some(job), Some((status, cause))) if self.outlive(host, job, &[rank], (*status, cause)) => {
+                return;
+            }
+            _ => {}
         }
         let Some((status, cause)) = judgement else {
             return self.jobs[job].departed.push((host, rank, phase));
@@ -383,7 +412,7 @@ impl Supervisor {
     /// Records a host's failure and ends the job. It is recorded even while the job ends, since a rank's broken
     /// connection may be noticed before the dead host behind it.
     fn blame_host(&mut self, host: usize, status: u8, cause: &str) {
-        if self.fail_spawn_on(host, cause) {
+        if self.fail_spawn_on(host, cause) || self.outlive_host(host, status, cause) {
             return;
         }
         let Agent { ranks, name, job, .. } = &self.agents[host];
