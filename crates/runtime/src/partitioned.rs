@@ -5,14 +5,16 @@
 //! a count. The setup names a context for the pair alone, in which each partition is one message.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 
 use ferry_datatype::{Datatype, Region};
+use ferry_protocol::Breach;
 
 use crate::diagnosis::PairKey;
 use crate::{
-    Channel, Comm, Error, ErrorClass, PeerId, Request, Result, Runner, Runtime, SendMode, Source, Status,
+    Channel, Comm, Error, ErrorClass, Finished, PeerId, Request, Result, Runner, Runtime, SendMode, Source,
+    Status,
 };
 
 /// The buffer of one side.
@@ -41,6 +43,7 @@ pub struct Partitioned {
     tag: u32,
     buffer: Partitions,
     side: Side,
+    failure: OnceLock<Error>,
 }
 
 enum Side {
@@ -122,7 +125,16 @@ impl Comm {
 
     fn partitioned(&self, buffer: Partitions, peer: Option<u32>, tag: u32, side: Side) -> Request {
         let (id, setup) = (self.runtime().contexts().mint(), Mutex::default());
-        let own = Arc::new(Partitioned { comm: self.clone(), id, setup, peer, tag, buffer, side });
+        let own = Arc::new(Partitioned {
+            comm: self.clone(),
+            id,
+            setup,
+            peer,
+            tag,
+            buffer,
+            side,
+            failure: OnceLock::new(),
+        });
         own.keys().for_each(|key| self.runtime().platform().diagnosis.pairs.enter(key, &own));
         *guard(&own.setup) = peer.map(|peer| own.start_setup(peer));
         let started = own.clone();
@@ -182,7 +194,9 @@ impl Partitioned {
             ));
         };
         self.check(partition)?;
-        Ok(self.comm.runtime().test(|| self.collect_all_of(partition, &mut guard(receiving))).is_some())
+        let has_arrived =
+            self.comm.runtime().test(|| self.collect_all_of(partition, &mut guard(receiving))).is_some();
+        self.check_sound().map(|()| has_arrived)
     }
 
     pub(crate) fn tag(&self) -> u32 {
@@ -219,12 +233,30 @@ impl Partitioned {
     /// Waits for the setup's transfer. `None` after the first run.
     async fn finish_setup(&self) -> Option<Setup> {
         let SetupTransfer { request, bytes } = guard(&self.setup).take()?;
-        self.comm.runtime().completing(request).await;
-        Some(Setup::from_bytes(&bytes))
+        self.is_sound(self.comm.runtime().completing(request).await).then(|| Setup::from_bytes(&bytes))
+    }
+
+    /// Notes a transfer's failure, which fails this run and all later ones. A message that is too long is none.
+    fn is_sound(&self, finished: Finished) -> bool {
+        let failure = finished.error.filter(|error| error.class() != ErrorClass::Truncate);
+        failure.map(|error| self.failure.get_or_init(|| error)).is_none()
+    }
+
+    fn check_sound(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Fails the request's contexts if its communicator was revoked before they were known.
+    fn inherit_revocation(&self) {
+        let runtime = self.comm.runtime();
+        if runtime.check_alive(self.comm.context(), None).is_err() {
+            self.keys().for_each(|(context, _)| runtime.fail_context(context, Breach::Revoked));
+        }
     }
 
     fn start(self: Arc<Self>) -> Request {
         let (runtime, context) = (self.comm.runtime().clone(), self.comm.context());
+        self.inherit_revocation();
         match (self.peer, &self.side) {
             (None, Side::Send(_)) => Request::SENT,
             (None, Side::Receive(_)) => Request::NO_PEER,
@@ -253,9 +285,9 @@ impl Partitioned {
             }
         });
         for send in all_ready.await {
-            self.comm.runtime().completing(send).await;
+            self.is_sound(self.comm.runtime().completing(send).await);
         }
-        Ok(Status::EMPTY)
+        self.check_sound().map(|()| Status::EMPTY)
     }
 
     async fn receive(self: &Arc<Self>, peer: u32, receiving: &Mutex<Receiving>) -> Result<Status> {
@@ -263,13 +295,16 @@ impl Partitioned {
         if let Some(setup) = self.finish_setup().await {
             guard(receiving).setup = Some(setup);
             self.comm.runtime().platform().diagnosis.pairs.enter((setup.context, self.id), self);
+            self.inherit_revocation();
         }
+        self.check_sound().inspect_err(|_| guard(receiving).is_active = false)?;
         let setup @ Setup { layout, .. } = guard(receiving).setup.expect("the first run has stored it");
         self.post(peer, setup, &mut guard(receiving));
         for index in 0..layout.partitions {
             std::future::poll_fn(|context| self.poll_partition(index, &mut guard(receiving), context)).await;
         }
         guard(receiving).is_active = false;
+        self.check_sound()?;
         let (len, room) = (layout.len(), self.buffer.layout().len());
         if len > room {
             let message = format!(
@@ -302,8 +337,8 @@ impl Partitioned {
 
     fn poll_partition(&self, index: usize, receiving: &mut Receiving, context: &mut Context<'_>) -> Poll<()> {
         if let Some(request) = receiving.receives[index] {
-            ready!(self.comm.runtime().poll_request(request, context));
-            self.store(index, receiving);
+            let finished = ready!(self.comm.runtime().poll_request(request, context));
+            self.store(index, finished, receiving);
         }
         Poll::Ready(())
     }
@@ -322,16 +357,18 @@ impl Partitioned {
         for index in overlapping {
             // The first run may have the setup, and have yet to post its receives.
             if let Some(request) = *receiving.receives.get(index)? {
-                self.comm.runtime().collect(request).expect("no one else knows the request")?;
-                self.store(index, receiving);
+                let finished =
+                    self.comm.runtime().collect(request).expect("no one else knows the request")?;
+                self.store(index, finished, receiving);
             }
         }
         Some(())
     }
 
     /// Marks a collected receive as done, and unpacks its bytes if they were staged.
-    fn store(&self, index: usize, receiving: &mut Receiving) {
+    fn store(&self, index: usize, finished: Finished, receiving: &mut Receiving) {
         receiving.receives[index] = None;
+        self.is_sound(finished);
         let Some(Setup { layout, .. }) = receiving.setup.filter(|_| !receiving.stage.is_empty()) else {
             return;
         };

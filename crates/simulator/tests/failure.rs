@@ -83,7 +83,7 @@ impl Trial {
     fn concerns(&self, Message { to, envelope, .. }: Message) -> bool {
         match self.failure {
             Failure::Peer(peer) => to == peer || envelope.source == peer,
-            Failure::Context(_) => envelope.context != CONTEXTS[2],
+            _ => envelope.context != CONTEXTS[2],
         }
     }
 
@@ -91,9 +91,7 @@ impl Trial {
         match self.failure {
             _ if !self.simulation.is_alive(rank) => return,
             Failure::Peer(peer) => self.simulation.fail_peer(rank, peer),
-            Failure::Context(_) => {
-                self.simulation.engines[rank as usize].fail_context(CONTEXTS[0], Breach::Revoked)
-            }
+            _ => self.simulation.engines[rank as usize].fail_context(CONTEXTS[0], Breach::Revoked),
         }
         self.knows[rank as usize] = true;
         for at in 0..self.pending.len() {

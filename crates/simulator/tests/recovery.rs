@@ -34,7 +34,7 @@ struct Process {
     decisions: Vec<Vote>,
     /// How many agreements it has joined.
     joined: usize,
-    /// The longest chain of messages that has reached it.
+    /// The longest chain of the first agreement's messages that has reached it.
     depth: usize,
 }
 
@@ -129,7 +129,8 @@ impl World {
             Event::Notice { dead, .. } => _ = process.recovery.bury(name(dead)),
             Event::Act(_) => match process.actions.pop_front().unwrap() {
                 Action::Send(to, bytes) => {
-                    self.wires.entry((at, rank(to))).or_default().push_back((process.depth, bytes));
+                    let depth = if process.decisions.is_empty() { process.depth } else { 0 };
+                    self.wires.entry((at, rank(to))).or_default().push_back((depth, bytes));
                     self.events.push(Event::Deliver { from: at, to: rank(to) });
                 }
                 Action::Revoke(context) => process.is_revoked = context == CONTEXT,

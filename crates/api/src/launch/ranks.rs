@@ -104,7 +104,6 @@ impl Ranks {
             |error| Failure { rank: None, status: 1, cause: format!("cannot watch the ranks: {error}") };
         for event in self.server.serve_within(TICK).map_err(failed)? {
             match event {
-                Event::AllWatching(_) => {}
                 Event::FenceFull(puts) => self.server.end_fence(puts),
                 Event::Service { ticket, .. } => self
                     .server
@@ -113,7 +112,7 @@ impl Ranks {
                     let status = ferry_bootstrap::exit_status(code);
                     return Err(Failure { rank: Some(rank as usize), status, cause: message });
                 }
-                Event::FirstJoined | Event::FenceBegun => {}
+                Event::FirstJoined | Event::FenceBegun | Event::AllWatching(_) => {}
             }
         }
         Ok(())

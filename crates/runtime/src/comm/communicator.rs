@@ -120,6 +120,13 @@ impl Comm {
         self
     }
 
+    /// Records that this communicator serves one call on `parent`, whose revocation must end that call.
+    pub(crate) fn serving(self, parent: Option<u64>) -> Result<Self> {
+        let Some(parent) = parent else { return Ok(self) };
+        self.runtime().contexts().set_parent(self.context(), parent);
+        self.runtime().check_alive(parent, None).map(|()| self)
+    }
+
     pub fn topology(&self) -> Option<&Arc<Topology>> {
         self.0.topology.get()
     }
@@ -204,6 +211,11 @@ impl Comm {
 /// The members' names, which unlike their peer ids mean the same to the processes of every job.
 pub(crate) fn process_names(runtime: &Runtime, group: &Group) -> impl Iterator<Item = u64> {
     group.peers().map(|peer| runtime.platform().register.name_of(peer))
+}
+
+/// Puts two groups in an order that the members of both compute alike.
+pub(crate) fn comes_first(runtime: &Runtime, one: &Group, other: &Group) -> bool {
+    process_names(runtime, one).next() < process_names(runtime, other).next()
 }
 
 impl Drop for Inner {

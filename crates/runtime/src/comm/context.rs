@@ -45,6 +45,8 @@ struct Known {
     name: Option<Box<str>>,
     window: Option<Weak<dyn Lockable>>,
     is_joined: bool,
+    /// For one that serves a single call on another, that other. It is revoked with it.
+    parent: Option<u64>,
 }
 
 /// Who is in a live communicator.
@@ -60,8 +62,8 @@ pub(crate) trait Lockable: Send + Sync {
     /// The peers whose lock this rank has or waits for, each with whether it has it.
     fn locks(&self) -> Vec<(PeerId, bool)>;
 
-    /// Call it once its context has failed.
-    fn fail(&self);
+    /// Call it once its context has failed, until it gives `true`.
+    fn fail(&self) -> bool;
 }
 
 impl Members {
@@ -83,7 +85,7 @@ impl Contexts {
 
     pub(super) fn enter(&self, context: u64, group: Group, remote: Option<Group>) -> Result<()> {
         if let Entry::Vacant(entry) = self.live().entry(context) {
-            entry.insert(Known { group, remote, name: None, window: None, is_joined: true });
+            entry.insert(Known { group, remote, name: None, window: None, is_joined: true, parent: None });
             return Ok(());
         }
         let message =
@@ -105,6 +107,14 @@ impl Contexts {
 
     pub(super) fn set_not_yet_joined(&self, context: u64) {
         self.live().entry(context).and_modify(|known| known.is_joined = false);
+    }
+
+    pub(super) fn set_parent(&self, context: u64, parent: u64) {
+        self.live().entry(context).and_modify(|known| known.parent = Some(parent));
+    }
+
+    pub fn children(&self, parent: u64) -> Vec<u64> {
+        self.live().iter().filter(|(_, known)| known.parent == Some(parent)).map(|it| *it.0).collect()
     }
 
     pub fn groups(&self, context: u64) -> Option<Members> {

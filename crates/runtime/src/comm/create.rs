@@ -5,7 +5,7 @@
 
 use ferry_datatype::Operation;
 
-use super::communicator::{Comm, process_names};
+use super::communicator::{Comm, comes_first, process_names};
 use super::context::{Purpose, derive};
 use crate::{Call, Error, ErrorClass, Group, Request, Result, Runtime};
 
@@ -68,12 +68,12 @@ impl Comm {
     pub fn create_among(&self, group: &Group, tag: u32) -> Result<Option<Self>> {
         self.require_intra()?;
         self.require_members(group)?;
-        agree_among(self.runtime(), group, [self.context(), tag.into()])
+        agree_among(self.runtime(), Some(self.context()), group, [self.context(), tag.into()])
     }
 
     /// Makes a communicator of a group whose members need have none in common. Only they call it.
     pub fn from_group(runtime: &Runtime, group: &Group, tag: &str) -> Result<Option<Self>> {
-        agree_among(runtime, group, tag.bytes().map(u64::from))
+        agree_among(runtime, None, group, tag.bytes().map(u64::from))
     }
 
     /// Makes one group of both sides of an intercommunicator, with the `high` side last.
@@ -81,7 +81,7 @@ impl Comm {
         let remote = self.require_inter()?;
         self.barrier()?;
         let remote_high = self.allgather_bytes(&[high.into()])?[0] != 0;
-        let last = if high == remote_high { self.rank_zero_is_later()? } else { high };
+        let last = if high == remote_high { comes_first(self.runtime(), remote, self.group()) } else { high };
         let (first, second) = if last { (remote, self.group()) } else { (self.group(), remote) };
         let group = first.peers().chain(second.peers()).collect();
         Self::new(
@@ -112,14 +112,8 @@ impl Comm {
 
     /// This side of an intercommunicator, alone.
     fn own_side(&self) -> Result<Self> {
-        Self::new(self.runtime(), self.next_context(0), self.group().clone(), self.rank())
-    }
-
-    /// Whether this side goes last when both gave the same `high`. It compares numbers that both can see.
-    fn rank_zero_is_later(&self) -> Result<bool> {
-        let mut own = self.runtime().contexts().mint().to_le_bytes();
-        self.own_side()?.broadcast_bytes(&mut own, 0)?;
-        Ok(own[..] > self.allgather_bytes(&own)?[..own.len()])
+        Self::new(self.runtime(), self.next_context(0), self.group().clone(), self.rank())?
+            .serving(Some(self.context()))
     }
 }
 
@@ -127,13 +121,15 @@ impl Comm {
 /// so only a temporary context is a hash of `call`.
 fn agree_among(
     runtime: &Runtime,
+    parent: Option<u64>,
     group: &Group,
     call: impl IntoIterator<Item = u64>,
 ) -> Result<Option<Comm>> {
     let temporary = derive(Purpose::Agreement, call.into_iter().chain(process_names(runtime, group)));
     let Some(temporary) = join_if_member(runtime, temporary, group.clone(), None)? else { return Ok(None) };
     let proposal = if temporary.rank() == 0 { runtime.contexts().mint() } else { 0 };
-    let [context] = temporary.not_yet_joined().allreduce_words([proposal as i64], Operation::Sum)?;
+    let [context] =
+        temporary.serving(parent)?.not_yet_joined().allreduce_words([proposal as i64], Operation::Sum)?;
     join_if_member(runtime, context as u64, group.clone(), None)
 }
 

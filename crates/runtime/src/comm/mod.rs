@@ -5,7 +5,7 @@ mod context;
 mod create;
 mod hardware;
 
-pub(crate) use communicator::process_names;
 pub use communicator::{Comm, MessageLimits};
+pub(crate) use communicator::{comes_first, process_names};
 pub(crate) use context::{Contexts, Lockable, Members, Purpose, derive};
 pub use hardware::{SplitType, hardware_resources};

@@ -92,7 +92,7 @@ impl Comm {
                 theirs.map_err(failure(class, "cannot reach the other side"))
             })
         };
-        let inter = self.intercomm(root, channel.map(|channel| channel.map(exchange)), class)?;
+        let inter = self.intercomm(root, channel.map(|channel| channel.map(exchange)), class, Ok(()))?;
         // This connects the two sides, so that each will notice the other's death.
         inter.barrier().map(|()| inter)
     }

@@ -24,6 +24,8 @@ pub(super) type Exchange<'a> = Box<dyn FnMut(&[u8]) -> Result<Vec<u8>> + 'a>;
 pub struct Bridge {
     context: u64,
     other_leader: Group,
+    /// The context of the communicator that both are in, if there is one.
+    through: Option<u64>,
 }
 
 /// What a leader can say of its group by itself.
@@ -53,12 +55,15 @@ struct Handshake<'a> {
     /// Only the leader has it, or the reason why not.
     exchange: Option<Result<Exchange<'a>>>,
     class: ErrorClass,
+    /// Whether the other leader will come for another exchange.
+    is_awaited: bool,
 }
 
 impl Bridge {
     /// A bridge to rank `leader` of a communicator that both leaders are in.
     pub fn through(comm: &Comm, leader: u32, tag: u32) -> Self {
-        Self::new(comm.runtime(), comm.peers().peer(leader), [comm.context(), tag.into()])
+        let bridge = Self::new(comm.runtime(), comm.peers().peer(leader), [comm.context(), tag.into()]);
+        Self { through: Some(comm.context()), ..bridge }
     }
 
     /// A bridge between leaders that need have no communicator in common.
@@ -72,13 +77,14 @@ impl Bridge {
         let mut pair: Vec<_> =
             process_names(runtime, &own).chain(process_names(runtime, &other_leader)).collect();
         pair.sort_unstable();
-        Self { context: derive(Purpose::Leaders, call.into_iter().chain(pair)), other_leader }
+        Self { context: derive(Purpose::Leaders, call.into_iter().chain(pair)), other_leader, through: None }
     }
 
     /// The leaders' exchange. It holds a communicator of the two, which tells a long wait whom it is for.
     fn open(self, runtime: &Runtime) -> Result<Exchange<'_>> {
         let own = Group::from_iter([runtime.rank()]);
-        let pair = Comm::between(runtime, self.context, own, 0, Some(self.other_leader))?.not_yet_joined();
+        let pair = Comm::between(runtime, self.context, own, 0, Some(self.other_leader))?;
+        let pair = pair.serving(self.through)?.not_yet_joined();
         let tag = Tag::BLOCKING.between_groups().0;
         Ok(Box::new(move |own| {
             Channel::new(runtime, pair.context() | 1, 0, pair.peers()).swap_bytes(own, 0, tag)
@@ -91,8 +97,8 @@ impl Comm {
     pub fn join_across(&self, leader: u32, bridge: Option<Bridge>) -> Result<Self> {
         self.require_intra()?;
         // Each leader speaks only once its whole group has entered.
-        self.barrier()?;
-        self.intercomm(leader, bridge.map(|bridge| bridge.open(self.runtime())), ErrorClass::Other)
+        let entered = self.barrier();
+        self.intercomm(leader, bridge.map(|bridge| bridge.open(self.runtime())), ErrorClass::Other, entered)
     }
 
     /// Makes an intercommunicator with the group at the other end of the leader's exchange. Whatever goes wrong on
@@ -102,14 +108,21 @@ impl Comm {
         leader: u32,
         exchange: Option<Result<Exchange<'_>>>,
         class: ErrorClass,
+        entered: Result<()>,
     ) -> Result<Self> {
         let mut handshake = Handshake {
             comm: self,
             leader,
             exchange: exchange.map(|exchange| exchange.map(|exchange| exchange as Exchange<'_>)),
             class,
+            is_awaited: true,
         };
-        let (context, others) = handshake.trade(|| self.summary(), Summary::compare)?;
+        entered.and_then(|()| self.shake_hands(&mut handshake)).inspect_err(|_| handshake.call_off())
+    }
+
+    fn shake_hands(&self, handshake: &mut Handshake<'_>) -> Result<Self> {
+        let goes_on = |(_, others): &(u64, Others)| matches!(others, Others::InterJob { .. });
+        let (context, others) = handshake.trade(|| self.summary(), Summary::compare, goes_on)?;
         if matches!(others, Others::InterJob { .. }) {
             forget_ended_jobs(self.runtime());
         }
@@ -160,34 +173,52 @@ impl Handshake<'_> {
         let ours = || {
             std::iter::from_fn(|| frame::decode::<Result<EndpointAddress, String>>(&mut rest).ok()?).collect()
         };
-        let theirs = self.trade(ours, |ours: Addresses, theirs| {
+        let conclude = |ours: Addresses, theirs: Addresses| {
             ours.and(theirs.map_err(|cause| format!("in the other group, {cause}")))
-        })?;
+        };
+        let theirs = self.trade(ours, conclude, |_| true)?;
         let remote = theirs.into_iter().map(|address| runtime.platform().register.admit(address)).collect();
         comm.barrier()?;
-        self.trade(|| (), |(), ()| Ok(())).map(|()| remote)
+        self.trade(|| (), |(), ()| Ok(()), |()| false).map(|()| remote)
     }
 
-    /// The leaders trade what `own` gives, and each tells its group what it concludes.
+    /// Tells the other leader, who would otherwise wait for ever, that this group has failed.
+    fn call_off(&mut self) {
+        if let Some(Ok(exchange)) = self.exchange.as_mut().filter(|_| self.is_awaited) {
+            let _ = exchange(&frame::encode(&None::<()>));
+        }
+    }
+
+    /// The leaders trade what `own` gives, and each tells its group what it concludes. `goes_on` says whether
+    /// another trade follows that.
     fn trade<T: Serialize + DeserializeOwned, U: Serialize + DeserializeOwned>(
         &mut self,
         own: impl FnOnce() -> T,
         conclude: impl FnOnce(T, T) -> Result<U, String>,
+        goes_on: impl FnOnce(&U) -> bool,
     ) -> Result<U> {
         let class = self.class;
         let conclusion = self.exchange.as_mut().map(|exchange| {
             let (exchange, own) = (exchange.as_mut().map_err(|error| error.clone())?, own());
-            let theirs = decode(&exchange(&frame::encode(&own))?, class)?;
+            let theirs = decode::<Option<T>>(&exchange(&frame::encode(&Some(&own)))?, class)?;
+            let theirs =
+                theirs.ok_or_else(|| Error::new(ErrorClass::ProcFailed, "the other group has failed"))?;
             conclude(own, theirs).map_err(|cause| Error::new(class, cause))
         });
-        let result = conclusion.as_ref().map(|it| frame::encode(&it.as_ref().map_err(Error::message)));
+        self.is_awaited = conclusion.as_ref().is_some_and(|it| it.as_ref().is_ok_and(goes_on));
+        let describe = |error: &Error| (error.class() as i32, error.message().to_owned());
+        let result = conclusion.as_ref().map(|it| frame::encode(&it.as_ref().map_err(describe)));
         let mut result = result.unwrap_or_default();
         let mut len = (result.len() as u64).to_le_bytes();
         self.comm.broadcast_bytes(&mut len, self.leader)?;
         result.resize(u64::from_le_bytes(len) as usize, 0);
         self.comm.broadcast_bytes(&mut result, self.leader)?;
         conclusion.unwrap_or_else(|| {
-            decode::<Result<U, String>>(&result, class)?.map_err(|it| Error::new(class, it))
+            decode::<Result<U, (i32, String)>>(&result, class)?.map_err(|(number, message)| {
+                let failure =
+                    [ErrorClass::ProcFailed, ErrorClass::Revoked].into_iter().find(|it| *it as i32 == number);
+                Error::new(failure.unwrap_or(class), message)
+            })
         })
     }
 }

@@ -19,6 +19,8 @@ use crate::{Comm, Error, ErrorClass, Result};
 
 /// How long a new job waits for its parents to connect, once the launcher has its port. They are doing nothing else.
 const PARENT_TIMEOUT: Duration = Duration::from_secs(300);
+/// The same where the parent may have died.
+const MORTAL_PARENT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One program of a spawn. Relative paths start at this process's directory.
 pub struct Command {
@@ -64,9 +66,17 @@ impl Comm {
             let failed = failure(ErrorClass::Spawn, "cannot wait for the job that spawned this one");
             let port = Port::open(runtime.settings(), parent == Parent::Afar).map_err(&failed)?;
             ask_launcher(runtime, Service::Ready { port: port.name().into() }, ErrorClass::Spawn)?;
-            port.accept(&mut idle(runtime, Some(PARENT_TIMEOUT))).map_err(failed)
+            let timeout = if runtime.tolerates_failures() { MORTAL_PARENT_TIMEOUT } else { PARENT_TIMEOUT };
+            port.accept(&mut idle(runtime, Some(timeout))).map_err(failed)
         });
-        self.connect_over(0, channel, ErrorClass::Spawn).map(Some)
+        match self.connect_over(0, channel, ErrorClass::Spawn) {
+            // An error in `MPI_Init` would end the parents too. To them this is one more death.
+            Err(error) if runtime.tolerates_failures() => {
+                eprintln!("ferry: rank {} of a spawned job cannot join its parents: {error}", self.rank());
+                std::process::exit(1)
+            }
+            connected => connected.map(Some),
+        }
     }
 }
 

@@ -14,13 +14,20 @@ use super::state::{File, Inner, State};
 use super::striping::Striping;
 use super::system::{self, Descriptor, Opening};
 use super::view::View;
-use crate::{Comm, ErrorClass, Result, Runtime};
+use crate::{Comm, Error, ErrorClass, Result, Runtime};
 
 impl File {
     /// Opens a file. Collective. The view is the whole file, as bytes.
     pub fn open(parent: &Comm, name: &Path, mode: Mode, hints: Hints) -> Result<Self> {
         parent.require_intra()?;
         let comm = parent.duplicate_locally()?;
+        // After a revocation, other ranks may have opened it.
+        let call_off =
+            |error: &Error| (error.class() == ErrorClass::Revoked).then(|| comm.revoke()).unwrap_or(());
+        Self::open_on(parent, comm.clone(), name, mode, hints).inspect_err(call_off)
+    }
+
+    fn open_on(parent: &Comm, comm: Comm, name: &Path, mode: Mode, hints: Hints) -> Result<Self> {
         comm.set_name(&name.to_string_lossy());
         let aggregators = Aggregators::new(comm.placement().clone(), comm.size());
         let tuned_for = |striping| {
@@ -67,7 +74,7 @@ impl File {
 
         let shared_pointer = SharedPointer::new(parent)?;
         let placed = if comm.rank() == 0 { shared_pointer.set(end) } else { Ok(()) };
-        exchange.block_on(exchange.agree(placed))?;
+        exchange.block_on(exchange.agree(placed)).inspect_err(|_| shared_pointer.call_off())?;
         descriptor.set_syncs_on_close(tuning.syncs_on_close && !mode.delete_on_close);
         let (descriptor, view) = (Some(Arc::new(descriptor)), Arc::new(View::of_bytes()));
         let state = State { descriptor, view, position: end, is_atomic: false, tuning, split: None }.into();

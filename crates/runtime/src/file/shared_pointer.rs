@@ -41,6 +41,12 @@ impl SharedPointer {
         self.window.as_ref().map_or(Ok(()), |window| window.free())
     }
 
+    /// Frees it with no other rank's call, since only some may have made it.
+    pub fn call_off(&self) {
+        self.window.iter().for_each(|window| window.comm().revoke());
+        let _ = self.free();
+    }
+
     /// Moves the shared pointer on, and gives where it was.
     pub fn advance(&self, etypes: u64) -> Result<u64> {
         self.update(Operation::Sum, etypes)

@@ -5,11 +5,11 @@ use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use ferry_protocol::{AgreementId, Breach, Failure, Members, Name, Vote};
+use ferry_protocol::{AgreementId, Breach, Failure, Members, Vote};
 
 use super::act;
 use super::deaths::bury;
-use crate::comm::{Purpose, derive, process_names};
+use crate::comm::{Purpose, comes_first, derive, process_names};
 use crate::{Comm, Error, ErrorClass, Group, Request, Result, Runner, Runtime, Status};
 
 impl Comm {
@@ -147,9 +147,4 @@ pub(super) fn names_of(runtime: &Runtime, group: &Group, remote: Option<&Group>)
         groups.reverse();
     }
     groups.into_iter().flatten().flat_map(|group| process_names(runtime, group)).collect()
-}
-
-fn comes_first(runtime: &Runtime, one: &Group, other: &Group) -> bool {
-    let leader = |group| -> Option<Name> { process_names(runtime, group).next() };
-    leader(one) < leader(other)
 }

@@ -27,12 +27,12 @@ pub(super) fn bury(runtime: &Runtime, names: impl IntoIterator<Item = Name>) {
     runtime.platform().recovery.has_deaths.store(true, SeqCst);
 
     let peers = fail_peers(runtime, &mut state, &names);
-    let damaged = runtime.contexts().with_any_of(&peers);
-    damaged.iter().for_each(|context| damage(runtime, &mut state, *context));
+    for context in runtime.contexts().with_any_of(&peers) {
+        damage(runtime, &mut state, context);
+    }
     act(runtime, &mut state);
     runtime.notify_waiters(&mut state);
     drop(state);
-    damaged.iter().filter_map(|context| runtime.contexts().window(*context)).for_each(|window| window.fail());
     for local in peers.iter().filter_map(|peer| runtime.host().local(*peer)) {
         runtime.platform().collectives.areas.bury(local);
     }

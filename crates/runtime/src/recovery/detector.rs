@@ -38,14 +38,20 @@ pub(crate) fn await_verdict(runtime: &Runtime, peer: PeerId, message: String) {
 
 /// It ends when the launcher does.
 fn listen(runtime: &Runtime, mut socket: UnixStream) -> io::Result<()> {
-    let mut is_repaired = false;
+    let (mut is_repaired, mut are_windows_quiet) = (false, true);
     loop {
-        let nap = Timespec::try_from(if is_repaired { BETWEEN_CHECKS } else { BETWEEN_REPAIRS }).ok();
+        let nap = Timespec::try_from(if is_repaired && are_windows_quiet {
+            BETWEEN_CHECKS
+        } else {
+            BETWEEN_REPAIRS
+        })
+        .ok();
         if rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], nap.as_ref()) == Ok(1) {
             take_deaths(runtime, &mut socket)?;
             is_repaired = false;
         }
         is_repaired = is_repaired || !runtime.has_failures() || runtime.with_link(|link| link.repair());
+        are_windows_quiet = !runtime.has_failures() || fail_windows(runtime);
         check_suspects(runtime);
     }
 }
@@ -54,6 +60,14 @@ fn take_deaths(runtime: &Runtime, socket: &mut UnixStream) -> io::Result<()> {
     let Reply::Died(names) = frame::read(socket)? else { return Err(io::ErrorKind::InvalidData.into()) };
     bury(runtime, names);
     Ok(())
+}
+
+/// Tells each window whose context has failed. After `false`, some must be told again.
+fn fail_windows(runtime: &Runtime) -> bool {
+    let failed =
+        runtime.contexts().windows().into_iter().filter(|it| runtime.check_alive(*it, None).is_err());
+    failed.filter_map(|context| runtime.contexts().window(context)).filter(|window| !window.fail()).count()
+        == 0
 }
 
 /// Survivors that cannot reach each other could not agree, so they must not go on.

@@ -97,9 +97,8 @@ fn act(runtime: &Runtime, state: &mut State) {
                 }
             }
             Action::Revoke(context) => {
-                for context in
-                    runtime.platform().diagnosis.pairs.contexts_of(context).into_iter().chain([context])
-                {
+                let pairs = runtime.platform().diagnosis.pairs.contexts_of(context);
+                for context in [pairs, runtime.contexts().children(context), vec![context]].concat() {
                     state.engine.fail_context(context, Breach::Revoked);
                 }
             }

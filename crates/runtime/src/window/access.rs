@@ -61,7 +61,11 @@ impl Window {
     }
 
     pub fn start_update(&self, update: Update<'_>, at: Place<'_>) -> Result<Request> {
-        self.update_slow(update, at, CompletedBy::Request)
+        match self.update_slow(update, at, CompletedBy::Request)? {
+            // It may have been passed over.
+            Request::SENT => self.check_alive().map(|()| Request::SENT),
+            request => Ok(request),
+        }
     }
 
     /// Exposes more memory in a dynamic window.
@@ -82,12 +86,14 @@ impl Window {
     #[inline(never)]
     fn put_slow(&self, data: &Region, to: Place<'_>, completion: CompletedBy) -> Result<Request> {
         check_room(("the origin", data.len()), ("the target", to.size()))?;
+        let _accessing = self.begin_access()?;
         self.endpoint_for(to)?.put(&self.resources, data, to, completion)
     }
 
     #[inline(never)]
     fn get_slow(&self, space: &Region, from: Place<'_>, completion: CompletedBy) -> Result<Request> {
         check_room(("the target", from.size()), ("the origin", space.len()))?;
+        let _accessing = self.begin_access()?;
         self.endpoint_for(from)?.get(&self.resources, &space.clone().truncated(from.size()), from, completion)
     }
 
@@ -97,6 +103,7 @@ impl Window {
         check_room(("the origin", operand.len()), ("the target", at.size()))?;
         check_room(("the target", at.size()), ("the result", update.result.map_or(usize::MAX, Region::len)))?;
         let kernel = update.kernel(at.datatype)?;
+        let _accessing = self.begin_access()?;
         self.endpoint_for(at)?.atomic(&self.resources, (Update { operand, ..update }, kernel), at, completion)
     }
 

@@ -83,7 +83,7 @@ impl Window {
             awaited.pop();
         }
         epochs.exposure = None;
-        Some(Ok(()))
+        Some(self.check_alive())
     }
 
     /// Ends the epoch, and signals `ranks`, or else its targets. Each gets the signal after its accesses are in its memory.

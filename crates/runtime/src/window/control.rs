@@ -19,7 +19,7 @@ pub(super) type Slot = u16;
 #[repr(C)]
 pub struct Control {
     lock: FairLock,
-    pub(super) gate: UpdateGate,
+    gate: UpdateGate,
     hazard: Hazard,
     pub(super) attachments: LogHeader,
     /// Set by an origin that needs the rank's active-message handler.
@@ -40,18 +40,38 @@ impl<'a> Controls<'a> {
         &self.all[usize::from(slot)]
     }
 
-    /// Runs an update of one word of a rank's memory, which must use only atomic instructions.
+    /// Runs an update of one word of a rank's memory, which must use only atomic instructions. A rank that has
+    /// given up may pass it over.
     #[inline(always)]
-    pub(super) fn update_word<T>(self, slot: Slot, update: impl FnOnce() -> T) -> T {
+    pub(super) fn update_word<T: Default>(self, slot: Slot, update: impl FnOnce() -> T) -> T {
         self.at(slot).gate.update_word(slot.into(), &self.at(self.own).hazard, update)
     }
 
-    /// Keeps every other update out of a rank's memory.
-    pub(super) fn exclude(self, slot: Slot) -> GateGuard<'a> {
-        self.at(slot).gate.exclude(slot.into(), self.all.iter().map(|control| &control.hazard))
+    /// Ends this rank's waits for gates and locks, now and later, since a dead rank may hold them.
+    pub(super) fn give_up(self) {
+        self.at(self.own).hazard.give_up();
     }
 
-    /// Waits for a rank's lock. `clock` must be the same for all ranks of the host.
+    #[inline]
+    pub(super) fn has_given_up(self) -> bool {
+        self.at(self.own).hazard.has_given_up()
+    }
+
+    /// Takes only the mutex of a rank's gate, unless this rank gives up.
+    pub(super) fn hold(self, slot: Slot) -> Option<GateGuard<'a>> {
+        self.at(slot).gate.hold(&self.at(self.own).hazard)
+    }
+
+    /// Keeps every other update out of a rank's memory, unless this rank gives up.
+    pub(super) fn exclude(self, slot: Slot) -> Option<GateGuard<'a>> {
+        self.at(slot).gate.exclude(
+            slot.into(),
+            &self.at(self.own).hazard,
+            self.all.iter().map(|control| &control.hazard),
+        )
+    }
+
+    /// Waits for a rank's lock, unless this rank gives up. `clock` must be the same for all ranks of the host.
     pub(super) async fn lock<P: Platform>(
         self,
         progress: &Progress<P>,
@@ -69,14 +89,15 @@ impl<'a> Controls<'a> {
                 progress.not_blocked();
             }
             lock.await_release(waiter_bit(self.own));
-            lock.admits(&mut request, &clock)
+            lock.admits(&mut request, &clock) || self.has_given_up()
         };
         progress.until(is_admitted).await;
     }
 
-    /// Releases a rank's lock, and gives the ranks to wake.
+    /// Releases a rank's lock, and gives the ranks to wake. One that has given up keeps it, so that no other sees half
+    /// of its epoch.
     pub(super) fn unlock(self, slot: Slot, kind: LockKind) -> impl Iterator<Item = Slot> {
-        let waiters = self.at(slot).lock.release(kind);
+        let waiters = if self.has_given_up() { 0 } else { self.at(slot).lock.release(kind) };
         let slots = if waiters == 0 { 0 } else { self.all.len() as Slot };
         (0..slots).filter(move |slot| waiters & waiter_bit(*slot) != 0)
     }

@@ -8,10 +8,12 @@ use ferry_datatype::Operation;
 use super::bounds::Bounds;
 use super::control::Slot;
 use super::endpoint::{Registrations, Resources, Route};
+use super::failure::Quiescence;
 use super::parts::Parts;
 use super::segment::Segment;
 use super::state::{Flavor, Window};
 use super::targets::Targets;
+use crate::recovery::inherit_deaths;
 use crate::{Comm, Error, ErrorClass, Result};
 
 /// What one rank brings to a window.
@@ -51,16 +53,29 @@ impl Window {
         if spec.flavor == Flavor::Created {
             ferry_transport::mark_filled_elsewhere(spec.base, spec.size);
         }
-        let (comm, runtime) = (parent.duplicate_locally()?, parent.runtime());
+        let comm = parent.duplicate_locally()?;
+        let quiescence = Quiescence::new(&comm);
         let specs: Vec<_> =
             gather(parent, spec.to_words())?.into_iter().map(WindowSpec::from_words).collect();
+        let made = Self::among(parent, comm, &specs, quiescence.clone());
+        made.inspect_err(|_| quiescence.iter().for_each(|quiescence| quiescence.call_off()))
+    }
+
+    /// Goes on once every rank's spec is known.
+    fn among(
+        parent: &Comm,
+        comm: Comm,
+        specs: &[WindowSpec],
+        quiescence: Option<Arc<Quiescence>>,
+    ) -> Result<Arc<Self>> {
+        let (runtime, spec) = (parent.runtime(), specs[parent.rank() as usize]);
         if let Some(other) = specs.iter().position(|other| other.flavor != spec.flavor) {
             return Err(Error::new(
                 ErrorClass::RmaFlavor,
                 format!("rank {other} is making another kind of window"),
             ));
         }
-        let layout = Layout::new(parent, &specs);
+        let layout = Layout::new(parent, specs);
         if spec.flavor == Flavor::Shared && layout.local_ranks.len() < specs.len() {
             let message = "the ranks of comm cannot all share memory; split it with MPI_COMM_TYPE_SHARED, \
                            and keep shm in FERRY_TRANSPORTS";
@@ -80,7 +95,7 @@ impl Window {
 
         let mut parts: Vec<_> = specs.iter().zip(0..).map(|(spec, rank)| spec.bounds(rank)).collect();
         if spec.flavor.is_allocated() {
-            layout.place(parent, &specs, &segment, &mut parts)?;
+            layout.place(parent, specs, &segment, &mut parts)?;
         }
         let registrations = if layout.local_ranks.len() < specs.len() && spec.flavor != Flavor::Dynamic {
             Registrations::open(parent, &parts, specs.iter().all(|spec| spec.updates_only_words))?
@@ -96,11 +111,16 @@ impl Window {
             handler: OnceLock::new(),
             has_shared_addresses: (spec.flavor == Flavor::Shared).into(),
             has_ended: false.into(),
-            flushes_make_progress: needs_handlers != 0 || runtime.is_crowded(),
+            flushes_do_more: (needs_handlers != 0 || runtime.is_crowded()).into(),
+            quiescence,
             flushes: 0.into(),
             resources: Resources::new(comm, segment, registrations),
         });
         runtime.contexts().set_window(window.comm().context(), Arc::downgrade(&window) as _);
+        inherit_deaths(runtime, window.comm().context());
+        if window.check_alive().is_err() {
+            window.give_up();
+        }
         if needs_handlers != 0 {
             window.start_handler();
         } else if !spec.flavor.is_allocated() {
@@ -109,15 +129,19 @@ impl Window {
         Ok(window)
     }
 
-    /// Waits for every rank to call it, after which nothing accesses the memory. Calling it again does nothing.
+    /// Waits for every rank to call it, unless the window has failed, after which nothing accesses the memory. Calling it again does nothing.
     pub fn end(&self) -> Result<()> {
         if self.has_ended.load(Relaxed) {
             return Ok(());
         }
         let epochs = self.epochs();
-        epochs.expect(epochs.is_idle())?;
+        let is_idle = epochs.expect(epochs.is_idle());
         drop(epochs);
-        self.fence(false)?;
+        match is_idle.and_then(|()| self.fence(false)) {
+            Err(_) if self.runtime().check_alive(self.comm().context() | 1, None).is_err() => self.abandon(),
+            fenced => fenced?,
+        }
+        self.quiescence.iter().for_each(|quiescence| quiescence.vote());
         self.has_ended.store(true, Relaxed);
         Ok(())
     }

@@ -25,7 +25,7 @@ pub(super) fn update(
         return controls.update_word(slot, || unsafe { update.apply_to_word(start, len, element, kernel) });
     }
     for at in (0..len).step_by(PIECE) {
-        let _excluded = controls.exclude(slot);
+        let Some(_excluded) = controls.exclude(slot) else { return };
         // SAFETY: the bytes are in the window, and mapped. The standard lets only other updates conflict.
         let elements =
             unsafe { std::slice::from_raw_parts_mut((start + at) as *mut u8, PIECE.min(len - at)) };
@@ -42,7 +42,8 @@ fn update_scattered(
 ) {
     let mut stage = [MaybeUninit::uninit(); PIECE];
     for at in (0..len).step_by(PIECE) {
-        let (stage, _excluded) = (&mut stage[..PIECE.min(len - at)], controls.exclude(slot));
+        let Some(_excluded) = controls.exclude(slot) else { return };
+        let stage = &mut stage[..PIECE.min(len - at)];
         theirs.pack_uninit(offset + at, stage);
         // SAFETY: it was just filled.
         update.apply_to_bytes(at, unsafe { stage.assume_init_mut() }, kernel, |changed| {

@@ -25,6 +25,7 @@ mod control;
 mod create;
 mod endpoint;
 mod epoch;
+mod failure;
 mod mapped;
 mod parts;
 mod passive;

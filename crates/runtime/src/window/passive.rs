@@ -59,8 +59,8 @@ impl Window {
         self.has_shared_addresses.fetch_or(rank != self.comm().rank(), Relaxed);
         let epochs = self.epochs();
         if epochs.access == (Epoch::LockAll { checked: true }) && target.access() == EpochState::Closed {
-            self.take_lock(epochs, rank, LockKind::Shared, true)
-                .expect("a lock in shared memory cannot fail");
+            // If the window has failed, the epoch's end says so.
+            let _ = self.take_lock(epochs, rank, LockKind::Shared, true);
         }
         Part { base: bounds.base as *mut u8, size: bounds.size, unit: bounds.unit }
     }
@@ -109,7 +109,7 @@ impl Window {
 
     /// Orders this rank's own loads and stores with everyone's accesses. Programs poll memory with it.
     pub fn sync(&self) {
-        self.count_flush();
+        let _ = self.count_flush();
         complete_remotely();
     }
 
@@ -149,11 +149,12 @@ impl Window {
     /// Completes the accesses to these targets, all at once, and gives up any locks on them.
     pub(super) fn close(&self, ranks: impl Iterator<Item = u32> + Clone) -> Result<()> {
         let targets = ranks.map(|rank| self.target(rank));
-        let closed =
-            Endpoint::close(&self.resources, targets.clone().map(|it| (&it.endpoint, it.held_lock())));
+        let close = |_accessing| {
+            Endpoint::close(&self.resources, targets.clone().map(|it| (&it.endpoint, it.held_lock())))
+        };
+        let closed = self.begin_access().inspect_err(|_| self.resources.origin.drain_all()).and_then(close);
         targets.for_each(|target| target.set_access(EpochState::Closed));
-        self.count_flush();
-        closed
+        self.count_flush().and(closed)
     }
 
     #[inline(always)]
@@ -164,8 +165,7 @@ impl Window {
         if !endpoint.try_flush(&self.resources, remotely) {
             return self.flush_slow(rank, remotely);
         }
-        self.count_flush();
-        Ok(())
+        self.count_flush()
     }
 
     #[inline(never)]
@@ -188,28 +188,28 @@ impl Window {
     fn flush_each(&self, ranks: &[u32], remotely: bool) -> Result<()> {
         // A lock that another thread is waiting for must not hold this one up.
         let open = ranks.iter().map(|rank| self.target(*rank)).filter(|it| it.is_passive());
-        let flushed = Endpoint::flush(&self.resources, open.map(|target| &target.endpoint), remotely);
-        self.count_flush();
-        flushed
+        let flush =
+            |_accessing| Endpoint::flush(&self.resources, open.map(|target| &target.endpoint), remotely);
+        let flushed = self.begin_access().inspect_err(|_| self.resources.origin.drain_all()).and_then(flush);
+        self.count_flush().and(flushed)
     }
 
     /// Makes progress now and then. A program that polls a window may be waiting for this rank's handler, or for a
-    /// rank that needs its processor.
+    /// rank that needs its processor. It also reports the window's failure.
     #[inline(always)]
-    fn count_flush(&self) {
-        if self.flushes_make_progress {
-            self.count_flush_slow();
-        }
+    fn count_flush(&self) -> Result<()> {
+        if self.flushes_do_more.load(Relaxed) { self.count_flush_slow() } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn count_flush_slow(&self) {
+    fn count_flush_slow(&self) -> Result<()> {
         // A count that threads lose does no harm.
         let flushes = self.flushes.load(Relaxed).wrapping_add(1);
         self.flushes.store(flushes, Relaxed);
         if flushes.is_multiple_of(FLUSHES_A_LOOK) {
             self.runtime().test(|| None::<()>);
         }
+        self.check_alive()
     }
 }
 
@@ -219,7 +219,9 @@ fn not_locked(rank: u32) -> Error {
 }
 
 impl Lockable for Window {
-    fn fail(&self) {}
+    fn fail(&self) -> bool {
+        self.give_up()
+    }
 
     fn locks(&self) -> Vec<(PeerId, bool)> {
         let peer = |target: &Target| self.comm().group().peer(target.endpoint.bounds.rank);

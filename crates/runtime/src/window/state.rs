@@ -2,13 +2,14 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use ferry_transport::rma::LockKind;
 
 use super::am::Handler;
 use super::endpoint::{Endpoint, Resources};
 use super::epoch::Epochs;
+use super::failure::Quiescence;
 use super::parts::Parts;
 use super::targets::Targets;
 use crate::guard::guard;
@@ -27,8 +28,9 @@ pub struct Window {
     /// Whether the program may load and store other ranks' memory by itself.
     pub(super) has_shared_addresses: AtomicBool,
     pub(super) has_ended: AtomicBool,
-    /// Whether a loop of flushes could hold up what it waits for, and so must make progress.
-    pub(super) flushes_make_progress: bool,
+    /// Whether a flush is more than a fence: a loop of them could hold up what it waits for, or the window has failed.
+    pub(super) flushes_do_more: AtomicBool,
+    pub(super) quiescence: Option<Arc<Quiescence>>,
     pub(super) flushes: AtomicU32,
 }
 

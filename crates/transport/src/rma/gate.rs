@@ -4,6 +4,9 @@
 //! vector instructions or CMA. While the gate is open, word updates take no lock: a rank names the gate in its own
 //! [`Hazard`], as with a hazard pointer, and then sees that gate still open. Whoever excludes closes the gate, and
 //! waits until no hazard names it. Word updates then take the mutex too, until a long run of them opens it again.
+//!
+//! A rank may die with the mutex held or its hazard set. Each survivor then [gives up](Hazard::give_up), and passes over
+//! the updates that it would have waited for.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
@@ -25,16 +28,43 @@ pub struct UpdateGate {
 /// Names the gate behind which a rank is updating a word with no lock: one more than its number, or zero.
 #[derive(Default)]
 #[repr(C, align(128))]
-pub struct Hazard(AtomicU32);
+pub struct Hazard(AtomicU32, AtomicBool);
 
 /// Holds the gate's mutex. Others spin meanwhile, so the holder must never wait for another rank to make progress.
 pub struct GateGuard<'a>(&'a UpdateGate);
 
+impl Hazard {
+    pub fn give_up(&self) {
+        self.1.store(true, SeqCst);
+    }
+
+    #[inline]
+    pub fn has_given_up(&self) -> bool {
+        self.1.load(SeqCst)
+    }
+
+    /// Tells whether `is_over` held before this rank gave up.
+    #[inline(always)]
+    fn wait(&self, mut is_over: impl FnMut() -> bool) -> bool {
+        let mut has_held = false;
+        spin_until(|| {
+            has_held = is_over();
+            has_held || self.1.load(Acquire)
+        });
+        has_held
+    }
+}
+
 impl UpdateGate {
     /// Runs an update of one word, which must use only atomic instructions. `hazard` is this rank's.
     #[inline(always)]
-    pub fn update_word<T>(&self, number: u32, hazard: &Hazard, update: impl FnOnce() -> T) -> T {
-        let held = if self.enter(number, hazard) { None } else { Some(self.hold_for_word()) };
+    pub fn update_word<T: Default>(&self, number: u32, hazard: &Hazard, update: impl FnOnce() -> T) -> T {
+        let held = if self.enter(number, hazard) {
+            None
+        } else {
+            let Some(held) = self.hold_for_word(hazard) else { return T::default() };
+            Some(held)
+        };
         let result = update();
         if held.is_none() {
             hazard.0.store(0, Release);
@@ -43,23 +73,28 @@ impl UpdateGate {
     }
 
     /// Keeps every other update out. `hazards` are those of every rank that can reach this gate.
-    pub fn exclude<'a>(&self, number: u32, hazards: impl Iterator<Item = &'a Hazard>) -> GateGuard<'_> {
-        let held = self.hold();
+    pub fn exclude<'a>(
+        &self,
+        number: u32,
+        own: &Hazard,
+        mut hazards: impl Iterator<Item = &'a Hazard>,
+    ) -> Option<GateGuard<'_>> {
+        let held = self.hold(own)?;
         self.run.store(0, Relaxed);
         if self.open.load(Relaxed) {
             self.open.store(false, SeqCst);
-            hazards.for_each(|hazard| spin_until(|| hazard.0.load(SeqCst) != number + 1));
+            hazards.all(|hazard| own.wait(|| hazard.0.load(SeqCst) != number + 1)).then_some(())?;
         }
-        held
+        Some(held)
     }
 
     /// Takes only the mutex. Word updates go on meanwhile if the gate is open.
     #[inline]
-    pub fn hold(&self) -> GateGuard<'_> {
-        spin_until(|| {
+    pub fn hold(&self, own: &Hazard) -> Option<GateGuard<'_>> {
+        let is_held = own.wait(|| {
             !self.held.load(Relaxed) && self.held.compare_exchange(false, true, Acquire, Relaxed).is_ok()
         });
-        GateGuard(self)
+        is_held.then(|| GateGuard(self))
     }
 
     /// Sets the hazard if the gate is open. It fails while another of the rank's threads has set it.
@@ -76,13 +111,13 @@ impl UpdateGate {
     }
 
     #[inline(never)]
-    fn hold_for_word(&self) -> GateGuard<'_> {
-        let held = self.hold();
+    fn hold_for_word(&self, own: &Hazard) -> Option<GateGuard<'_>> {
+        let held = self.hold(own)?;
         match self.run.load(Relaxed) {
             WORDS_TO_OPEN => self.open.store(true, Release),
             run => self.run.store(run + 1, Relaxed),
         }
-        held
+        Some(held)
     }
 }
 
@@ -105,8 +140,19 @@ mod tests {
         let takes_mutex = || gate.update_word(7, &hazard, || gate.held.load(Relaxed));
         assert!((0..=WORDS_TO_OPEN).all(|_| takes_mutex()));
         assert!(!takes_mutex());
-        drop(gate.exclude(7, [&hazard].into_iter()));
+        drop(gate.exclude(7, &hazard, [&hazard].into_iter()));
         assert!(takes_mutex());
+    }
+
+    #[test]
+    fn a_rank_that_has_given_up_passes_over_what_a_dead_one_holds() {
+        let (gate, [own, dead]) = (UpdateGate::default(), <[Hazard; 2]>::default());
+        own.give_up();
+        gate.open.store(true, Relaxed);
+        assert!(gate.enter(0, &dead) && gate.exclude(0, &own, [&dead].into_iter()).is_none());
+        std::mem::forget(gate.hold(&dead));
+        assert_eq!(gate.update_word(0, &own, || 7), 0);
+        assert!(gate.hold(&own).is_none() && gate.held.load(Relaxed));
     }
 
     #[test]
@@ -118,7 +164,7 @@ mod tests {
                     gate.update_word(0, hazard, || total.fetch_add(1, Relaxed));
                     continue;
                 }
-                let _held = gate.exclude(0, hazards.iter());
+                let _held = gate.exclude(0, hazard, hazards.iter());
                 let before = total.load(Relaxed);
                 (0..50).for_each(|_| std::hint::spin_loop());
                 total.store(before + 1, Relaxed);
@@ -157,7 +203,7 @@ mod loom_tests {
         }
 
         fn update_array(&self) {
-            let _held = self.gate.exclude(0, self.hazards.iter());
+            let _held = self.gate.exclude(0, &self.hazards[0], self.hazards.iter());
             self.memory.with_mut(|_| ());
         }
     }
@@ -185,7 +231,7 @@ mod loom_tests {
     fn a_word_update_through_a_reopened_gate_follows_the_last_exclusion() {
         fn exclude_and_reopen(target: &Target) {
             target.update_array();
-            let held = target.gate.hold();
+            let held = target.gate.hold(&target.hazards[0]);
             target.gate.run.store(WORDS_TO_OPEN, Relaxed);
             drop(held);
             target.update_word(0);

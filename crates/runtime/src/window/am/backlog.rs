@@ -41,6 +41,10 @@ impl Backlog {
         Self { origins: BTreeMap::new(), bytes: 0, limit, paused: None }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.origins.is_empty()
+    }
+
     /// Ready once another message may be received.
     pub fn poll_room(&mut self, context: &Context<'_>) -> Poll<()> {
         if self.bytes <= self.limit {

@@ -119,14 +119,14 @@ impl<P: Carrier> Origin<P> {
         let (request, pending) = match completion {
             CompletedBy::Synchronisation => (Request::SENT, Pending::Rdma(operation)),
             CompletedBy::Request => {
-                let progress = self.channel.progress.clone();
+                let (progress, context) = (self.channel.progress.clone(), self.channel.context);
                 self.spawn(async move {
                     let is_done = || {
                         progress.not_blocked();
                         operation.is_done()
                     };
                     progress.until(is_done).await;
-                    Ok(())
+                    progress.check_alive(context, None)
                 })
             }
         };
@@ -189,12 +189,25 @@ impl<P: Carrier> Origin<P> {
 
     /// Waits for all that has been started on a target, and gives its first error since the last call.
     pub fn wait(&self, rank: u32) -> Result<()> {
-        self.wait_before(self.outstanding(), rank, u64::MAX).errors.remove(&rank).map_or(Ok(()), Err)
+        let error = self.wait_before(self.outstanding(), rank, u64::MAX).errors.remove(&rank);
+        error.map_or(Ok(()), Err)
     }
 
     /// Like [`wait`](Self::wait), but leaves any error for that.
     pub fn drain(&self, rank: u32) {
         drop(self.wait_before(self.outstanding(), rank, u64::MAX));
+    }
+
+    /// Waits for all that has been started on any target.
+    pub fn drain_all(&self) {
+        self.incomplete_targets(false).into_iter().for_each(|rank| self.drain(rank));
+    }
+
+    /// Whether every operation is locally complete.
+    pub fn is_idle(&self) -> bool {
+        let mut outstanding = self.outstanding();
+        let ranks = Vec::from_iter(outstanding.queues.keys().copied());
+        ranks.into_iter().all(|rank| self.reap(&mut outstanding, rank).is_none())
     }
 
     /// The targets that have accesses without local completion, or with `remotely` without remote completion.

@@ -47,34 +47,46 @@ pub trait Exposure: Send + Sync + 'static {
 }
 
 /// A running handler.
-pub struct Handler(Request);
+pub struct Handler {
+    /// Until it is stopped.
+    listener: Mutex<Option<Request>>,
+    backlog: Arc<Mutex<Backlog>>,
+}
 
 struct Target<P: Carrier, E> {
     channel: Channel<P>,
     exposure: Arc<E>,
-    backlog: Mutex<Backlog>,
+    backlog: Arc<Mutex<Backlog>>,
     /// What each origin's next acknowledgement will report.
     refusals: Mutex<BTreeMap<u32, Span>>,
 }
 
-/// Why the job must end: no origin of this version sends such a message.
+/// No origin of this version sends such a message, unless the window's failure has cut it short.
 struct Malformed;
 
 impl Handler {
     /// Starts serving a window. `budget` is the rank's for unexpected messages.
     pub fn start<P: Carrier>(channel: &Channel<P>, exposure: Arc<impl Exposure>, budget: usize) -> Self {
-        let backlog = Backlog::new(LARGEST_BACKLOG.min(budget / BACKLOG_SHARE)).into();
-        let target = Target { channel: channel.clone(), exposure, backlog, refusals: Mutex::default() };
-        Self(channel.progress.spawn(channel.context, Runner::Any, Arc::new(target).listen()))
+        let backlog = Arc::new(Mutex::new(Backlog::new(LARGEST_BACKLOG.min(budget / BACKLOG_SHARE))));
+        let target = Target {
+            channel: channel.clone(),
+            exposure,
+            backlog: backlog.clone(),
+            refusals: Mutex::default(),
+        };
+        let listener = channel.progress.spawn(channel.context, Runner::Any, Arc::new(target).listen());
+        Self { listener: Some(listener).into(), backlog }
     }
 
-    /// Stops it, once. No origin may have a message under way.
+    /// Stops it. No origin may have a message under way, unless the window has failed.
     pub fn stop<P: Carrier>(&self, channel: &Channel<P>) {
+        let Some(listener) = guard(&self.listener).take() else { return };
         let mut message = Header::bare(Action::Stop).encode();
         let send = channel.send(lend(&mut message), channel.rank, tag::ACTIVE);
-        for request in [send, self.0] {
+        for request in [send, listener] {
             channel.progress.wait(request).expect("only the window has the request");
         }
+        channel.progress.wait_until(|| guard(&self.backlog).is_empty().then_some(()));
     }
 }
 
@@ -107,7 +119,9 @@ impl<P: Carrier, E: Exposure> Target<P, E> {
     async fn serve_origin(self: Arc<Self>, first: Received) -> crate::Result<Status> {
         let (origin, mut next) = (first.origin, Some(first));
         while let Some(message) = next {
-            self.carry_out(message).await.unwrap_or_else(|Malformed| self.give_up(origin));
+            if self.is_alive() && self.carry_out(message).await.is_err() && self.is_alive() {
+                self.give_up(origin);
+            }
             next = guard(&self.backlog).next(origin);
         }
         Ok(Status::EMPTY)
@@ -252,6 +266,10 @@ impl<P: Carrier, E: Exposure> Target<P, E> {
     /// Sends a reply and waits for the send, so that no later access or unlock lets the data change under it.
     async fn reply(&self, origin: u32, data: Region) {
         self.channel.progress.completing(self.channel.send(data, origin, tag::REPLY)).await;
+    }
+
+    fn is_alive(&self) -> bool {
+        self.channel.progress.check_alive(self.channel.context, None).is_ok()
     }
 
     fn give_up(&self, origin: u32) -> ! {

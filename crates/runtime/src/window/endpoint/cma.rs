@@ -91,7 +91,7 @@ impl Cma<'_> {
         let mut stage = [MaybeUninit::<u8>::uninit(); PIECE];
         while *done < len {
             let (at, piece) = (*done, one_call(theirs, *done, PIECE.min(len - *done)));
-            let _excluded = controls.exclude(slot);
+            let _excluded = controls.exclude(slot).ok_or(io::ErrorKind::Interrupted)?;
             if let Some(assisted) =
                 element.and_then(|element| self.assist_update(update, element, theirs, at))
             {

@@ -246,7 +246,7 @@ impl Endpoint {
             let (mut replicas, control) = (guard(&resources.replicas), resources.segment.controls().at(slot));
             let replica = replicas.entry(self.bounds.rank).or_default();
             if !replica.is_current(&control.attachments) {
-                let _held = control.gate.hold();
+                let _held = resources.segment.controls().hold(slot).ok_or(io::ErrorKind::Interrupted)?;
                 replica.refresh(&control.attachments, |theirs, ours| cma.read(theirs, 0, ours))?;
             }
             is_covered = replica.ranges.cover(span, region);
@@ -274,6 +274,13 @@ impl Endpoint {
     #[cold]
     #[inline(never)]
     fn leave_cma(&self, resources: &Resources, error: &io::Error) -> Result<()> {
+        let runtime = resources.comm.runtime();
+        let failure = || runtime.check_alive(resources.comm.context(), None).err();
+        if runtime.tolerates_failures() && error.raw_os_error() == Some(libc::ESRCH) {
+            // The target has died, and the launcher is about to say so.
+            runtime.wait_until(|| failure().map(drop));
+        }
+        failure().map_or(Ok(()), Err)?;
         let Some(slot) = self.slot.filter(|_| is_denial(error)) else {
             let message = format!(
                 "cannot copy to or from the window of target rank {}: {error}; \
@@ -282,13 +289,13 @@ impl Endpoint {
             );
             return Err(Error::new(ErrorClass::Other, message));
         };
-        let (runtime, control) = (resources.comm.runtime(), resources.segment.controls().at(slot));
+        let control = resources.segment.controls().at(slot);
         control.handler_wanted.store(true, SeqCst);
         runtime.host().request_handler(self.local);
         runtime.wait_until(|| {
             runtime.not_blocked();
-            control.handler_running.load(SeqCst).then_some(())
-        });
+            if control.handler_running.load(SeqCst) { Some(Ok(())) } else { failure().map(Err) }
+        })?;
         self.route.store(Route::Remote as u8, Relaxed);
         Ok(())
     }
@@ -347,7 +354,7 @@ impl Endpoint {
         };
         let runtime = resources.comm.runtime();
         runtime.block_on(resources.segment.controls().lock(runtime, (slot, kind), Resources::host_time));
-        Ok(())
+        runtime.check_alive(resources.comm.context(), None)
     }
 
     /// Gives remote completion on each endpoint, and only then releases the lock that is held there, if any.

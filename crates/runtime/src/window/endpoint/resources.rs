@@ -38,7 +38,7 @@ impl Resources {
     /// Changes this rank's attachments, and shows the change to the other ranks of its host.
     pub fn change_attachments(&self, change: impl FnOnce(&mut Attachments) -> Result<()>) -> Result<()> {
         let (mut attachments, control) = (guard(&self.attachments), self.segment.own_control());
-        let _held = control.gate.hold();
+        let _held = self.segment.controls().hold(self.segment.controls().own);
         change(&mut attachments).map(|()| attachments.publish(&control.attachments))
     }
 
