@@ -1,6 +1,7 @@
 //! The RDMA transports on a real kernel stack. These run only inside `labs/rdma`, whose two rails they break.
 
 mod choice;
+mod closing;
 mod lab;
 mod ofi;
 mod report;

@@ -148,11 +148,11 @@ fn running_out_of_queue_pairs_says_so() {
     ]);
 }
 
-/// The limit has room for three of the largest send queues, and a root has four peers.
+/// The limit has room for three of the largest send queues, and for eight receive buffers.
 #[test]
 fn send_queues_shrink_to_fit_the_lock_limit() {
     let _rails = share_rails();
-    let job = job("rdma/traffic", &["reduce_and_gather"]).ranks(5).on_stand_in("mlx5");
+    let job = job("protocol/ordering", &[]).ranks(5).on_stand_in("mlx5");
     job.ulimit("-l 256").passes().is_quiet();
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use ferry_protocol::{Flow, Sink};
 
 use super::Verbs;
-use super::connection::{Held, decode_immediate};
+use super::connection::{CLOSE, Closing, Held, decode_immediate};
 use super::sys::*;
 use super::work::Work;
 use crate::network::outage::WARN_AFTER;
@@ -39,8 +39,11 @@ impl Verbs {
                 (0..self.rails.len()).filter(|at| self.rails[*at].port.device.name == device).collect();
             // A device's ports share its events, and the loss of one queue pair leaves its other ports whole.
             let pair = event.queue_pair;
-            let owner =
-                self.connections.iter().find(|it| hit.contains(&it.rail) && Some(it.number()) == pair);
+            let owner = self
+                .connections
+                .iter()
+                .map(|(_, it)| it)
+                .find(|it| hit.contains(&it.rail) && Some(it.number()) == pair);
             hit.retain(|at| owner.is_none_or(|owner| owner.rail == *at));
             for at in hit {
                 self.fail_rail(at, pair, &error);
@@ -51,7 +54,7 @@ impl Verbs {
     /// Warns of a connection that has stalled, and restarts a failed handshake queue. Call it once a second.
     #[cold]
     pub(super) fn check_outages(&mut self) {
-        for id in 0..self.connections.len() {
+        for id in self.connection_ids() {
             let connection = &mut self.connections[id];
             let (peer, ours) = (connection.peer, connection.rail);
             if connection.has_failed {
@@ -84,15 +87,26 @@ impl Verbs {
             Work::HandshakeReceived { slot } if completion.status != IBV_WC_SUCCESS => {
                 rail.handshake_queue.post_receive(slot)?
             }
+            Work::Posted { connection, serial }
+                if completion.status != IBV_WC_SUCCESS
+                    && self.connections[connection].closing == Some(Closing::Cancelled) =>
+            {
+                rail.signals += 1;
+                self.connections[connection].release(serial);
+            }
             _ if completion.status != IBV_WC_SUCCESS => return Err(self.explain(at, completion.status)),
             Work::Packet { slot } => {
                 let (id, head_len) = decode_immediate(completion);
                 let connection = self.connections.get(id).filter(|it| it.number() == completion.qp_num);
                 let parts =
                     rail.receives.bytes(slot).get(..len).and_then(|bytes| bytes.split_at_checked(head_len));
-                let (connection, (head, payload)) = connection
-                    .zip(parts)
-                    .ok_or_else(|| io::Error::other("it sent a packet that makes no sense"))?;
+                let Some((connection, (head, payload))) = connection.zip(parts) else {
+                    if connection.is_none() || (head_len, len) != (CLOSE, 0) {
+                        return Err(io::Error::other("it sent a packet that makes no sense"));
+                    }
+                    self.receive_close(id);
+                    return self.rails[at].recycle(slot).map(|()| flow);
+                };
                 if !head.is_empty() {
                     flow = sink.packet(connection.peer, head, payload);
                 }
@@ -100,7 +114,7 @@ impl Verbs {
             }
             Work::Posted { connection, serial } => {
                 rail.signals += 1;
-                while let Some(held) = self.connections[connection as usize].release(serial) {
+                while let Some(held) = self.connections[connection].release(serial) {
                     match held {
                         Held::Slot(slot) => rail.sends.give_back(slot),
                         Held::Piece { token, .. } => sink.transferred(token),
@@ -132,7 +146,7 @@ impl Verbs {
     /// Fails the peer of that queue pair, or else any on the rail. An unused rail's failure is ignored.
     #[cold]
     fn fail_rail(&mut self, at: usize, queue_pair: Option<u32>, error: &io::Error) {
-        let on_rail = self.connections.iter().filter(|connection| connection.rail == at);
+        let on_rail = self.connections.iter().map(|(_, it)| it).filter(|connection| connection.rail == at);
         if let Some(connection) = on_rail.min_by_key(|connection| Some(connection.number()) != queue_pair) {
             self.fail(connection.peer, at, error);
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::c_uint;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferry_protocol::{Payload, PeerId};
 
@@ -20,13 +20,15 @@ use crate::rdma::{PendingRma, Pool};
 
 pub struct Connection {
     pair: QueuePair,
-    id: u32,
+    pub id: u32,
     pub peer: PeerId,
     /// Its place among this rank's rails.
     pub rail: usize,
+    /// Its place among the rails that reach the peer.
+    pub route: usize,
     /// What the peer calls it, once this end can receive.
     pub their_id: Option<u32>,
-    /// Whether the peer's end can receive too.
+    /// Whether the peer's end can receive too, and this one is not closing.
     pub is_open: bool,
     pub has_failed: bool,
     /// Requests are numbered from 1, with wrapping. These are the last of each kind.
@@ -38,6 +40,26 @@ pub struct Connection {
     held_bytes: usize,
     /// The value of `completed` a second ago, and for how many seconds it has stood short of `posted`.
     progress: (u32, u32),
+    /// Whether this rank wanted it, and so has something to post.
+    pub was_requested: bool,
+    /// When it opened, was last seen to have been used, or began to close. `seen` is the value of `posted` then.
+    pub since: Instant,
+    seen: u32,
+    pub closing: Option<Closing>,
+    pub has_peers_close: bool,
+    /// Whether the peer has destroyed its end, which it does only once it has this end's Close.
+    pub is_peer_done: bool,
+}
+
+/// The steps of an orderly close.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Closing {
+    /// It waits for all that it has posted.
+    Draining,
+    /// It has posted its Close, and posts nothing more.
+    Sent,
+    /// Nothing is left to acknowledge that Close, so the device has been told to give it back.
+    Cancelled,
 }
 
 /// What a request needs until it has completed.
@@ -55,6 +77,10 @@ pub struct Direct {
 }
 
 const DEPTH: u32 = QueueSize::LARGE.depth;
+/// The length of head that marks a Close packet, which is empty.
+pub const CLOSE: usize = 0xff;
+/// How long a connection is kept open for the request that it was made for, which may have gone by another rail.
+const TURN: Duration = Duration::from_millis(10);
 const SIGNAL_EVERY: u32 = 16;
 /// A device states no limit for inline data, but refuses too much. These are tried in turn.
 const LESS_INLINE: [u32; 3] = [96, 32, 0];
@@ -75,7 +101,8 @@ const RECEIVER_RETRIES: u8 = 7;
 const RECEIVER_TIMER: u8 = 10;
 
 impl Connection {
-    pub fn new(rail: &Rail, at: usize, id: u32, peer: PeerId, size: QueueSize) -> io::Result<Self> {
+    /// Its owner gives it its id.
+    pub fn new(rail: &Rail, at: usize, (peer, route): (PeerId, usize), size: QueueSize) -> io::Result<Self> {
         let (port, limits) = (&rail.port, &rail.port.device.limits);
         let create = |max_inline_data| {
             let max_send_wr = size.depth.min(limits.max_qp_wr as u32);
@@ -95,9 +122,10 @@ impl Connection {
         pair.enter(IBV_QPS_INIT, &attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)?;
         Ok(Self {
             pair,
-            id,
+            id: 0,
             peer,
             rail: at,
+            route,
             their_id: None,
             is_open: false,
             has_failed: false,
@@ -108,6 +136,12 @@ impl Connection {
             held_slots: 0,
             held_bytes: 0,
             progress: Default::default(),
+            was_requested: false,
+            since: Instant::now(),
+            seen: 0,
+            closing: None,
+            has_peers_close: false,
+            is_peer_done: false,
         })
     }
 
@@ -187,7 +221,45 @@ impl Connection {
         if self.signalled != self.posted {
             self.probe(rail)?;
         }
-        Ok(self.completed == self.posted)
+        Ok(self.completed == self.posted || self.has_sent_close())
+    }
+
+    /// Whether to leave it open a little longer, so that every connection carries something.
+    pub fn is_owed_a_turn(&self) -> bool {
+        self.was_requested && self.posted == 0 && self.since.elapsed() < TURN
+    }
+
+    /// When it last posted anything, as far as calls of this can tell.
+    pub fn last_used(&mut self, now: Instant) -> Instant {
+        if std::mem::replace(&mut self.seen, self.posted) != self.posted {
+            self.since = now;
+        }
+        self.since
+    }
+
+    /// Takes nothing more to send.
+    pub fn begin_closing(&mut self) {
+        (self.is_open, self.closing, self.since) = (false, Some(Closing::Draining), Instant::now());
+    }
+
+    /// Takes the steps of a close that it can, and tells whether the queue pair may now be destroyed.
+    pub fn advance_closing(&mut self, rail: &mut Rail) -> io::Result<bool> {
+        if self.closing.is_none() && !self.is_owed_a_turn() {
+            self.begin_closing();
+        }
+        if self.closing == Some(Closing::Draining) && self.confirm(rail)? && self.post_empty(rail, CLOSE)? {
+            self.closing = Some(Closing::Sent);
+        }
+        let is_complete = self.completed == self.posted;
+        if self.closing == Some(Closing::Sent) && self.has_peers_close && self.is_peer_done && !is_complete {
+            self.closing = Some(Closing::Cancelled);
+            self.pair.enter(IBV_QPS_ERR, &ibv_qp_attr::default(), 0)?;
+        }
+        Ok(self.has_sent_close() && self.has_peers_close && is_complete)
+    }
+
+    fn has_sent_close(&self) -> bool {
+        matches!(self.closing, Some(Closing::Sent | Closing::Cancelled))
     }
 
     /// Call it once a second. Gives how long requests have gone with none completing.
@@ -204,13 +276,18 @@ impl Connection {
         Ok(Duration::from_secs(if self.signalled == self.completed { 0 } else { seconds.into() }))
     }
 
-    /// Posts an empty packet that has a completion, if there is room.
     fn probe(&mut self, rail: &mut Rail) -> io::Result<()> {
-        let Some(their_id) = self.their_id.filter(|_| self.has_room(rail)) else { return Ok(()) };
-        let imm_data = (their_id << 8).to_be();
+        self.post_empty(rail, 0).map(drop)
+    }
+
+    /// Posts an empty packet that has a completion, and tells whether there was room.
+    fn post_empty(&mut self, rail: &mut Rail, head_len: usize) -> io::Result<bool> {
+        let may_post = (self.is_open || self.closing == Some(Closing::Draining)) && self.has_entry(rail);
+        let Some(their_id) = self.their_id.filter(|_| may_post) else { return Ok(false) };
+        let imm_data = (their_id << 8 | head_len as u32).to_be();
         let request = ibv_send_wr { opcode: IBV_WR_SEND_WITH_IMM, imm_data, ..Default::default() };
         // SAFETY: it has no buffer.
-        unsafe { self.post(rail, request, ibv_sge::default(), true) }
+        unsafe { self.post(rail, request, ibv_sge::default(), true) }.map(|()| true)
     }
 
     /// Whether it may take another of the rail's send buffers. One slow peer leaves half of them to the others.
@@ -252,7 +329,12 @@ impl Connection {
 
     #[inline]
     fn has_room(&self, rail: &Rail) -> bool {
-        self.is_open && self.posted.wrapping_sub(self.completed) < self.depth() && rail.signals > 0
+        self.is_open && self.has_entry(rail)
+    }
+
+    #[inline]
+    fn has_entry(&self, rail: &Rail) -> bool {
+        self.posted.wrapping_sub(self.completed) < self.depth() && rail.signals > 0
     }
 
     #[inline]
@@ -313,12 +395,12 @@ fn retry_timeout(timeout: HostTimeout) -> u8 {
 
 /// The connection and the length of the head that a packet's immediate data gives.
 #[inline]
-pub fn decode_immediate(completion: &ibv_wc) -> (usize, usize) {
+pub fn decode_immediate(completion: &ibv_wc) -> (u32, usize) {
     let word = u32::from_be(completion.imm_data);
-    ((word >> 8) as usize, (word & 0xff) as usize)
+    (word >> 8, (word & 0xff) as usize)
 }
 
-const _: () = assert!(ferry_protocol::MAX_HEAD <= 0xff);
+const _: () = assert!(ferry_protocol::MAX_HEAD < CLOSE);
 
 #[cfg(test)]
 mod tests {

@@ -1,8 +1,12 @@
 //! The handshake: the datagrams by which two ranks tell each other their queue pairs.
 //! They cross the rail that they set up.
 //!
-//! A rank that wants a connection repeats its message until it hears that the peer is ready. Each message is
-//! answered unless its sender has heard that already. So losses, repeats and crossed messages do no harm.
+//! A message is its sender's state. A rank that wants a connection repeats it, as a request, until it hears that the
+//! peer is ready. A rank sends it when it has made or joined a queue pair, and in answer to a request. So losses,
+//! repeats and crossed messages do no harm.
+//!
+//! The lower rank makes its queue pair first, whichever wants the connection. So a queue pair only ever waits for a
+//! higher rank to find room, and no ranks can wait for each other in a circle.
 
 use std::io;
 use std::sync::Arc;
@@ -35,13 +39,20 @@ pub struct Handshake {
     pub to: PeerId,
     /// Its place among those that join the two ranks.
     pub rail: u8,
-    pub queue_pair: u32,
-    /// What the sender calls the connection. Packets to it carry this.
-    pub connection: u32,
+    /// How many connections on that rail the sender has closed.
+    pub epoch: u32,
+    pub end: Option<End>,
     /// The sender's queue pair can receive.
     pub is_ready: bool,
-    /// The sender knows that the receiver's can.
-    pub is_satisfied: bool,
+    pub is_request: bool,
+}
+
+/// One rank's end of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub queue_pair: u32,
+    /// What that rank calls the connection. Packets to it carry this.
+    pub connection: u32,
 }
 
 const RECEIVES: u32 = 96;
@@ -171,10 +182,10 @@ mod tests {
             from: most,
             to: most,
             rail: 7,
-            queue_pair: most,
-            connection: most,
+            epoch: most,
+            end: Some(End { queue_pair: most, connection: most }),
             is_ready: true,
-            is_satisfied: false,
+            is_request: false,
         };
         let (signed, open) =
             (message.sign(&[1; 32]), |bytes: &[u8]| Handshake::verify(bytes, |_| Some([1; 32])));

@@ -4,6 +4,7 @@
 //! writes before it. That gives both of a link's orders.
 
 mod address;
+mod closing;
 mod cm;
 mod completions;
 mod connection;
@@ -22,6 +23,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
+use closing::Room;
 use connection::{Connection, Held};
 use device::{Keys, Registration};
 use ferry_protocol::{
@@ -38,16 +40,18 @@ use sys::*;
 use crate::codec::encode;
 use crate::limits::{Bounds, limits};
 use crate::network::outage::{HostTimeout, OutageWarning};
-use crate::network::{Card, Contact, Directory, Locality, Network, Place};
+use crate::network::{Card, ClosingWarning, Contact, Directory, Locality, Network, Place};
 use crate::rdma::{self, Cache, Extent, PinningWarning, PoolSizes, Purpose, RemoteKeys, Ticker};
 use crate::{Device, Memory};
 
 /// The verbs transport. Connections are dropped first, so the devices have stopped before any memory goes.
 pub struct Verbs {
-    connections: Vec<Connection>,
+    connections: Slab<Connection>,
     rails: Vec<Rail>,
     peers: Vec<Option<Box<Peer>>>,
     connecting: Vec<ConnectRequest>,
+    room: Room,
+    closing_warning: ClosingWarning,
     cache: Cache<Registration>,
     exposed: Slab<Arc<Registration>>,
     /// Whether the program's own memory can be registered with no danger from `fork`.
@@ -121,7 +125,9 @@ impl Network for Verbs {
         let locality = Locality::find(place.host, rails.iter().map(|rail| rail.port.folder().join("device")));
         let routed = place.is_named(Transport::Verbs) && !place.is_named(Transport::Tcp);
         Ok(Some(Self {
-            connections: Vec::new(),
+            connections: Slab::default(),
+            room: Room::new(&rails, place.host.size()),
+            closing_warning: ClosingWarning(place.host.clone()),
             rails,
             peers: Vec::new(),
             connecting: Vec::new(),
@@ -166,8 +172,8 @@ impl Network for Verbs {
     }
 
     fn unconfirmed(&mut self) -> Vec<PeerId> {
-        let mut peers = Vec::new();
-        for id in 0..self.connections.len() {
+        let mut peers = self.reconnecting();
+        for id in self.connection_ids() {
             let connection = &mut self.connections[id];
             let (peer, ours) = (connection.peer, connection.rail);
             if connection.has_failed {
@@ -233,7 +239,8 @@ impl Link for Verbs {
 
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let moved = (0..self.rails.len()).fold(false, |moved, at| self.poll_rail(at, sink) | moved);
+        let moved = self.room.is_short && self.make_room();
+        let moved = (0..self.rails.len()).fold(moved, |moved, at| self.poll_rail(at, sink) | moved);
         if !self.connecting.is_empty() {
             self.repeat_requests();
         }
@@ -241,6 +248,7 @@ impl Link for Verbs {
             self.cache.catch_up();
             self.check_fatal_events();
             self.check_outages();
+            self.review_room();
         }
         self.fault.take().map(|(peer, cause)| sink.failed(peer, cause)).is_some() || moved
     }
@@ -306,10 +314,14 @@ impl Verbs {
         self.peers[peer as usize].as_deref().expect("a peer that was met")
     }
 
+    fn connection_ids(&self) -> Vec<u32> {
+        self.connections.iter().map(|(id, _)| id).collect()
+    }
+
     /// Gives a rail's connection if it is open, and otherwise starts to connect.
     #[inline]
-    fn open_connection(&mut self, peer: PeerId, rail: usize) -> Option<usize> {
-        let id = self.peer(peer).routes[rail].connection.map(|id| id as usize);
+    fn open_connection(&mut self, peer: PeerId, rail: usize) -> Option<u32> {
+        let id = self.peer(peer).routes[rail].connection;
         let open = id.filter(|id| self.connections[*id].is_open);
         if open.is_none() {
             self.connect(peer, rail);

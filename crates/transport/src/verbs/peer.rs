@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::{self, Address};
 use super::device::AddressHandle;
+use super::handshake::End;
 use crate::codec::decode;
 use crate::network::{Contact, Locality};
 
@@ -35,7 +36,14 @@ pub struct Route {
     pub theirs: usize,
     pub address: Address,
     pub connection: Option<u32>,
+    /// How many of its connections have closed.
+    pub epoch: u32,
+    /// The peer's end in this epoch, once it has one.
+    pub their_end: Option<End>,
+    /// Whether this rank has a [`ConnectRequest`] for it.
     pub is_requested: bool,
+    /// Whether it waits for room for a queue pair.
+    pub is_waiting: bool,
     /// The number of the peer's handshake queue pair on this rail.
     pub handshake_queue: u32,
     pub handle: Option<AddressHandle>,
@@ -67,7 +75,10 @@ impl Peer {
                 theirs: at,
                 address,
                 connection: None,
+                epoch: 0,
+                their_end: None,
                 is_requested: false,
+                is_waiting: false,
                 handshake_queue,
                 handle: None,
             })

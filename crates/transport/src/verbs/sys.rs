@@ -159,6 +159,7 @@ constants! {
     IBV_QPS_INIT: c_uint = 1;
     IBV_QPS_RTR: c_uint = 2;
     IBV_QPS_RTS: c_uint = 3;
+    IBV_QPS_ERR: c_uint = 6;
     IBV_QP_STATE: c_uint = 1;
     IBV_QP_ACCESS_FLAGS: c_uint = 1 << 3;
     IBV_QP_PKEY_INDEX: c_uint = 1 << 4;
