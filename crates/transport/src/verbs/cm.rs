@@ -172,6 +172,7 @@ impl Verbs {
             self.connections[id].is_peer_done = true;
             self.advance_closing(id);
         }
+        self.route(peer, rail).connection.into_iter().for_each(|id| self.connections[id].note_answer());
         let is_current = message.epoch == self.route(peer, rail).epoch;
         let mut has_news = false;
         if is_current && (message.is_request || message.end.is_some()) {

@@ -1,6 +1,7 @@
 //! Hands on what the devices report.
 
 use std::io;
+use std::time::Duration;
 
 use ferry_protocol::{Flow, Sink};
 
@@ -9,6 +10,11 @@ use super::connection::{CLOSE, Closing, Held, decode_immediate};
 use super::sys::*;
 use super::work::Work;
 use crate::network::outage::WARN_AFTER;
+
+/// A stalled connection's peer is asked from here on whether it is there.
+const ASK_AFTER: Duration = Duration::from_secs(3);
+/// A stall this long is warned of even if the peer answers: a switch may pass datagrams and drop full packets.
+const WARN_ANYWAY_AFTER: Duration = Duration::from_secs(60);
 
 impl Verbs {
     /// Handles at most one batch. Tells whether there was anything.
@@ -52,16 +58,25 @@ impl Verbs {
     }
 
     /// Warns of a connection that has stalled, and restarts a failed handshake queue. Call it once a second.
+    ///
+    /// A stall alone is no outage. Senders compete for a slow receiver's buffers by retrying, with no queue, so one
+    /// may lose for as long as the others keep sending. Datagrams have buffers of their own, and tell the two apart.
     #[cold]
     pub(super) fn check_outages(&mut self) {
         for id in self.connection_ids() {
             let connection = &mut self.connections[id];
-            let (peer, ours) = (connection.peer, connection.rail);
+            let (peer, ours, rail) = (connection.peer, connection.rail, connection.route);
             if connection.has_failed {
                 continue;
             }
             match connection.stalled_for(&mut self.rails[ours]) {
-                Ok(stall) if stall >= WARN_AFTER => self.warn_of_outage(peer, ours),
+                Ok(stall) if stall >= ASK_AFTER => {
+                    if connection.silent_for() >= WARN_AFTER || stall >= WARN_ANYWAY_AFTER {
+                        self.warn_of_outage(peer, ours);
+                    }
+                    let asked = self.send_handshake(peer, rail, true).map(drop);
+                    asked.unwrap_or_else(|error| self.fail_unless_transient(peer, rail, &error));
+                }
                 Ok(_) => {}
                 Err(error) => self.fail(peer, ours, &error),
             }

@@ -40,6 +40,8 @@ pub struct Connection {
     held_bytes: usize,
     /// The value of `completed` a second ago, and for how many seconds it has stood short of `posted`.
     progress: (u32, u32),
+    /// How many of those seconds had passed when the peer last sent a datagram.
+    answered_at: u32,
     /// Whether this rank wanted it, and so has something to post.
     pub was_requested: bool,
     /// When it opened, was last seen to have been used, or began to close. `seen` is the value of `posted` then.
@@ -136,6 +138,7 @@ impl Connection {
             held_slots: 0,
             held_bytes: 0,
             progress: Default::default(),
+            answered_at: 0,
             was_requested: false,
             since: Instant::now(),
             seen: 0,
@@ -270,10 +273,21 @@ impl Connection {
         let is_stalled = self.completed != self.posted && self.completed == self.progress.0;
         let seconds = if is_stalled { self.progress.1.saturating_add(1) } else { 0 };
         self.progress = (self.completed, seconds);
+        self.answered_at = self.answered_at.min(seconds);
         if seconds > 1 && seconds.is_power_of_two() {
             self.probe(rail)?;
         }
         Ok(Duration::from_secs(if self.signalled == self.completed { 0 } else { seconds.into() }))
+    }
+
+    /// Records that the peer runs, and that the rail reaches it.
+    pub fn note_answer(&mut self) {
+        self.answered_at = self.progress.1;
+    }
+
+    /// How much of the present stall has passed with no datagram from the peer.
+    pub fn silent_for(&self) -> Duration {
+        Duration::from_secs((self.progress.1 - self.answered_at).into())
     }
 
     fn probe(&mut self, rail: &mut Rail) -> io::Result<()> {
