@@ -18,6 +18,8 @@ pub const WARNING: &str = "the program uses Open MPI's own library, which cannot
     container), or use Open MPI's mpiexec";
 
 const FIRST_LOOK: Duration = Duration::from_secs(1);
+/// The agent does nothing else while it reads a program, so it gives up after this many bytes.
+const MOST_READ: u64 = 64 << 20;
 /// A text that only Open MPI's library holds.
 const STATIC_MARK: &str = "help-mpi-runtime.txt";
 
@@ -65,8 +67,12 @@ fn is_in_program(plan: &Plan) -> bool {
     let Ok(file) = File::open(program.directory.as_deref().unwrap_or(Path::new(".")).join(path)) else {
         return false;
     };
-    let mut bytes = Vec::new();
-    while (&file).take(1 << 20).read_to_end(&mut bytes).is_ok_and(|length| length > 0) {
+    holds_open_mpi(file, is_redirected)
+}
+
+fn holds_open_mpi(program: impl Read, is_redirected: bool) -> bool {
+    let (mut program, mut bytes) = (program.take(MOST_READ), Vec::new());
+    while program.by_ref().take(1 << 20).read_to_end(&mut bytes).is_ok_and(|length| length > 0) {
         let has = |text: &str| memchr::memmem::find(&bytes, text.as_bytes()).is_some();
         // The libraries that a program needs are named near its start, so a large one is seldom read through.
         if let Some(library) = LIBRARIES.iter().find(|name| has(&format!("\0{name}\0"))) {
@@ -85,4 +91,19 @@ fn is_loaded_under(pid: &str) -> bool {
     let maps = read("maps");
     maps.contains("/libopen-pal.so") && maps.contains("/libmpi.so")
         || read(&format!("task/{pid}/children")).split_whitespace().any(is_loaded_under)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_start_of_a_program_is_read() {
+        let mark = format!("{STATIC_MARK}\0");
+        let after = |padding| std::io::repeat(0).take(padding).chain(mark.as_bytes());
+        assert!(holds_open_mpi(after((1 << 20) - 5), false));
+        let mut huge = after(4 * MOST_READ);
+        assert!(!holds_open_mpi(&mut huge, false));
+        assert_eq!(huge.get_ref().0.limit(), 3 * MOST_READ);
+    }
 }
