@@ -58,6 +58,12 @@ fn ranks_take_turns_where_nothing_else_is_safe() {
 }
 
 #[test]
+fn a_file_system_with_no_record_locks_is_warned_of() {
+    let job = on_stand_in("file/caches", "lockless").args(["neighbours_in_one_page_survive"]);
+    job.passes().complains(&["warning", "refuses fcntl locks", "MPI_MODE_UNIQUE_OPEN"]);
+}
+
+#[test]
 fn the_user_may_choose_how_caches_are_kept() {
     on_stand_in("file/caches", "newfs").set("file_coherence", "lock").passes().is_quiet();
     let trusted = on_stand_in("file/caches", "newfs").set("file_coherence", "trust");

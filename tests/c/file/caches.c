@@ -86,6 +86,37 @@ static void neighbours_in_one_page_survive(void) {
     free(wanted);
 }
 
+/* Each rank opens the file by itself, and all write to one page at the same moment. */
+static void separate_opens_share_a_page(void) {
+    enum { TURNS = 10 };
+    MPI_File file = fresh(NAME), own;
+    CHECK_EQ(open_alone(NAME, MPI_MODE_RDWR, &own), MPI_SUCCESS);
+    unsigned char *wanted = new_pattern(2 * TURNS * ranks, 3);
+    is_far = 1;
+    for (int at = 2 * rank; at < 2 * TURNS * ranks; at += 2 * ranks) {
+        MPI_Barrier(WORLD);
+        MPI_File_write_at(own, at, wanted + at, 2, MPI_BYTE, MPI_STATUS_IGNORE);
+    }
+    is_far = 0;
+    MPI_File_close(&own), MPI_Barrier(WORLD), MPI_File_sync(file);
+    CHECK_HOLDS(file, 2 * TURNS * ranks, 3);
+    MPI_File_close(&file);
+    free(wanted);
+}
+
+static void the_programs_own_lock_holds_up_no_write(void) {
+    MPI_File file = fresh(NAME);
+    int descriptor = rank == 0 ? open(NAME, O_RDWR) : -1;
+    if (rank == 0) CHECK(lockf(descriptor, F_LOCK, 0) == 0);
+    MPI_Barrier(WORLD);
+    if (rank == 1) write_pattern(file, 0, SIZE, 1);
+    MPI_Barrier(WORLD);
+    if (rank == 0) close(descriptor);
+    MPI_File_sync(file), MPI_Barrier(WORLD), MPI_File_sync(file);
+    CHECK_HOLDS(file, SIZE, 1);
+    MPI_File_close(&file);
+}
+
 static void shared_records_survive(void) {
     int sum = 0, record;
     MPI_Status status;
@@ -176,9 +207,12 @@ static void a_new_file_is_found_after_a_failed_lookup(void) {
 /* As when the name leads to a disk of the host's own. */
 static void a_host_that_lacks_the_file_makes_none(void) {
     MPI_File file;
-    const char *name = rank == 1 ? "elsewhere" : NAME;
-    CHECK_CLASS(MPI_File_open(WORLD, name, KEPT, MPI_INFO_NULL, &file), MPI_ERR_NO_SUCH_FILE);
-    CHECK(access("elsewhere", F_OK) != 0);
+    for (has_rival = 0; has_rival < 2; has_rival++) {
+        CHECK_CLASS(MPI_File_open(WORLD, rank > 0 ? "elsewhere" : NAME, KEPT, MPI_INFO_NULL, &file), MPI_ERR_NO_SUCH_FILE);
+        CHECK(access("elsewhere", F_OK) != 0);
+        MPI_Barrier(WORLD);
+    }
+    has_rival = 0;
 }
 
 /* FUSE cannot be made to forget a look-up. */
@@ -213,5 +247,6 @@ RUN_CASES(CASE(sync_barrier_sync), CASE(sync_reaches_an_open_that_only_reads), C
           CASE(neighbours_in_one_page_survive), CASE(shared_records_survive), CASE(own_bytes_pass_through_an_aggregator),
           CASE(a_collective_write_is_seen_when_it_ends), CASE(resizing_follows_earlier_writes),
           CASE(a_later_open_sees_every_write), CASE(a_new_file_is_found_after_a_failed_lookup),
-          CASE(a_host_that_lacks_the_file_makes_none),
+          CASE(a_host_that_lacks_the_file_makes_none), CASE(separate_opens_share_a_page),
+          CASE(the_programs_own_lock_holds_up_no_write),
           CASE(another_ranks_file_is_found_after_a_failed_lookup), CASE(a_renamed_file_is_left_alone))

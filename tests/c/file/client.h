@@ -7,6 +7,7 @@
  *   beegfs     exact bytes   a sync or a close       ignored    no
  *   any other  whole pages   an open                 refused    no
  *
+ * Record locks are the server's, but the type `lockless` refuses them.
  * Writes reach the server at a sync, and on nfs and beegfs at a close. The size is remembered with the pages, and on
  * nfs and fuse until a forced statx. It takes the place of the C library's calls that the MPI library makes. A test's
  * own open(), read() and write() go to the server. */
@@ -39,9 +40,14 @@ static struct lookup {
     char path[300];
     struct cached_file *file;
     double time;
+    int is_refuted;
 } lookups[MOST / 8];
 /* Whether a folder's time fails to show that a file was made in it. */
 static int within_one_tick;
+/* Whether a sync is slow to reach the server. */
+static int is_far;
+/* Whether another rank of this host makes each file just before an exclusive open does, and removes it just after. */
+static int has_rival;
 
 static pthread_mutex_t client_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static void release_client(int *held) { pthread_mutex_unlock(&client_mutex); }
@@ -112,13 +118,13 @@ static struct lookup *lookup_of(const char *path) {
 
 static int is_denied(const char *path) {
     struct lookup *lookup = lookup_of(path);
-    return *lookup->path && !lookup->file && (is_on("nfs") || (is_on("fuse") && MPI_Wtime() < lookup->time + 0.1));
+    return *lookup->path && !lookup->file && !lookup->is_refuted && (is_on("nfs") || (is_on("fuse") && MPI_Wtime() < lookup->time + 0.1));
 }
 
 static void remember(const char *path, struct cached_file *file) {
     struct lookup *lookup = lookup_of(path);
     CHECK(lookup < lookups + LENGTH(lookups) - 1 && strlen(path) < sizeof lookup->path);
-    strcpy(lookup->path, path), lookup->file = file, lookup->time = MPI_Wtime();
+    strcpy(lookup->path, path), lookup->file = file, lookup->time = MPI_Wtime(), lookup->is_refuted = 0;
 }
 
 static const char *name_of(int descriptor) {
@@ -159,9 +165,12 @@ int open64(const char *path, int flags, ...) {
     struct cached_file *known = is_on("nfs") && !(flags & O_EXCL) ? lookup_of(path)->file : NULL;
     struct stat facts;
     if (known && fstat(known->server, &facts) == 0 && facts.st_nlink == 0) known = NULL;
+    if (has_rival && flags & O_EXCL) return errno = EEXIST, -1;
     int descriptor = REAL(open64)(known ? name_of(known->server) : path, flags, permissions), error = errno;
     struct cached_file *file = descriptor >= 0 ? attach(descriptor) : NULL;
     if (is_named && (file || (descriptor < 0 && error == ENOENT))) remember(path, file);
+    /* The server has refused to make it, so the host no longer believes that there is none. */
+    if (descriptor < 0 && error == EEXIST && is_denied(path)) lookup_of(path)->is_refuted = 1;
     return errno = error, descriptor;
 }
 
@@ -197,6 +206,7 @@ int fcntl(int descriptor, int command, ...) {
         if (!uses_page_cache() && !is_on("beegfs")) return errno = EINVAL, -1;
         return is_direct[descriptor] = argument & O_DIRECT && uses_page_cache(), 0;
     }
+    if (file && is_on("lockless") && command >= F_OFD_GETLK && command <= F_OFD_SETLKW) return errno = ENOLCK, -1;
     int result = REAL(fcntl)(descriptor, command, argument);
     if (file && command == F_DUPFD_CLOEXEC && result >= 0) file_of[result] = file, is_direct[result] = is_direct[descriptor];
     return result;
@@ -251,6 +261,7 @@ ssize_t pwrite64(int descriptor, const void *bytes, size_t count, off_t offset) 
 int fdatasync(int descriptor) {
     struct cached_file *file = cached(descriptor);
     if (!file) return REAL(fdatasync)(descriptor);
+    if (is_far) usleep(5000);
     HOLD_CLIENT;
     write_back(file);
     if (is_on("beegfs")) forget(file);

@@ -22,7 +22,7 @@ pub(super) enum Coherence {
     Flush,
     /// `O_DIRECT` keeps the data out of the kernel's cache.
     Direct,
-    /// Every access is as in atomic mode.
+    /// Every access is as in atomic mode, and writes take turns with those of other opens.
     Lock,
 }
 

@@ -20,14 +20,15 @@ pub(super) fn revalidate_folders(path: &Path) {
 /// Opens a file that another rank has just made, although this host may remember that there was none.
 ///
 /// Checking the folders is not enough: FUSE remembers regardless, and on NFS a folder's time may not show a change
-/// within one tick. A creating open always asks the server.
+/// within one tick. An exclusive creation always asks the server, and ends what the host remembered.
 pub(super) fn open_made(path: &Path, options: &OpenOptions) -> io::Result<fs::File> {
     let absent = match options.open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => error,
         opened => return opened,
     };
     match options.clone().create_new(true).open(path).map(drop) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => options.clone().create(true).open(path),
+        // This open must not create: what exists may be another rank's trial, which is about to be removed.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => options.open(path),
         Err(_) => Err(absent),
         // The name leads elsewhere on this host, and going on would split the file in silence.
         Ok(()) => fs::remove_file(path).and(Err(absent)),

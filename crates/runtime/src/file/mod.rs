@@ -14,10 +14,11 @@
 //! | `representation`, `stream` | the program's items as the bytes that the file holds |
 //! | `system` | one rank's descriptor, and the error class of each failure |
 //! | `lookup`, `cache` | getting past what a host remembers of names, and of a file's bytes |
+//! | `turn` | keeping the writes of separate opens apart, where caches write back whole pages |
 //! | `striping` | how a file is spread over its servers |
 //! | `mount` | which kind of file system a file is on |
 //!
-//! No byte is written that the program did not give, and no `fcntl` lock is taken.
+//! No byte is written that the program did not give, and only `turn` takes an `fcntl` lock.
 
 mod access;
 mod aggregators;
@@ -39,6 +40,7 @@ mod state;
 mod stream;
 mod striping;
 mod system;
+mod turn;
 mod two_phase;
 mod view;
 

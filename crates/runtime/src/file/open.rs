@@ -71,6 +71,9 @@ impl File {
         if locks && opening.coherence.is_none() {
             warn_of_locking(&comm, &path);
         }
+        if locks && !mode.unique && !descriptor.takes_turns() {
+            warn_of_no_record_locks(&comm, &path);
+        }
 
         let shared_pointer = SharedPointer::new(parent)?;
         let placed = if comm.rank() == 0 { shared_pointer.set(end) } else { Ok(()) };
@@ -169,16 +172,16 @@ impl File {
         let checked = u64::try_from(size)
             .or_else(|_| refuse(ErrorClass::Arg, format!("size is {size}, which is negative")));
         let size = self.meet(checked, "size", [size, 0])?;
-        let resized = self.on_first_rank(|| how(&descriptor, size).and_then(|()| descriptor.flush()));
+        let resized = self.on_first_rank(|| descriptor.in_turn(|| how(&descriptor, size)));
         descriptor.expire();
         resized
     }
 }
 
-/// Says once why the file is slow. Where each rank has a file of its own, one speaks for all.
+/// Says once why the file is slow.
 fn warn_of_locking(comm: &Comm, path: &Path) {
     static WARNED: Once = Once::new();
-    if comm.rank() == 0 && (comm.size() > 1 || comm.runtime().rank() == 0) {
+    if speaks_for_all(comm) {
         WARNED.call_once(|| {
             eprintln!(
                 "ferry: warning: the file system of {path:?} is not known to be coherent between hosts, so ranks \
@@ -186,6 +189,24 @@ fn warn_of_locking(comm: &Comm, path: &Path) {
             )
         });
     }
+}
+
+fn warn_of_no_record_locks(comm: &Comm, path: &Path) {
+    static WARNED: Once = Once::new();
+    if speaks_for_all(comm) {
+        WARNED.call_once(|| {
+            eprintln!(
+                "ferry: warning: the file system of {path:?} refuses fcntl locks, so separate opens that write one \
+                 page at the same moment can lose bytes. Mount it with locks, or write through one open and give \
+                 MPI_MODE_UNIQUE_OPEN."
+            )
+        });
+    }
+}
+
+/// Where each rank has a file of its own, that is the job's first.
+fn speaks_for_all(comm: &Comm) -> bool {
+    comm.rank() == 0 && (comm.size() > 1 || comm.runtime().rank() == 0)
 }
 
 fn job_spans_hosts(runtime: &Runtime) -> bool {

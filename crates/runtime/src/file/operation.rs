@@ -80,12 +80,11 @@ impl IndependentIo {
         }
         let mut io = Self { descriptor, direction, tuning, stretch, stream, view, items, moved: None };
         if (is_atomic || file.0.always_locks) && io.stretch.len > 0 {
-            let runtime = file.comm().runtime();
-            let moved = file.0.shared_pointer.atomically(direction, || {
-                io.descriptor.expire();
-                let moved = runtime.block_on(io.move_directly(runtime));
-                let flushed = io.descriptor.flush();
-                moved.and_then(|moved| flushed.map(|()| moved))
+            let (runtime, descriptor) = (file.comm().runtime(), io.descriptor.clone());
+            let access = || runtime.block_on(io.move_directly(runtime));
+            let moved = file.0.shared_pointer.atomically(direction, || match direction {
+                Direction::Read => descriptor.afresh(access),
+                Direction::Write => descriptor.in_turn(access),
             });
             io.moved = Some(moved);
         }

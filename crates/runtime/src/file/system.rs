@@ -20,6 +20,7 @@ use super::lookup::{open_made, revalidate_folders};
 use super::mode::Mode;
 use super::mount::FileSystem;
 use super::striping::Striping;
+use super::turn::Turn;
 use crate::guard::guard;
 use crate::{Error, ErrorClass, Result};
 
@@ -39,6 +40,8 @@ pub(super) struct Descriptor {
     path: PathBuf,
     file_system: FileSystem,
     cache: Cache,
+    /// Whether each change waits for those of other opens.
+    takes_turns: bool,
     /// Whether this rank has changed the file since it last synced.
     is_dirty: AtomicBool,
     /// The first write that has failed since then.
@@ -107,8 +110,10 @@ impl Descriptor {
                 facts if facts.is_file() => FileSystem::of(&file),
                 _ => FileSystem::OtherLocal,
             };
+            let cache = Cache::new(&file, file_system, mode, coherence, is_shared)?;
             Ok(Self {
-                cache: Cache::new(&file, file_system, mode, coherence, is_shared)?,
+                takes_turns: cache.coherence() == Coherence::Lock && !mode.unique && Turn::is_offered(&file),
+                cache,
                 file,
                 path: path.into(),
                 file_system,
@@ -186,6 +191,24 @@ impl Descriptor {
 
     pub fn coherence(&self) -> Coherence {
         self.cache.coherence()
+    }
+
+    pub fn takes_turns(&self) -> bool {
+        self.takes_turns
+    }
+
+    /// Runs a change on a fresh cache and flushes it, while no other open that writes back whole pages does so.
+    pub fn in_turn<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
+        let turn = self.takes_turns.then(|| Turn::take(&self.file)).transpose();
+        let _turn = turn.map_err(|error| self.failed("lock", error))?;
+        self.afresh(change)
+    }
+
+    /// Runs an access that sees all that has been flushed, and flushes it.
+    pub fn afresh<T>(&self, access: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.expire();
+        let (done, flushed) = (access(), self.flush());
+        done.and_then(|done| flushed.map(|()| done))
     }
 
     /// Lets ranks on other hosts see this rank's writes.
