@@ -1,9 +1,12 @@
 /* What a rank holds after start-up, a ring, an allreduce and a message to every rank: the most over the ranks.
+ * Then what a communicator, a window and a file each add. With an argument, it only runs the ring.
  * It checks that a ring needs no connection but those to neighbours on other hosts. */
 #include "sockets.h"
 
-enum { STAGES = 4 };
-static const char *const STAGE_NAMES[STAGES] = {"init", "ring", "allreduce", "everyone"};
+#include <malloc.h>
+
+enum { STAGES = 4, COPIES = 8 };
+static const char *const STAGE_NAMES[STAGES] = {"`MPI_Init`", "a ring", "an allreduce as well", "a message to every rank"};
 static struct { long connections, private_kib, shared_kib; } figures[STAGES], most[STAGES];
 
 static long status_field(const char *format) {
@@ -26,8 +29,45 @@ static void measure(int stage) {
     barrier_outside_mpi();
 }
 
-int main(void) {
+/* The ranks in reverse, so that it has a placement of its own. */
+static void make_communicator(void) {
+    MPI_Comm comm;
+    MPI_Comm_split(WORLD, 0, ranks - rank, &comm);
+    MPI_Barrier(comm);
+}
+
+static MPI_Win windows[1 + COPIES];
+static MPI_File files[1 + COPIES];
+static int copy;
+
+static void make_window(void) {
+    void *base;
+    MPI_Win_allocate(64, 8, MPI_INFO_NULL, WORLD, &base, &windows[copy]);
+}
+
+static void make_file(void) {
+    CHECK_EQ(MPI_File_open(WORLD, "barrier", MPI_MODE_RDONLY, MPI_INFO_NULL, &files[copy]), MPI_SUCCESS);
+}
+
+/* Prints the median over the ranks of the heap that one more takes. The first pays for what they all share. */
+static void weigh(const char *name, void (*make)(void)) {
+    long before = 0, all[ranks];
+    for (copy = 0; copy <= COPIES; copy++) {
+        make();
+        barrier_outside_mpi();
+        if (copy == 0) before = mallinfo2().uordblks;
+    }
+    long each = ((long)mallinfo2().uordblks - before) / COPIES;
+    MPI_Allgather(&each, 1, MPI_LONG, all, 1, MPI_LONG, WORLD);
+    int place = 0;
+    for (int other = 0; other < ranks; other++) place += all[other] < each || (all[other] == each && other < rank);
+    MPI_Allreduce(&(long){place == ranks / 2 ? each : 0}, &each, 1, MPI_LONG, MPI_SUM, WORLD);
+    if (rank == 0) printf("heap for each %s, bytes: %ld\n", name, each);
+}
+
+int main(int count, char **arguments) {
     start();
+    if (count > 1) return pass_round_the_ring(), finish();
     measure(0);
     CHECK_EQ(figures[0].connections, 0);
     pass_round_the_ring();
@@ -51,7 +91,12 @@ int main(void) {
 
     MPI_Reduce(figures, most, 3 * STAGES, MPI_LONG, MPI_MAX, 0, WORLD);
     for (int stage = 0; stage < STAGES && rank == 0; stage++)
-        printf("%-10s %4ld connections %6ld KiB private %6ld KiB shared\n", STAGE_NAMES[stage],
-               most[stage].connections, most[stage].private_kib, most[stage].shared_kib);
+        printf("connections after %s: %ld\n", STAGE_NAMES[stage], most[stage].connections);
+    for (int stage = 0; stage < STAGES && rank == 0; stage++)
+        printf("private memory after %s, KiB: %ld\n", STAGE_NAMES[stage], most[stage].private_kib);
+    if (rank == 0) printf("shared memory touched after `MPI_Init`, KiB: %ld\n", most[0].shared_kib);
+
+    weigh("communicator", make_communicator), weigh("window", make_window), weigh("file", make_file);
+    for (copy = 0; copy <= COPIES; copy++) MPI_Win_free(&windows[copy]), MPI_File_close(&files[copy]);
     return finish();
 }
