@@ -59,14 +59,14 @@ static void messages(void) {
 
 /* The first message opens every rail to a rank of the other half. The second is under way when they have to close. */
 static void beside_a_long_message(void) {
-    int size = large_size(4 * MIB), partner = (rank + ranks / 2) % ranks;
+    int size = large_size(4 * MIB), to = (rank + ranks / 2) % ranks, from = (rank + ranks - ranks / 2) % ranks;
     for (int round = 0; round < 2; round++) {
-        unsigned char *out = new_pattern(size, seed_of(rank, partner, round)), *in = new_blank(size);
+        unsigned char *out = new_pattern(size, seed_of(rank, to, round)), *in = new_blank(size);
         MPI_Request request;
-        MPI_Isendrecv(out, size, MPI_BYTE, partner, 99, in, size, MPI_BYTE, partner, 99, WORLD, &request);
+        MPI_Isendrecv(out, size, MPI_BYTE, to, 99, in, size, MPI_BYTE, from, 99, WORLD, &request);
         if (round == 1) exchange(WORLD, round, 0);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        CHECK_PATTERN(in, size, seed_of(partner, rank, round));
+        CHECK_PATTERN(in, size, seed_of(from, rank, round));
         free(out), free(in);
     }
 }

@@ -32,11 +32,16 @@ impl ConnectionManager {
 
     /// The peer's rails have begun to close. It gets no other until they have [`closed`](Self::closed).
     pub fn closing(&mut self, id: PeerId) {
-        self.peers.get(id).phase = Phase::Closing;
+        self.set_phase(id, Phase::Closing);
     }
 
     pub fn closed(&mut self, id: PeerId) {
-        self.peers.get(id).phase = Phase::Unconnected;
+        self.set_phase(id, Phase::Unconnected);
+    }
+
+    /// A stream may outlast its peer's being forgotten.
+    fn set_phase(&mut self, id: PeerId, phase: Phase) {
+        self.peers.met.entry(id).and_modify(|peer| peer.phase = phase);
     }
 
     /// A socket that was handed over as a rail has been dropped.
