@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <time.h>
 
 static atomic_long posts, signalled, inlined, packet_bytes, direct_bytes, reposts, registrations, remote_access;
 static atomic_long live_registrations, relaxed, connections, refuse_connections;
@@ -19,10 +20,25 @@ static int post_send(struct ibv_qp *pair, struct ibv_send_wr *request, struct ib
     return real_post_send(pair, request, bad);
 }
 
+/* Until `withhold_until`, the buffers that the library posts again do not reach the device. */
+static atomic_long withhold_until;
+static struct { struct ibv_srq *queue; uint64_t id; struct ibv_sge buffer; } withheld[512];
+static int withheld_count;
+
 static int (*real_post_receives)(struct ibv_srq *, struct ibv_recv_wr *, struct ibv_recv_wr **);
 static int post_receives(struct ibv_srq *queue, struct ibv_recv_wr *first, struct ibv_recv_wr **bad) {
     reposts++;
-    return real_post_receives(queue, first, bad);
+    if (time(NULL) >= withhold_until) return real_post_receives(queue, first, bad);
+    for (; first; first = first->next) withheld[withheld_count++] = (typeof(*withheld)){queue, first->wr_id, *first->sg_list};
+    return 0;
+}
+
+static void post_withheld(void) {
+    while (withheld_count && time(NULL) >= withhold_until) {
+        typeof(*withheld) *one = &withheld[--withheld_count];
+        struct ibv_recv_wr request = {.wr_id = one->id, .sg_list = &one->buffer, .num_sge = 1}, *bad;
+        CHECK_EQ(real_post_receives(one->queue, &request, &bad), 0);
+    }
 }
 
 /* Of the queue pairs that carry connection requests. The first `spoil_datagrams` that arrive are reported as too long. */
@@ -37,6 +53,7 @@ static int post_receive(struct ibv_qp *pair, struct ibv_recv_wr *request, struct
 
 static int (*real_poll)(struct ibv_cq *, int, struct ibv_wc *);
 static int poll_completions(struct ibv_cq *queue, int most, struct ibv_wc *found) {
+    post_withheld();
     int count = real_poll(queue, most, found);
     for (int i = 0; i < count; i++) {
         if (found[i].status != IBV_WC_SUCCESS || found[i].opcode != IBV_WC_RECV) continue;
@@ -223,6 +240,15 @@ static void out_of_queue_pairs(void) {
     pass(NULL, 0);
 }
 
+/* To the sender it is as if others took each buffer first. */
+static void no_receive_buffer(void) {
+    pass(NULL, 0);
+    if (rank == 1) withhold_until = time(NULL) + 16;
+    reset();
+    for (int i = 0; i < 300; i++) pass(NULL, 0);
+    CHECK(time(NULL) >= withhold_until);
+}
+
 static void failed_datagrams(void) {
     long posted_before = datagrams_posted;
     spoil_datagrams = 2;
@@ -239,6 +265,6 @@ static void failed_datagram_pair(void) {
     pass(NULL, 0);
 }
 
-RUN_CASES(CASE(failed_datagrams), CASE(failed_datagram_pair),
+RUN_CASES(CASE(failed_datagrams), CASE(failed_datagram_pair), CASE(no_receive_buffer),
           CASE(eager_sends), CASE(repeated_read), CASE(repeated_write), CASE(nothing_is_kept),
           CASE(nothing_is_registered), CASE(repeated_put), CASE(reads_of_a_flush), CASE(out_of_queue_pairs))

@@ -199,17 +199,10 @@ fn an_outage_within_the_time_out_is_survived() {
     job.wait().passed();
 }
 
-/// Full packets are dropped and datagrams pass, as when a sender keeps losing the race for a slow receiver's buffers.
 #[test]
 fn a_stall_is_no_outage_while_the_peer_answers() {
-    let rails = Rails::take();
-    let mut job = job("rdma/traffic", &["endless_large"]).set("host_timeout", 20).start();
-    job.wait_for_line("flowing");
-    [0, 1].into_iter().for_each(|rail| rails.narrow(rail, 1500));
-    std::thread::sleep(std::time::Duration::from_secs(14));
-    [0, 1].into_iter().for_each(|rail| rails.narrow(rail, 4200));
-    std::fs::write(job.directory().join("stop"), "").unwrap();
-    job.wait().passed().is_quiet();
+    let _rails = share_rails();
+    job("rdma/counted", &["no_receive_buffer"]).passes().is_quiet();
 }
 
 #[test]
