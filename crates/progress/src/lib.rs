@@ -27,6 +27,6 @@ pub use lock::{BiasedLock, Guard, prepare_bias};
 pub use messages::Message;
 pub use platform::{Doorbell, Gate, Platform, Supervisor, WaitableLink, Watched};
 pub use real::ThreadGate;
-pub use request::{AnyOf, Completing, Finished, Request, Runner, Source, Standing, Status};
+pub use request::{AnyOf, Completing, Finished, Lookout, Request, Runner, Source, Standing, Status};
 pub use shutdown::World;
 pub use state::{Buffer, Progress, State};

@@ -31,7 +31,7 @@ pub use diagnosis::Survey;
 pub use dynamic::{Bridge, Command, MOST_RANKS, Names, close_port, open_port};
 pub use ferry_bootstrap::expected_size;
 pub use ferry_progress::{
-    AnyOf, Error, ErrorClass, Finished, Message, Request, Result, Runner, Source, Standing, Status,
+    AnyOf, Error, ErrorClass, Finished, Lookout, Message, Request, Result, Runner, Source, Standing, Status,
 };
 pub use ferry_protocol::PeerId;
 pub use ferry_transport::Level;

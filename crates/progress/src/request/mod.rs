@@ -1,5 +1,6 @@
 //! Requests: one small id for anything that is under way, and the ways of seeing it end.
 
+mod all;
 mod any;
 mod completing;
 mod id;
@@ -8,6 +9,7 @@ mod persistent;
 mod status;
 mod task;
 
+pub use all::Lookout;
 pub use any::AnyOf;
 pub use completing::Completing;
 use ferry_protocol::{Failure, Op, Outcome};
@@ -53,7 +55,7 @@ impl<P: Platform> Progress<P> {
     }
 
     /// The fast path of [`wait`](Self::wait), for a send that is over and for most receives of a small message. After
-    /// `None`, the request is still to be waited for.
+    /// `None`, the request is still to be waited for. It does not wait once anything has failed.
     ///
     /// It keeps its result in registers. A [`Finished`] would be copied through memory, in loads that span several
     /// stores, and each of those stalls the processor.
@@ -71,13 +73,15 @@ impl<P: Platform> Progress<P> {
                 return Some(arrival.into());
             }
             drop(state);
-            self.wait_for_match(request);
+            self.wait_for_match(request)?;
         }
     }
 
     #[inline(never)]
-    fn wait_for_match(&self, request: Request) {
-        self.wait_locked(Awaited::Request(request), |state| (!state.is_posted(request)).then_some(()))
+    fn wait_for_match(&self, request: Request) -> Option<()> {
+        let is_over = |state: &mut State<P>| !state.is_posted(request) || self.has_failures();
+        self.wait_locked(Awaited::Request(request), |state| is_over(state).then_some(()));
+        (!self.has_failures()).then_some(())
     }
 
     #[inline(never)]
