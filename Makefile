@@ -114,6 +114,7 @@ standard-fortran: standard-abi
 	@ln -sf libferry_fortran.so.1 $(STAGE)/lib/libferry_fortran.so
 	@sed 's/-lmpi_abi/-lferry_fortran & -Wl,-u,mpipriv1_/' $(STAGE)/lib/pkgconfig/ferry.pc > $(STAGE)/lib/pkgconfig/mpi-fort.pc
 	@$(call generate,mpif standard,$(STAGE)/include/mpif.h)
+	@$(call generate,mpif-ext,$(STAGE)/include/mpif-ext.h)
 	@$(foreach form,plain checked,$(call generate,mpif-$(form),$(STAGE)/include/ferry/$(form)/mpif.h) &&) true
 	@$(call generate,modules,$(STAGE)/include/ferry_modules.F90)
 

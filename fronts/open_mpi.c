@@ -39,5 +39,3 @@ static void reduce_in_cxx(void *in, void *inout, int *count, void *type, Interce
 void ompi_op_set_cxx_callback(intptr_t op, void *function) {
     ferry_relay(op, (Relays){(Procedure)reduce_in_cxx}, function, NULL);
 }
-
-#include "open_mpi_failures.c"

@@ -15,7 +15,7 @@ bool ferry_is_cell(void *address);
 static bool points_to_int(int key) {
     return key == MPI_TAG_UB || key == MPI_HOST || key == MPI_IO || key == MPI_WTIME_IS_GLOBAL || key == MPI_APPNUM ||
            key == MPI_LASTUSEDCODE || key == MPI_UNIVERSE_SIZE || key == MPI_WIN_DISP_UNIT ||
-           key == MPI_WIN_CREATE_FLAVOR || key == MPI_WIN_MODEL;
+           key == MPI_WIN_CREATE_FLAVOR || key == MPI_WIN_MODEL || key == MPIX_FT;
 }
 
 /* MPICH's predefined keys are one more in Fortran than in C. */

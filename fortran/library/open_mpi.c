@@ -1,4 +1,4 @@
-/* What only Open MPI's Fortran libraries have: the tables of its modules' types, and its fault tolerance. */
+/* What only Open MPI's Fortran libraries have: the tables of its modules' types. */
 
 #include <string.h>
 
@@ -34,29 +34,4 @@ static int hash(const char *name) {
 
 TYPE(comm, 4) TYPE(datatype, 4) TYPE(errhandler, 4) TYPE(file, 4) TYPE(group, 4) TYPE(info, 4) TYPE(message, 4)
 TYPE(op, 4) TYPE(request, 4) TYPE(session, 4) TYPE(win, 4) TYPE(status, 4 * MPI_F_STATUS_SIZE)
-
-/* The parameters and arguments are those after the communicator. The call may set `made`, which `result` then stores. */
-#define UNWRAP(...) __VA_ARGS__
-#define EXTENSION(name, upper, parameters, arguments, result)                                                         \
-    int MPIX_Comm_##name();                                                                                           \
-    ENTRY void comm_##name(int *comm, UNWRAP parameters int *ierror) {                                                \
-        __attribute__((unused)) Handle made;                                                                          \
-        int code = MPIX_Comm_##name(TO_C(Comm, *comm) UNWRAP arguments);                                              \
-        if (!code) result;                                                                                            \
-        if (ierror) *ierror = code;                                                                                   \
-    }                                                                                                                 \
-    EXPORT_SPELLINGS(mpix_comm_##name, MPIX_COMM_##upper, comm_##name);                                               \
-    EXPORT_SPELLINGS(pmpix_comm_##name, PMPIX_COMM_##upper, comm_##name);                                             \
-    EXPORT(mpix_comm_##name##_f08_, comm_##name);                                                                     \
-    EXPORT(pmpix_comm_##name##_f08_, comm_##name)
-
-EXTENSION(revoke, REVOKE, (), (), {});
-EXTENSION(is_revoked, IS_REVOKED, (int *flag, ), (, flag), {});
-EXTENSION(failure_ack, FAILURE_ACK, (), (), {});
-EXTENSION(ack_failed, ACK_FAILED, (int *most, int *count, ), (, *most, count), {});
-EXTENSION(failure_get_acked, FAILURE_GET_ACKED, (int *group, ), (, &made), *group = TO_FORTRAN(Group, made));
-EXTENSION(get_failed, GET_FAILED, (int *group, ), (, &made), *group = TO_FORTRAN(Group, made));
-EXTENSION(shrink, SHRINK, (int *newcomm, ), (, &made), *newcomm = TO_FORTRAN(Comm, made));
-EXTENSION(agree, AGREE, (int *flag, ), (, flag), {});
-EXTENSION(iagree, IAGREE, (int *flag, int *request, ), (, flag, &made), *request = TO_FORTRAN(Request, made));
 #endif

@@ -18,37 +18,7 @@ static int size_of_split(int kind) {
     return size;
 }
 
-#if OMPI_MAJOR_VERSION >= 5
-static void agreement(int rank, int ranks) {
-    MPI_Comm half, both, shrunk;
-    MPI_Request request;
-    MPI_Group failed;
-    int flag = ~(1 << rank), comparison;
-    MPIX_Comm_agree(MPI_COMM_WORLD, &flag);
-    CHECK(flag == -(1 << ranks));
-
-    MPI_Comm_split(MPI_COMM_WORLD, rank == 0, 0, &half);
-    MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, rank == 0, 0, &both);
-    flag = rank == 0 ? 5 : 6;
-    MPIX_Comm_iagree(both, &flag, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    CHECK(flag == (rank == 0 ? 6 : 5));
-
-    MPIX_Comm_shrink(both, &shrunk);
-    MPI_Comm_compare(both, shrunk, &comparison);
-    MPIX_Comm_get_failed(both, &failed);
-    MPIX_Comm_is_revoked(both, &flag);
-    CHECK(comparison == MPI_CONGRUENT && failed == MPI_GROUP_EMPTY && !flag);
-    CHECK_CLASS(MPI_ERR_REVOKED, MPI_ERR_REVOKED);
-#ifdef PROBING
-#pragma weak MPIX_Comm_revoke
-    CHECK(!MPIX_Comm_revoke);
-#else
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-    CHECK_CLASS(MPIX_Comm_revoke(MPI_COMM_SELF), MPI_ERR_UNSUPPORTED_OPERATION);
-#endif
-}
-#else
+#if OMPI_MAJOR_VERSION < 5
 #define MPI_Allreduce_init MPIX_Allreduce_init
 #endif
 
@@ -72,7 +42,6 @@ int main(void) {
     check_size(MPIX_SHORT_FLOAT, 2);
     check_size(MPIX_C_SHORT_FLOAT_COMPLEX, 4);
     check_size(MPIX_CXX_SHORT_FLOAT_COMPLEX, 4);
-    agreement(rank, ranks);
 #endif
 
     /* A part never has more ranks than one that contains it. */

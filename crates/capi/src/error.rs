@@ -56,6 +56,11 @@ impl Error {
         class_of(self.0.code).unwrap_or(abi::ERR_OTHER)
     }
 
+    /// Whether a process's failure or a revocation caused it.
+    pub fn calls_for_recovery(&self) -> bool {
+        matches!(self.0.code, abi::ERR_PROC_FAILED | abi::ERR_PROC_FAILED_PENDING | abi::ERR_REVOKED)
+    }
+
     pub fn message(&self) -> &str {
         &self.0.message
     }
@@ -71,8 +76,9 @@ impl Error {
     /// A code that has this error's class, and whose string is its description.
     pub fn to_code(&self, call: &str) -> i32 {
         let class = self.0.code;
-        // Programs compare these two with the return value itself.
-        if predefined(class).is_none() || class == abi::ERR_IN_STATUS || class == abi::ERR_PENDING {
+        // Programs compare these with the return value itself.
+        let is_bare = matches!(class, abi::ERR_IN_STATUS | abi::ERR_PENDING) || self.calls_for_recovery();
+        if predefined(class).is_none() || is_bare {
             return class;
         }
         let description = self.describe(call);
@@ -250,7 +256,9 @@ mod tests {
 
     #[test]
     fn every_code_keeps_its_class_and_stays_within_the_last_code() {
-        let classes = abi::CLASSES.iter().filter(|class| class.name.starts_with("MPI_ERR_"));
+        let classes = abi::CLASSES
+            .iter()
+            .filter(|class| class.name.contains("_ERR_") && !class.name.starts_with("MPI_T_"));
         for class in classes.cycle().take(1000) {
             let code = Error::new(class.value, "text".into()).to_code("MPI_Call");
             assert_eq!(class_of(code), Some(class.value));

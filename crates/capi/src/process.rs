@@ -42,6 +42,7 @@ pub fn start(thread_level: i32) -> Result<&'static Runtime> {
             let changes = lock(&CHANGES);
             let started = Runtime::start_with(&changes)?;
             let runtime = RUNTIME.get_or_init(|| started);
+            runtime.keep_pending_receives();
             count_for_early_tools(runtime);
             crate::hook::attach(runtime);
             runtime
@@ -121,6 +122,16 @@ pub fn abort(status: i32, reason: &str) -> ! {
     }
     eprintln!("ferry: {reason}");
     std::process::exit(status)
+}
+
+/// Ends this process alone, which the others take as its failure. Exit handlers are skipped, since they may call MPI.
+pub fn die(status: i32, reason: &str) -> ! {
+    eprintln!("ferry: {reason}");
+    // SAFETY: a null stream stands for all of them, and `_exit` takes only a number.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(status)
+    }
 }
 
 impl Users {

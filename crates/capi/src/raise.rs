@@ -47,7 +47,9 @@ impl Scope {
 #[cold]
 #[inline(never)]
 pub fn raise(error: Error, call: &str, scope: Scope, caller: &Abi) -> i32 {
-    let scope = error.scope().unwrap_or(scope);
+    // A context that no handle ever had, such as that of a communicator that could not be made, is the call's own.
+    let is_known = |own: &Scope| !matches!(own, Scope::Freed(_)) || handler(*own).is_some();
+    let scope = error.scope().filter(is_known).unwrap_or(scope);
     if let Scope::Tool = scope {
         let class = error::predefined(error.class()).filter(|class| class.name.starts_with("MPI_T_"));
         return caller.export_value(Family::ErrorCode, class.map_or(abi::T_ERR_INVALID, |class| class.value));

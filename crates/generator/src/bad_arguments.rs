@@ -25,15 +25,16 @@ pub fn program() -> String {
             writeln!(text, "static void check_{}(void) {{\n{checks}}}", signature.name).unwrap();
             let good: Vec<_> = signature.parameters.iter().map(|c| good_value(function, c)).collect();
             let (name, good) = (&signature.name, good.join(", "));
+            let c_name = signature.c_name();
             writeln!(text, "static void strain_{name}(void) {{\n{}}}", extremes(function, &signature))
                 .unwrap();
-            writeln!(text, "static int call_{name}(void) {{ return MPI_{name}({good}); }}").unwrap();
+            writeln!(text, "static int call_{name}(void) {{ return {c_name}({good}); }}").unwrap();
             let has_scope = function.scope().is_some_and(|scope| {
                 ["comm", "win", "file"].contains(&scope.kind.name) && !scope.optional && !function.is("cast")
             });
             writeln!(
                 list,
-                "    {{\"MPI_{name}\", check_{name}, strain_{name}, call_{name}, {}}},",
+                "    {{\"{c_name}\", check_{name}, strain_{name}, call_{name}, {}}},",
                 u8::from(has_scope)
             )
             .unwrap();
@@ -58,13 +59,14 @@ fn checks(function: &Function, signature: &Signature) -> String {
             arguments[place] = bad;
             // A message calls an item of an array of requests "request".
             let name = if class == "REQUEST" && c.base_type() == "MPI_Request" { "request" } else { c.name };
-            let call = format!("MPI_{}({})", signature.name, arguments.join(", "));
+            let call = format!("{}({})", signature.c_name(), arguments.join(", "));
             match tool {
                 true => writeln!(text, "    CHECK_EQ({call}, MPI_T_ERR_INVALID);"),
                 false => writeln!(
                     text,
-                    "    refused({call}, MPI_ERR_{class}, \"MPI_{}\", \"{}\");",
-                    signature.name, name
+                    "    refused({call}, MPI_ERR_{class}, \"{}\", \"{}\");",
+                    signature.c_name(),
+                    name
                 ),
             }
             .unwrap();
@@ -92,7 +94,7 @@ fn extremes(function: &Function, signature: &Signature) -> String {
         let mut arguments = good.clone();
         arguments[place] = "number".into();
         let width = if c.c_type == "int" { 32 } else { 64 };
-        format!("    STRAIN({width}, MPI_{}({}));\n", signature.name, arguments.join(", "))
+        format!("    STRAIN({width}, {}({}));\n", signature.c_name(), arguments.join(", "))
     };
     let is_spared = ["Abort", "Init_thread"].contains(&function.name);
     signature.parameters.iter().enumerate().filter(|_| !is_spared).filter(is_free).map(strain).collect()

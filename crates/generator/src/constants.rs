@@ -60,12 +60,18 @@ pub(crate) const EXTENSION_DATATYPES: &[Extension] = &[
 /// The error handler of the C++ bindings.
 const THROWING_HANDLER: Extension = in_mpich("ERRORS_THROW_EXCEPTIONS", 0x1100, 0x54000002);
 
-/// Open MPI's error classes for fault tolerance, with their canonical values and its own. No call gives one.
-const FAILURE_CLASSES: [(&str, &str, &str); 3] = [
-    ("ERR_PROC_FAILED", "1021", "75"),
-    ("ERR_PROC_FAILED_PENDING", "1022", "76"),
-    ("ERR_REVOKED", "1023", "77"),
+/// The constants of fault tolerance without `MPIX_`, and their values in each ABI. The standard ABI has none of them and
+/// MPICH has no `FT`, so those values are Ferry's choice.
+const RECOVERY: [(&str, [&str; 3]); 4] = [
+    ("ERR_PROC_FAILED", ["101", "101", "75"]),
+    ("ERR_PROC_FAILED_PENDING", ["102", "102", "76"]),
+    ("ERR_REVOKED", ["103", "103", "77"]),
+    ("FT", ["599", "0x6440000f", "12"]),
 ];
+
+pub(crate) fn recovery(abi: Abi) -> [(&'static str, &'static str); 4] {
+    RECOVERY.map(|(name, values)| (name, values[abi as usize]))
+}
 
 /// Constants of one C type.
 pub struct Section {
@@ -119,9 +125,11 @@ pub fn rust() -> String {
     for Extension { name, canonical, .. } in EXTENSION_DATATYPES {
         writeln!(datatypes, "({canonical}, \"{name}\"),").unwrap();
     }
-    for (name, canonical, _) in FAILURE_CLASSES {
+    for (name, canonical) in recovery(Abi::Standard) {
         writeln!(text, "pub const {name}: i32 = {canonical};").unwrap();
-        writeln!(classes, "Class {{ value: {name}, name: \"MPI_{name}\" }},").unwrap();
+        if name.starts_with("ERR_") {
+            writeln!(classes, "Class {{ value: {name}, name: \"MPIX_{name}\" }},").unwrap();
+        }
     }
     writeln!(text, "pub const {}: Handle = {};", THROWING_HANDLER.name, THROWING_HANDLER.canonical).unwrap();
     let families: Vec<_> = FAMILIES.iter().map(|(name, _)| *name).collect();
@@ -162,7 +170,7 @@ fn rust_module(abi: Abi) -> String {
     {
         add_handle(kind, &extension.canonical.to_string(), extension.integer.to_string());
     }
-    integers.extend(FAILURE_CLASSES.into_iter().filter(|_| abi == Abi::OpenMpi));
+    integers.extend(RECOVERY.map(|(name, values)| (name, values[0], values[abi as usize])));
     let family = |(_, members): &(&str, &[&str])| {
         let members = integers.iter().filter(|(name, ..)| families::has(members, name));
         format!(

@@ -66,7 +66,7 @@ fn entry(function: &Function, signature: &Signature, body: Option<&str>, abi: Ab
     let Signature { name, form, large, .. } = signature;
     let own = &signature.parameters[..function.parameters.iter().map(|p| p.names.len()).sum()];
     let values = own.iter().map(|p| format!("{} as _, ", p.name)).collect::<String>();
-    let scope = scope(function);
+    let (scope, c_name) = (scope(function), signature.c_name());
     let action = match (function.returns, body) {
         (returns, None) => match returns.and_then(object_of) {
             Some(object) => format!("abi.handle_of_integer({object}::NULL, {}) as _", own[0].name),
@@ -85,11 +85,11 @@ fn entry(function: &Function, signature: &Signature, body: Option<&str>, abi: Ab
             };
             let shared = if function.is("hot") && *large { "_shared" } else { "" };
             let (stem, arguments) = (function.name.to_lowercase(), format!("abi, {large}, {values}{launch}"));
-            let mut call = format!("hooked_{stem}(&\"MPI_{name}\", {arguments})");
+            let mut call = format!("hooked_{stem}(&\"{c_name}\", {arguments})");
             if function.is_transfer() {
                 call = format!("if hook::is_on() {{ {call} }} else {{ check_{stem}{shared}({arguments}) }}");
             }
-            let failure = format!("{}raise(error, \"MPI_{name}\", {scope}, abi)", null_handles(function));
+            let failure = format!("{}raise(error, \"{c_name}\", {scope}, abi)", null_handles(function));
             format!("match ({call}) {{ Ok(()) => 0, Err(error) => {{ {failure} }} }}")
         }
     };

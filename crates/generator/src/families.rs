@@ -27,7 +27,7 @@ pub const FAMILIES: &[(&str, &[&str])] = &[
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
-    "KEYVAL_INVALID", "TAG_UB", "IO", "HOST", "WTIME_IS_GLOBAL", "APPNUM", "LASTUSEDCODE", "UNIVERSE_SIZE",
+    "KEYVAL_INVALID", "TAG_UB", "IO", "HOST", "WTIME_IS_GLOBAL", "APPNUM", "LASTUSEDCODE", "UNIVERSE_SIZE", "FT",
     "WIN_BASE", "WIN_DISP_UNIT", "WIN_SIZE", "WIN_CREATE_FLAVOR", "WIN_MODEL",
 ];
 

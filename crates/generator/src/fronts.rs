@@ -5,15 +5,21 @@ use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::constants::{self, Abi, EXTENSION_DATATYPES};
+use crate::signature::Signature;
 use crate::table;
 
 /// Each stub takes 32 bytes, and leaves its slot's address in a scratch register for the engine's trampoline.
 const TEMPLATE: &str = include_str!("../table/front.c.in");
 
-/// Every C function without its `MPI_`, in the order of the stubs and of the engine's tables.
-pub(crate) fn function_names() -> Vec<String> {
+/// Every C function, in the order of the stubs and of the engine's tables.
+fn signatures() -> impl Iterator<Item = Signature> {
     let functions = table::chapters().into_iter().flat_map(|chapter| chapter.functions);
-    functions.flat_map(|function| function.signatures()).map(|signature| signature.name).collect()
+    functions.flat_map(|function| function.signatures())
+}
+
+/// Their names, without `MPI_` or `MPIX_`.
+pub(crate) fn function_names() -> Vec<String> {
+    signatures().map(|signature| signature.name).collect()
 }
 
 /// Differs between versions whose fronts and engines would misunderstand each other.
@@ -40,13 +46,14 @@ pub fn front(abi: Abi) -> String {
             writeln!(handles, "    {symbol},").unwrap();
         }
     }
-    let stub = |(at, name): (usize, &String)| {
-        let hide = if is_offered(abi, name) { String::new() } else { format!("; .hidden MPI_{name}") };
-        format!("    \"stub MPI_{name}, {}{hide}\\n\"\n", 8 * at)
+    let stub = |(at, signature): (usize, Signature)| {
+        let name = signature.c_name();
+        let hide = if is_offered(abi, &signature.name) { String::new() } else { format!("; .hidden {name}") };
+        format!("    \"stub {name}, {}{hide}\\n\"\n", 8 * at)
     };
     TEMPLATE
         .replace("@CONSTANTS@\n", &definitions)
-        .replace("@STUBS@\n", &function_names().iter().enumerate().map(stub).collect::<String>())
+        .replace("@STUBS@\n", &signatures().enumerate().map(stub).collect::<String>())
         .replace("@OBJECTS@\n", &objects.into_iter().collect::<String>())
         .replace("@HANDLES@\n", &handles)
         .replace("@ABI@", abi.name())

@@ -8,17 +8,23 @@ use crate::table::{self, Function};
 const TEMPLATE: &str = include_str!("../table/mpi.h.in");
 
 pub fn header() -> String {
-    let constants: Vec<_> =
+    let mut constants: Vec<_> =
         constants::sections(Abi::Standard).iter().map(|it| definitions_with(it, cast)).collect();
+    constants.push(recovery_definitions(Abi::Standard));
     TEMPLATE
         .replace("@CONSTANTS@\n", &constants.join("\n"))
-        .replace("@FUNCTIONS@\n", &prototypes("MPI_"))
-        .replace("@PROFILING@\n", &prototypes("PMPI_"))
+        .replace("@FUNCTIONS@\n", &prototypes("MPI"))
+        .replace("@PROFILING@\n", &prototypes("PMPI"))
 }
 
 /// For C alone.
 pub(crate) fn definitions(section: &Section) -> String {
     definitions_with(section, |c_type, value| format!("(({c_type}){value})"))
+}
+
+pub(crate) fn recovery_definitions(abi: Abi) -> String {
+    let definitions = constants::recovery(abi).map(|(name, value)| format!("#define MPIX_{name} {value}\n"));
+    format!("/* Fault tolerance (ULFM), which is not in the standard ABI */\n{}", definitions.concat())
 }
 
 /// One that strict C++ accepts too.
@@ -66,7 +72,8 @@ fn declarations(function: &Function, prefix: &str) -> String {
             parameters.push("...".into());
         }
         let list = if parameters.is_empty() { "void".into() } else { parameters.join(", ") };
-        writeln!(text, "{} {prefix}{}({list});", signature.returns, signature.name).unwrap();
+        let prefix = signature.prefix(prefix);
+        writeln!(text, "{} {prefix}_{}({list});", signature.returns, signature.name).unwrap();
     }
     text
 }

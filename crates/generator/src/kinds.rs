@@ -169,6 +169,8 @@ static KINDS: &[Kind] = &[
     address("attribute"),
     address("int_attribute"),
 
+    // Read at the call, and written by the time that its request ends.
+    verbatim("kept_int", "int *", "kept_int", "KeptInt"),
     verbatim("range", "int [][3]", "range", "[i32; 3]"),
     verbatim("weight", "const int *", "weight", "usize").output("weight", "impl Integer"),
 

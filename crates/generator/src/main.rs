@@ -14,6 +14,7 @@ const USAGE: &str = "usage: ferry-generator COMMAND
   mpif ABI       mpif.h, for standard, mpich or open_mpi
   mpif-plain     the mpif.h that mpifort uses
   mpif-checked   the one that it uses with wider default kinds
+  mpif-ext       mpif-ext.h
   functions ABI  the Fortran library's view of the C library
   mpi ABI        the Fortran library's MPI_ entry points
   pmpi ABI       its PMPI_ entry points";
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         Some("mpif") => fortran::header(abi, Form::Guarded),
         Some("mpif-plain") => fortran::header(abi, Form::Plain),
         Some("mpif-checked") => fortran::header(abi, Form::Checked),
+        Some("mpif-ext") => fortran::extension_header(),
         Some("functions") => fortran::library_header(abi),
         Some("mpi") => fortran::shims(abi, "MPI"),
         Some("pmpi") => fortran::shims(abi, "PMPI"),

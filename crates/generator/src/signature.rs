@@ -6,6 +6,8 @@ use crate::table::{Direction, Function, Parameter};
 pub struct Signature {
     /// Without `MPI_`.
     pub name: String,
+    /// Whether it begins with `MPIX_` instead.
+    pub is_extension: bool,
     pub form: Form,
     pub large: bool,
     pub returns: &'static str,
@@ -57,7 +59,20 @@ impl Function {
         let returns = self
             .returns
             .map_or("int", |name| kinds::find(name).and_then(|kind| kind.c_types().next()).unwrap_or(name));
-        Signature { name: if large { stem + "_c" } else { stem }, form, large, returns, parameters }
+        let name = if large { stem + "_c" } else { stem };
+        Signature { name, is_extension: self.is("extension"), form, large, returns, parameters }
+    }
+}
+
+impl Signature {
+    /// `MPI` or `PMPI`, with the `X` of an extension.
+    pub fn prefix(&self, usual: &str) -> String {
+        format!("{usual}{}", if self.is_extension { "X" } else { "" })
+    }
+
+    /// The name that a program calls.
+    pub fn c_name(&self) -> String {
+        format!("{}_{}", self.prefix("MPI"), self.name)
     }
 }
 

@@ -20,11 +20,13 @@ const CHAPTERS: &[&str] = &[
     include_str!("../table/tools.txt"),
     include_str!("../table/bindings.txt"),
     include_str!("../table/removed.txt"),
+    include_str!("../table/recovery.txt"),
 ];
 
 const FLAGS: &[&str] = &[
     "cast",
     "completes",
+    "extension",
     "file_errors",
     "forms",
     "hot",

@@ -47,3 +47,18 @@ fn unusual_arguments() {
 fn bystanders_need_no_arguments() {
     Job::new("interface/bystanders").ranks(3).passes();
 }
+
+#[test]
+fn recovery_calls_work_with_fault_tolerance_on_and_off() {
+    for tolerance in ["on", "off"] {
+        Job::new("interface/revocation").ranks(3).set("fault_tolerance", tolerance).passes();
+    }
+}
+
+#[test]
+fn survivors_learn_of_a_rank_that_aborts_alone() {
+    let job = Job::new("interface/survivors").ranks(4);
+    let outcome = job.clone().flags(["--with-ft", "ulfm"]).passes();
+    assert!(outcome.stdout.contains("last words"), "{outcome}");
+    job.fails().has_status(7);
+}

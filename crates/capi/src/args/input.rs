@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::buffer::too_large;
 use super::{
-    Address, Buffer, Callback, Data, Pointer, Ranks, RequestHandle, RequestSlot, Requests, Root, Source,
-    Status, Statuses, Target, Value,
+    Address, Buffer, Callback, Data, KeptInt, Pointer, Ranks, RequestHandle, RequestSlot, Requests, Root,
+    Source, Status, Statuses, Target, Value,
 };
 use crate::abi::{self, Abi, Handle};
 use crate::error::{Error, Result};
@@ -28,6 +28,10 @@ pub fn long(long: Value) -> Result<i64> {
 #[inline]
 pub fn flag(flag: Value) -> Result<bool> {
     Ok(flag.value != 0)
+}
+
+pub fn kept_int(int: Pointer) -> Result<KeptInt> {
+    int.require().map(|()| KeptInt(int))
 }
 
 #[inline(always)]

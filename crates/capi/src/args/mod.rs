@@ -6,6 +6,7 @@
 mod buffer;
 mod callback;
 pub mod input;
+mod kept;
 mod launch;
 pub mod output;
 mod raw;
@@ -15,6 +16,7 @@ mod status;
 
 pub use buffer::{Buffer, Data};
 pub use callback::Callback;
+pub use kept::KeptInt;
 pub use launch::{Form, Launch};
 pub use raw::{Address, Pointer, Value};
 pub use relay::{RELAYS, Relay, RelaySlot};

@@ -3,7 +3,7 @@
 //! A call that completes a failed request must still say which one. So these bodies return [`Outcome`]s, whose error is
 //! raised after the outputs have been stored.
 
-use ferry_runtime::{AnyOf, Finished, Standing};
+use ferry_runtime::{AnyOf, Finished, Lookout, Standing};
 
 use crate::args::Resolved;
 use crate::prelude::*;
@@ -15,8 +15,22 @@ type Outcome<T> = Result<(T, Result<()>)>;
 /// How many requests had finished, or `None` if none was active, and which.
 type Several = (Option<usize>, Vec<usize>);
 
+/// How one `MPI_Waitall` stands.
+#[derive(Default)]
+struct WaitForAll {
+    /// Once a request has failed so that the program must recover, no other is waited for.
+    is_given_up: bool,
+    lookout: Lookout,
+}
+
 #[inline(always)]
 pub fn wait(slot: RequestSlot, status: Option<Status>) -> Result<()> {
+    if wait_quickly(slot, status)? { Ok(()) } else { wait_slowly(slot, status) }
+}
+
+/// Whether the fast path completed the request. It stops waiting once anything has failed.
+#[inline(always)]
+fn wait_quickly(slot: RequestSlot, status: Option<Status>) -> Result<bool> {
     if let Some(request) = slot.get().plain()
         && let Some(ended) = runtime()?.wait_quickly(request)
     {
@@ -24,9 +38,9 @@ pub fn wait(slot: RequestSlot, status: Option<Status>) -> Result<()> {
         if let Some(status) = status {
             status.fill(&ended);
         }
-        return Ok(());
+        return Ok(true);
     }
-    wait_slowly(slot, status)
+    Ok(false)
 }
 
 #[inline(never)]
@@ -54,12 +68,12 @@ pub fn test(slot: RequestSlot, status: Option<Status>) -> Outcome<bool> {
         return Ok((false, Ok(())));
     };
     let finished = collected.map_err(|_| handle.stale())?;
-    Ok((true, conclude(slot, finished, status)))
+    Ok(flagged(conclude(slot, finished, status)))
 }
 
 pub fn request_get_status(handle: RequestHandle, status: Option<Status>) -> Outcome<bool> {
     let settled = have_settled([handle].into_iter())?;
-    Ok((settled, if settled { peek(handle, status) } else { Ok(()) }))
+    Ok(if settled { flagged(peek(handle, status)) } else { (false, Ok(())) })
 }
 
 pub fn waitany(handles: Requests, status: Option<Status>) -> Outcome<Option<usize>> {
@@ -75,7 +89,7 @@ pub fn waitany(handles: Requests, status: Option<Status>) -> Outcome<Option<usiz
 
 pub fn testany(handles: Requests, status: Option<Status>) -> Outcome<(Option<usize>, bool)> {
     Ok(match runtime()?.test(|| first_finished(handles).transpose()).transpose()? {
-        Some(Some(index)) => ((Some(index), true), settle(handles.at(index), status)),
+        Some(Some(index)) => chosen(index, settle(handles.at(index), status)),
         Some(None) => ((None, true), empty(status)),
         None => ((None, false), Ok(())),
     })
@@ -83,7 +97,7 @@ pub fn testany(handles: Requests, status: Option<Status>) -> Outcome<(Option<usi
 
 pub fn request_get_status_any(handles: Requests, status: Option<Status>) -> Outcome<(Option<usize>, bool)> {
     Ok(match runtime()?.test(|| first_finished(handles).transpose()).transpose()? {
-        Some(Some(index)) => ((Some(index), true), peek(handles.at(index).get(), status)),
+        Some(Some(index)) => chosen(index, peek(handles.at(index).get(), status)),
         Some(None) => ((None, true), empty(status)),
         None => ((None, false), Ok(())),
     })
@@ -92,30 +106,60 @@ pub fn request_get_status_any(handles: Requests, status: Option<Status>) -> Outc
 /// Waiting for one request advances them all, so the order does not matter.
 pub fn waitall(handles: Requests, statuses: Option<Statuses>) -> Result<()> {
     handles.handles().try_for_each(|handle| handle.resolve().map(drop))?;
-    each("MPI_Waitall", 0..handles.slots().len(), statuses, |index, status| wait(handles.at(index), status))
+    let mut all = WaitForAll::default();
+    each("MPI_Waitall", 0..handles.slots().len(), statuses, |index, status| {
+        if wait_quickly(handles.at(index), status)? {
+            Ok(())
+        } else {
+            all.wait_slowly(handles, index, status)
+        }
+    })
+}
+
+impl WaitForAll {
+    #[inline(never)]
+    fn wait_slowly(&mut self, handles: Requests, index: usize, status: Option<Status>) -> Result<()> {
+        let slot = handles.at(index);
+        if let Some(request) = slot.get().request().filter(|_| !self.is_given_up) {
+            let later = || (index + 1..handles.slots().len()).filter_map(|at| handles.at(at).get().request());
+            self.is_given_up = !runtime()?.wait_among(request, later, &mut self.lookout);
+        }
+        if self.is_given_up {
+            refuse_pending(slot.get())?;
+        }
+        wait_slowly(slot, status).inspect_err(|error| self.is_given_up |= error.calls_for_recovery())
+    }
 }
 
 pub fn testall(handles: Requests, statuses: Option<Statuses>) -> Outcome<bool> {
-    if !have_settled(handles.handles())? {
-        return Ok((false, Ok(())));
-    }
-    Ok((
-        true,
-        each("MPI_Testall", 0..handles.slots().len(), statuses, |index, status| {
-            settle(handles.at(index), status)
-        }),
-    ))
+    test_all("MPI_Testall", handles, statuses, settle)
 }
 
 pub fn request_get_status_all(handles: Requests, statuses: Option<Statuses>) -> Outcome<bool> {
-    if !have_settled(handles.handles())? {
+    test_all("MPI_Request_get_status_all", handles, statuses, |slot, status| peek(slot.get(), status))
+}
+
+/// Finishes all the requests or none, unless one has failed so that the program must recover.
+#[inline(always)]
+fn test_all(
+    call: &str,
+    handles: Requests,
+    statuses: Option<Statuses>,
+    finish: impl Fn(RequestSlot, Option<Status>) -> Result<()>,
+) -> Outcome<bool> {
+    let settled = have_settled(handles.handles())?;
+    if !settled && !runtime()?.any_failed(handles.handles().filter_map(RequestHandle::request)) {
         return Ok((false, Ok(())));
     }
-    let call = "MPI_Request_get_status_all";
-    Ok((
-        true,
-        each(call, 0..handles.slots().len(), statuses, |index, status| peek(handles.at(index).get(), status)),
-    ))
+    let mut are_over = true;
+    let errors = each(call, 0..handles.slots().len(), statuses, |index, status| {
+        let (slot, may_finish) =
+            (handles.at(index), if settled { Ok(()) } else { refuse_pending(handles.at(index).get()) });
+        let (is_over, outcome) = flagged(may_finish.and_then(|()| finish(slot, status)));
+        are_over &= is_over;
+        outcome
+    });
+    Ok((are_over, errors))
 }
 
 pub fn waitsome(handles: Requests, statuses: Option<Statuses>) -> Outcome<Several> {
@@ -146,6 +190,26 @@ pub fn request_get_status_some(handles: Requests, statuses: Option<Statuses>) ->
 fn standing(handle: RequestHandle) -> Result<Standing> {
     let Some(request) = handle.request() else { return Ok(Standing::Inactive) };
     runtime()?.standing(request).map_err(|_| handle.stale())
+}
+
+fn refuse_pending(handle: RequestHandle) -> Result<()> {
+    if standing(handle)? == Standing::Pending {
+        fail!(ERR_PENDING, "the request is still pending");
+    }
+    Ok(())
+}
+
+/// A test's flag, which is false for a request that has an error but stays active.
+#[inline(always)]
+fn flagged(outcome: Result<()>) -> (bool, Result<()>) {
+    let stays = |error: &Error| matches!(error.class(), abi::ERR_PENDING | abi::ERR_PROC_FAILED_PENDING);
+    (!outcome.as_ref().is_err_and(stays), outcome)
+}
+
+#[inline(always)]
+fn chosen(index: usize, outcome: Result<()>) -> ((Option<usize>, bool), Result<()>) {
+    let (flag, outcome) = flagged(outcome);
+    ((Some(index), flag), outcome)
 }
 
 /// Whether, after one turn of progress, no request is pending.
@@ -276,7 +340,8 @@ fn in_status(
         (0..count).for_each(|place| statuses.at(place).set_error(abi::SUCCESS));
         failures.iter().for_each(|(place, _, error)| statuses.at(*place).set_error(error.to_code(call)));
     }
-    let (_, index, first) = &failures[0];
+    let (_, index, first) =
+        failures.iter().find(|it| it.2.class() != abi::ERR_PENDING).unwrap_or(&failures[0]);
     let error =
         Error::new(abi::ERR_IN_STATUS, first.describe(&format!("the request at index {index} failed")));
     match first.scope() {

@@ -73,9 +73,17 @@ pub fn finalize() -> Result<()> {
     Ok(())
 }
 
-/// It ends the whole job, whatever the communicator.
-pub fn abort(_comm: Later<&Object<Communicator>>, code: i32) -> Result<()> {
-    process::abort(code, &format!("MPI_Abort was called with error code {code}"))
+/// It ends the whole job, unless the communicator has only this process and others can outlive it.
+pub fn abort(comm: Later<&Object<Communicator>>, code: i32) -> Result<()> {
+    let reason = format!("MPI_Abort was called with error code {code}");
+    if let (Ok(comm), Ok(runtime)) = (comm(), process::runtime())
+        && runtime.tolerates_failures()
+        && (comm.size() == 1 && !comm.is_inter())
+        && (runtime.size() > 1 || super::processes::was_spawned())
+    {
+        process::die(code, &format!("rank {}: {reason}, for this process alone", runtime.rank()));
+    }
+    process::abort(code, &reason)
 }
 
 pub fn initialized() -> Result<bool> {
@@ -102,6 +110,10 @@ pub(crate) fn predefined_attribute(keyval: i32, caller: &'static Abi) -> Option<
         abi::HOST => Some(Address::of(&caller.constants.proc_null)),
         abi::IO => Some(Address::of(&caller.constants.any_source)),
         abi::WTIME_IS_GLOBAL => Some(Address::of(&0_i32)),
+        abi::FT => {
+            let is_on = process::runtime().is_ok_and(|runtime| runtime.tolerates_failures());
+            Some(Address::of(if is_on { &1_i32 } else { &0 }))
+        }
         abi::LASTUSEDCODE => Some(Address::of(caller.last_used_code)),
         abi::APPNUM => WORLD.get().map(|world| Address::of(&world.app_number)),
         abi::UNIVERSE_SIZE => WORLD.get().map(|world| Address::of(&world.universe_size)),

@@ -41,6 +41,8 @@ pub mod point_to_point;
 
 pub mod processes;
 
+pub mod recovery;
+
 pub mod requests;
 
 pub mod sessions;

@@ -8,17 +8,13 @@ use crate::process;
 
 #[inline(always)]
 pub fn send(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
-    if let Some(dest) = dest {
-        comm.channel().send(data.region(), dest, tag, SendMode::Standard)?;
-    }
-    Ok(())
+    let Some(dest) = dest else { return with_nobody(comm, None) };
+    Ok(comm.channel().send(data.region(), dest, tag, SendMode::Standard)?)
 }
 
 pub fn ssend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<()> {
-    if let Some(dest) = dest {
-        comm.channel().send(data.region(), dest, tag, SendMode::Synchronous)?;
-    }
-    Ok(())
+    let Some(dest) = dest else { return with_nobody(comm, None) };
+    Ok(comm.channel().send(data.region(), dest, tag, SendMode::Synchronous)?)
 }
 
 #[inline(always)]
@@ -29,7 +25,7 @@ pub fn recv(
     comm: &Object<Communicator>,
     status: Option<Status>,
 ) -> Result<()> {
-    let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
+    let Source::Rank(from) = source else { return with_nobody(comm, status) };
     report(comm.channel().receive(space.region(), from, tag), status)
 }
 
@@ -137,7 +133,7 @@ pub fn probe(
     comm: &Object<Communicator>,
     status: Option<Status>,
 ) -> Result<()> {
-    let Source::Rank(from) = source else { return report(Finished::NO_PEER, status) };
+    let Source::Rank(from) = source else { return with_nobody(comm, status) };
     describe(comm.channel().probe(from, tag)?, status);
     Ok(())
 }
@@ -148,7 +144,7 @@ pub fn iprobe(
     comm: &Object<Communicator>,
     status: Option<Status>,
 ) -> Result<bool> {
-    let Source::Rank(from) = source else { return report(Finished::NO_PEER, status).map(|()| true) };
+    let Source::Rank(from) = source else { return with_nobody(comm, status).map(|()| true) };
     Ok(comm.channel().iprobe(from, tag)?.map(|found| describe(found, status)).is_some())
 }
 
@@ -159,7 +155,7 @@ pub fn mprobe(
     status: Option<Status>,
 ) -> Result<Held<Message>> {
     let Source::Rank(from) = source else {
-        return report(Finished::NO_PEER, status).map(|()| Object::predefined(abi::MESSAGE_NO_PROC));
+        return with_nobody(comm, status).map(|()| Object::predefined(abi::MESSAGE_NO_PROC));
     };
     let (message, found) = comm.channel().mprobe(from, tag)?;
     describe(found, status);
@@ -186,6 +182,13 @@ pub fn mrecv(space: Data, message: Held<Message>, status: Option<Status>) -> Res
 pub fn imrecv(space: Data, message: Held<Message>) -> Result<Request> {
     let Message(Some(message)) = **message else { return Ok(Request::NO_PEER) };
     Ok(process::runtime()?.receive_message(message, space.region())?)
+}
+
+/// A blocking call with `MPI_PROC_NULL`. It fails on a revoked communicator, as in Open MPI.
+#[inline(never)]
+fn with_nobody(comm: &Comm, status: Option<Status>) -> Result<()> {
+    comm.runtime().check_alive(comm.context(), None)?;
+    report(Finished::NO_PEER, status)
 }
 
 /// One copy of the send path, for the calls that need not have their own.
@@ -215,6 +218,7 @@ fn exchange(
     if let (Some(to), Source::Rank(from)) = (dest, source) {
         return Ok(comm.channel().send_receive((data, to, tag), (space, from, wanted)));
     }
+    with_nobody(comm, None)?;
     comm.runtime().wait_for_own(queue_send(comm, data, dest, tag, SendMode::Standard))?;
     Ok(comm.runtime().wait(start_receive(comm, space, source, wanted))?)
 }

@@ -2,6 +2,8 @@
 
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ferry_runtime::{Comm, Command, MOST_RANKS, Names};
@@ -11,6 +13,7 @@ use crate::prelude::*;
 use crate::process::runtime;
 
 static PARENT: Mutex<Option<Held<Communicator>>> = Mutex::new(None);
+static WAS_SPAWNED: AtomicBool = AtomicBool::new(false);
 
 /// The intercommunicator and each process's code, which are stored even when the spawn has failed.
 type Spawned = ((Option<Held<Communicator>>, Vec<i32>), Result<()>);
@@ -92,7 +95,10 @@ pub fn comm_join(fd: i32) -> Result<Held<Communicator>> {
 
 pub fn comm_disconnect(comm: &Object<Communicator>) -> Result<()> {
     comm.delete_attributes()?;
-    comm.disconnect()?;
+    // The other side can no longer be waited for, and the program has no other way to end the connection.
+    comm.disconnect()
+        .map_err(Error::from)
+        .or_else(|error| if error.calls_for_recovery() { Ok(()) } else { Err(error) })?;
     forget_if_parent(comm);
     Ok(())
 }
@@ -109,9 +115,14 @@ pub fn lookup_name(service: &str, _: &Hints) -> Result<String> {
     Ok(Names::new(runtime()?).look_up(service)?)
 }
 
+pub(super) fn was_spawned() -> bool {
+    WAS_SPAWNED.load(Relaxed)
+}
+
 /// Part of `MPI_Init`.
 pub(super) fn meet_parents(world: &Comm) -> Result<()> {
     let Some(parent) = world.connect_to_parents()? else { return Ok(()) };
+    WAS_SPAWNED.store(true, Relaxed);
     parent.set_name("MPI_COMM_PARENT");
     let parent = Object::create(Communicator::new(parent))?;
     parent.set_name("MPI_COMM_PARENT".as_ref());

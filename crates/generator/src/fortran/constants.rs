@@ -43,6 +43,16 @@ pub fn fixed_form(abi: Abi) -> String {
     all(abi).map(declare).collect()
 }
 
+/// Those of fault tolerance, also under the `MPI_` names that Open MPI has. The lines are valid in both source forms.
+pub fn recovery() -> String {
+    let declare = |(name, value)| {
+        ["MPIX", "MPI"].map(|prefix| {
+            format!("      INTEGER {prefix}_{name}\n      PARAMETER ({prefix}_{name}={value})\n")
+        })
+    };
+    constants::recovery(Abi::Standard).map(declare).as_flattened().concat()
+}
+
 /// The constants that are not handles.
 pub fn numbers() -> String {
     all(Abi::Standard)

@@ -31,7 +31,8 @@ pub fn interfaces(procedures: &[Procedure], binding: Binding) -> String {
     let members: Vec<_> = procedures.iter().filter(|procedure| procedure.is_in(binding)).collect();
     let mut text = String::new();
     for family in members.chunk_by(|a, b| generic_name(a) == generic_name(b)) {
-        for prefix in ["MPI_", "PMPI_"] {
+        for prefix in ["MPI", "PMPI"] {
+            let prefix = &format!("{}_", family[0].signature.prefix(prefix));
             text += &match binding {
                 Binding::Integers => integer_interface(family[0], prefix),
                 _ => typed_interface(family, prefix, binding),
@@ -133,6 +134,7 @@ fn declaration(procedure: &Procedure, dummy: &Dummy, binding: Binding, c_pointer
         // A generalised request's callbacks may change it later.
         Direction::In if name == "extra_state" && procedure.has("request") => ", target",
         Direction::In => ", intent(in)",
+        _ if dummy.kind == "kept_int" => kept(binding),
         Direction::Out if typed && is_always_set && !dummy.is_array => ", intent(out)",
         _ => "",
     };
@@ -140,10 +142,8 @@ fn declaration(procedure: &Procedure, dummy: &Dummy, binding: Binding, c_pointer
 }
 
 fn buffer(procedure: &Procedure, name: &str, binding: Binding) -> Vec<String> {
-    // Without `target`, gfortran optimises as if MPI could not keep the address.
     let attributes = match procedure.keeps_buffers() {
-        true if binding != Binding::Integers => ", target, asynchronous",
-        true => ", target",
+        true => kept(binding),
         false if procedure.only_locates() => ", target",
         false => "",
     };
@@ -152,6 +152,11 @@ fn buffer(procedure: &Procedure, name: &str, binding: Binding) -> Vec<String> {
     }
     let directives = ANY_ARGUMENT.map(|directive| format!("{directive} {name}"));
     [format!("integer, dimension(*){attributes} :: {name}")].into_iter().chain(directives).collect()
+}
+
+/// The attributes of an argument whose address MPI keeps. Without `target`, gfortran optimises as if it could not.
+fn kept(binding: Binding) -> &'static str {
+    if binding == Binding::Integers { ", target" } else { ", target, asynchronous" }
 }
 
 fn integer(width: Width) -> &'static str {

@@ -48,7 +48,12 @@ pub fn header(abi: Abi, form: Form) -> String {
     HEADER.replace("@CONSTANTS@\n", &constants::fixed_form(abi)).replace("@INTERFACES@\n", &interfaces)
 }
 
-/// The source of `mpi` and `mpi_f08`, for the standard ABI.
+/// `mpif-ext.h`, for the standard ABI.
+pub fn extension_header() -> String {
+    format!("! The constants of fault tolerance (ULFM), for either source form.\n\n{}", constants::recovery())
+}
+
+/// The source of the modules, for the standard ABI.
 pub fn modules() -> String {
     let procedures = procedures();
     let interfaces = |binding| interfaces::interfaces(&procedures, binding);
@@ -56,6 +61,7 @@ pub fn modules() -> String {
         .replace("@HANDLE_TYPES@\n", &interfaces::handle_types())
         .replace("@HANDLE_COMPARISONS@\n", &interfaces::handle_comparisons())
         .replace("@NUMBERS@\n", &constants::numbers())
+        .replace("@RECOVERY@\n", &constants::recovery())
         .replace("@INTEGER_HANDLES@\n", &constants::handles(Binding::Integers))
         .replace("@TYPED_HANDLES@\n", &constants::handles(Binding::Types))
         .replace("@INTEGER_INTERFACES@\n", &interfaces(Binding::Integers))

@@ -9,7 +9,7 @@ use crate::{fronts, header};
 
 /// The ABI's constants, and the C functions that Fortran has.
 pub fn library_header(abi: Abi) -> String {
-    let mut text = String::new();
+    let mut text = header::recovery_definitions(abi);
     for section in constants::sections(abi) {
         if section.symbols.is_empty() {
             text += &header::definitions(&section);
@@ -25,8 +25,8 @@ pub fn library_header(abi: Abi) -> String {
             .map(|(c, dummy)| if dummy.role == Role::Callback { "Procedure" } else { &c.c_type })
             .collect();
         types.extend(procedure.variadic.then_some("..."));
-        let (name, list) = (&signature.name, list(&types));
-        text += &format!("{} MPI_{name}({list}), PMPI_{name}({list});\n", signature.returns);
+        let (name, list) = (signature.c_name(), list(&types));
+        text += &format!("{} {name}({list}), P{name}({list});\n", signature.returns);
     }
     text
 }
@@ -43,7 +43,7 @@ pub fn shims(abi: Abi, prefix: &str) -> String {
             (Binding::Types, by_address),
             (Binding::Descriptors, procedure.has_buffer() && abi != Abi::OpenMpi),
         ];
-        let mut previous = None;
+        let (prefix, mut previous) = (&procedure.signature.prefix(prefix), None);
         for (binding, _) in
             bindings.into_iter().filter(|&(binding, needed)| needed && procedure.is_in(binding))
         {
