@@ -142,11 +142,14 @@ impl Comm {
     }
 
     /// The same ranks, for one call's own exchanges. The runtime trusts the sizes and addresses in those, so they
-    /// must match nothing but the same step of the same call. Collective, with no traffic.
+    /// must match nothing but the same step of the same call. Collective.
     pub(crate) fn private(&self, purpose: Purpose) -> Result<Self> {
         let (runtime, group) = (self.raw.runtime(), self.raw.group().clone());
         let context = self.in_turn(|| Ok(self.raw.next_context(purpose as u64)))?;
-        ferry_runtime::Comm::new(runtime, context, group, self.raw.rank()).map(Self::new).map_err(Error::of)
+        let private =
+            ferry_runtime::Comm::new(runtime, context, group, self.raw.rank()).map_err(Error::of)?;
+        // A revocation must reach the call, even at the ranks that have already left this barrier.
+        self.barrier().inspect_err(|_| private.revoke()).map(|()| Self::new(private))
     }
 
     /// Runs the collective part of a call, unless another is running.

@@ -193,7 +193,8 @@ impl<T: Element> Epoch<'_, T> {
         flushed.map_err(Error::of)
     }
 
-    /// Completes the epoch's accesses. Dropping it does the same, and ends the job if that fails.
+    /// Completes the epoch's accesses. Dropping it does the same, but says nothing if a rank has died, and ends the job
+    /// on any other error.
     pub fn close(mut self) -> Result<()> {
         job::check_running().and_then(|()| self.end())
     }
@@ -264,7 +265,9 @@ impl<'a, T> Epoch<'a, T> {
 
 impl<T> Drop for Epoch<'_, T> {
     fn drop(&mut self) {
-        if let Ok(Err(error)) = job::check_running().map(|()| self.end()) {
+        if let Ok(Err(error)) = job::check_running().map(|()| self.end())
+            && !error.calls_for_recovery()
+        {
             runtime().abort(1, &format!("cannot close a window's epoch: {error}"));
         }
     }

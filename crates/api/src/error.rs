@@ -29,6 +29,10 @@ pub enum ErrorKind {
     Busy,
     /// The job has ended.
     Ended,
+    /// A rank that the call needs has died. See [`Comm::shrink`](crate::Comm::shrink).
+    ProcessFailed,
+    /// Some rank has called [`Comm::revoke`](crate::Comm::revoke).
+    Revoked,
     /// A file does not exist.
     NotFound,
     /// A file exists already.
@@ -43,6 +47,11 @@ impl Error {
     /// The broad cause.
     pub fn kind(&self) -> ErrorKind {
         self.0.0
+    }
+
+    /// Whether it is [`ErrorKind::ProcessFailed`] or [`ErrorKind::Revoked`], after which the survivors can carry on.
+    pub fn calls_for_recovery(&self) -> bool {
+        matches!(self.kind(), ErrorKind::ProcessFailed | ErrorKind::Revoked)
     }
 
     #[cold]
@@ -64,6 +73,8 @@ impl Error {
             Truncate | NotSame => ErrorKind::LengthMismatch,
             Arg | Count | Dims | Group | Rank | RmaRange | Amode | BadFile => ErrorKind::InvalidArgument,
             RmaSync => ErrorKind::Busy,
+            ProcFailed | ProcFailedPending => ErrorKind::ProcessFailed,
+            Revoked => ErrorKind::Revoked,
             NoSuchFile => ErrorKind::NotFound,
             FileExists => ErrorKind::AlreadyExists,
             Access | ReadOnly => ErrorKind::PermissionDenied,

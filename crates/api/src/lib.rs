@@ -26,6 +26,7 @@
 //! | arrange ranks | [`Comm::split`], [`Grid`] |
 //! | read and write other ranks' memory | [`Window`] |
 //! | read and write one file together | [`File`] |
+//! | carry on after a rank has died | [`Comm::revoke`], [`Comm::agree`], [`Comm::shrink`] |
 //! | see limits and traffic | [`Comm::limits`], [`Comm::counters`] |
 //!
 //! The `serde` feature adds `encode` and `decode`, for values that are not plain data.
@@ -50,6 +51,7 @@ mod launch;
 mod message;
 pub mod op;
 mod receive;
+mod recovery;
 mod relay;
 mod request;
 mod run;

@@ -18,7 +18,7 @@ pub(crate) struct Relay {
 
 #[derive(Default)]
 struct News {
-    has_ended: bool,
+    ended: Option<Finished>,
     waker: Option<Waker>,
 }
 
@@ -27,8 +27,8 @@ impl Relay {
         let news = Arc::<Mutex<News>>::default();
         let told = news.clone();
         let task = runtime().spawn(0, Runner::Any, async move {
-            runtime().ending(watched).await;
-            let waker = std::mem::replace(&mut *lock(&told), News { has_ended: true, waker: None }).waker;
+            let ended = Some(runtime().ending(watched).await);
+            let waker = std::mem::replace(&mut *lock(&told), News { ended, waker: None }).waker;
             without_unwinding(|| waker.into_iter().for_each(Waker::wake));
             Finished::EMPTY
         });
@@ -38,16 +38,21 @@ impl Relay {
     }
 
     pub fn has_ended(&self) -> bool {
-        lock(&self.news).has_ended
+        lock(&self.news).ended.is_some()
+    }
+
+    /// How the request ended. Watching withdraws a receive that a death has interrupted, so only this tells why.
+    pub fn outcome(&self) -> Option<Finished> {
+        lock(&self.news).ended.clone()
     }
 
     /// Replaces the waker, and tells whether the request has ended. No waker is cloned or dropped under the lock.
     pub fn notify(&self, mut waker: Option<Waker>) -> bool {
         let mut news = lock(&self.news);
-        if !news.has_ended {
+        if news.ended.is_none() {
             std::mem::swap(&mut news.waker, &mut waker);
         }
-        news.has_ended
+        news.ended.is_some()
     }
 }
 

@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::{fmt, future};
 
-use ferry_runtime::{AnyOf, Finished, Runner, Standing};
+use ferry_runtime::{AnyOf, Finished, Lookout, Runner, Standing};
 
 use crate::job::{self, runtime, without_unwinding};
 use crate::relay::Relay;
@@ -70,9 +70,18 @@ pub(crate) enum Kind {
 }
 
 /// Waits for every request, even after one has failed. Gives their results in order, or else the first error.
+///
+/// An error that [calls for recovery](Error::calls_for_recovery) is given at once, and the other requests are dropped.
 pub fn wait_all<T: 'static>(requests: impl IntoIterator<Item = Request<T>>) -> Result<Vec<T>> {
     // A lazy iterator must start them all before the first wait.
-    let results: Vec<_> = Vec::from_iter(requests).into_iter().map(Request::wait).collect();
+    let (mut requests, mut lookout) = (Vec::from_iter(requests).into_iter(), Lookout::default());
+    let mut results = Vec::with_capacity(requests.len());
+    while let Some(request) = requests.next() {
+        if !request.wait_among(|| requests.as_slice().iter(), &mut lookout) {
+            return Err(failure_among(requests.filter(Request::has_failed)));
+        }
+        results.push(unless_recovery(request.wait())?);
+    }
     results.into_iter().collect()
 }
 
@@ -86,7 +95,7 @@ pub fn wait_any<T: 'static>(requests: &mut Vec<Request<T>>) -> Option<(usize, Re
     Some((index, requests.remove(index).wait()))
 }
 
-/// [`wait_all`] as a future.
+/// [`wait_all`] as a future. It sees errors in the order of the requests.
 pub fn all<T: 'static>(
     requests: impl IntoIterator<Item = Request<T>>,
 ) -> impl Future<Output = Result<Vec<T>>> {
@@ -94,9 +103,25 @@ pub fn all<T: 'static>(
     async move {
         let mut results = Vec::with_capacity(requests.len());
         for request in requests {
-            results.push(request.await);
+            results.push(unless_recovery(request.await)?);
         }
         results.into_iter().collect()
+    }
+}
+
+/// The first error of requests that [have failed](Request::has_failed).
+#[cold]
+pub(crate) fn failure_among<T: 'static>(failed: impl Iterator<Item = Request<T>>) -> Error {
+    let mut errors = failed.filter_map(|request| request.wait_regardless().err());
+    // Another thread may have acknowledged the death since.
+    errors.next().unwrap_or_else(|| Error::new(ErrorKind::ProcessFailed, "a rank has died"))
+}
+
+/// Passes on at once an error that calls for recovery, and leaves any other for later.
+fn unless_recovery<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Err(error) if error.calls_for_recovery() => Err(error),
+        other => Ok(other),
     }
 }
 
@@ -207,6 +232,19 @@ impl<T> Request<T> {
         }
     }
 
+    /// Waits for the operation to end, and leaves its result. Gives false if one of the `others` first fails so that
+    /// the program must recover.
+    #[inline]
+    pub(crate) fn wait_among<'a, I: Iterator<Item = &'a Self>>(
+        &self,
+        others: impl Fn() -> I,
+        lookout: &mut Lookout,
+    ) -> bool {
+        !matches!(self.0, Stage::Running(_))
+            || job::check_running().is_err()
+            || without_unwinding(|| runtime().wait_among(self.raw(), || others().map(Self::raw), lookout))
+    }
+
     /// Waits for the operation to end, and leaves its result. Only a task of the runtime's may poll it.
     pub(crate) fn ending(&self) -> impl Future<Output = ()> + use<T> {
         let raw = self.raw();
@@ -219,6 +257,11 @@ impl<T> Request<T> {
             Stage::Ended(_, date) => *date,
             Stage::Spent => ferry_runtime::Request::SENT,
         }
+    }
+
+    /// Whether it will give an error that calls for recovery.
+    pub(crate) fn has_failed(&self) -> bool {
+        runtime().any_failed([self.raw()].into_iter())
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -279,7 +322,8 @@ impl Operation {
             }
             runtime().free(relay.task).expect("only the relay knows its task");
         }
-        runtime().wait(self.raw).expect("only this value knows the request")
+        let finished = runtime().wait(self.raw).expect("only this value knows the request");
+        self.relay.and_then(|relay| relay.outcome()).unwrap_or(finished)
     }
 
     fn cancel(&self) {

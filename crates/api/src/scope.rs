@@ -8,8 +8,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+use ferry_runtime::Lookout;
+
 use crate::job::without_unwinding;
-use crate::request::Kind;
+use crate::request::{Kind, failure_among};
 use crate::transfer::{Incoming, Outgoing};
 use crate::{Buffer, BufferMut, Error, Receiver, Request, Result, Sender, Status};
 
@@ -62,7 +64,8 @@ struct Slot<'scope> {
 
 /// Runs `body`, and then waits for every transfer that it started. Gives the first error among them.
 ///
-/// If `body` fails, the transfers that are still unmatched are withdrawn first.
+/// If `body` fails, or a transfer gives an error that [calls for recovery](Error::calls_for_recovery), the transfers that
+/// are still unmatched are withdrawn first.
 ///
 /// ```
 /// ferry::run_on(2, |world| {
@@ -106,9 +109,7 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     let scope = Scope { transfers: RefCell::default(), lifetimes: PhantomData };
     let on_exit = WaitOnExit(&scope.transfers);
     let value = body(&scope)?;
-    let mut transfers = on_exit.0.take();
-    without_unwinding(|| (0..transfers.slots.len()).for_each(|index| transfers.finish(index)));
-    transfers.first_error.map_or(Ok(value), |(_, error)| Err(error))
+    without_unwinding(|| on_exit.0.borrow_mut().finish_all()).map(|()| value)
 }
 
 impl<'scope> Scope<'scope, '_> {
@@ -185,11 +186,35 @@ impl Transfers {
         (self.swept, self.dropped) = (dropped.len(), dropped);
     }
 
-    /// Waits for a transfer that has no handle, and keeps its error for the end of the scope.
+    /// Waits for them all, or leaves the rest once the program must recover.
+    fn finish_all(&mut self) -> Result<()> {
+        let mut lookout = Lookout::default();
+        for index in 0..self.slots.len() {
+            if self.first_error.as_ref().is_some_and(|(_, error)| error.calls_for_recovery()) {
+                break;
+            }
+            let later = || self.slots[index + 1..].iter().flatten().map(|it| &it.request);
+            if self.slots[index].as_ref().is_some_and(|it| !it.request.wait_among(later, &mut lookout)) {
+                return Err(failure_among(
+                    self.slots
+                        .iter_mut()
+                        .filter_map(|slot| slot.take_if(|it| it.request.has_failed()))
+                        .map(|it| it.request),
+                ));
+            }
+            self.finish(index);
+        }
+        self.first_error.take().map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// Waits for a transfer that has no handle, and keeps its error for the end of the scope. One that calls for
+    /// recovery goes before any other.
     fn finish(&mut self, index: usize) {
         if let Some(Transfer { number, request }) = self.remove(index)
             && let Err(error) = request.wait_regardless()
-            && self.first_error.as_ref().is_none_or(|(first, _)| number < *first)
+            && self.first_error.as_ref().is_none_or(|(first, kept)| {
+                (!error.calls_for_recovery(), number) < (!kept.calls_for_recovery(), *first)
+            })
         {
             self.first_error = Some((number, error));
         }

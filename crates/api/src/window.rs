@@ -77,17 +77,34 @@ impl Comm {
     fn free_dropped_windows(&self, private: &Self) -> Result<()> {
         self.in_turn(|| {
             let mut windows = lock(&self.shared.windows);
-            let is_free = |window: &UnfreedWindow| window.handle.strong_count() == 0 && window.raw.is_idle();
-            let own: Vec<_> = windows.iter().map(|window| u8::from(is_free(window))).collect();
+            let own: Vec<_> =
+                windows.iter().map(|window| u8::from(window.is_dropped() && window.raw.is_idle())).collect();
             let all = private.raw.allgather_bytes(&own).map_err(Error::of)?;
             let mut are_free = (0..own.len())
                 .map(|at| own[at] == 1 && all[at..].iter().step_by(own.len()).all(|it| *it == 1));
-            for window in windows.extract_if(.., |_| are_free.next() == Some(true)) {
-                window.raw.free().map_err(Error::of)?;
-                drop(ManuallyDrop::into_inner(window.raw));
-            }
-            Ok(())
+            windows.extract_if(.., |_| are_free.next() == Some(true)).try_for_each(UnfreedWindow::free)
         })
+    }
+
+    /// Frees the windows that this rank has dropped. With a member dead, that needs no other rank.
+    fn abandon_windows(&self) -> Result<()> {
+        self.in_turn(|| {
+            lock(&self.shared.windows)
+                .extract_if(.., |window| window.is_dropped())
+                .try_for_each(UnfreedWindow::free)
+        })
+    }
+}
+
+impl UnfreedWindow {
+    fn is_dropped(&self) -> bool {
+        self.handle.strong_count() == 0
+    }
+
+    fn free(self) -> Result<()> {
+        self.raw.free().map_err(Error::of)?;
+        drop(ManuallyDrop::into_inner(self.raw));
+        Ok(())
     }
 }
 
@@ -97,11 +114,16 @@ impl<T: Element> Window<T> {
         self.sizes.get(rank).map(|size| size / T::PACKED_SIZE)
     }
 
-    /// Gives the memory back now. Collective, on the communicator that made the window.
+    /// Gives the memory back now. Collective, on the communicator that made the window, until one of its ranks has died.
     pub fn free(self) -> Result<()> {
         let parent = self.parent.clone();
         drop(self);
-        parent.free_dropped_windows(&parent.private(Purpose::Window)?)
+        match parent.private(Purpose::Window).and_then(|private| parent.free_dropped_windows(&private)) {
+            Err(error) if error.calls_for_recovery() && !parent.failed().is_empty() => {
+                parent.abandon_windows()
+            }
+            freed => freed,
+        }
     }
 }
 

@@ -106,6 +106,17 @@ fn the_example_draws_the_same_picture_on_any_number_of_ranks() {
     assert!(pictures[0].starts_with(b"BM") && pictures[0] == pictures[1]);
 }
 
+#[test]
+fn the_example_replaces_a_dead_rank_and_stays_exact() {
+    for (victim, step, checkpoint) in [(0, 250, 200), (2, 50, 0), (3, 599, 500)] {
+        let job = Job::new("../../examples/recover").ranks(4).flags(["--with-ft", "ulfm"]);
+        let outcome = job.args([600, victim, step]).run().has_status(0);
+        let lines: Vec<_> = outcome.stdout.lines().collect();
+        let restored = format!("4 ranks go on from step {checkpoint}");
+        assert!(lines.len() == 3 && lines[1] == restored && lines[2].ends_with(": correct"), "{outcome}");
+    }
+}
+
 fn ring(ranks: u32) -> Job {
     Job::new("startup/ring").ranks(ranks).args([ranks])
 }

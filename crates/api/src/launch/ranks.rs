@@ -1,13 +1,14 @@
 //! Starts copies of this program as the ranks of one job, and watches how they end.
 
 use std::fmt;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use ferry_bootstrap::server::{self, Event, LocalJob, LocalRank, Phase, PmiServer};
+use ferry_bootstrap::server::{self, Client, Event, LocalJob, LocalRank, Phase, PmiServer};
 use ferry_bootstrap::sys;
+use ferry_settings::{Settings, table};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -15,11 +16,17 @@ use crate::{Error, ErrorKind, Result};
 const MOST_RANKS: usize = 256;
 /// The longest time between looks at the ranks' exit statuses.
 const TICK: Duration = Duration::from_millis(5);
+/// How long a death is held back, as `mpiexec` does, so that the others can finish the calls that the rank had its part in.
+const DEATH_DELAY: Duration = Duration::from_millis(100);
 
 /// A running job's processes. Dropping it ends them.
 pub(super) struct Ranks {
     server: PmiServer,
     pub children: Vec<Child>,
+    /// The deaths that the job has outlived.
+    deaths: Vec<Failure>,
+    /// The names of those that the others have yet to hear of, and when they will.
+    held_back: Vec<(Instant, u64)>,
 }
 
 /// Why a job failed.
@@ -36,6 +43,8 @@ impl Ranks {
             let message = format!("{count} ranks were asked for; give 1 to {MOST_RANKS}, or use `ferry run`");
             return Err(Error::argument(message));
         }
+        let settings = Settings::load().map_err(|error| Error::new(ErrorKind::Other, error.to_string()))?;
+        let tolerates_failures = settings.value(&table::FAULT_TOLERANCE).is_on();
         let mut start = || {
             let (key, size) = (sys::random()?, count as u32);
             let local = (0..size).map(|rank| LocalRank { rank, program: 0 }).collect();
@@ -46,9 +55,14 @@ impl Ranks {
                 universe_size: size,
                 ranks: local,
                 parent: None,
-                tolerates_failures: false,
+                tolerates_failures,
             };
-            let mut ranks = Self { server: PmiServer::open(job)?, children: Vec::new() };
+            let mut ranks = Self {
+                server: PmiServer::open(job)?,
+                children: Vec::new(),
+                deaths: Vec::new(),
+                held_back: Vec::new(),
+            };
             for rank in 0..count {
                 let mut command = Command::new(std::env::current_exe()?);
                 server::withhold_foreign_variables(&mut command);
@@ -64,7 +78,7 @@ impl Ranks {
         })
     }
 
-    /// Serves the ranks until all have finished, or one has failed.
+    /// Serves the ranks until all have ended, or one has failed in a way that the others cannot outlive.
     pub fn watch(&mut self, limit: Option<Duration>) -> Result<(), Failure> {
         let began = Instant::now();
         loop {
@@ -74,7 +88,13 @@ impl Ranks {
                 is_over &= self.has_finished(rank)?;
             }
             if is_over {
-                return Ok(());
+                let any_survived = self.deaths.len() < self.children.len();
+                let cause = "every rank has died".into();
+                return if any_survived {
+                    Ok(())
+                } else {
+                    Err(Failure { rank: None, status: self.deaths[0].status, cause })
+                };
             }
             if let Some(limit) = limit.filter(|limit| began.elapsed() > *limit) {
                 return Err(Failure {
@@ -102,7 +122,15 @@ impl Ranks {
     fn serve(&mut self) -> Result<(), Failure> {
         let failed =
             |error| Failure { rank: None, status: 1, cause: format!("cannot watch the ranks: {error}") };
-        for event in self.server.serve_within(TICK).map_err(failed)? {
+        for (_, name) in self.held_back.extract_if(.., |(due, _)| *due <= Instant::now()) {
+            self.server.announce_deaths(&[name]);
+        }
+        let events = self.server.serve_within(TICK).map_err(failed)?;
+        self.handle(events)
+    }
+
+    fn handle(&mut self, events: Vec<Event>) -> Result<(), Failure> {
+        for event in events {
             match event {
                 Event::FenceFull(puts) => self.server.end_fence(puts),
                 Event::Service { ticket, .. } => self
@@ -124,14 +152,25 @@ impl Ranks {
             .try_wait()
             .map_err(|error| blame(1, format!("cannot be watched: {error}")))?;
         let Some(exit) = exit else { return Ok(false) };
-        let when = match self.server.client(rank).phase {
+        if self.deaths.iter().any(|death| death.rank == Some(rank)) {
+            return Ok(true);
+        }
+        let Client { phase, watching, .. } = *self.server.client(rank);
+        let when = match phase {
             Phase::Finalized if exit.success() => return Ok(true),
             Phase::Finalized => "after",
             Phase::BeforeInit => "before it joined",
             Phase::Running => "during",
         };
         let status = exit.code().or(exit.signal().map(|signal| 128 + signal)).unwrap_or(1).max(1);
-        Err(blame(status as u8, format!("ended {when} the job, with {exit}")))
+        let failure = blame(status as u8, format!("ended {when} the job, with {exit}"));
+        let is_death = phase != Phase::Finalized || exit.signal().is_some();
+        let Some(job) = watching.filter(|_| is_death) else { return Err(failure) };
+        let _ = writeln!(io::stderr(), "ferry: {failure}");
+        self.deaths.push(failure);
+        self.held_back.push((Instant::now() + DEATH_DELAY, job.wrapping_add(rank as u64)));
+        let events = self.server.bury(rank);
+        self.handle(events).map(|()| true)
     }
 }
 

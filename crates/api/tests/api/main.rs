@@ -8,6 +8,7 @@ mod endings;
 mod files;
 mod messages;
 mod mixed;
+mod recovery;
 mod requests;
 mod windows;
 
