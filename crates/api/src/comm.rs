@@ -122,9 +122,11 @@ impl Comm {
         Ok(Limits { eager: limits.eager, segment: limits.segment, unexpected_budget })
     }
 
-    /// Ends the whole job at once, with this exit status. The message is shown with this rank's number.
+    /// Ends the whole job at once, with this exit status. The message is shown with this rank's number, and the line.
+    #[track_caller]
     pub fn abort(&self, status: u8, message: &str) -> ! {
-        self.raw.runtime().abort(status.into(), message)
+        let place = std::panic::Location::caller();
+        self.raw.runtime().abort(status.into(), &format!("{message} (at {}:{})", place.file(), place.line()))
     }
 
     pub(crate) fn new(raw: ferry_runtime::Comm) -> Self {

@@ -1,6 +1,7 @@
 //! What a rank can ask of its launcher, whichever that is.
 
 use std::fmt;
+use std::os::fd::RawFd;
 use std::os::unix::net::UnixStream;
 
 use crate::{JobKey, sys, wire};
@@ -47,6 +48,11 @@ pub trait Bootstrap: Send + Sync {
     /// Ends the whole job with this status, after flushing C's streams. `message` is printed
     /// after "ferry: rank N: ", so it should not name this rank: Ferry's launcher merges equal ones.
     fn abort(&self, code: i32, message: &str) -> !;
+
+    /// Where a signal handler may write a [`wire::Request::Crashed`]. It stays open until the process ends.
+    fn crash_socket(&self) -> Option<RawFd> {
+        None
+    }
 
     fn rank(&self) -> u32 {
         self.identity().rank

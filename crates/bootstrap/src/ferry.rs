@@ -1,7 +1,7 @@
 //! A rank under Ferry's own launcher.
 
 use std::io::{self, BufReader, ErrorKind, Write};
-use std::os::fd::{AsFd, IntoRawFd};
+use std::os::fd::{AsFd, IntoRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -20,6 +20,7 @@ const ATTEMPTS: usize = 5;
 pub struct Ferry {
     identity: Identity,
     server: Exchange<Reply>,
+    held: RawFd,
     server_name: String,
     puts: Mutex<Puts>,
     finalized: AtomicBool,
@@ -48,7 +49,7 @@ impl Ferry {
         let server = Exchange::new(socket);
         // The rank is ours while the connection is open. Hold it until exit, so that a child
         // started after `finalize` cannot join as it.
-        let _ = held.into_raw_fd();
+        let held = held.into_raw_fd();
         let name = format!("{}-{run}", proof::job_name(&key));
         let identity = Identity {
             rank,
@@ -61,7 +62,14 @@ impl Ferry {
             parent,
             tolerates_failures,
         };
-        Ok(Some(Self { identity, server, server_name, puts: Mutex::default(), finalized: false.into() }))
+        Ok(Some(Self {
+            identity,
+            server,
+            held,
+            server_name,
+            puts: Mutex::default(),
+            finalized: false.into(),
+        }))
     }
 
     fn or_exit(&self, reply: io::Result<Reply>) -> Reply {
@@ -107,6 +115,10 @@ impl Bootstrap for Ferry {
     fn resume(&self) {
         self.finalized.store(false, Relaxed);
         self.or_exit(self.server.ask(&frame::encode(&Request::Resume)));
+    }
+
+    fn crash_socket(&self) -> Option<RawFd> {
+        Some(self.held)
     }
 
     fn call_launcher(&self) -> Result<UnixStream, Error> {

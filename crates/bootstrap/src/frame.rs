@@ -17,6 +17,14 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+/// Like [`encode`], with no allocation. `None` if the message does not fit.
+pub fn encode_into<'a>(message: &impl Serialize, room: &'a mut [u8]) -> Option<&'a [u8]> {
+    let length = postcard::to_slice(message, room.get_mut(4..)?).ok()?.len();
+    room[..4].copy_from_slice(&(length as u32).to_le_bytes());
+    *room.get_mut(4 + length)? = b'\n';
+    Some(&room[..=4 + length])
+}
+
 /// Takes one whole message off the front of `bytes`, if there is one.
 pub fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> io::Result<Option<T>> {
     let Some((header, rest)) = bytes.split_first_chunk() else { return Ok(None) };

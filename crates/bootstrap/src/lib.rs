@@ -16,6 +16,7 @@ pub mod server;
 mod singleton;
 pub mod stdio;
 pub mod sys;
+pub mod threads;
 pub mod wire;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,6 +24,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use client::number_in;
 pub use client::{Bootstrap, Error, Identity};
 pub use foreign::is_foreign_variable;
+pub use singleton::ferry_command;
 pub use sys::exit_status;
 
 /// The version that every handshake checks. Raise it with any change to what ranks or launchers say to each other:

@@ -2,6 +2,7 @@
 //!
 //! A connection opens with [`Request::Hello`], and then [`Request::Join`] or [`Request::Attach`].
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io;
 use std::os::linux::net::SocketAddrExt;
@@ -61,6 +62,10 @@ pub enum Request {
     Abort {
         code: i32,
         message: String,
+    },
+    /// The stack of a process that is about to die of a signal. It has no reply.
+    Crashed {
+        record: Cow<'static, [u8]>,
     },
 }
 

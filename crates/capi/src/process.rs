@@ -115,8 +115,10 @@ pub fn change_settings(variables: impl Iterator<Item = (String, String)>) -> Res
     settings_with(&wanted).map(|_| *changes = wanted)
 }
 
-/// Ends the job with `status`, and says why.
+/// Ends the job with `status`, and says why and at which line of the program.
 pub fn abort(status: i32, reason: &str) -> ! {
+    let place = ferry_runtime::site::current_line().map_or(String::new(), |line| format!(" (at {line})"));
+    let reason = &format!("{}{place}", reason.trim_end());
     if let Ok(runtime) = runtime() {
         runtime.abort(status, reason);
     }

@@ -45,6 +45,8 @@ pub enum ToAgent {
     Resize(TerminalSize),
     /// Stops the debugged rank in its debugger.
     InterruptDebugged,
+    /// Asks where the ranks are.
+    Survey,
     /// End the ranks, asking with SIGTERM first if there is a time for it.
     End {
         term_after: Option<Duration>,
@@ -91,6 +93,13 @@ pub enum FromAgent {
         code: i32,
         message: String,
     },
+    /// A rank is about to die of a signal, with this stack.
+    Crashed {
+        rank: u32,
+        #[serde(with = "serde_bytes")]
+        record: Vec<u8>,
+    },
+    Survey(ferry_runtime::Survey),
     /// A rank has ended, other than by the agent's doing.
     Ended {
         rank: u32,

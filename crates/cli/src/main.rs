@@ -22,6 +22,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use ferry_bootstrap::seal::Seal;
+use ferry_runtime::site::crash;
 
 use crate::run::link;
 
@@ -30,7 +31,7 @@ const VERSION: &str = concat!("Ferry ", env!("CARGO_PKG_VERSION"));
 const COMMANDS: &[(&str, &str)] = &[
     ("run -n 4 PROGRAM", "start a job; the same as mpiexec and mpirun"),
     ("run --help", "list its flags"),
-    ("status", "show what each rank of a running job is doing"),
+    ("status [JOB]", "show what each rank of a running job is doing"),
     ("info [--json]", "show the transports, devices and settings here"),
     ("explain SIZE", "show how a message of that size would travel"),
     ("tune", "measure, and write the settings that are fastest here"),
@@ -67,7 +68,8 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
         ("mpiexec" | "mpirun", _) => run::main(arguments),
         (_, Some("run")) => run::main(&arguments[1..]),
         (_, Some("status")) => status::main(&arguments[1..]),
-        (_, Some(status::AGENT_FLAG)) => status::serve(),
+        (_, Some(status::AGENT_FLAG)) => status::serve(&arguments[1..]),
+        (_, Some(crash::FLAG)) => print_crash(&arguments[1..]),
         (_, Some("info")) => explain::info::main(&arguments[1..]),
         (_, Some("explain")) => explain::size::main(&arguments[1..]),
         (_, Some("tune")) => tune::main(&arguments[1..]),
@@ -77,6 +79,15 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
         (_, Some("--help" | "-h" | "help") | None) => show(help()),
         (_, Some(other)) => bail!("there is no command {other:?}. To start a job: ferry run -n 4 PROGRAM"),
     }
+}
+
+/// Prints the stack of a rank that has crashed with no launcher of Ferry's to tell.
+fn print_crash(arguments: &[OsString]) -> Result<u8> {
+    let [heading, record] = arguments else { bail!("{} is for Ferry's own use", crash::FLAG) };
+    let rows = crash::describe(&[record.as_encoded_bytes()]).concat();
+    let text = format!("ferry: {}\n", crash::paragraph(&heading.to_string_lossy(), &rows));
+    std::io::stderr().write_all(text.as_bytes())?;
+    Ok(0)
 }
 
 fn help() -> String {

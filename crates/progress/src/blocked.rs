@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use ferry_protocol::{Op, Pattern, Question, Slab};
 
-use crate::{Platform, Progress, Request, State, World};
+use crate::idle::STILL_AFTER;
+use crate::{EmptyPoll, Platform, Progress, Request, State, World};
 
 /// A wait that has been idle for this long is recorded as a [`BlockedWait`].
 pub(crate) const BLOCKED_WAIT_AFTER: Duration = Duration::from_millis(80);
@@ -17,6 +18,16 @@ const BLOCKED_AFTER: Duration = Duration::from_millis(200);
 /// The same for rank 0 to start a wave, which may open connections.
 const SUSPECT_AFTER: Duration = Duration::from_secs(1);
 const BETWEEN_WAVES: Duration = Duration::from_millis(200);
+/// After dumps that ended nothing, as when a rank has a [`Doubt`].
+const AFTER_DUMPS: Duration = Duration::from_secs(2);
+
+/// Why a process whose calls all wait may yet do something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Doubt {
+    /// Another thread runs, or may wake.
+    Thread,
+    Timer,
+}
 
 /// What a wait is for. It is read only once the wait is long.
 #[derive(Clone, Copy)]
@@ -51,7 +62,12 @@ pub struct BlockedWaits<P: Platform> {
     finalizing: Option<u32>,
     /// The rank's packets and activity, and since when.
     still: Option<((u64, u64), Instant)>,
-    last_turn: Option<Instant>,
+    /// On rank 0, the earliest time for another wave.
+    next_wave: Option<Instant>,
+    /// What this rank had at its last count, or since.
+    pub doubt: Option<Doubt>,
+    /// The last that was sampled.
+    pub poll: Option<EmptyPoll<P>>,
     /// On rank 0, its packets and activity in the last deadlock that it only reported.
     reported: Option<(u64, u64)>,
 }
@@ -68,7 +84,7 @@ pub struct BlockedWait<P: Platform> {
 
 /// Changes with anything that could end a wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Mark {
+pub(crate) struct Mark {
     packets: u64,
     activity: u64,
     notes: u64,
@@ -82,7 +98,7 @@ impl<P: Platform> Progress<P> {
     }
 
     /// The program promises that while one thread waits in a call, no other will make one. Until it does, a rank
-    /// counts as blocked only when all of its threads are.
+    /// counts as blocked only when each of its threads waits or is parked.
     pub fn expect_one_caller(&self, promised: bool) {
         self.shared.one_caller.store(promised, Relaxed);
     }
@@ -151,28 +167,32 @@ impl<P: Platform> Progress<P> {
         let mark = self.mark(&state);
         let own = &mut state.blocked.waits[wait];
         own.looked = own.seen.replace(mark) == Some(mark);
-        let (position, still_for) = (mark.position(), state.blocked.still_for(mark, now));
+        let (position, still_for) = (mark.position(), self.note_stillness(&mut state, now));
         if !self.platform().detects_deadlocks() || still_for < BLOCKED_AFTER {
             return;
         }
         let starts = self.rank() == 0
             && still_for >= SUSPECT_AFTER
             && state.blocked.reported != Some(position)
-            && state
-                .blocked
-                .last_turn
-                .is_none_or(|last| now.saturating_duration_since(last) >= BETWEEN_WAVES);
+            && state.blocked.next_wave.is_none_or(|next| now >= next);
         if starts {
             state.engine.start_wave();
         }
         if !state.engine.has_turn() || !self.is_blocked(&state, mark) {
             return;
         }
-        state.blocked.last_turn = Some(now);
+        // A rank that no other thread will call on takes part in spite of a doubt, since a rescue needs no proof.
+        let (doubt, leaving) = (self.platform().doubt(&state.blocked), state.blocked.finalizing.is_some());
+        let has_other_caller = doubt == Some(Doubt::Thread) && !leaving && !self.expects_one_caller();
+        if has_other_caller || self.mark(&state) != mark {
+            return;
+        }
+        state.blocked.next_wave = Some(now + BETWEEN_WAVES);
         let question = state.engine.take_turn();
+        state.blocked.doubt = doubt.or(state.blocked.doubt.filter(|_| question != Some(Question::Count)));
         if question == Some(Question::Count) {
-            let leaving = state.blocked.finalizing.is_some();
-            state.engine.count(mark.activity, leaving);
+            // Two equal counts then agree on the doubt too.
+            state.engine.count(mark.activity ^ u64::from(doubt.is_some()) << 63, leaving);
         }
         self.notify_waiters(&mut state);
         drop(state);
@@ -190,32 +210,35 @@ impl<P: Platform> Progress<P> {
         state.blocked.reported = Some(position);
         drop(state);
         if !P::deadlocked(self, &dumps) {
-            self.lock().blocked.reported = None;
+            let blocked = &mut self.lock().blocked;
+            (blocked.reported, blocked.next_wave) = (None, Some(self.platform().now() + AFTER_DUMPS));
         }
     }
 
-    fn mark(&self, state: &State<P>) -> Mark {
+    /// Gives the time for which nothing has moved.
+    pub(crate) fn note_stillness(&self, state: &mut State<P>, now: Instant) -> Duration {
+        let mark = self.mark(state);
+        let still_for = state.blocked.still_for(mark, now);
+        if still_for >= STILL_AFTER {
+            self.shared.idleness.is_still.store(true, Relaxed);
+        }
+        still_for
+    }
+
+    pub(crate) fn mark(&self, state: &State<P>) -> Mark {
         let steps = self.shared.steps.read().wrapping_add(self.shared.unaided_looks.read());
         let activity = u64::from(state.blocked.epoch) << 32 | u64::from(steps);
         Mark { packets: state.engine.packets(), activity, notes: state.engine.notes_heard() }
     }
 
     fn is_blocked(&self, state: &State<P>, mark: Mark) -> bool {
-        let blocked = &state.blocked;
-        let has_no_other_caller = || {
-            blocked.finalizing.is_some()
-                || self.expects_one_caller()
-                || self.platform().application_threads() == Some(blocked.waits.len())
-        };
-        blocked.waits.iter().all(|(_, wait)| wait.looked && wait.seen == Some(mark))
+        state.blocked.waits.iter().all(|(_, wait)| wait.looked && wait.seen == Some(mark))
             // The report's ranks wait for one another while all of them are finalizing.
             && state.world != World::Closing
             && state.engine.is_at_rest()
             && !state.has_work_elsewhere()
             && !self.shared.helper.is_at_work.load(SeqCst)
             && !P::awaits_other_job(self, state)
-            && has_no_other_caller()
-            && self.mark(state) == mark
     }
 }
 
@@ -233,7 +256,9 @@ impl<P: Platform> Default for BlockedWaits<P> {
             epoch: 0,
             finalizing: None,
             still: None,
-            last_turn: None,
+            next_wave: None,
+            doubt: None,
+            poll: None,
             reported: None,
         }
     }
@@ -247,6 +272,10 @@ impl<P: Platform> BlockedWaits<P> {
     fn begin(&mut self, subject: Subject<P::Outline>, site: P::Site, since: Instant) -> u32 {
         self.epoch = self.epoch.wrapping_add(1);
         self.waits.insert(BlockedWait { subject, site, since, seen: None, looked: false })
+    }
+
+    pub(crate) fn still_since(&self, mark: Mark) -> Option<Instant> {
+        self.still.filter(|(position, _)| *position == mark.position()).map(|(_, since)| since)
     }
 
     fn still_for(&mut self, mark: Mark, now: Instant) -> Duration {

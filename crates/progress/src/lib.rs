@@ -9,6 +9,7 @@ mod blocked;
 mod error;
 mod failure;
 mod helper;
+mod idle;
 mod lock;
 mod messages;
 mod pace;
@@ -21,8 +22,9 @@ mod sleep;
 mod state;
 mod wait;
 
-pub use blocked::{Awaited, BlockedWait, BlockedWaits, Subject};
+pub use blocked::{Awaited, BlockedWait, BlockedWaits, Doubt, Subject};
 pub use error::{Error, ErrorClass, Result};
+pub use idle::{EmptyPoll, Sample};
 pub use lock::{BiasedLock, Guard, prepare_bias};
 pub use messages::Message;
 pub use platform::{Doorbell, Gate, Platform, Supervisor, WaitableLink, Watched};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ferry_protocol::{Link, News, PeerId};
 use ferry_transport::Sleeper;
 
-use crate::{Progress, State, Subject};
+use crate::{BlockedWaits, Doubt, Progress, State, Subject};
 
 /// The link, the clock, the threads and the doorbells of one rank: a real process's, or the simulator's.
 pub trait Platform: Sized + Send + Sync + 'static + Supervisor {
@@ -132,8 +132,10 @@ pub trait Supervisor: Sized {
 
     fn detects_deadlocks(&self) -> bool;
 
-    /// How many threads could call MPI, if that is known.
-    fn application_threads(&self) -> Option<usize>;
+    /// What could wake the process, other than these waits' ends.
+    fn doubt(&self, waits: &BlockedWaits<Self>) -> Option<Doubt>
+    where
+        Self: Platform;
 
     /// Whether a process outside this job could end a wait here. Deadlock waves see only this job.
     fn awaits_other_job(progress: &Progress<Self>, state: &State<Self>) -> bool

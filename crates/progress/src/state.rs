@@ -10,6 +10,7 @@ use ferry_protocol::{Engine, Link, PeerId, Slab};
 use foldhash::fast::FixedState;
 
 use crate::helper::Helper;
+use crate::idle::Idleness;
 use crate::pace::Pace;
 use crate::polling::polling_waker;
 use crate::request::{Entry, Generations, ReadyTasks};
@@ -40,6 +41,7 @@ pub(crate) struct Shared<P: Platform> {
     /// Whether any peer or context has failed.
     pub has_failures: Arc<AtomicBool>,
     pub pace: Pace,
+    pub idleness: Idleness,
     pub helper: Helper<P>,
     /// Given to futures that are polled in a loop.
     pub polling_waker: Waker,
@@ -95,6 +97,7 @@ impl<P: Platform> Progress<P> {
             one_caller: false.into(),
             has_failures,
             pace: Pace::new(ranks_a_processor, platform.now()),
+            idleness: Idleness::default(),
             helper: Helper::default(),
             polling_waker: polling_waker(),
             rank,

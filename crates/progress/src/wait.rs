@@ -164,6 +164,7 @@ impl<P: Platform> Progress<P> {
 
     #[inline(never)]
     fn give_way(&self, count: u32) {
+        self.offer_poll();
         let pace = &self.shared.pace;
         let is_due = count.is_multiple_of(TESTS_A_YIELD);
         if pace.is_contended() || is_due {

@@ -27,7 +27,7 @@ pub use buffered::{BUFFERED_OVERHEAD, SendBuffer};
 pub use channel::{Channel, MAX_TAG, SendMode};
 pub use collective::{Blocks, Call, Reducer, Root, Series, TypeSignature};
 pub use comm::{Comm, MessageLimits, SplitType, hardware_resources};
-pub use diagnosis::Survey;
+pub use diagnosis::{Detail, JobView, Survey};
 pub use dynamic::{Bridge, Command, MOST_RANKS, Names, close_port, open_port};
 pub use ferry_bootstrap::expected_size;
 pub use ferry_progress::{

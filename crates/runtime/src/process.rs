@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use ferry_bootstrap::Bootstrap;
 use ferry_collective::Outline;
-use ferry_progress::{Platform, Progress, Supervisor, ThreadGate, Watched};
+use ferry_progress::{BlockedWaits, Doubt, Platform, Progress, Supervisor, ThreadGate, Watched};
 use ferry_protocol::News;
 use ferry_settings::{Settings, table};
 use ferry_transport::{Directory, Host, Links, Register, Sleeper, spawn_without_signals};
@@ -17,7 +17,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
-use crate::diagnosis::{Diagnosis, Verdict};
+use crate::diagnosis::{Diagnosis, Verdict, threads};
 use crate::dynamic::{Ports, check_for_ended_peers, may_hear_from_other_job};
 use crate::recovery::{self, Recovery};
 use crate::report::Reporter;
@@ -115,6 +115,7 @@ impl Platform for Process {
         }
         if sleeper == Sleeper::Helper {
             diagnosis.check_budget(progress);
+            diagnosis.check_for_hang(progress);
         }
         if sleeper == Sleeper::Helper && host.take_handler_request() {
             progress.platform().idle_handlers.start_wanted();
@@ -171,8 +172,8 @@ impl Supervisor for Process {
         self.diagnosis.is_on()
     }
 
-    fn application_threads(&self) -> Option<usize> {
-        ferry_transport::application_threads()
+    fn doubt(&self, waits: &BlockedWaits<Self>) -> Option<Doubt> {
+        threads::doubt(&waits.iter().map(|wait| wait.site.thread()).collect::<Vec<_>>())
     }
 
     fn awaits_other_job(progress: &Progress<Self>, state: &State) -> bool {
@@ -186,7 +187,7 @@ impl Supervisor for Process {
 
     fn deadlocked(progress: &Progress<Self>, dumps: &[u8]) -> bool {
         match progress.platform().diagnosis.judge(progress, dumps) {
-            Verdict::Rescued => false,
+            Verdict::Rescued | Verdict::Unproven => false,
             Verdict::LeftWaiting => true,
             Verdict::Abort(report) => progress.platform().bootstrap.abort(1, &report),
         }

@@ -12,7 +12,7 @@ use ferry_transport::{Applicant, Host, Links, Register};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
-use crate::diagnosis::Diagnosis;
+use crate::diagnosis::{Diagnosis, threads};
 use crate::dynamic::Ports;
 use crate::recovery::{Recovery, start_detector};
 use crate::report::Reporter;
@@ -49,6 +49,7 @@ impl Runtime {
     /// Like [`start`](Self::start), with `FERRY_` variables that outrank the environment's.
     pub fn start_with(changes: &BTreeMap<String, String>) -> Result<Self> {
         let _stdio = ferry_bootstrap::stdio::reserve();
+        let threads = threads::Before::start_up();
         prepare_bias();
         ferry_transport::register_for_barriers();
         let bootstrap =
@@ -96,7 +97,11 @@ impl Runtime {
             bootstrap,
         };
         let runtime = Self(Progress::new(process, engine, rank, ranks_a_processor));
+        threads.discount_new_threads();
         runtime.start_helper_or_abort();
+        if runtime.settings().value(&table::CRASH_STACK).is_on() {
+            crate::site::crash::install(runtime.bootstrap());
+        }
         if tolerates_failures && let Err(error) = start_detector(&runtime) {
             runtime.abort(1, &format!("cannot watch for failures: {error}"));
         }

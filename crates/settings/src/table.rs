@@ -35,6 +35,8 @@ pub static ALL: &[&Setting] = &[
     &MAX_TRANSFER,
     &UNEXPECTED_BUDGET,
     &ON_DEADLOCK,
+    &HANG_WARNING,
+    &CRASH_STACK,
     &STRICT,
     &FAULT_TOLERANCE,
     &NAP_TIMER,
@@ -132,6 +134,20 @@ pub static ON_DEADLOCK: Setting = Setting {
     scope: Scope::Job("buffer"),
     help: "What to do when no rank can go on: buffer sends if that ends it and otherwise abort, always abort, \
            report it and wait, or not look for it.",
+};
+
+pub static HANG_WARNING: Setting = Setting {
+    name: "hang_warning",
+    kind: Kind::Count,
+    scope: Scope::Job("10"),
+    help: "The seconds after which Ferry warns of a deadlock that it cannot prove. 0 never warns.",
+};
+
+pub static CRASH_STACK: Setting = Setting {
+    name: "crash_stack",
+    kind: Kind::Switch,
+    scope: Scope::Job("on"),
+    help: "Prints the stack of a rank that crashes. Off, Ferry installs no signal handler.",
 };
 
 pub static STRICT: Setting = Setting {

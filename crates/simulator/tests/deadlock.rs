@@ -2,6 +2,7 @@
 //! has nothing to do, so only the counting stands between a slow network and a false alarm.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use ferry_protocol::{Envelope, Label, Op, Pattern, PeerId, Question, SendMode};
@@ -167,6 +168,28 @@ fn a_receive_too_many_is_always_found_and_every_rank_heard() {
             dumps.into_iter().eq((0..script.ranks.len() as u8).flat_map(|rank| [rank; DUMP])),
             "seed {seed}"
         );
+    }
+}
+
+#[test]
+fn a_census_hears_every_rank_and_disturbs_no_program() {
+    for seed in 0..40 {
+        let mut script = Script::correct(seed);
+        let ranks = script.ranks.len() as u32;
+        for _ in 0..3 {
+            script.simulation.engines[script.random.usize(..ranks as usize)].suspect_hang();
+            let turn = |_| {
+                let rank = script.random.u32(..ranks);
+                script.is_blocked_after_a_turn(rank);
+                let engine = &mut script.simulation.engines[rank as usize];
+                let must_answer = engine.census_flag().load(Relaxed) && engine.take_census_turn();
+                must_answer.then(|| engine.answer_census(&[rank as u8; DUMP]))?
+            };
+            let mut dumps = (0..MOST_STEPS).find_map(turn).expect("the census ends");
+            dumps.sort_unstable();
+            assert!(dumps.into_iter().eq((0..ranks as u8).flat_map(|rank| [rank; DUMP])), "seed {seed}");
+        }
+        assert_eq!(script.run(), None, "seed {seed}");
     }
 }
 

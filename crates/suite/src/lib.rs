@@ -49,3 +49,10 @@ pub fn patience(seconds: u64) -> Duration {
         env::var("SUITE_SLOWDOWN").map_or(1, |text| text.parse().expect("SUITE_SLOWDOWN is a count"));
     Duration::from_secs(seconds * factor)
 }
+
+/// `FILE:LINE` of the first line that holds `text`, in a file under `tests`.
+pub fn line_with(path: &str, text: &str) -> String {
+    let source = std::fs::read_to_string(root().join("tests").join(path)).expect("read a test's source");
+    let index = source.lines().position(|line| line.contains(text)).expect("the source holds the text");
+    format!("{}:{}", path.rsplit('/').next().unwrap_or(path), index + 1)
+}

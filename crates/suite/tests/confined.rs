@@ -64,6 +64,18 @@ fn after(job: Job, namespaces: &[&str], preparation: &str) -> Job {
 }
 
 #[test]
+fn a_hang_and_a_crash_have_their_python_lines() {
+    let script = ferry_suite::root().join("tests/python/stuck.py").display().to_string();
+    let library = ferry_suite::prefix().join("lib/libmpi_abi.so.1").display().to_string();
+    for (how, status) in [("hang", 1), ("crash", 139)] {
+        let job = Job::new("deadlock/watched").ulimit("-c 0").through(["python3", &script, &library, how]);
+        job.fails()
+            .has_status(status)
+            .complains(&[&ferry_suite::line_with("python/stuck.py", &format!("# {how}"))]);
+    }
+}
+
+#[test]
 fn gdb_holds_one_rank_with_no_alarm() {
     let commands = "break hold_on\nrun\nprint rank\nshell sleep 3; touch go\ndelete\ncontinue\nquit\n";
     let job = Job::new("deadlock/watched").ranks(4).flags(["--gdb", "1"]).input(commands);

@@ -6,7 +6,7 @@ use std::fs;
 use std::process::Command;
 use std::time::Instant;
 
-use ferry_suite::{Job, Outcome, Signal, patience, prefix, root};
+use ferry_suite::{Job, Outcome, Signal, line_with, patience, prefix, root};
 
 const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
@@ -164,6 +164,61 @@ fn a_job_that_can_go_on_raises_no_alarm() {
 }
 
 #[test]
+fn parked_threads_hide_no_deadlock_and_wakeful_ones_delay_no_rescue() {
+    let mut rescued = doubts("sends").set("on_deadlock", "buffer").set("hang_warning", 0).start();
+    says(doubts("parked").fails().has_status(1), &["found a deadlock", "ranks 0-1 MPI_Recv at doubts.c:"]);
+    says(rescued.wait().has_status(7), &["buffering may end"]);
+}
+
+#[test]
+fn a_deadlock_that_is_not_proven_gets_one_warning_and_the_job_goes_on() {
+    let receive = format!("ranks 0-1 MPI_Recv at {}", line_with("c/deadlock/doubts.c", "MPI_Recv"));
+    let test = format!("ranks 0-1 MPI_Test at {}, polling", line_with("c/deadlock/doubts.c", "MPI_Test"));
+    let cases = [
+        (doubts("thread"), "the job", &receive, "another thread may wake on rank 1"),
+        (doubts("alarm"), "the job", &receive, "a timer is armed on rank 1"),
+        (doubts("timer"), "the job", &receive, "a timer is armed on rank 1"),
+        (doubts("polls"), "the job", &test, "a polling loop may end on ranks 0-1"),
+        (doubts("cycle").ranks(7), "ranks 0-1,3-6", &"0 -> 1 -> 0".into(), "other ranks run"),
+        (doubts("cycle").ranks(3).set("transports", "tcp"), "ranks 0-1", &receive, "other ranks run"),
+    ];
+    let merged = |job: &Job| job.clone().through(["sh", "-c", r#"exec "$@" 2>&1"#, "sh"]).start();
+    let mut jobs = cases.each_ref().map(|case| merged(&case.0));
+    for (job, (.., reason)) in jobs.iter_mut().zip(&cases) {
+        assert_eq!(job.wait_for_line("The job goes on, since "), format!("{reason}."));
+        fs::write(job.directory().join("go"), "").unwrap();
+    }
+    for (job, (_, who, row, _)) in jobs.iter_mut().zip(&cases) {
+        let outcome = job.wait().has_status(7);
+        let shown = squeeze(&outcome.stdout);
+        assert!(shown.contains(&format!("{who} may be in a deadlock")) && shown.contains(*row), "{outcome}");
+        assert_eq!(shown.matches("warning").count(), 1, "{outcome}");
+    }
+}
+
+#[test]
+fn ranks_that_work_or_wait_for_work_get_no_warning() {
+    let jobs = ["queue", "polls_at_work", "listeners"].map(|how| doubts(how).set("hang_warning", 3));
+    for mut job in jobs.map(|job| job.flags(["--timeout", "6"]).start()) {
+        let outcome = job.wait().has_status(124);
+        assert!(!outcome.stderr.contains("warning"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_time_out_shows_where_every_rank_was() {
+    let line = |text| line_with("c/deadlock/watched.c", text);
+    let rows = [
+        format!("rank 0 MPI_Recv at {}", line("MPI_Recv")),
+        format!("rank 2 MPI_Iprobe at {}, polling", line("MPI_Iprobe")),
+        "outside MPI, in hold_on at watched.c:".into(),
+    ];
+    let job =
+        Job::new("deadlock/watched").ranks(4).flags(["--timeout".into(), patience(4).as_secs().to_string()]);
+    says(job.fails().has_status(124), &rows.each_ref().map(String::as_str));
+}
+
+#[test]
 fn waiting_for_another_jobs_leader_raises_no_alarm() {
     Job::new("deadlock/reunion").passes().is_quiet();
 }
@@ -310,24 +365,35 @@ fn status_shows_what_each_rank_does() {
     let mut job = Job::new("deadlock/watched").ranks(4).start();
     let stopped = job.wait_for_line("pid ").parse().unwrap();
     job.signal(stopped, Signal::STOP);
+    let status = |flags: &[&str]| {
+        let mut command = Command::new(prefix().join("bin/ferry"));
+        let output =
+            command.args(["status", &stopped.to_string()]).args(flags).env("FERRY_SSH", "false").output();
+        squeeze(&String::from_utf8_lossy(&output.unwrap().stdout))
+    };
     let expected = [
         "watched, a job of 4: rank 0 MPI_Recv at watched.c:",
-        "from rank 1, tag 17, 4 bytes, on MPI_COMM_WORLD rank 2 running, and communicating or polling \
-         rank 1 outside MPI rank 3 no answer",
+        "from rank 1, tag 17, 4 bytes, on MPI_COMM_WORLD rank 2 MPI_Iprobe at watched.c:",
+        ", polling rank 1 outside MPI, in hold_on at watched.c:",
+        "rank 3 no answer",
+        &format!("{stopped} rank 0: main at watched.c:"),
     ];
     let deadline = Instant::now() + patience(30);
     loop {
-        let output = Command::new(prefix().join("bin/ferry"))
-            .arg("status")
-            .env("FERRY_SSH", "false")
-            .output()
-            .unwrap();
-        let shown = squeeze(&String::from_utf8_lossy(&output.stdout));
+        let shown = status(&["--stacks"]);
         if expected.iter().all(|phrase| shown.contains(phrase)) {
+            assert_eq!(shown.matches("a job of").count(), 1, "{shown}");
             break;
         }
-        assert!(Instant::now() < deadline, "{output:?}");
+        assert!(Instant::now() < deadline, "{shown}");
     }
+    assert_eq!(status(&["--attach", "3"]), format!("gdb -p {stopped} # rank 3"));
+    let json = status(&["--json"]);
+    assert!(json.contains(&format!(r#""pid": {stopped}, "state": "no_answer""#)), "{json}");
+    assert!(
+        json.contains(r#""state": "waiting", "calls": [ { "name": "MPI_Recv", "site": "watched.c:"#),
+        "{json}"
+    );
     job.signal(stopped, Signal::CONT);
     fs::write(job.directory().join("go"), "").unwrap();
     job.wait().passed().is_quiet();
@@ -335,6 +401,10 @@ fn status_shows_what_each_rank_does() {
 
 fn kind(name: &str) -> Job {
     Job::new("deadlock/kinds").ranks(4).args([name])
+}
+
+fn doubts(how: &str) -> Job {
+    Job::new("deadlock/doubts").args([how]).set("hang_warning", 3)
 }
 
 fn exchange(bytes: usize, steps: usize) -> Job {

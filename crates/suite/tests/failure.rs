@@ -4,7 +4,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use ferry_suite::{Job, Outcome, Running, Signal, patience};
+use ferry_suite::{Job, Outcome, Running, Signal, line_with, patience};
 
 const RANKS: u32 = 4;
 
@@ -34,6 +34,47 @@ fn an_abort_code_that_wraps_to_zero_still_fails() {
 #[test]
 fn a_crash_names_the_rank_and_the_signal() {
     ending("segfault").fails().complains(&["rank 1", "SIGSEGV"]);
+}
+
+#[test]
+fn ranks_that_crash_alike_share_a_stack_and_keep_their_status() {
+    let cases = [
+        ("store", "store", 139),
+        ("threads", "store", 139),
+        ("restored", "store", 139),
+        ("chain", "store", 139),
+        ("overflow", "overflow", 139),
+        ("call", "call", 139),
+        ("abort", "abort", 134),
+        ("smash", "smash", 134),
+    ];
+    for (how, line, status) in cases {
+        crash(how).ranks(1).fails().has_status(status).complains(&["rank 0 crashed in:", &crash_line(line)]);
+    }
+    let outcome = crash("store").ranks(RANKS).fails().has_status(139);
+    assert_eq!(outcome.stderr.matches(&crash_line("store")).count(), 1, "{outcome}");
+}
+
+#[test]
+fn a_crash_with_no_launcher_has_its_line_too() {
+    let job = crash("store").without_launcher().around(["sh", "-c", r#""$@"; exit $?"#, "sh"]);
+    job.fails().has_status(139).complains(&["rank 0 crashed with signal 11", &crash_line("store")]);
+}
+
+#[test]
+fn a_programs_own_handlers_are_undisturbed() {
+    crash("own").passes().is_quiet();
+    crash("default").set("crash_stack", "off").passes();
+    crash("chain_raise").fails().has_status(139);
+    let outcome = crash("chain_and_exit").fails().has_status(9);
+    assert!(!outcome.stderr.contains("crashed"), "{outcome}");
+}
+
+#[test]
+fn an_abort_and_a_fatal_error_name_their_line() {
+    for (how, status) in [("mpi_abort", 3), ("error", 6), ("handler", 4)] {
+        crash(how).fails().has_status(status).complains(&[&format!("(at {})", crash_line(how))]);
+    }
 }
 
 #[test]
@@ -104,6 +145,14 @@ fn term_leaves_time_for_a_checkpoint() {
 
 fn ending(how: &str) -> Job {
     Job::new("failure/ending").ranks(RANKS).args([how])
+}
+
+fn crash(how: &str) -> Job {
+    Job::new("failure/crash").args([how])
+}
+
+fn crash_line(how: &str) -> String {
+    line_with("c/failure/crash.c", &format!("/* {how} */"))
 }
 
 fn endless() -> Job {

@@ -40,5 +40,5 @@ pub use rdma::{Published, Reach, Rma, RmaKind};
 pub use stores::StoreChoice;
 pub use survey::Survey;
 pub use tcp::{OobChannel, Port, nap};
-pub use thread::{application_threads, discount_thread, spawn_without_signals};
+pub use thread::spawn_without_signals;
 pub use topology::{Cpu, Level, Topology, own_l2_bytes};

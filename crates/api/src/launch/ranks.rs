@@ -1,5 +1,6 @@
 //! Starts copies of this program as the ranks of one job, and watches how they end.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -22,6 +23,8 @@ const DEATH_DELAY: Duration = Duration::from_millis(100);
 /// A running job's processes. Dropping it ends them.
 pub(super) struct Ranks {
     server: PmiServer,
+    /// Of the ranks that have crashed.
+    stacks: BTreeMap<usize, String>,
     pub children: Vec<Child>,
     /// The deaths that the job has outlived.
     deaths: Vec<Failure>,
@@ -60,6 +63,7 @@ impl Ranks {
             let mut ranks = Self {
                 server: PmiServer::open(job)?,
                 children: Vec::new(),
+                stacks: BTreeMap::new(),
                 deaths: Vec::new(),
                 held_back: Vec::new(),
             };
@@ -140,6 +144,11 @@ impl Ranks {
                     let status = ferry_bootstrap::exit_status(code);
                     return Err(Failure { rank: Some(rank as usize), status, cause: message });
                 }
+                Event::Crashed { rank, record } => {
+                    let rows = ferry_runtime::site::crash::describe(&[&record]).concat();
+                    let stack = ferry_runtime::site::crash::paragraph("\nIt crashed", &rows);
+                    self.stacks.insert(rank as usize, stack);
+                }
                 Event::FirstJoined | Event::FenceBegun | Event::AllWatching(_) => {}
             }
         }
@@ -163,9 +172,13 @@ impl Ranks {
             Phase::Running => "during",
         };
         let status = exit.code().or(exit.signal().map(|signal| 128 + signal)).unwrap_or(1).max(1);
-        let failure = blame(status as u8, format!("ended {when} the job, with {exit}"));
+        // Its last words may still be in its socket.
+        let served = self.serve();
+        let stack = self.stacks.remove(&rank).unwrap_or_default();
+        let failure = blame(status as u8, format!("ended {when} the job, with {exit}{stack}"));
         let is_death = phase != Phase::Finalized || exit.signal().is_some();
         let Some(job) = watching.filter(|_| is_death) else { return Err(failure) };
+        served?;
         let _ = writeln!(io::stderr(), "ferry: {failure}");
         self.deaths.push(failure);
         self.held_back.push((Instant::now() + DEATH_DELAY, job.wrapping_add(rank as u64)));

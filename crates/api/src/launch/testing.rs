@@ -46,7 +46,7 @@ pub fn test<O: Outcome>(path: &str, ranks: usize, timeout: u64, body: fn(Comm) -
     }
     if thread::current().name() != Some("main") {
         // libtest's main thread only waits for this one, and must not keep a deadlock from being found.
-        ferry_transport::discount_thread();
+        ferry_bootstrap::threads::discount(process::id() as i32);
     }
     let ran = crate::run(|world| match world.size() {
         size if size == ranks => body(world).into_result(),

@@ -43,9 +43,15 @@ fn an_early_exit_fails_the_test(world: Comm) {
 }
 
 #[ferry::test(timeout = 40)]
-#[should_panic = "found a deadlock"]
+#[should_panic = "a receive at endings.rs:48"]
 fn a_deadlock_fails_the_test(world: Comm) -> Result<()> {
     world.from(1 - world.rank()).receive::<u8>().map(drop)
+}
+
+#[ferry::test(ranks = 1, timeout = 40)]
+#[should_panic = "at endings.rs:54"]
+fn a_crash_shows_its_stack(_: Comm) {
+    std::process::abort()
 }
 
 #[ferry::test(ranks = 1, timeout = 1)]

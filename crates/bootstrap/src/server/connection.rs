@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use super::access;
-use super::store::{Phase, Store};
+use super::store::{Event, Phase, Store};
 use crate::buffers::{Inbox, Outbox};
 use crate::poll::{Interest, Ready};
 use crate::wire::{Answer, Reply, Request};
@@ -147,6 +147,9 @@ impl Connection {
                 self.outbox.send(&Reply::Done);
             }
             (Request::Abort { code, message }, Role::Rank(index)) => store.abort(index, code, message),
+            (Request::Crashed { record }, Role::Rank(index)) => {
+                store.events.push(Event::Crashed { rank: store.job.ranks[index].rank, record: record.into() })
+            }
             _ => return false,
         }
         true

@@ -79,6 +79,8 @@ pub enum Event {
     AllWatching(u64),
     /// The rank waits to be killed.
     Aborted { rank: u32, code: i32, message: String },
+    /// The rank is about to die of a signal, with this stack.
+    Crashed { rank: u32, record: Vec<u8> },
 }
 
 pub(super) struct Store {

@@ -26,7 +26,7 @@ pub struct Launcher {
 impl Launcher {
     /// Starts the launcher, and returns once its PMI server listens.
     pub fn start(key: &JobKey) -> Result<Self, Error> {
-        let command = launcher();
+        let command = ferry_command();
         let start = || {
             let (mut socket, theirs) = UnixStream::pair()?;
             // Ctrl-C is the program's to handle. If it dies of it, the socket says so.
@@ -44,7 +44,7 @@ impl Launcher {
             let (copy, is_finishing) = (socket.try_clone()?, Arc::<AtomicBool>::default());
             let flag = is_finishing.clone();
             let watcher = sys::with_signals_blocked(|| {
-                thread::Builder::new().spawn(move || watch(copy, child, &flag))
+                thread::Builder::new().spawn(move || crate::threads::as_own(|| watch(copy, child, &flag)))
             })?;
             Ok(Self { socket, watcher, is_finishing })
         };
@@ -87,7 +87,7 @@ fn watch(mut socket: UnixStream, mut launcher: Child, is_finishing: &AtomicBool)
 }
 
 /// The `ferry` command that was installed with this library. A program that has Ferry linked in uses the `PATH`.
-fn launcher() -> PathBuf {
+pub fn ferry_command() -> PathBuf {
     let library = sys::own_file().and_then(|file| file.canonicalize().ok());
     let library = library
         .filter(|file| file.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"libferry")));

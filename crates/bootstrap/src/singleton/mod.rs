@@ -2,6 +2,8 @@
 
 mod launcher;
 
+pub use launcher::ferry_command;
+
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;

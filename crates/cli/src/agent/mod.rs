@@ -19,6 +19,7 @@ use anyhow::{Context, Result};
 use ferry_bootstrap::poll::{self, Interest, Ready};
 use ferry_bootstrap::seal::{Public, Seal, Sealed};
 use ferry_bootstrap::server::{Client, Event, PmiServer};
+use ferry_runtime::Survey;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -125,6 +126,12 @@ impl Agent {
             self.look_for_strays();
             self.uplink.maintain();
         }
+        // The last rank's stack may have come since the last look.
+        for event in self.server.serve_within(Duration::ZERO).unwrap_or_default() {
+            if matches!(event, Event::Crashed { .. }) {
+                self.report(event);
+            }
+        }
         if self.uplink.lost {
             // If the link comes back, the front end must not take the ranks' end for success.
             return Err(Failure(
@@ -174,6 +181,7 @@ impl Agent {
                 FromAgent::Service { ticket, service: Sealed::new(&self.plan.job.key, &service) }
             }
             Event::Aborted { rank, code, message } => FromAgent::Aborted { rank, code, message },
+            Event::Crashed { rank, record } => FromAgent::Crashed { rank, record },
         });
     }
 
@@ -198,6 +206,13 @@ impl Agent {
                 let debugged =
                     self.clients().filter(|(rank, _)| Some(rank.number) == self.plan.options.debugged_rank);
                 debugged.for_each(|(rank, client)| rank.signal_program(client, Signal::SIGINT));
+            }
+            ToAgent::Survey => {
+                let job = ferry_bootstrap::proof::job_name(&self.plan.job.key);
+                if let Ok(mut survey) = Survey::take(|id| id.starts_with(&job)) {
+                    survey.sample_stacks();
+                    self.uplink.send(&FromAgent::Survey(survey));
+                }
             }
             ToAgent::End { term_after, kill_after } => {
                 let sooner = |due: Option<Instant>, delay: Option<Duration>| {

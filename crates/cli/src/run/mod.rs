@@ -12,6 +12,7 @@ pub mod options;
 mod outcome;
 mod output;
 mod placement;
+mod postmortem;
 mod rankfile;
 mod routes;
 mod singleton;

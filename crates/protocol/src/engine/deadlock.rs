@@ -136,6 +136,9 @@ impl<B: Buffer> State<B> {
             Note::Rescue(first) => check(from_parent).map(|()| self.rescue(first))?,
             Note::Warning(text) => self.pass_warning_up(text),
             Note::Recovery(bytes) => self.hear_recovery(peer, bytes),
+            Note::Suspicion => self.waves.census.hear_suspicion(),
+            Note::Census => self.waves.census.hear_question(),
+            Note::Counted(dumps) => self.waves.census.hear_answer(peer, dumps),
             Note::Leaving(true) => self.peer(peer).presence = Presence::Leaving,
             Note::Leaving(false) => self.peer(peer).presence = Presence::Here,
         }

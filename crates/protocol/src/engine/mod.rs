@@ -5,6 +5,7 @@
 
 mod arrive;
 mod calls;
+mod census;
 mod credit;
 mod deadlock;
 mod deliver;

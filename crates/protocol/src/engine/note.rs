@@ -44,6 +44,12 @@ pub(super) enum Note {
     Warning(Vec<u8>),
     /// A message of [`Recovery`](crate::Recovery). It can end a wait, so it counts as one packet.
     Recovery(Vec<u8>),
+    /// A rank of the sender's subtree has long been idle.
+    Suspicion,
+    /// Asks for state dumps at once, whatever the ranks are doing.
+    Census,
+    /// A subtree's answer to that.
+    Counted(Vec<u8>),
 }
 
 impl Note {
@@ -59,6 +65,9 @@ impl Note {
             Note::Dumps(bytes) => [&[4], &bytes[..]].concat(),
             Note::Warning(text) => [&[7], &text[..]].concat(),
             Note::Recovery(bytes) => [&[8], &bytes[..]].concat(),
+            Note::Suspicion => vec![9],
+            Note::Census => vec![10],
+            Note::Counted(bytes) => [&[11], &bytes[..]].concat(),
             Note::Rescue(sends) => {
                 let words = sends.iter().flat_map(|it| [it.sender, it.receiver, it.send]);
                 [5].into_iter().chain(words.flat_map(u32::to_le_bytes)).collect()
@@ -86,6 +95,9 @@ impl Note {
             [6, is_leaving @ (0 | 1)] => Note::Leaving(*is_leaving == 1),
             [7, text @ ..] => Note::Warning(text.into()),
             [8, bytes @ ..] => Note::Recovery(bytes.into()),
+            [9] => Note::Suspicion,
+            [10] => Note::Census,
+            [11, dumps @ ..] => Note::Counted(dumps.into()),
             _ => return None,
         })
     }
@@ -100,12 +112,12 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut kinds_seen = std::collections::BTreeSet::new();
         for _ in 0..60_000 {
-            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..9)).collect();
+            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..12)).collect();
             if let Some(note) = Note::decode(&bytes) {
                 assert_eq!(note.encode(), bytes);
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=8).collect());
+        assert_eq!(kinds_seen, (1..=11).collect());
     }
 }

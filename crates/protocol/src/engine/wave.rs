@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::census::Census;
 use super::note::{Question, Tally};
 use crate::PeerId;
 
@@ -13,6 +14,7 @@ pub(super) struct Waves {
     /// This rank, and the job's size.
     pub place: Option<(PeerId, u32)>,
     pub wave: Option<Wave>,
+    pub census: Census,
     /// The packets and the activity at this rank's last answer.
     pub last: Option<(u64, u64)>,
     pub notes_heard: u64,

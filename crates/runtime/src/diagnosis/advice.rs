@@ -86,7 +86,9 @@ impl<'a> Graph<'a> {
                 let (place, members): (_, &Members) = (&*present[0].2.place.name, present[0].4);
                 let absent =
                     members.iter().filter(|member| present.binary_search_by_key(member, |it| it.0).is_err());
-                let blocking = present.iter().filter(|it| !it.1.starts_with("MPI_Wait"));
+                let blocking = present.iter().filter(|it| {
+                    !["MPI_Wait", "MPI_Test", "MPI_Iprobe"].iter().any(|call| it.1.starts_with(call))
+                });
                 let calls = group(blocking, |it| it.1.trim_end_matches("_c")).into_iter();
                 let calls = calls
                     .map(|(call, all)| (call, all.iter().map(|it| (it.0, it.3.unwrap_or(""))).collect()));
@@ -101,7 +103,11 @@ impl<'a> Graph<'a> {
         let peer = match need.what {
             What::Send { to, .. } => Some(to),
             What::Receive { from, .. } => from.filter(|_| need.place.is_live),
-            What::Collective { .. } => self.collectives.get(&need.place.context)?.absent.first().copied(),
+            What::Collective { .. } => {
+                let waits =
+                    |rank: &PeerId| self.dumps.get(*rank as usize).is_some_and(|it| !it.waits.is_empty());
+                self.collectives.get(&need.place.context)?.absent.iter().copied().find(waits)
+            }
             What::Lock { target } => self.holders.get(&(need.place.context, target)).copied(),
         };
         peer.filter(|peer| (*peer as usize) < self.dumps.len())

@@ -1,9 +1,11 @@
 //! A state dump: what a rank waits for and what it holds. Every rank in it is a rank of the whole job.
 
+use ferry_bootstrap::frame;
+use ferry_progress::Doubt;
 use ferry_protocol::PeerId;
 use serde::{Deserialize, Serialize};
 
-use crate::site::Site;
+use crate::site::{Lines, Site};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct StateDump {
@@ -21,12 +23,27 @@ pub(super) struct StateDump {
     /// Whether the user has set the budget, which then cannot grow.
     pub budget_is_set: bool,
     pub packets: u64,
+    pub doubt: Option<Doubt>,
+    /// Only in a census, and only if it has long been so.
+    pub idle: Option<Idle>,
+}
+
+/// A rank that neither communicates nor works.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Idle {
+    pub seconds: u64,
+    /// Whether no thread but the waiting ones will make a call.
+    pub is_only_caller: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Wait {
     pub call: String,
     pub site: Option<Site>,
+    /// Only for `ferry status`.
+    pub stack: Vec<Site>,
+    /// Whether it is a loop of tests or probes. Its needs are then all that the rank has pending.
+    pub polls: bool,
     /// The first few.
     pub needs: Vec<Need>,
     pub unlisted_needs: usize,
@@ -92,6 +109,13 @@ pub(super) struct Unmatched {
 pub(super) struct Members(Vec<(PeerId, u32, u32)>);
 
 impl StateDump {
+    /// Reads what a wave or a census has gathered, and puts it in order of rank.
+    pub fn decode_all(mut bytes: &[u8]) -> Vec<Self> {
+        let mut dumps: Vec<Self> = std::iter::from_fn(|| frame::decode(&mut bytes).ok()?).collect();
+        dumps.sort_by_key(|dump| dump.rank);
+        dumps
+    }
+
     pub fn needs(&self) -> impl Iterator<Item = (&Wait, &Need)> {
         self.waits.iter().flat_map(|wait| wait.needs.iter().map(move |need| (wait, need)))
     }
@@ -99,6 +123,11 @@ impl StateDump {
     pub fn is_finalizing(&self) -> bool {
         self.waits.iter().any(|wait| wait.finalizing)
     }
+}
+
+/// The lines of the calls that ranks wait in.
+pub(super) fn lines_of<'a>(dumps: impl IntoIterator<Item = &'a StateDump>) -> Lines {
+    Lines::find(dumps.into_iter().flat_map(|it| &it.waits).flat_map(|wait| &wait.site))
 }
 
 impl Members {

@@ -1,6 +1,7 @@
 //! Reads the progress core's state, and puts it in the program's terms for a state dump.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use ferry_collective::Outline;
 use ferry_progress::{Platform, Progress};
@@ -8,6 +9,7 @@ use ferry_protocol::{Aim, Op, Operation, Pattern, Unreceived};
 
 use super::dump::{Need, Place, StateDump, Unmatched, Wait, What};
 use super::pairs::Pairs;
+use super::status::WATCHED_FOR;
 use crate::collective::{AreaWait, Areas};
 use crate::comm::Contexts;
 use crate::site::Stack;
@@ -16,6 +18,16 @@ type Subject = ferry_progress::Subject<Outline>;
 
 const MOST_NEEDS: usize = 16;
 const MOST_UNMATCHED_A_SENDER: usize = 4;
+/// A sampled poll shows a loop for this long. A loop that sleeps between its polls is seldom sampled.
+const POLL_COUNTS_FOR: Duration = Duration::from_secs(5);
+
+/// What a dump is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Wave,
+    Census,
+    Status,
+}
 
 /// Translates contexts and tags to the communicators, ranks and tags that the program knows.
 pub(super) struct Inspector<'a> {
@@ -28,10 +40,18 @@ impl Inspector<'_> {
         &self,
         progress: &Progress<P>,
         areas: &Areas,
+        purpose: Purpose,
     ) -> StateDump {
         let state = progress.lock();
-        let blocked: Vec<_> =
-            state.blocked.iter().map(|it| (it.subject, it.site.clone(), it.since)).collect();
+        let mut blocked: Vec<_> =
+            state.blocked.iter().map(|it| (it.subject, it.site.clone(), it.since, false)).collect();
+        let longest = if purpose == Purpose::Status { WATCHED_FOR * 3 } else { POLL_COUNTS_FOR };
+        let poll = state.blocked.poll.as_ref().filter(|poll| {
+            let has_gone_on = state.blocked.iter().any(|wait| wait.site.thread() == poll.site.thread());
+            purpose != Purpose::Wave && poll.at.elapsed() < longest && !has_gone_on
+        });
+        blocked.extend(poll.map(|poll| (Subject::Anything, poll.site.clone(), poll.at, true)));
+        let doubt = state.blocked.doubt.filter(|_| purpose == Purpose::Wave);
         // A rank that does not wait is only being watched, and must not be held up by a walk through its queues.
         let (pending, unreceived): (Vec<_>, Vec<_>) = match blocked.is_empty() {
             true => Default::default(),
@@ -54,8 +74,10 @@ impl Inspector<'_> {
                 false => wanted.push(self.need(context, What::Lock { target })),
             }
         }
-        let waits = blocked.into_iter().map(|(subject, stack, since)| {
-            let (call, site) = stack.call().unwrap_or_else(|| (plain_name(subject).into(), stack.site()));
+        let waits = blocked.into_iter().map(|(subject, stack, since, polls)| {
+            let plain_name = if polls { "a test" } else { plain_name(subject) };
+            let (call, site) = stack.call().unwrap_or_else(|| (plain_name.into(), stack.site()));
+            let stack = if purpose == Purpose::Status { stack.sites() } else { Vec::new() };
             let mut needs = match subject {
                 Subject::Anything if !wanted.is_empty() => wanted.clone(),
                 // What else is pending has no bearing on a window's or a file's call.
@@ -68,7 +90,7 @@ impl Inspector<'_> {
             };
             let unlisted_needs = needs.drain(needs.len().min(MOST_NEEDS)..).count();
             let (finalizing, seconds) = (matches!(subject, Subject::Finalizing), since.elapsed().as_secs());
-            Wait { call, site, needs, unlisted_needs, finalizing, seconds }
+            Wait { call, site, stack, polls, needs, unlisted_needs, finalizing, seconds }
         });
         let unreceived = self.unmatched(&unreceived);
         StateDump {
@@ -80,6 +102,8 @@ impl Inspector<'_> {
             spare,
             packets,
             budget_is_set: false,
+            doubt,
+            idle: None,
         }
     }
 

@@ -2,18 +2,22 @@
 //!
 //! The progress core records each long wait, and takes part in the engine's waves. When those prove a deadlock,
 //! rank 0 gets every rank's state [`dump`], and either starts a rescue or writes the [`table`] and the [`advice`].
-//! `docs/deadlocks.md` is the manual.
+//! What they cannot prove is left to [`hang`], which only warns. `docs/deadlocks.md` is the manual.
 
 mod advice;
 mod budget;
 mod comparison;
 mod dump;
+mod hang;
 mod inspector;
 mod leftovers;
 mod memory;
 mod pairs;
 mod status;
+mod stuck;
+mod survey;
 mod table;
+pub(crate) mod threads;
 mod verdict;
 
 use std::collections::BTreeSet;
@@ -24,17 +28,19 @@ pub(crate) use comparison::Comparison;
 use dump::StateDump;
 use ferry_bootstrap::{Bootstrap, frame};
 use ferry_collective::Outline;
-use ferry_progress::{Platform, Progress};
+use ferry_progress::{Platform, Progress, Sample};
 use ferry_protocol::{Engine, Link};
 use ferry_settings::Settings;
-use inspector::Inspector;
+use hang::HangWatch;
+use inspector::{Inspector, Purpose};
 pub(crate) use leftovers::await_arrivals;
 pub(crate) use pairs::PairKey;
-pub use status::Survey;
 use status::{Answer, StatusServer};
+pub use survey::{Detail, JobView, Survey};
 use verdict::Judge;
 pub(crate) use verdict::Verdict;
 
+use crate::Process;
 use crate::collective::Areas;
 use crate::comm::Contexts;
 use crate::site::Stack;
@@ -45,6 +51,7 @@ pub(crate) struct Diagnosis {
     pub pairs: pairs::Pairs,
     budget: BudgetWatch,
     judge: Judge,
+    hangs: HangWatch,
     server: StatusServer,
     job_size: u32,
 }
@@ -56,11 +63,13 @@ impl Diagnosis {
         engine: &mut Engine<impl Link>,
         ranks_on_host: usize,
     ) -> Self {
+        let judge = Judge::new(settings);
         Self {
             strict: settings.is_strict(),
             pairs: pairs::Pairs::default(),
             budget: BudgetWatch::new(settings, engine, ranks_on_host),
-            judge: Judge::new(settings),
+            hangs: HangWatch::new(settings, engine, judge.is_on()),
+            judge,
             server: StatusServer::open(bootstrap),
             job_size: bootstrap.size(),
         }
@@ -76,6 +85,13 @@ impl Diagnosis {
         self.budget.check(progress);
     }
 
+    /// Looks for the hangs that no wave can prove. Call it whenever the helper thread wakes.
+    pub fn check_for_hang(&self, progress: &Progress<Process>) {
+        let Process { contexts, collectives, .. } = progress.platform();
+        self.hangs
+            .check(progress, || self.inspector(contexts).dump(progress, &collectives.areas, Purpose::Census));
+    }
+
     /// This rank's part of a deadlock report, encoded.
     pub fn dump_state<P>(&self, progress: &Progress<P>, (contexts, areas): (&Contexts, &Areas)) -> Vec<u8>
     where
@@ -84,7 +100,7 @@ impl Diagnosis {
         self.budget.measure_ceiling(progress);
         frame::encode(&StateDump {
             budget_is_set: self.budget.is_set,
-            ..self.inspector(contexts).dump(progress, areas)
+            ..self.inspector(contexts).dump(progress, areas, Purpose::Wave)
         })
     }
 
@@ -109,7 +125,9 @@ impl Diagnosis {
     ) where
         P: Platform<Site = Stack, Outline = Outline>,
     {
-        let dump = || self.inspector(contexts).dump(progress, areas);
+        // The caller looks twice, and a polling loop has answered by the second time.
+        progress.sample_polls(Sample::Site);
+        let dump = || self.inspector(contexts).dump(progress, areas, Purpose::Status);
         self.server.serve(|| Answer::new(dump(), self.job_size, progress.looks(), hosts()));
     }
 

@@ -9,7 +9,7 @@ use super::dump::{Need, StateDump, Wait, What};
 use crate::site::Lines;
 
 /// Past these, the rest is only counted, so that any job fits one screen.
-const MOST_CALLS: usize = 8;
+pub(super) const MOST_CALLS: usize = 8;
 const MOST_ROWS_A_CALL: usize = 4;
 const MOST_NEEDS_A_ROW: usize = 3;
 const MOST_RUNS: usize = 6;
@@ -28,7 +28,10 @@ impl Table {
         let mut table = Self::default();
         for (call, waiters) in calls.iter().take(MOST_CALLS) {
             let seconds = waiters.iter().map(|(_, wait)| wait.seconds).min().filter(|_| timed);
-            let lasted = seconds.map_or(String::new(), |seconds| format!(", for {seconds} s"));
+            let lasted = match waiters.iter().all(|(_, wait)| wait.polls) {
+                true => ", polling".into(),
+                false => seconds.map_or(String::new(), |seconds| format!(", for {seconds} s")),
+            };
             table.add(waiters.iter().map(|(rank, _)| *rank), format!("{call}{lasted}"));
             table.0.extend(details(waiters, size).into_iter().map(|row| (String::new(), format!("  {row}"))));
         }

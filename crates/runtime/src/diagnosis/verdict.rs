@@ -2,16 +2,14 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use ferry_bootstrap::frame;
 use ferry_progress::{Platform, Progress};
 use ferry_protocol::{MESSAGE_OVERHEAD, PeerId, SendId};
 use ferry_settings::{Settings, table as settings};
 
 use super::advice::{SEND_FIX, advise};
 use super::budget::limit_and_fix;
-use super::dump::{StateDump, What};
+use super::dump::{StateDump, What, lines_of};
 use super::table::{Table, say, size};
-use crate::site::Lines;
 
 /// Decides between a rescue and a report.
 pub(super) struct Judge {
@@ -24,6 +22,8 @@ pub(super) struct Judge {
 /// What became of a deadlock.
 pub(crate) enum Verdict {
     Rescued,
+    /// A thread or a timer may yet wake some rank. If none does, a census warns of it.
+    Unproven,
     /// It has been reported, and the job is left as it is.
     LeftWaiting,
     /// The job must end with this report.
@@ -66,9 +66,8 @@ impl Judge {
     }
 
     /// Takes every rank's encoded dump.
-    pub fn judge(&self, progress: &Progress<impl Platform>, mut bytes: &[u8]) -> Verdict {
-        let mut dumps: Vec<StateDump> = std::iter::from_fn(|| frame::decode(&mut bytes).ok()?).collect();
-        dumps.sort_by_key(|dump| dump.rank);
+    pub fn judge(&self, progress: &Progress<impl Platform>, bytes: &[u8]) -> Verdict {
+        let dumps = StateDump::decode_all(bytes);
         let Candidates { fitting, too_large } = candidates(&dumps);
         let packets = dumps.iter().fold(0, |sum: u64, dump| sum.wrapping_add(dump.packets));
         let mut rescued_at = self.rescued_at.lock().unwrap_or_else(PoisonError::into_inner);
@@ -81,6 +80,9 @@ impl Judge {
             state.engine.rescue(fitting);
             progress.notify_waiters(&mut state);
             return Verdict::Rescued;
+        }
+        if dumps.iter().any(|dump| dump.doubt.is_some()) {
+            return Verdict::Unproven;
         }
         let report = self.report(&dumps, too_large, !fitting.is_empty());
         if self.policy != Policy::Report {
@@ -129,7 +131,7 @@ impl Judge {
 
     /// Lays out the waits, and tells whether it has any source line.
     fn table(&self, dumps: &[StateDump]) -> (String, bool) {
-        let lines = Lines::find(dumps.iter().flat_map(|it| &it.waits).filter_map(|wait| wait.site.as_ref()));
+        let lines = lines_of(dumps);
         (
             Table::of_waits(&dumps.iter().collect::<Vec<_>>(), dumps.len() as u32, &lines, false).text(),
             !lines.is_empty(),

@@ -222,7 +222,8 @@ impl Check<'_> {
     }
 
     fn is_only_caller(&self) -> bool {
-        self.runtime.expects_one_caller() || ferry_transport::application_threads() == Some(1)
+        self.runtime.expects_one_caller()
+            || ferry_bootstrap::threads::of_application().is_some_and(|all| all.len() == 1)
     }
 }
 

@@ -13,10 +13,12 @@ use ferry_transport::spawn_without_signals;
 use object::{Object, ReadCache};
 
 use super::Site;
+use super::stack::is_among;
 use crate::guard::guard;
 
 /// For all files. A report must still come when a file system hangs, or a dying process holds the allocator's lock.
 const PATIENCE: Duration = Duration::from_secs(20);
+const MOST_ROWS: usize = 24;
 const SYSTEM_DEBUG_FILES: &str = "/usr/lib/debug";
 
 /// What the debug information says of some sites.
@@ -74,7 +76,7 @@ impl Lines {
             Site::Code { file, address } => (short(Path::new(file)), *address),
             _ => Default::default(),
         };
-        let unknown = || format!("{file}+{address:#x}");
+        let unknown = || format!("{file}{}{address:#x}", if file.is_empty() { "" } else { "+" });
         let row = |frame: &Frame| match (&frame.function, &frame.line) {
             (Some(function), Some(line)) => format!("{function} at {line}"),
             (Some(function), None) => format!("{function} in {file}"),
@@ -82,6 +84,20 @@ impl Lines {
             (None, None) => unknown(),
         };
         self.0.get(site).map_or_else(|| vec![unknown()], |frames| frames.iter().map(row).collect())
+    }
+
+    /// The rows of a stack, as far out as `main`. Python's lines stand in for the interpreter's frames.
+    pub fn stack(&self, sites: &[Site]) -> Vec<String> {
+        let (python, mut native): (Vec<_>, Vec<_>) =
+            sites.iter().partition(|it| matches!(it, Site::Python { .. }));
+        let is_interpreter = |site: &&Site| matches!(site, Site::Code { file, .. } if is_among(file, &["python", "libpython"]));
+        if let Some(first) = native.iter().position(is_interpreter).filter(|_| !python.is_empty()) {
+            native.truncate(first.max(1));
+        }
+        let mut rows: Vec<_> = native.into_iter().flat_map(|site| self.frames(site)).collect();
+        rows.truncate(rows.iter().position(|row| row.starts_with("main ")).map_or(usize::MAX, |at| at + 1));
+        let python = python.into_iter().flat_map(|site| self.frames(site));
+        [shorten(&rows), shorten(&python.collect::<Vec<_>>())].concat()
     }
 
     /// Whether no site has a line.
@@ -172,6 +188,17 @@ fn debug_file(path: &Path) -> Option<PathBuf> {
         object::File::parse(&cache).is_ok_and(|it| it.build_id() == Ok(id))
     };
     by_id.into_iter().chain(by_name).find(is_same_build)
+}
+
+/// Gives a recursion one row, and leaves out the far end of a long stack.
+fn shorten(rows: &[String]) -> Vec<String> {
+    let row =
+        |run: &[String]| if run.len() > 2 { vec![format!("{}, repeatedly", run[0])] } else { run.into() };
+    let mut rows: Vec<_> = rows.chunk_by(String::eq).flat_map(row).collect();
+    if rows.len() > MOST_ROWS {
+        rows.splice(MOST_ROWS - 1.., ["...".into()]);
+    }
+    rows
 }
 
 fn short(path: &Path) -> String {

@@ -7,16 +7,23 @@
 //! | [`Site::of_return_address`], [`Stack::call`] | a search of a file's exported symbols for each address |
 //! | [`Lines::find`] | reads the files' debug information. Any process that sees the same files may do it |
 
+pub mod crash;
 mod lines;
 mod loaded;
+pub(crate) mod maps;
 mod python;
+mod sample;
 mod stack;
 
 use std::ffi::OsString;
 
 pub use lines::Lines;
+pub use sample::Sampler;
 use serde::{Deserialize, Serialize};
-pub use stack::{Stack, is_in_wrapper};
+pub use stack::{Stack, is_in_program, is_in_wrapper};
+
+/// The most frames in a stack.
+const DEEPEST: usize = 96;
 
 /// A place in the program. It is the same in every process that runs the same files.
 ///

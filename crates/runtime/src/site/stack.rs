@@ -1,22 +1,26 @@
 //! A thread's stack, and the MPI call that it shows.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
-use super::loaded::Caller;
-use super::{Site, python};
+use ferry_bootstrap::threads::{self, ThreadId};
 
-const DEEPEST: usize = 96;
+use super::loaded::Caller;
+use super::{DEEPEST, Site, python};
+
 /// The most frames that a profiler or a binding may have between two of its functions for one call.
 const WRAPPER_DEPTH: usize = 4;
 /// How the names of Ferry's libraries start.
 const LIBRARIES: [&str; 7] =
     ["libferry_", "libmpi.so", "libmpi_abi.", "libmpi_cxx.", "libmpi_mpifh.", "libmpich", "libmpifort."];
+const SYSTEM_LIBRARIES: [&str; 5] = ["libc.so", "libc-", "libm.so", "libpthread", "ld-linux"];
 
 /// One thread's calls at one moment, the innermost first.
 #[derive(Clone)]
 pub struct Stack {
     return_addresses: Vec<usize>,
     python: Vec<Site>,
+    thread: ThreadId,
 }
 
 impl Stack {
@@ -28,6 +32,19 @@ impl Stack {
         Self {
             return_addresses: frames.iter().take(depth as usize).map(|frame| frame.addr()).collect(),
             python: python::sites().take(DEEPEST).collect(),
+            thread: threads::current(),
+        }
+    }
+
+    pub fn thread(&self) -> ThreadId {
+        self.thread
+    }
+
+    /// The frames from the [site](Self::site) outwards. In a program that has Ferry linked in, Ferry's are among them.
+    pub fn sites(&self) -> Vec<Site> {
+        match self.python.is_empty() {
+            true => self.callers().skip_while(is_wrapper).map(Caller::site).collect(),
+            false => self.python.clone(),
         }
     }
 
@@ -68,6 +85,16 @@ pub fn is_in_wrapper(return_address: usize) -> bool {
     Caller::of(return_address).is_some_and(|caller| is_wrapper(&caller))
 }
 
+/// Whether a site is outside Ferry's libraries and the C library.
+pub fn is_in_program(site: &Site) -> bool {
+    !matches!(site, Site::Code { file, .. } if is_among(file, &LIBRARIES) || is_among(file, &SYSTEM_LIBRARIES))
+}
+
+pub(super) fn is_among(file: &OsStr, starts: &[&str]) -> bool {
+    let name = Path::new(file).file_name().unwrap_or_default().as_encoded_bytes();
+    starts.iter().any(|start| name.starts_with(start.as_bytes()))
+}
+
 fn beyond_wrappers(call: &str, callers: impl Iterator<Item = Caller>) -> Option<Site> {
     let (mut first, mut gap) = (None, 0);
     for caller in callers {
@@ -84,9 +111,7 @@ fn beyond_wrappers(call: &str, callers: impl Iterator<Item = Caller>) -> Option<
 }
 
 fn is_wrapper(caller: &Caller) -> bool {
-    let name = Path::new(&caller.file).file_name().unwrap_or_default().as_encoded_bytes();
-    LIBRARIES.iter().any(|library| name.starts_with(library.as_bytes()))
-        || caller.symbol.as_deref().and_then(mpi_name).is_some()
+    is_among(&caller.file, &LIBRARIES) || caller.symbol.as_deref().and_then(mpi_name).is_some()
 }
 
 /// `MPI_Send` for that name in any spelling: `PMPI_Send`, `mpi_send_`, `MPI_SEND`, or the engine's `ferry_mpich_MPI_Send`.

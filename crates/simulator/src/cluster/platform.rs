@@ -4,7 +4,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ferry_progress::{Doorbell, Gate, Platform, Progress, State, Subject, Supervisor, Watched};
+use ferry_progress::{
+    BlockedWaits, Doorbell, Doubt, Gate, Platform, Progress, State, Subject, Supervisor, Watched,
+};
 use ferry_protocol::{News, PeerId};
 use ferry_transport::Sleeper;
 
@@ -198,8 +200,8 @@ impl Supervisor for Simulated {
         true
     }
 
-    fn application_threads(&self) -> Option<usize> {
-        Some(self.with(|own| own.application_threads))
+    fn doubt(&self, waits: &BlockedWaits<Self>) -> Option<Doubt> {
+        (self.with(|own| own.application_threads) != waits.iter().count()).then_some(Doubt::Thread)
     }
 
     fn awaits_other_job(_: &Progress<Self>, _: &State<Self>) -> bool {

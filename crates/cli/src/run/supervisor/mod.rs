@@ -25,6 +25,7 @@ use super::link::{self, AgentLink, News};
 use super::options::Options;
 use super::outcome::{self, Outcome};
 use super::output::{Output, Source};
+use super::postmortem::Postmortem;
 use super::routes::Route;
 use crate::control::{Exit, FromAgent, OUTPUT_WINDOW, ToAgent};
 use crate::liveness::BEAT;
@@ -56,6 +57,7 @@ pub struct Supervisor {
     limits: Limits,
     outcome: Outcome,
     deaths: Deaths,
+    postmortem: Postmortem,
     /// The first job, and then each spawned one.
     jobs: Vec<JobState>,
     cluster: Cluster,
@@ -118,6 +120,7 @@ impl Supervisor {
             limits,
             outcome: Outcome::default(),
             deaths: Deaths::default(),
+            postmortem: Postmortem::default(),
             started: now,
             next_beat: now + BEAT,
             terminated: None,
@@ -157,6 +160,7 @@ impl Supervisor {
         // Writing the output can still fail the job, so failures are printed after it.
         self.flush(events);
         self.outcome.lines().iter().for_each(|line| self.output.say(line));
+        self.postmortem.paragraphs().iter().for_each(|paragraph| self.output.say(paragraph));
         self.flush(events);
         self.outcome.status()
     }
@@ -244,12 +248,16 @@ impl Supervisor {
                 self.blame(host, &[rank], ferry_bootstrap::exit_status(code), &message);
                 self.end(LINGER);
             }
+            FromAgent::Crashed { rank, record } if self.ending.is_none_or(|since| Instant::now() < since) => {
+                self.postmortem.add_crash(&self.jobs[job].label, rank, record)
+            }
+            FromAgent::Survey(survey) => self.postmortem.survey.add(survey),
             FromAgent::Ended { rank, exit, phase, watching } => {
                 self.rank_ended(host, rank, (exit, phase), watching)
             }
             FromAgent::Failed { status, message } => self.blame_host(host, status, &message),
             FromAgent::Terminated => self.signalled(Signal::SIGTERM),
-            FromAgent::Heartbeat => {}
+            FromAgent::Heartbeat | FromAgent::Crashed { .. } => {}
         }
         self.check_departed(job);
     }
@@ -353,6 +361,7 @@ impl Supervisor {
         if let Some(limit) = self.limits.timeout.take_if(|limit| self.started.elapsed() + BEAT / 2 >= *limit)
         {
             self.outcome.add(TIMED_OUT, None, &format!("the job timed out after {} s", limit.as_secs()));
+            self.send_to_all(&ToAgent::Survey);
             self.end(Duration::ZERO);
         }
         if self.terminated.is_some_and(|since| since.elapsed() >= self.limits.term_grace)
