@@ -17,7 +17,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::collective::Policy;
 use crate::comm::Contexts;
-use crate::diagnosis::{Diagnosis, Verdict, threads};
+use crate::diagnosis::{Diagnosis, Verdict};
 use crate::dynamic::{Ports, check_for_ended_peers, may_hear_from_other_job};
 use crate::recovery::{self, Recovery};
 use crate::report::Reporter;
@@ -173,7 +173,7 @@ impl Supervisor for Process {
     }
 
     fn doubt(&self, waits: &BlockedWaits<Self>) -> Option<Doubt> {
-        threads::doubt(&waits.iter().map(|wait| wait.site.thread()).collect::<Vec<_>>())
+        self.diagnosis.threads.doubt(&waits.iter().map(|wait| wait.site.thread()).collect::<Vec<_>>())
     }
 
     fn awaits_other_job(progress: &Progress<Self>, state: &State) -> bool {

@@ -179,6 +179,12 @@ fn a_deadlock_that_is_not_proven_gets_one_warning_and_the_job_goes_on() {
         (doubts("alarm"), "the job", &receive, "a timer is armed on rank 1"),
         (doubts("timer"), "the job", &receive, "a timer is armed on rank 1"),
         (doubts("polls"), "the job", &test, "a polling loop may end on ranks 0-1"),
+        (
+            doubts("prober"),
+            "the job",
+            &receive,
+            "a polling loop may end on ranks 0-1, and another thread may wake on ranks 0-1",
+        ),
         (doubts("cycle").ranks(7), "ranks 0-1,3-6", &"0 -> 1 -> 0".into(), "other ranks run"),
         (doubts("cycle").ranks(3).set("transports", "tcp"), "ranks 0-1", &receive, "other ranks run"),
     ];

@@ -60,10 +60,11 @@ int main(int argc, char **argv) {
     int provided;
     pthread_t thread;
     how = argv[1];
-    MPI_Init_thread(NULL, NULL, is("parked") || is("listeners") ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &provided);
+    int is_multiple = is("parked") || is("listeners") || is("prober");
+    MPI_Init_thread(NULL, NULL, is_multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(WORLD, &rank);
     if (is("parked")) pthread_create(&thread, NULL, park, NULL);
-    if (is("parked") || is("listeners")) pthread_create(&thread, NULL, receive, NULL);
+    if (is_multiple) pthread_create(&thread, NULL, receive, NULL);
     if (is("parked")) pthread_join(thread, NULL);
     if ((is("thread") || is("sends")) && rank == 1) pthread_create(&thread, NULL, doze, NULL);
     if (is("alarm") && rank == 1) signal(SIGALRM, rearm), alarm(3);
@@ -71,6 +72,8 @@ int main(int argc, char **argv) {
     if (is("sends")) MPI_Send(new_blank(1 << 20), 1 << 20, MPI_BYTE, !rank, 0, WORLD), _exit(7);
     if (is("polls")) poll_between(0);
     if (is("polls_at_work")) poll_between(0.002);
+    /* This thread often sleeps on the engine's lock, with no time-out. */
+    for (int found; is("prober"); leave_if_told(0)) MPI_Iprobe(!rank, 6, WORLD, &found, MPI_STATUS_IGNORE);
     while (is("listeners")) work(1);
     while (rank == 2 || (is("queue") && rank == 1)) leave_if_told(usleep(10000));
     receive(NULL);

@@ -112,7 +112,7 @@ impl HangWatch {
         let idle = memory.idle_since(progress).map(|since| since.elapsed()).filter(is_long);
         if let Some(idle) = idle.filter(|_| !dump.waits.is_empty()) {
             let waiting: Vec<_> = progress.lock().blocked.iter().map(|wait| wait.site.thread()).collect();
-            dump.doubt = threads::doubt(&waiting).filter(|_| !waiting.is_empty());
+            dump.doubt = threads::doubt_now(&waiting).filter(|_| !waiting.is_empty());
             let is_only_caller =
                 progress.expects_one_caller() || dump.is_finalizing() || dump.doubt != Some(Doubt::Thread);
             dump.idle = Some(Idle { seconds: idle.as_secs_f32().round() as u64, is_only_caller });
@@ -180,12 +180,13 @@ impl Memory {
 
 /// The reasons why idle ranks may yet go on.
 fn doubts(dumps: &[&StateDump]) -> Vec<String> {
-    let reasons: [(&str, fn(&StateDump) -> bool); 3] = [
+    type Reason = (&'static str, fn(&StateDump) -> bool);
+    let reasons: [Reason; 3] = [
         ("a polling loop may end", |dump| dump.waits.iter().any(|wait| wait.polls)),
         ("another thread may wake", |dump| dump.doubt == Some(Doubt::Thread)),
         ("a timer is armed", |dump| dump.doubt == Some(Doubt::Timer)),
     ];
-    let describe = |(reason, holds): (&str, fn(&StateDump) -> bool)| {
+    let describe = |(reason, holds): Reason| {
         let who: Vec<_> = dumps.iter().filter(|dump| holds(dump)).map(|dump| dump.rank).collect();
         (!who.is_empty()).then(|| format!("{reason} on {}", ranks(who)))
     };

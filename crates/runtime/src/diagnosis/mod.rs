@@ -49,6 +49,7 @@ use crate::site::Stack;
 pub(crate) struct Diagnosis {
     pub strict: bool,
     pub pairs: pairs::Pairs,
+    pub threads: threads::ThreadWatch,
     budget: BudgetWatch,
     judge: Judge,
     hangs: HangWatch,
@@ -67,6 +68,7 @@ impl Diagnosis {
         Self {
             strict: settings.is_strict(),
             pairs: pairs::Pairs::default(),
+            threads: <_>::default(),
             budget: BudgetWatch::new(settings, engine, ranks_on_host),
             hangs: HangWatch::new(settings, engine, judge.is_on()),
             judge,

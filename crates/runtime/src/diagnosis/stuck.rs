@@ -92,9 +92,9 @@ mod tests {
 
     #[test]
     fn ranks_behind_one_that_computes_are_not() {
-        assert_eq!(stuck_among(&["2", "0", "3", ""]), []);
-        assert_eq!(stuck_among(&["MPI_Barrier", "2", ""]), []);
+        assert!(stuck_among(&["2", "0", "3", ""]).is_empty());
+        assert!(stuck_among(&["MPI_Barrier", "2", ""]).is_empty());
         // Rank 1 has given its part, and waits for the result.
-        assert_eq!(stuck_among(&["MPI_Reduce", "0", ""]), []);
+        assert!(stuck_among(&["MPI_Reduce", "0", ""]).is_empty());
     }
 }

@@ -4,10 +4,12 @@
 //! condition variables and joins wait, and so the idle threads of OpenMP and of a BLAS. Any other thread may wake.
 
 use std::fs;
+use std::sync::Mutex;
 
 use ferry_bootstrap::threads::{self, ThreadId};
 use ferry_progress::Doubt;
 
+use crate::guard::guard;
 use crate::site::maps::Mapping;
 
 /// The timers that are tried where the kernel does not list them. It numbers them from 0.
@@ -17,16 +19,32 @@ const X86_64_FUTEX: libc::c_long = 202;
 /// The application's threads before start-up.
 pub(crate) struct Before(Option<Vec<(ThreadId, Option<u64>)>>);
 
-/// Why the process may go on, given the threads that wait in MPI.
-pub(crate) fn doubt(waiting: &[ThreadId]) -> Option<Doubt> {
-    let _stdio = ferry_bootstrap::stdio::reserve();
-    // No thread has run between two equal looks, so there was a moment at which all were parked.
-    let first = parked_besides(waiting);
-    let has_timer = has_timer();
-    match first.is_some() && parked_besides(waiting) == first {
-        true => has_timer.then_some(Doubt::Timer),
-        false => Some(Doubt::Thread),
+/// The parked threads at the last look, with their counts of naps.
+#[derive(Default)]
+pub(crate) struct ThreadWatch(Mutex<Option<Vec<(ThreadId, u64)>>>);
+
+impl ThreadWatch {
+    /// Why the process may go on, given the threads that wait in MPI.
+    ///
+    /// A thread that has run since the last call is a doubt even if it is parked now. It may only be waiting for the
+    /// engine's lock, which the caller holds.
+    pub fn doubt(&self, waiting: &[ThreadId]) -> Option<Doubt> {
+        let _stdio = ferry_bootstrap::stdio::reserve();
+        // Where no thread has run between two looks, there was a moment at which all were parked.
+        let (has_timer, parked) = (has_timer(), parked_besides(waiting));
+        let before = std::mem::replace(&mut *guard(&self.0), parked.clone());
+        match parked.is_some_and(|parked| parked.is_empty() || Some(parked) == before) {
+            true => has_timer.then_some(Doubt::Timer),
+            false => Some(Doubt::Thread),
+        }
     }
+}
+
+/// The same for a caller that holds no lock, and has not looked before.
+pub(super) fn doubt_now(waiting: &[ThreadId]) -> Option<Doubt> {
+    let watch = ThreadWatch::default();
+    watch.doubt(waiting);
+    watch.doubt(waiting)
 }
 
 impl Before {
