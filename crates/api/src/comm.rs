@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use ferry_runtime::MAX_TAG;
 
 use crate::job::{self, without_unwinding};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, observed};
 
 /// A group of ranks, numbered from zero, whose messages are kept apart from all others.
 ///
@@ -73,7 +73,9 @@ impl Comm {
     }
 
     /// The same ranks, with messages and collectives of their own. Collective, and it waits for every rank.
+    #[track_caller]
     pub fn duplicate(&self) -> Result<Self> {
+        let _call = observed::enter("MPI_Comm_dup");
         self.in_turn(|| self.raw.duplicate().map_err(Error::of)).map(Self::new)
     }
 
@@ -87,7 +89,9 @@ impl Comm {
     /// })?;
     /// # Ok::<(), ferry::Error>(())
     /// ```
+    #[track_caller]
     pub fn split(&self, colour: usize, key: usize) -> Result<Self> {
+        let _call = observed::enter("MPI_Comm_split");
         let (Ok(colour), Ok(key)) = (i32::try_from(colour), i32::try_from(key)) else {
             let message =
                 format!("the colour is {colour} and the key {key}, but neither may exceed {}", i32::MAX);
@@ -98,13 +102,17 @@ impl Comm {
     }
 
     /// The ranks on this rank's host. Collective.
+    #[track_caller]
     pub fn split_by_host(&self) -> Result<Self> {
+        let _call = observed::enter("MPI_Comm_split_type");
         let runtime = self.raw.runtime();
         self.split(runtime.host_of(runtime.rank()) as usize, 0)
     }
 
     /// The listed ranks, in that order, or `None` on a rank that is not listed. Collective.
+    #[track_caller]
     pub fn select(&self, ranks: &[usize]) -> Result<Option<Self>> {
+        let _call = observed::enter("MPI_Comm_create");
         let group = self.group_of(ranks)?;
         Ok(self.in_turn(|| self.raw.create(&group).map_err(Error::of))?.map(Self::new))
     }

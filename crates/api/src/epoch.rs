@@ -4,6 +4,7 @@
 //! threads never race with each other on a window's memory.
 
 use std::ops::Range;
+use std::panic::Location;
 
 use ferry_datatype::{Basic, Operation, Region};
 use ferry_runtime::window::{LockKind, Place, Update};
@@ -11,9 +12,9 @@ use ferry_runtime::window::{LockKind, Place, Update};
 use crate::job::{self, runtime, without_unwinding};
 use crate::op::{self, And, Predefined};
 use crate::request::Kind;
-use crate::transfer::{self, Fresh, Incoming, Outgoing};
+use crate::transfer::{self, Fresh, Incoming, Outgoing, packed_size};
 use crate::window::Raw;
-use crate::{Buffer, BufferMut, Element, Error, ErrorKind, Request, Result, Window};
+use crate::{Buffer, BufferMut, Element, Error, ErrorKind, Request, Result, Window, observed};
 
 /// The right to access a [`Window`]. Dropping it closes it.
 ///
@@ -27,6 +28,8 @@ pub struct Epoch<'a, T> {
     window: &'a Window<T>,
     /// `None` once it is closed.
     kind: Option<EpochKind>,
+    /// The report puts the call that closes the epoch there too.
+    opened_at: &'static Location<'static>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,39 +43,51 @@ enum EpochKind {
 impl<T: Element> Window<T> {
     /// Opens an epoch on all ranks. Both opening and closing it are collective, and once it is closed every rank's
     /// accesses are complete.
+    #[track_caller]
     pub fn fence(&mut self) -> Result<Epoch<'_, T>> {
+        let _call = observed::enter("MPI_Win_fence");
         self.open(EpochKind::Fence, |raw| raw.fence(true))
     }
 
     /// Opens an epoch on one rank, once no one else has it locked. Several ranks may be locked at once.
+    #[track_caller]
     pub fn lock(&self, rank: usize) -> Result<Epoch<'_, T>> {
+        let _call = observed::enter("MPI_Win_lock");
         self.lock_one(rank, LockKind::Exclusive)
     }
 
     /// Like [`lock`](Self::lock), but others may hold shared locks meanwhile. That suits reads and atomic updates.
+    #[track_caller]
     pub fn lock_shared(&self, rank: usize) -> Result<Epoch<'_, T>> {
+        let _call = observed::enter("MPI_Win_lock");
         self.lock_one(rank, LockKind::Shared)
     }
 
     /// Opens an epoch with a shared lock on every rank. It is not collective.
+    #[track_caller]
     pub fn lock_all(&mut self) -> Result<Epoch<'_, T>> {
+        let _call = observed::enter("MPI_Win_lock_all");
         self.open(EpochKind::AllLocks, |raw| raw.lock_all(true))
     }
 
     /// Like [`fence`](Self::fence), among neighbours only. This rank may access `targets`, each of which lists it
     /// among its `origins`. Once the epoch is closed, the origins' accesses to this rank are complete.
+    #[track_caller]
     pub fn fence_among(&mut self, origins: &[usize], targets: &[usize]) -> Result<Epoch<'_, T>> {
+        let _call = observed::enter("MPI_Win_start");
         let (origins, targets) = (self.parent.group_of(origins)?, self.parent.group_of(targets)?);
         self.open(EpochKind::Neighbours, |raw| {
             raw.post(&origins, true).and_then(|()| raw.start(&targets, true))
         })
     }
 
+    #[track_caller]
     fn lock_one(&self, rank: usize, lock: LockKind) -> Result<Epoch<'_, T>> {
         let rank = self.parent.check_rank(rank)?;
         self.open(EpochKind::Lock(rank), |raw| raw.lock(lock, rank, true))
     }
 
+    #[track_caller]
     fn open(
         &self,
         kind: EpochKind,
@@ -92,12 +107,14 @@ impl<T: Element> Window<T> {
 
 impl<T: Element> Epoch<'_, T> {
     /// Writes elements to a rank.
+    #[track_caller]
     pub fn put<B: Buffer<Element = T> + ?Sized>(
         &mut self,
         rank: usize,
         offset: usize,
         data: &B,
     ) -> Result<()> {
+        let _call = observed::enter_with("MPI_Put", || packed_size(data));
         let place = self.place(rank, offset, transfer::len(data), Basic::Byte)?;
         // SAFETY: the access ends before the borrow does.
         let outgoing = unsafe { Outgoing::borrowing(data) };
@@ -105,15 +122,19 @@ impl<T: Element> Epoch<'_, T> {
     }
 
     /// Reads a range of a rank's elements.
+    #[track_caller]
     pub fn get(&mut self, rank: usize, range: Range<usize>) -> Result<Vec<T>> {
+        let _call = observed::enter_with("MPI_Get", || range.len().saturating_mul(T::PACKED_SIZE));
         self.start_get(rank, range)?.wait()
     }
 
     /// Reads as many elements as `space` has.
+    #[track_caller]
     pub fn get_into<B>(&mut self, rank: usize, offset: usize, space: &mut B) -> Result<()>
     where
         B: BufferMut<Element = T> + ?Sized,
     {
+        let _call = observed::enter_with("MPI_Get", || packed_size(space));
         let place = self.place(rank, offset, transfer::len(space), Basic::Byte)?;
         // SAFETY: the access ends before the borrow does.
         let incoming = unsafe { Incoming::borrowing(space, false) };
@@ -122,7 +143,9 @@ impl<T: Element> Epoch<'_, T> {
     }
 
     /// Starts a [`get`](Self::get), so that several can cross a network at once.
+    #[track_caller]
     pub fn start_get(&mut self, rank: usize, range: Range<usize>) -> Result<Request<Vec<T>>> {
+        let _call = observed::enter_with("MPI_Rget", || range.len().saturating_mul(T::PACKED_SIZE));
         let place = self.place(rank, range.start, range.len(), Basic::Byte)?;
         let mut fresh = Fresh::new(range.len())?;
         // SAFETY: the request keeps the vector until the access has ended.
@@ -135,10 +158,12 @@ impl<T: Element> Epoch<'_, T> {
     }
 
     /// Combines `data` into a rank's elements.
+    #[track_caller]
     pub fn update<B>(&mut self, rank: usize, offset: usize, data: &B, op: impl Predefined<T>) -> Result<()>
     where
         B: Buffer<Element = T> + ?Sized,
     {
+        let _call = observed::enter_with("MPI_Accumulate", || packed_size(data));
         let (operation, scalar) = op::rule(op);
         let place = self.place(rank, offset, transfer::len(data), scalar)?;
         // SAFETY: the access ends before the borrow does.
@@ -148,6 +173,7 @@ impl<T: Element> Epoch<'_, T> {
     }
 
     /// Combines `value` into one element, and gives what that was before.
+    #[track_caller]
     pub fn fetch_update(
         &mut self,
         rank: usize,
@@ -155,22 +181,27 @@ impl<T: Element> Epoch<'_, T> {
         value: T,
         op: impl Predefined<T>,
     ) -> Result<T> {
+        let _call = observed::enter_with("MPI_Fetch_and_op", || T::PACKED_SIZE);
         self.fetch(rank, offset, op::rule(op), value, None)
     }
 
     /// Replaces one integer or `bool`, and gives what it was before.
+    #[track_caller]
     pub fn swap(&mut self, rank: usize, offset: usize, value: T) -> Result<T>
     where
         And: Predefined<T>,
     {
+        let _call = observed::enter_with("MPI_Fetch_and_op", || T::PACKED_SIZE);
         self.fetch(rank, offset, (Operation::Replace, op::rule(And).1), value, None)
     }
 
     /// Replaces one integer or `bool` if it is `expected`, and gives what it was before. An array is refused.
+    #[track_caller]
     pub fn compare_and_swap(&mut self, rank: usize, offset: usize, expected: T, value: T) -> Result<T>
     where
         And: Predefined<T>,
     {
+        let _call = observed::enter_with("MPI_Compare_and_swap", || T::PACKED_SIZE);
         let scalar = op::rule(And).1;
         if scalar.size() != T::PACKED_SIZE {
             return Err(Error::argument(
@@ -181,7 +212,9 @@ impl<T: Element> Epoch<'_, T> {
     }
 
     /// Returns once this rank's accesses so far are in their targets' memory. It needs an epoch of locks.
+    #[track_caller]
     pub fn flush(&mut self) -> Result<()> {
+        let _call = observed::enter("MPI_Win_flush");
         job::check_running()?;
         let flushed = match self.kind {
             Some(EpochKind::Lock(rank)) => self.window.raw.flush(rank),
@@ -246,18 +279,25 @@ impl<T: Element> Epoch<'_, T> {
 }
 
 impl<'a, T> Epoch<'a, T> {
+    #[track_caller]
     fn new(window: &'a Window<T>, kind: EpochKind) -> Self {
-        Self { window, kind: Some(kind) }
+        Self { window, kind: Some(kind), opened_at: Location::caller() }
     }
 
     fn end(&mut self) -> Result<()> {
-        let raw = &self.window.raw;
-        let ended = without_unwinding(|| match self.kind.take() {
-            None => Ok(()),
-            Some(EpochKind::Fence) => raw.fence(false),
-            Some(EpochKind::Neighbours) => raw.complete().and(raw.wait()),
-            Some(EpochKind::Lock(rank)) => raw.unlock(rank),
-            Some(EpochKind::AllLocks) => raw.unlock_all(),
+        let (Some(kind), raw) = (self.kind.take(), &self.window.raw) else { return Ok(()) };
+        let name = match kind {
+            EpochKind::Fence => "MPI_Win_fence",
+            EpochKind::Neighbours => "MPI_Win_complete",
+            EpochKind::Lock(_) => "MPI_Win_unlock",
+            EpochKind::AllLocks => "MPI_Win_unlock_all",
+        };
+        let _call = observed::enter_at(name, self.opened_at, || 0);
+        let ended = without_unwinding(|| match kind {
+            EpochKind::Fence => raw.fence(false),
+            EpochKind::Neighbours => raw.complete().and(raw.wait()),
+            EpochKind::Lock(rank) => raw.unlock(rank),
+            EpochKind::AllLocks => raw.unlock_all(),
         });
         ended.map_err(Error::of)
     }

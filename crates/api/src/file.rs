@@ -11,8 +11,8 @@ use ferry_runtime::file::{self as raw, Access, Direction, Items, Mode, Position,
 use crate::comm::Purpose;
 use crate::job::{self, without_unwinding};
 use crate::request::Kind;
-use crate::transfer::{Incoming, Outgoing};
-use crate::{Buffer, BufferMut, Comm, Element, Error, ErrorKind, Request, Result, element};
+use crate::transfer::{Incoming, Outgoing, packed_size};
+use crate::{Buffer, BufferMut, Comm, Element, Error, ErrorKind, Request, Result, element, observed};
 
 /// A file that all of a communicator's ranks have open.
 ///
@@ -53,17 +53,23 @@ pub struct Cursor<'a> {
 
 impl Comm {
     /// Opens a file to read it. Collective.
+    #[track_caller]
     pub fn open_file(&self, path: impl AsRef<Path>) -> Result<File> {
+        let _call = observed::enter("MPI_File_open");
         self.file(path.as_ref(), Mode { read: true, ..Mode::default() })
     }
 
     /// Opens a file to read and write it, and creates it if need be. Its contents stay. Collective.
+    #[track_caller]
     pub fn edit_file(&self, path: impl AsRef<Path>) -> Result<File> {
+        let _call = observed::enter("MPI_File_open");
         self.file(path.as_ref(), Mode { read: true, write: true, create: true, ..Mode::default() })
     }
 
     /// Like [`edit_file`](Self::edit_file), but the file is emptied.
+    #[track_caller]
     pub fn create_file(&self, path: impl AsRef<Path>) -> Result<File> {
+        let _call = observed::enter("MPI_File_open");
         let mut file = self.edit_file(path)?;
         file.set_len(0).map(|()| file)
     }
@@ -90,12 +96,14 @@ impl File {
 
     /// Has this rank see only `block` of a row-major array of `T`, as if it were the whole file. The array has this
     /// `shape` and starts at byte `start`, and more arrays like it may follow. Collective.
+    #[track_caller]
     pub fn view_block<T: Element, const D: usize>(
         &mut self,
         start: u64,
         shape: [usize; D],
         block: [Range<usize>; D],
     ) -> Result<()> {
+        let _call = observed::enter("MPI_File_set_view");
         if shape.iter().zip(&block).any(|(len, range)| range.start > range.end || range.end > *len) {
             return Err(Error::argument(format!(
                 "the block {block:?} is not within an array of shape {shape:?}"
@@ -109,28 +117,38 @@ impl File {
     }
 
     /// Has this rank see the whole file, as it does at first. Collective.
+    #[track_caller]
     pub fn view_all(&mut self) -> Result<()> {
+        let _call = observed::enter("MPI_File_set_view");
         self.view(0, Basic::Byte.datatype())
     }
 
     /// The length of the whole file, in bytes.
+    #[track_caller]
     pub fn size(&self) -> Result<u64> {
+        let _call = observed::enter("MPI_File_get_size");
         attempt(|| self.0.size())
     }
 
     /// Cuts the file short, or extends it with zeros. Collective.
+    #[track_caller]
     pub fn set_len(&mut self, bytes: u64) -> Result<()> {
+        let _call = observed::enter("MPI_File_set_size");
         attempt(|| self.0.set_size(signed(bytes)))
     }
 
     /// Returns once every rank's writes so far are on the device. Collective.
+    #[track_caller]
     pub fn sync(&mut self) -> Result<()> {
+        let _call = observed::enter("MPI_File_sync");
         attempt(|| self.0.sync())
     }
 
     /// Waits for the accesses that are under way, [syncs](Self::sync) and closes the file. If it fails on one rank,
     /// it fails on all. Collective.
+    #[track_caller]
     pub fn close(self) -> Result<()> {
+        let _call = observed::enter("MPI_File_close");
         attempt(|| self.0.close())
     }
 
@@ -149,7 +167,12 @@ impl fmt::Debug for File {
 
 impl Cursor<'_> {
     /// Writes all of `data`.
+    #[track_caller]
     pub fn write<B: Buffer + ?Sized>(self, data: &B) -> Result<()> {
+        let _call = observed::enter_with(
+            if self.is_collective { "MPI_File_write_at_all" } else { "MPI_File_write_at" },
+            || packed_size(data),
+        );
         // SAFETY: the access ends before the borrow does.
         unsafe {
             let outgoing =
@@ -159,7 +182,12 @@ impl Cursor<'_> {
     }
 
     /// Fills `space`, and gives how many elements were read, which are fewer only at the end of the file.
+    #[track_caller]
     pub fn read_into<B: BufferMut + ?Sized>(self, space: &mut B) -> Result<usize> {
+        let _call = observed::enter_with(
+            if self.is_collective { "MPI_File_read_at_all" } else { "MPI_File_read_at" },
+            || packed_size(space),
+        );
         // SAFETY: the access ends before the borrow does.
         unsafe {
             let has_gaps = space.locate().has_gaps();
@@ -170,7 +198,12 @@ impl Cursor<'_> {
     }
 
     /// Starts a [`write`](Self::write), which owns `data` and gives it back.
+    #[track_caller]
     pub fn start_write<B: Buffer + Send + 'static>(self, data: B) -> Result<Request<B>> {
+        let _call = observed::enter_with(
+            if self.is_collective { "MPI_File_iwrite_at_all" } else { "MPI_File_iwrite_at" },
+            || packed_size(&data),
+        );
         // SAFETY: the request keeps both until the access has ended.
         let (raw, outgoing) = unsafe {
             let outgoing =
@@ -184,7 +217,12 @@ impl Cursor<'_> {
     }
 
     /// Starts a [`read_into`](Self::read_into), which owns `space` and gives it back.
+    #[track_caller]
     pub fn start_read_into<B: BufferMut + Send + 'static>(self, mut space: B) -> Result<Request<(B, usize)>> {
+        let _call = observed::enter_with(
+            if self.is_collective { "MPI_File_iread_at_all" } else { "MPI_File_iread_at" },
+            || packed_size(&space),
+        );
         // SAFETY: the request keeps both until the access has ended.
         let (raw, incoming) = unsafe {
             let has_gaps = space.locate().has_gaps();

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::{Comm, Error, Result};
+use crate::{Comm, Error, Result, observed};
 
 /// One direction of a [`Grid`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,9 @@ impl Axis {
 impl Comm {
     /// Lays all the ranks out on a grid, where they keep their numbers. Lengths that are not given are as even as
     /// can be, longest first. Collective.
+    #[track_caller]
     pub fn grid<const D: usize>(&self, axes: [Axis; D]) -> Result<Grid<D>> {
+        let _call = observed::enter("MPI_Cart_create");
         if axes.iter().any(|axis| axis.len == Some(0)) {
             return Err(Error::argument("an axis has length 0; give it none, to have one chosen"));
         }
@@ -90,7 +92,9 @@ impl<const D: usize> Grid<D> {
     }
 
     /// The ranks that differ from this one only along the kept axes, such as its row. Collective.
+    #[track_caller]
     pub fn slice(&self, keep: [bool; D]) -> Result<Comm> {
+        let _call = observed::enter("MPI_Cart_sub");
         self.in_turn(|| self.raw.subgrid(&keep).map_err(Error::of)).map(Comm::new)
     }
 

@@ -49,6 +49,7 @@ mod grid;
 mod job;
 mod launch;
 mod message;
+mod observed;
 pub mod op;
 mod receive;
 mod recovery;

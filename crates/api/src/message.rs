@@ -9,7 +9,7 @@ use crate::element::{self, fingerprint};
 use crate::job::{self, runtime, without_unwinding};
 use crate::request::Kind;
 use crate::transfer::{Fresh, Incoming};
-use crate::{BufferMut, Element, Error, ErrorKind, Request, Result};
+use crate::{BufferMut, Element, Error, ErrorKind, Request, Result, observed};
 
 const UNEVEN: &str = "no whole number of";
 
@@ -143,12 +143,16 @@ impl Message {
     }
 
     /// Receives it, whatever its length.
+    #[track_caller]
     pub fn receive_vec<T: Element>(self) -> Result<(Vec<T>, Status)> {
+        let _call = observed::enter_with("MPI_Mrecv", || self.status.bytes);
         self.start_receive_vec()?.wait()
     }
 
     /// Receives it into the start of `space`.
+    #[track_caller]
     pub fn receive_into<B: BufferMut + ?Sized>(mut self, space: &mut B) -> Result<Status> {
+        let _call = observed::enter_with("MPI_Mrecv", || self.status.bytes);
         job::check_running()?;
         // SAFETY: the receive ends, with no unwinding, before the borrow does.
         let (finished, incoming) = unsafe {
@@ -159,7 +163,9 @@ impl Message {
     }
 
     /// Starts a [`receive_vec`](Self::receive_vec).
+    #[track_caller]
     pub fn start_receive_vec<T: Element>(mut self) -> Result<Request<(Vec<T>, Status)>> {
+        let _call = observed::enter_with("MPI_Imrecv", || self.status.bytes);
         job::check_running()?;
         let mut fresh = Fresh::<T>::new(self.status.count::<T>()?)?;
         // SAFETY: the request keeps the space until the receive has ended.

@@ -8,8 +8,8 @@ use crate::comm::check_tag;
 use crate::job::{self, runtime, without_unwinding};
 use crate::relay::lock;
 use crate::request::{Kind, cancelled};
-use crate::transfer::{self, Incoming};
-use crate::{BufferMut, Comm, Element, Error, Message, Request, Result, Status};
+use crate::transfer::{self, Incoming, packed_size};
+use crate::{BufferMut, Comm, Element, Error, Message, Request, Result, Status, observed};
 
 /// Whom a receive accepts messages from. A `usize` converts to a rank, and `None` to nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +75,9 @@ impl Receiver<'_> {
 
     /// Receives a message of exactly one element.
     #[inline(always)]
+    #[track_caller]
     pub fn receive<T: Element>(self) -> Result<(T, Status)> {
+        let _call = observed::enter_with("MPI_Recv", || T::PACKED_SIZE);
         let mut space = std::mem::MaybeUninit::<T>::uninit();
         if !T::IS_PLAIN {
             return self.start_receive()?.wait();
@@ -90,13 +92,19 @@ impl Receiver<'_> {
     }
 
     /// Receives a message of any length.
+    #[track_caller]
     pub fn receive_vec<T: Element>(self) -> Result<(Vec<T>, Status)> {
-        self.claim()?.receive_vec()
+        let _call = observed::enter("MPI_Recv");
+        let message = self.claim()?;
+        observed::add_bytes(message.status().bytes());
+        message.receive_vec()
     }
 
     /// Receives into the start of `space`. A shorter message leaves the rest alone, and a longer one is an error.
     #[inline(always)]
+    #[track_caller]
     pub fn receive_into<B: BufferMut + ?Sized>(self, space: &mut B) -> Result<Status> {
+        let _call = observed::enter_with("MPI_Recv", || packed_size(space));
         // SAFETY: the receive ends, with no unwinding, before the borrow does.
         let (finished, incoming) = unsafe {
             let incoming = Incoming::borrowing(space, false);
@@ -106,7 +114,9 @@ impl Receiver<'_> {
     }
 
     /// Starts a [`receive`](Self::receive).
+    #[track_caller]
     pub fn start_receive<T: Element>(self) -> Result<Request<(T, Status)>> {
+        let _call = observed::enter_with("MPI_Irecv", || T::PACKED_SIZE);
         let mut fresh = transfer::Fresh::<T>::new(1)?;
         // SAFETY: the request keeps the space until the receive has ended.
         let raw = unsafe { self.post(fresh.region())? };
@@ -118,7 +128,9 @@ impl Receiver<'_> {
     }
 
     /// Starts a [`receive_vec`](Self::receive_vec).
+    #[track_caller]
     pub fn start_receive_vec<T: Element>(self) -> Result<Request<(Vec<T>, Status)>> {
+        let _call = observed::enter("MPI_Irecv");
         let Some(from) = self.check()? else { return Ok(Request::ended(Message::NOBODYS.receive_vec())) };
         let (probe, slot) = (self.comm.raw.channel().post_mprobe(from, self.tag), Arc::new(Mutex::new(None)));
         let filled = slot.clone();
@@ -143,10 +155,12 @@ impl Receiver<'_> {
     /// }
     /// ```
     #[inline]
+    #[track_caller]
     pub fn start_receive_into<B: BufferMut + Send + 'static>(
         self,
         mut space: B,
     ) -> Result<Request<(B, Status)>> {
+        let _call = observed::enter_with("MPI_Irecv", || packed_size(&space));
         // SAFETY: the request keeps both until the receive has ended.
         let (raw, incoming) = unsafe {
             let incoming = Incoming::owning(&mut space, false);
@@ -159,25 +173,33 @@ impl Receiver<'_> {
 
     /// Waits for a message, and describes it without receiving it. Another thread may then take it, unlike one
     /// that is [claimed](Self::claim).
+    #[track_caller]
     pub fn probe(self) -> Result<Status> {
+        let _call = observed::enter("MPI_Probe");
         let Some(from) = self.check()? else { return Ok(Status::NOBODYS) };
         self.comm.raw.channel().probe(from, self.tag).map(Status::new).map_err(Error::of)
     }
 
     /// Like [`probe`](Self::probe), but gives `None` if no such message has arrived.
+    #[track_caller]
     pub fn try_probe(self) -> Result<Option<Status>> {
+        let _call = observed::enter("MPI_Iprobe");
         let Some(from) = self.check()? else { return Ok(Some(Status::NOBODYS)) };
         Ok(self.comm.raw.channel().iprobe(from, self.tag).map_err(Error::of)?.map(Status::new))
     }
 
     /// Waits for a message, and sets it aside to be examined and then received.
+    #[track_caller]
     pub fn claim(self) -> Result<Message> {
+        let _call = observed::enter("MPI_Mprobe");
         let Some(from) = self.check()? else { return Ok(Message::NOBODYS) };
         self.comm.raw.channel().mprobe(from, self.tag).map(Message::new).map_err(Error::of)
     }
 
     /// Like [`claim`](Self::claim), but gives `None` if no such message has arrived.
+    #[track_caller]
     pub fn try_claim(self) -> Result<Option<Message>> {
+        let _call = observed::enter("MPI_Improbe");
         let Some(from) = self.check()? else { return Ok(Some(Message::NOBODYS)) };
         Ok(self.comm.raw.channel().improbe(from, self.tag).map_err(Error::of)?.map(Message::new))
     }

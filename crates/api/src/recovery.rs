@@ -6,7 +6,7 @@ use ferry_runtime::Group;
 
 use crate::relay::lock;
 use crate::request::Kind;
-use crate::{Comm, Error, Request, Result, job};
+use crate::{Comm, Error, Request, Result, job, observed};
 
 /// With `FERRY_FAULT_TOLERANCE=on`, a rank's death leaves the others running. A call that needs the dead rank gives
 /// [`ProcessFailed`](crate::ErrorKind::ProcessFailed), perhaps on some ranks only. So whoever sees an error
@@ -64,7 +64,9 @@ impl Comm {
     /// Every survivor gets the same result, whoever dies meanwhile. That is
     /// [`ProcessFailed`](crate::ErrorKind::ProcessFailed) if there is a death that not all have
     /// [acknowledged](Self::acknowledge).
+    #[track_caller]
     pub fn agree(&self, flag: u32) -> Result<u32> {
+        let _call = observed::enter("MPIX_Comm_agree");
         self.in_turn(|| {
             let (agreed, outcome) = self.raw.agree(flag);
             outcome.map(|()| agreed).map_err(Error::of)
@@ -72,17 +74,23 @@ impl Comm {
     }
 
     /// Starts an [`agree`](Self::agree).
+    #[track_caller]
     pub fn start_agree(&self, flag: u32) -> Result<Request<u32>> {
+        let _call = observed::enter("MPIX_Comm_iagree");
         self.start_recovery(|deliver| self.raw.start_agree(flag, deliver))
     }
 
     /// A communicator of the survivors, in the same order. Collective. A rank that dies meanwhile may be in it.
+    #[track_caller]
     pub fn shrink(&self) -> Result<Self> {
+        let _call = observed::enter("MPIX_Comm_shrink");
         self.in_turn(|| self.raw.shrink().map_err(Error::of)).map(Self::new)
     }
 
     /// Starts a [`shrink`](Self::shrink).
+    #[track_caller]
     pub fn start_shrink(&self) -> Result<Request<Self>> {
+        let _call = observed::enter("MPIX_Comm_ishrink");
         Ok(self.start_recovery(|deliver| self.raw.start_shrink(deliver))?.map(Self::new))
     }
 

@@ -13,7 +13,7 @@ use ferry_runtime::{AnyOf, Finished, Lookout, Runner, Standing};
 use crate::job::{self, runtime, without_unwinding};
 use crate::relay::Relay;
 use crate::transfer::Outgoing;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, observed};
 
 /// An operation that is under way, and will give a `T`. It advances whether or not it is polled.
 ///
@@ -72,9 +72,11 @@ pub(crate) enum Kind {
 /// Waits for every request, even after one has failed. Gives their results in order, or else the first error.
 ///
 /// An error that [calls for recovery](Error::calls_for_recovery) is given at once, and the other requests are dropped.
+#[track_caller]
 pub fn wait_all<T: 'static>(requests: impl IntoIterator<Item = Request<T>>) -> Result<Vec<T>> {
     // A lazy iterator must start them all before the first wait.
     let (mut requests, mut lookout) = (Vec::from_iter(requests).into_iter(), Lookout::default());
+    let _call = observed::enter("MPI_Waitall");
     let mut results = Vec::with_capacity(requests.len());
     while let Some(request) = requests.next() {
         if !request.wait_among(|| requests.as_slice().iter(), &mut lookout) {
@@ -87,7 +89,9 @@ pub fn wait_all<T: 'static>(requests: impl IntoIterator<Item = Request<T>>) -> R
 
 /// Waits for one request to end and removes it. Gives the index that it had and its result, or `None` if there are
 /// no requests. Of several that have ended, it takes the one that ended first, so none is starved.
+#[track_caller]
 pub fn wait_any<T: 'static>(requests: &mut Vec<Request<T>>) -> Option<(usize, Result<T>)> {
+    let _call = observed::enter("MPI_Waitany");
     if requests.is_empty() {
         return None;
     }
@@ -129,7 +133,7 @@ fn unless_recovery<T>(result: Result<T>) -> Result<Result<T>> {
 pub async fn any<T: 'static>(requests: &mut Vec<Request<T>>) -> Option<(usize, Result<T>)> {
     future::poll_fn(|context| {
         if let Some(index) = first_ended(requests) {
-            return Poll::Ready(Some((index, requests.remove(index).wait())));
+            return Poll::Ready(Some((index, requests.remove(index).wait_unobserved())));
         }
         for index in 0..requests.len() {
             if let Poll::Ready(result) = Pin::new(&mut requests[index]).poll(context) {
@@ -156,21 +160,24 @@ fn first_ended<T>(requests: &[Request<T>]) -> Option<usize> {
 impl<T> Request<T> {
     /// Blocks until the operation has ended.
     #[inline]
+    #[track_caller]
     pub fn wait(self) -> Result<T> {
-        if matches!(self.0, Stage::Running(_)) {
-            job::check_running()?;
-        }
-        self.wait_regardless()
+        let _call = observed::enter("MPI_Wait");
+        self.wait_unobserved()
     }
 
     /// Makes progress, and tells whether [`wait`](Self::wait) would return at once.
+    #[track_caller]
     pub fn is_finished(&self) -> bool {
+        let _call = observed::enter("MPI_Test");
         self.has_ended() || runtime().test(|| self.has_ended().then_some(())).is_some()
     }
 
     /// Asks for a send or a receive to be withdrawn. The request then gives [`ErrorKind::Cancelled`], or its usual
     /// result if the message was already matched. Other operations cannot be withdrawn.
+    #[track_caller]
     pub fn cancel(&mut self) {
+        let _call = observed::enter("MPI_Cancel");
         if let (Stage::Running(running), Ok(())) = (&self.0, job::check_running()) {
             running.operation.cancel();
         }
@@ -188,6 +195,14 @@ impl<T> Request<T> {
             Stage::Ended(result, date) => Stage::Ended(result.map(change), date),
             Stage::Spent => Stage::Spent,
         })
+    }
+
+    #[inline]
+    fn wait_unobserved(self) -> Result<T> {
+        if matches!(self.0, Stage::Running(_)) {
+            job::check_running()?;
+        }
+        self.wait_regardless()
     }
 
     #[inline]
@@ -281,7 +296,7 @@ impl<T> Future for Request<T> {
                 return Poll::Pending;
             }
         }
-        Poll::Ready(Self(mem::replace(&mut self.0, Stage::Spent)).wait())
+        Poll::Ready(Self(mem::replace(&mut self.0, Stage::Spent)).wait_unobserved())
     }
 }
 

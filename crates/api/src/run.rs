@@ -7,7 +7,7 @@ use std::{panic, process};
 use ferry_runtime::Runtime;
 
 use crate::job::{ENDED, PANIC_STATUS, RUNTIME, runtime, without_unwinding};
-use crate::{Comm, Error, ErrorKind, Result, launch};
+use crate::{Comm, Error, ErrorKind, Result, launch, observed};
 
 static BEGUN: AtomicBool = AtomicBool::new(false);
 
@@ -24,6 +24,7 @@ static BEGUN: AtomicBool = AtomicBool::new(false);
 /// assert_eq!(size, 1);
 /// # Ok::<(), ferry::Error>(())
 /// ```
+#[track_caller]
 pub fn run<T>(body: impl FnOnce(Comm) -> Result<T, Box<dyn std::error::Error>>) -> Result<T> {
     if BEGUN.swap(true, Relaxed) {
         return Err(Error::new(
@@ -36,10 +37,12 @@ pub fn run<T>(body: impl FnOnce(Comm) -> Result<T, Box<dyn std::error::Error>>) 
     let (world, _) = ferry_runtime::Comm::predefined(runtime).map_err(Error::of)?;
     // A job that spawned this one waits until this one has connected to it.
     world.connect_to_parents().map_err(Error::of)?;
+    observed::IS_OBSERVED.store(runtime.is_observed(), Relaxed);
     end_job_on_panic();
     let value = without_unwinding(|| body(Comm::new(world.clone())));
     let value = value.unwrap_or_else(|error| runtime.abort(1, &with_causes(&*error)));
     ENDED.store(true, Relaxed);
+    let _call = observed::enter("MPI_Finalize");
     runtime.finalize();
     Ok(value)
 }
@@ -49,6 +52,7 @@ pub fn run<T>(body: impl FnOnce(Comm) -> Result<T, Box<dyn std::error::Error>>) 
 /// It then starts copies of the program with the same arguments, and exits with the job's status. So what comes
 /// before the call runs in every copy and in the original, and what follows runs only in the copies. Under a
 /// launcher, `ranks` is ignored. In a test, use [`macro@crate::test`].
+#[track_caller]
 pub fn run_on<T>(
     ranks: usize,
     body: impl FnOnce(Comm) -> Result<T, Box<dyn std::error::Error>>,

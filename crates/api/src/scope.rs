@@ -12,8 +12,8 @@ use ferry_runtime::Lookout;
 
 use crate::job::without_unwinding;
 use crate::request::{Kind, failure_among};
-use crate::transfer::{Incoming, Outgoing};
-use crate::{Buffer, BufferMut, Error, Receiver, Request, Result, Sender, Status};
+use crate::transfer::{Incoming, Outgoing, packed_size};
+use crate::{Buffer, BufferMut, Error, Receiver, Request, Result, Sender, Status, observed};
 
 /// Starts transfers that borrow their buffers until [`scope`] returns.
 pub struct Scope<'scope, 'env: 'scope> {
@@ -93,6 +93,7 @@ struct Slot<'scope> {
 ///     })
 /// }
 /// ```
+#[track_caller]
 pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>) -> Result<T> {
     /// Cancels and waits for the transfers that are left when `body` fails or unwinds.
     struct WaitOnExit<'a>(&'a RefCell<Transfers>);
@@ -109,16 +110,19 @@ pub fn scope<'env, T>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
     let scope = Scope { transfers: RefCell::default(), lifetimes: PhantomData };
     let on_exit = WaitOnExit(&scope.transfers);
     let value = body(&scope)?;
+    let _call = observed::enter("MPI_Waitall");
     without_unwinding(|| on_exit.0.borrow_mut().finish_all()).map(|()| value)
 }
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts a [`Sender::send`].
+    #[track_caller]
     pub fn send<B: Buffer + ?Sized>(
         &'scope self,
         to: Sender<'_>,
         data: &'scope B,
     ) -> Result<Sending<'scope>> {
+        let _call = observed::enter_with("MPI_Isend", || packed_size(data));
         without_unwinding(|| {
             // SAFETY: the request keeps the one, and the scope waits for it before the borrow ends.
             let (raw, outgoing) = unsafe {
@@ -130,11 +134,13 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts a [`Receiver::receive_into`].
+    #[track_caller]
     pub fn receive_into<B: BufferMut + ?Sized>(
         &'scope self,
         from: Receiver<'_>,
         space: &'scope mut B,
     ) -> Result<Receiving<'scope, B>> {
+        let _call = observed::enter_with("MPI_Irecv", || packed_size(space));
         let mut space = NonNull::from(space);
         without_unwinding(|| {
             // SAFETY: the view is used only until the request has ended, which is before anything else uses the
@@ -223,26 +229,34 @@ impl Transfers {
 
 impl Sending<'_> {
     /// Blocks until the send has ended.
+    #[track_caller]
     pub fn wait(self) -> Result<()> {
+        let _call = observed::enter("MPI_Wait");
         self.0.wait().map(drop)
     }
 
     /// Makes progress, and tells whether the send has ended.
+    #[track_caller]
     pub fn is_finished(&self) -> bool {
+        let _call = observed::enter("MPI_Test");
         self.0.is_finished()
     }
 }
 
 impl<'scope, B: ?Sized> Receiving<'scope, B> {
     /// Blocks until the receive has ended, and gives the buffer back.
+    #[track_caller]
     pub fn wait(mut self) -> Result<(&'scope mut B, Status)> {
+        let _call = observed::enter("MPI_Wait");
         let status = self.slot.wait()?;
         // SAFETY: this was a borrow for `'scope`, and its one transfer has ended.
         Ok((unsafe { self.space.as_mut() }, status))
     }
 
     /// Makes progress, and tells whether the receive has ended.
+    #[track_caller]
     pub fn is_finished(&self) -> bool {
+        let _call = observed::enter("MPI_Test");
         self.slot.is_finished()
     }
 }

@@ -4,8 +4,8 @@ use ferry_runtime::SendMode;
 
 use crate::comm::check_tag;
 use crate::job::{self, without_unwinding};
-use crate::transfer::Outgoing;
-use crate::{Buffer, BufferMut, Comm, Element, Error, Receiver, Request, Result, Status};
+use crate::transfer::{Outgoing, packed_size};
+use crate::{Buffer, BufferMut, Comm, Element, Error, Receiver, Request, Result, Status, observed};
 
 /// The largest tag.
 pub const MAX_TAG: u32 = ferry_runtime::MAX_TAG;
@@ -71,7 +71,9 @@ impl Sender<'_> {
 
     /// Sends, and returns once `data` is no longer needed. That may be only when a receive has matched it.
     #[inline(always)]
+    #[track_caller]
     pub fn send<B: Buffer + ?Sized>(self, data: &B) -> Result<()> {
+        let _call = observed::enter_with(self.name(false), || packed_size(data));
         // SAFETY: the send ends, with no unwinding, before the borrow does.
         unsafe {
             let outgoing = Outgoing::borrowing(data);
@@ -83,7 +85,9 @@ impl Sender<'_> {
     ///
     /// If the request is dropped, the message still goes.
     #[inline]
+    #[track_caller]
     pub fn start_send<B: Buffer + Send + 'static>(self, data: B) -> Result<Request<B>> {
+        let _call = observed::enter_with(self.name(true), || packed_size(&data));
         // SAFETY: the request keeps both until the send has ended.
         let (raw, outgoing) = unsafe {
             let outgoing = Outgoing::owning(&data);
@@ -94,11 +98,13 @@ impl Sender<'_> {
 
     /// Sends `data` and receives into `space` at once, so that a ring of such calls cannot deadlock.
     #[inline]
+    #[track_caller]
     pub fn send_receive<B, S>(self, data: &B, from: Receiver<'_>, space: &mut S) -> Result<Status>
     where
         B: Buffer + ?Sized,
         S: BufferMut + ?Sized,
     {
+        let _call = observed::enter_with("MPI_Sendrecv", || packed_size(data));
         self.check()?;
         from.receive_during(space, || self.send(data))
     }
@@ -128,6 +134,16 @@ impl Sender<'_> {
         let sent =
             ferry_runtime::SendBuffer::new(usize::MAX).send(channel, &outgoing.region(), rank, self.tag);
         sent.map(|()| ferry_runtime::Request::SENT).map_err(Error::of)
+    }
+
+    #[inline(always)]
+    fn name(self, is_started: bool) -> &'static str {
+        let names = match self.manner {
+            Manner::Standard => ["MPI_Send", "MPI_Isend"],
+            Manner::Synchronous => ["MPI_Ssend", "MPI_Issend"],
+            Manner::Buffered => ["MPI_Bsend", "MPI_Ibsend"],
+        };
+        names[usize::from(is_started)]
     }
 
     #[inline(always)]

@@ -165,7 +165,8 @@ pub(crate) fn len<B: Buffer + ?Sized>(buffer: &B) -> usize {
 }
 
 /// An element may be larger packed than in memory, as an enum with one variant is.
-fn packed_size<B: Buffer + ?Sized>(buffer: &B) -> usize {
+#[inline]
+pub(crate) fn packed_size<B: Buffer + ?Sized>(buffer: &B) -> usize {
     len(buffer).saturating_mul(B::Element::PACKED_SIZE)
 }
 

@@ -13,7 +13,7 @@ use ferry_runtime::window::{Flavor, WindowSpec};
 use crate::comm::{Purpose, UnfreedWindow};
 use crate::element::fingerprint;
 use crate::relay::lock;
-use crate::{Comm, Element, Error, ErrorKind, Result};
+use crate::{Comm, Element, Error, ErrorKind, Result, observed};
 
 pub(crate) type Raw = ferry_runtime::window::Window;
 
@@ -48,7 +48,9 @@ pub struct Window<T> {
 impl Comm {
     /// Makes a window whose part on this rank starts as a copy of `contents`. Parts may differ in length, and may
     /// be empty. Collective.
+    #[track_caller]
     pub fn window<T: Element>(&self, contents: &[T]) -> Result<Window<T>> {
+        let _call = observed::enter("MPI_Win_allocate");
         const { assert!(T::PACKED_SIZE > 0, "a window's elements must have a size") };
         let private = self.private(Purpose::Window)?;
         self.free_dropped_windows(&private)?;
@@ -115,7 +117,9 @@ impl<T: Element> Window<T> {
     }
 
     /// Gives the memory back now. Collective, on the communicator that made the window, until one of its ranks has died.
+    #[track_caller]
     pub fn free(self) -> Result<()> {
+        let _call = observed::enter("MPI_Win_free");
         let parent = self.parent.clone();
         drop(self);
         match parent.private(Purpose::Window).and_then(|private| parent.free_dropped_windows(&private)) {

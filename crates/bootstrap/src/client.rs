@@ -45,6 +45,11 @@ pub trait Bootstrap: Send + Sync {
         Err(Error(message.into()))
     }
 
+    /// The launcher, if it keeps the ranks' records and writes the report.
+    fn record_keeper(&self) -> Option<&dyn RecordKeeper> {
+        None
+    }
+
     /// Ends the whole job with this status, after flushing C's streams. `message` is printed
     /// after "ferry: rank N: ", so it should not name this rank: Ferry's launcher merges equal ones.
     fn abort(&self, code: i32, message: &str) -> !;
@@ -86,6 +91,14 @@ pub trait Bootstrap: Send + Sync {
     fn local_launcher_pid(&self) -> Option<u32> {
         self.identity().launcher_pid
     }
+}
+
+/// A launcher that keeps each rank's latest record. Neither call minds if it has gone.
+pub trait RecordKeeper {
+    fn keep(&self, record: wire::Record);
+
+    /// Sleeps until the launcher wants a newer record. `false` if it never will.
+    fn await_request(&self) -> bool;
 }
 
 /// What a process learns when it joins a job. [`Bootstrap`]'s accessors describe the fields.

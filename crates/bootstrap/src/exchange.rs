@@ -9,22 +9,31 @@ use crate::sys::lock;
 /// A launcher's answer.
 pub trait Reply: Sized {
     fn read(input: &mut BufReader<Shared>) -> io::Result<Self>;
-    fn ends_fence(&self) -> bool;
+    fn topic(&self) -> Topic;
 }
+
+/// Replies carry no numbers, so only one request on each topic is open at a time.
+#[derive(Clone, Copy)]
+pub enum Topic {
+    Query,
+    Fence,
+    Record,
+}
+
+const TOPICS: usize = Topic::Record as usize + 1;
 
 pub struct Exchange<R> {
     socket: Arc<UnixStream>,
     writing: Mutex<()>,
-    /// Replies carry no numbers, so only one query and one fence are open at a time.
-    turns: [Mutex<()>; 2],
+    turns: [Mutex<()>; TOPICS],
     inbox: Mutex<Inbox<R>>,
     arrived: Condvar,
 }
 
 struct Inbox<R> {
-    /// Taken by the thread that reads for both.
+    /// Taken by the thread that reads for all.
     input: Option<BufReader<Shared>>,
-    replies: [Option<R>; 2],
+    replies: [Option<R>; TOPICS],
 }
 
 /// The reading side, without a second descriptor.
@@ -34,7 +43,7 @@ impl<R: Reply> Exchange<R> {
     pub fn new(socket: UnixStream) -> Self {
         let socket = Arc::new(socket);
         let input = Some(BufReader::new(Shared(socket.clone())));
-        let inbox = Mutex::new(Inbox { input, replies: [None, None] });
+        let inbox = Mutex::new(Inbox { input, replies: Default::default() });
         Self { socket, writing: Mutex::default(), turns: Default::default(), inbox, arrived: Condvar::new() }
     }
 
@@ -45,19 +54,19 @@ impl<R: Reply> Exchange<R> {
     }
 
     pub fn ask(&self, request: &[u8]) -> io::Result<R> {
-        self.call(request, false)
+        self.call(request, Topic::Query)
     }
 
     pub fn fence(&self, request: &[u8]) -> io::Result<R> {
-        self.call(request, true)
+        self.call(request, Topic::Fence)
     }
 
-    fn call(&self, request: &[u8], is_fence: bool) -> io::Result<R> {
-        let _turn = lock(&self.turns[usize::from(is_fence)]);
+    pub fn call(&self, request: &[u8], topic: Topic) -> io::Result<R> {
+        let _turn = lock(&self.turns[topic as usize]);
         self.tell(request)?;
         let mut inbox = lock(&self.inbox);
         loop {
-            if let Some(reply) = inbox.replies[usize::from(is_fence)].take() {
+            if let Some(reply) = inbox.replies[topic as usize].take() {
                 return Ok(reply);
             }
             let Some(mut input) = inbox.input.take() else {
@@ -70,7 +79,7 @@ impl<R: Reply> Exchange<R> {
             inbox.input = Some(input);
             self.arrived.notify_all();
             let reply = reply?;
-            let slot = usize::from(reply.ends_fence());
+            let slot = reply.topic() as usize;
             inbox.replies[slot] = Some(reply);
         }
     }

@@ -8,10 +8,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, mem};
 
-use crate::client::{Bootstrap, Error, Identity, announce, never_put, number_in};
-use crate::exchange::{self, Exchange, Shared};
+use crate::client::{Bootstrap, Error, Identity, RecordKeeper, announce, never_put, number_in};
+use crate::exchange::{self, Exchange, Shared, Topic};
 use crate::sys::lock;
-use crate::wire::{self, Puts, Reply, Request, Welcome};
+use crate::wire::{self, Puts, Record, Reply, Request, Welcome};
 use crate::{JobKey, WIRE_VERSION, frame, proof, stdio, sys};
 
 /// How often to connect. A server that is flooded with silent connections drops the oldest, which may be ours.
@@ -125,6 +125,10 @@ impl Bootstrap for Ferry {
         call(&self.identity.key, &self.server_name)
     }
 
+    fn record_keeper(&self) -> Option<&dyn RecordKeeper> {
+        Some(self)
+    }
+
     fn abort(&self, code: i32, message: &str) -> ! {
         sys::flush_streams();
         // Waiting to be killed keeps peers from seeing a broken link and blaming that.
@@ -133,13 +137,27 @@ impl Bootstrap for Ferry {
     }
 }
 
+impl RecordKeeper for Ferry {
+    fn keep(&self, record: Record) {
+        let _ = self.server.tell(&frame::encode(&Request::Record(record)));
+    }
+
+    fn await_request(&self) -> bool {
+        self.server.call(&[], Topic::Record).is_ok()
+    }
+}
+
 impl exchange::Reply for Reply {
     fn read(input: &mut BufReader<Shared>) -> io::Result<Self> {
         frame::read(input)
     }
 
-    fn ends_fence(&self) -> bool {
-        *self == Self::Fenced
+    fn topic(&self) -> Topic {
+        match self {
+            Self::Fenced => Topic::Fence,
+            Self::RecordWanted => Topic::Record,
+            _ => Topic::Query,
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub mod wire;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use client::number_in;
-pub use client::{Bootstrap, Error, Identity};
+pub use client::{Bootstrap, Error, Identity, RecordKeeper};
 pub use foreign::is_foreign_variable;
 pub use singleton::ferry_command;
 pub use sys::exit_status;

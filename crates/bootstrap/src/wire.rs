@@ -67,6 +67,8 @@ pub enum Request {
     Crashed {
         record: Cow<'static, [u8]>,
     },
+    /// It has no reply.
+    Record(Record),
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +86,20 @@ pub enum Reply {
     Served(Answer),
     /// The names of processes, of any of the launcher's jobs.
     Died(Vec<u64>),
+    /// Comes unasked, to a rank whose latest record was not its last.
+    RecordWanted,
+}
+
+/// A rank's part of the report and the trace. The launcher keeps it, so that it outlives the rank.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// Replaces that of the rank's earlier records.
+    #[serde(with = "serde_bytes")]
+    pub summary: Vec<u8>,
+    /// Follows those of its earlier records.
+    #[serde(with = "serde_bytes")]
+    pub events: Vec<u8>,
+    pub is_last: bool,
 }
 
 /// What a rank learns when it joins.

@@ -7,17 +7,19 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ferry_runtime::site::Return;
 use ferry_runtime::{Runtime, call};
 
 use crate::args::Data;
 use crate::error::Result;
+use crate::objects::{Object, Type};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static IS_STRICT: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// The return address of the call that last came through the trampoline.
-    static CALLER: Cell<usize> = const { Cell::new(0) };
+    /// Where the call that last came through the trampoline returns to.
+    static CALLER: Cell<Return> = const { Cell::new(Return::UNKNOWN) };
 }
 
 /// A converted argument that has one buffer or several.
@@ -28,9 +30,9 @@ pub trait Buffers {
 /// Turns the hook on for good, if anything observes the runtime.
 pub fn attach(runtime: &Runtime) {
     if runtime.is_observed() {
-        crate::front::watch_calls();
         IS_STRICT.store(runtime.settings().is_strict(), Relaxed);
         IS_ON.store(true, Relaxed);
+        crate::front::watch_callers();
     }
 }
 
@@ -46,13 +48,13 @@ pub fn is_strict() -> bool {
 }
 
 #[inline]
-pub fn note_caller(address: usize) {
-    CALLER.set(address);
+pub fn note_caller(back: Return) {
+    CALLER.set(back);
 }
 
 #[inline]
 pub fn enter(name: &'static str) -> Option<call::Entered> {
-    is_on().then(|| call::enter(name, CALLER.take()))
+    is_on().then(|| call::enter(name, call::Origin::Return(CALLER.replace(Return::UNKNOWN))))
 }
 
 /// Shows the observers an argument's buffers, once they have been checked.
@@ -62,6 +64,14 @@ pub fn buffers<B: Buffers>(is_written: bool, buffers: B) -> Result<B> {
         call::add_bytes(is_written, buffers.all().iter().map(Data::size).sum());
     }
     Ok(buffers)
+}
+
+/// The same for a call whose buffers share one count and datatype. It leaves errors to the body.
+#[inline]
+pub fn items(count: Result<usize>, datatype: Result<&Object<Type>>) {
+    if let (Ok(count), Ok(datatype)) = (count, datatype) {
+        call::add_bytes(false, count.saturating_mul(datatype.layout.size()));
+    }
 }
 
 impl Buffers for Data {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use ferry_bootstrap::WIRE_VERSION;
 use ferry_bootstrap::seal::Sealed;
 use ferry_bootstrap::server::{LocalJob, Phase};
-use ferry_bootstrap::wire::Puts;
+use ferry_bootstrap::wire::{Puts, Record};
 use ferry_transport::Level;
 use serde::{Deserialize, Serialize};
 
@@ -110,6 +110,8 @@ pub enum FromAgent {
     },
     /// The job, which has this number, can outlive all the ranks here.
     AllWatching(u64),
+    /// One rank's part of the report and the trace, once the ranks here have ended.
+    Record(Record),
     /// The agent cannot go on.
     Failed {
         status: u8,

@@ -34,6 +34,7 @@ const COMMANDS: &[(&str, &str)] = &[
     ("status [JOB]", "show what each rank of a running job is doing"),
     ("info [--json]", "show the transports, devices and settings here"),
     ("explain SIZE", "show how a message of that size would travel"),
+    ("explain CALL SIZE", "show which algorithm a collective would run"),
     ("tune", "measure, and write the settings that are fastest here"),
     ("--version", "show Ferry's version"),
 ];
@@ -71,7 +72,7 @@ fn dispatch(name: &str, arguments: &[OsString]) -> Result<u8> {
         (_, Some(status::AGENT_FLAG)) => status::serve(&arguments[1..]),
         (_, Some(crash::FLAG)) => print_crash(&arguments[1..]),
         (_, Some("info")) => explain::info::main(&arguments[1..]),
-        (_, Some("explain")) => explain::size::main(&arguments[1..]),
+        (_, Some("explain")) => explain::main(&arguments[1..]),
         (_, Some("tune")) => tune::main(&arguments[1..]),
         (_, Some(tune::measure::FLAG)) => tune::measure::main(&arguments[1..]),
         (_, Some(manual::FLAG)) => manual::main(&arguments[1..]),

@@ -44,6 +44,14 @@ fn one_mpi_program_passes_under_every_launcher() {
 }
 
 #[test]
+fn rank_0_gathers_the_report_under_another_launcher() {
+    let build = "set -e; tests=$LABS/../tests/c; $LABS/../target/stage/bin/mpicc -g -I $tests $tests/report/calls.c -o calls";
+    offline(&format!("{build}; FERRY_REPORT=on FERRY_TRACE=on {HYDRA} -n 5 ./calls slow_rank; grep -q 'rank 4 on' ferry-trace.json"))
+        .status(0)
+        .says(&["report on 5 ranks", "waited for rank 2, most of all in MPI_Barrier at calls.c:"]);
+}
+
+#[test]
 fn sessions_work_under_other_launchers_and_spawning_only_under_ours() {
     let build = "set -e; stage=$LABS/../target/stage/bin; tests=$LABS/../tests/c
         for it in session/lives dynamic/spawn dynamic/mixed; do $stage/mpicc -I $tests $tests/$it.c -o ${it#*/}; done";

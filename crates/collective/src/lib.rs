@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `call`, `run` | a call's arguments, and turning the caller's typed buffers into what the algorithms take |
 //! | `table`, `select` | which algorithm suits a size, a rank count and a placement, and running it |
+//! | `forecast` | what those would choose, for `ferry explain` |
 //! | `messages` | algorithms that send and receive |
 //! | `shared` | algorithms that work in a host's shared [`Area`], and [`SmallCollective`], their path with no future |
 //! | `touch` | lets tests count the cache lines that those touch |
@@ -19,6 +20,7 @@
 mod blocks;
 mod call;
 mod cuts;
+pub mod forecast;
 mod inter;
 mod kind;
 mod memory;

@@ -11,7 +11,7 @@ use crate::{Algorithm, Blocks, Family, Mates, Network, NoMemory, Reducer, select
 
 /// An alltoall in two levels still sends each rank a message from every host. So it suits only this many hosts for each
 /// rank of a host.
-const HOSTS_A_MATE: usize = 8;
+pub(crate) const HOSTS_A_MATE: usize = 8;
 
 #[inline]
 pub async fn barrier<N: Network>(team: &Team<'_, N>) -> Result<(), NoMemory> {

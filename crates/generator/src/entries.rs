@@ -153,6 +153,7 @@ fn checker(function: &Function, body: &str, hook: Hook) -> String {
     let mut before = Vec::from_iter(is_hooked.then(|| "let _call = hook::enter(call);".into()));
     before.extend(holds(function));
     before.extend(inputs.iter().map(|parameter| conversion(parameter, scope, is_hooked)));
+    before.extend(shared_items(function).filter(|_| is_hooked));
     before.extend(function.results().filter_map(output_check));
     before.extend(taken.iter().map(|parameter| conversion(parameter, scope, is_hooked)));
     let mut after: Vec<_> = function.parameters.iter().filter_map(store).collect();
@@ -216,6 +217,27 @@ fn holds(function: &Function) -> Option<String> {
     let holds: String = by_value.filter_map(hold).collect();
     let is_needed = if function.is_transfer() { "process::has_many_callers()" } else { "true" };
     (!holds.is_empty()).then(|| format!("let _held = if {is_needed} {{ Some(({holds})) }} else {{ None }};"))
+}
+
+/// A statement that shows the hook the data of a transfer whose buffers share one datatype, as a reduction's do.
+fn shared_items(function: &Function) -> Option<String> {
+    let find = |name: &str| function.parameters.iter().find(|parameter| parameter.name() == name);
+    let value =
+        |p: &Parameter| if p.later { format!("{}_in()", p.name()) } else { format!("Ok({}_in)", p.name()) };
+    let datatype = find("datatype").filter(|p| p.kind.name == "committed" && function.is_transfer())?;
+    let count = match find("count") {
+        Some(_) if find("partitions").is_some() => "Ok(count_in.saturating_mul(partitions_in))".into(),
+        Some(count) => value(count),
+        None if find("recvcount").is_some() => {
+            "Ok(recvcount_in.saturating_mul(comm_in.size() as usize))".into()
+        }
+        None if find("recvcounts").is_some() => {
+            "recvcounts_in(comm_in.size() as usize).map(|it| it.into_iter().fold(0, usize::saturating_add))"
+                .into()
+        }
+        None => "Ok(1)".into(),
+    };
+    Some(format!("hook::items({count}, {});", value(datatype)))
 }
 
 fn object_of(kind: &str) -> Option<&'static str> {

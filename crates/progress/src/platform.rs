@@ -118,6 +118,13 @@ pub trait Supervisor: Sized {
     where
         Self: Platform;
 
+    /// A wait has outlasted its spinning, and has been `idle` so far. No lock is held.
+    fn long_wait_began(_progress: &Progress<Self>, _idle: Duration)
+    where
+        Self: Platform,
+    {
+    }
+
     /// A wait that outlasted its spinning has seen something move.
     fn long_wait_ended(&self, idle: Duration);
 

@@ -128,6 +128,11 @@ impl<P: Platform> Progress<P> {
         self.shared.looks.read()
     }
 
+    /// Changes to something other than zero whenever a [test](Self::test) finds nothing to do.
+    pub fn empty_tests(&self) -> u32 {
+        self.shared.pace.empty_tests.load(Relaxed)
+    }
+
     /// Call it when a future gets further by something other than a message, so that waits do not go to sleep.
     #[inline(always)]
     pub fn note_step(&self) {

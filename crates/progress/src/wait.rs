@@ -222,6 +222,7 @@ impl<'a, P: Platform> Backoff<'a, P> {
         }
         if !std::mem::replace(&mut long.announced, true) {
             progress.doorbell().enter_wait();
+            P::long_wait_began(progress, idle);
         }
         let has_waited = idle >= SLEEP_AFTER && (long.yields >= YIELDS_BEFORE_SLEEP || !pace.is_crowded());
         if has_waited || company == Company::Hogs || long.stage != Stage::Awake {

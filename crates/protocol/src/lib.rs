@@ -21,7 +21,7 @@ mod slab;
 mod wire;
 
 pub use budget::{MESSAGE_OVERHEAD, opening_credit};
-pub use counters::{Counters, ONE_SIDED_TAGS, PeerCounters, Tally};
+pub use counters::{Counters, ONE_SIDED_TAGS, Observer, PeerCounters, Tally};
 pub use engine::{
     Aim, Arrival, Breach, Engine, Failure, Fault, MessageId, News, Op, Operation, Outcome, Presence,
     Question, SendId, SendMode, Stall, Unreceived,

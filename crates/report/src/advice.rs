@@ -1,6 +1,6 @@
 //! What to change, where the figures call for it.
 
-use crate::text::{bytes, count, several};
+use crate::text::{bytes, count, ranks, several};
 use crate::{Findings, Report, Traffic};
 
 /// Timings of a shorter job say more about its start than about its work.
@@ -19,28 +19,21 @@ impl Findings {
             return vec!["With --strict every send waits. Run without it for the usual figures.".into()];
         }
         let report = &self.report;
-        [stalls(report), slow_network(report), self.waiting(), tiny_messages(report)]
+        [stalls(report), slow_network(report), self.uneven_work(), self.crowding(), tiny_messages(report)]
             .into_iter()
             .flatten()
             .collect()
     }
 
-    fn waiting(&self) -> Option<String> {
-        let report = &self.report;
-        if report.seconds < LEAST_SECONDS || report.waiting_share() < MUCH_WAITING {
-            return None;
-        }
-        if self.is_crowded {
-            return Some(
-                "Ranks outnumber processors, so they wait for their turns. Start fewer on each host.".into(),
-            );
-        }
-        let (least, most) = (report.waiting.least, report.waiting.most);
-        (most.seconds - least.seconds >= MUCH_WAITING * report.seconds).then(|| {
-            format!(
-                "Rank {} waited {:.1} s and rank {} only {:.1} s, so the work is uneven. Give rank {2} less of it.",
-                most.rank, most.seconds, least.rank, least.seconds
-            )
+    fn uneven_work(&self) -> Option<String> {
+        let late = self.timing.late.as_ref().filter(|_| self.report.seconds >= LEAST_SECONDS)?;
+        Some(format!("The work is uneven. Give {} less of it.", ranks(&late.ranks)))
+    }
+
+    fn crowding(&self) -> Option<String> {
+        let waits_much = self.report.seconds >= LEAST_SECONDS && self.report.waiting_share() >= MUCH_WAITING;
+        (self.is_crowded && waits_much && self.timing.late.is_none()).then(|| {
+            "Ranks outnumber processors, so they wait for their turns. Start fewer on each host.".into()
         })
     }
 }
@@ -85,6 +78,7 @@ fn total(report: &Report, is_wanted: impl Fn(&&Traffic) -> bool) -> (u64, u64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::late::Late;
     use crate::{Wait, Waiting};
 
     /// Of a healthy job of ten seconds, after one change.
@@ -124,7 +118,8 @@ mod tests {
             it.report.hosts.push("b".into());
         });
         assert!(between_hosts.contains("ferry info"));
-        assert!(advice_after(|it| it.report.waiting = waits(0.5, 8.0)).contains("Give rank 1 less"));
+        let late = Late { ranks: vec![1], ..Late::default() };
+        assert!(advice_after(|it| it.timing.late = Some(late)).contains("Give rank 1 less"));
         assert!(
             advice_after(|it| (it.is_crowded, it.report.waiting) = (true, waits(5.0, 5.0))).contains("fewer")
         );

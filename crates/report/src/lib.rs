@@ -1,18 +1,29 @@
-//! What a job sent, what carried it, and what to do about that. `docs/reports.md` describes every field.
+//! Where a job's time went, what it sent, what carried it, and what to do about that. `docs/reports.md` describes every field.
 //!
 //! Internal to Ferry: the JSON is a stable interface, and this API is not. Each rank makes a [`Report`] of its
-//! own, and merging them all gives the job's.
+//! own traffic, and merging them all gives the job's. Each also makes a [`Profile`] of its calls, and [`Timing`] and
+//! [`Trace`] are worked out from all of those.
 
 mod advice;
+mod late;
 mod page;
+mod profile;
 mod rows;
+mod spans;
 mod table;
 pub mod text;
+mod timeline;
+mod timing;
+mod trace;
 mod variables;
 
 use ferry_protocol::{Counters, Method, PeerCounters, PeerId, Protocol, Purpose};
+pub use profile::{CallFigures, Clock, Event, Profile, Rank};
 pub use rows::{Pair, Rail, Size, Traffic};
 use serde::{Deserialize, Serialize};
+pub use spans::{Span, Spans};
+pub use timing::Timing;
+pub use trace::Trace;
 pub use variables::{Sum, sums};
 
 /// Rises when a key of the JSON goes or changes its meaning. A new key leaves it alone.
@@ -65,10 +76,13 @@ pub struct Wait {
     pub seconds: f64,
 }
 
-/// A report with what only its advice needs.
+/// A report, with its timing and with what only its advice needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
     pub report: Report,
+    /// Filled in once the ranks' findings are merged.
+    #[serde(skip)]
+    pub timing: Timing,
     /// Whether some host's ranks outnumber their processors.
     pub is_crowded: bool,
     /// Whether `--strict` made every send wait.
@@ -80,6 +94,8 @@ struct Document<'a> {
     schema: u32,
     #[serde(flatten)]
     report: &'a Report,
+    #[serde(flatten)]
+    timing: &'a Timing,
     advice: Vec<String>,
 }
 
@@ -181,16 +197,9 @@ impl Findings {
         self.is_strict |= other.is_strict;
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        postcard::to_allocvec(self).expect("plain data")
-    }
-
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok()
-    }
-
     pub fn to_json(&self) -> String {
-        let document = Document { schema: SCHEMA, report: &self.report, advice: self.advice() };
+        let document =
+            Document { schema: SCHEMA, report: &self.report, timing: &self.timing, advice: self.advice() };
         serde_json::to_string_pretty(&document).expect("plain data") + "\n"
     }
 }
@@ -214,7 +223,7 @@ mod tests {
     fn merging_sums_counts_and_keeps_extremes() {
         let mut all = of_rank(0, 5, 2.0);
         for other in [of_rank(1, 9, 1.0), of_rank(2, 7, 4.0)] {
-            all.merge(Findings::decode(&other.encode()).unwrap());
+            all.merge(other);
         }
         let Report { hosts, matrix, unexpected, waiting, .. } = all.report;
         assert_eq!(hosts, ["node0", "node1"]);

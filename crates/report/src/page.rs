@@ -1,12 +1,18 @@
-//! The report as one page, which has no script and loads nothing.
+//! The report as one page, which loads nothing.
 
 use ferry_protocol::Protocol;
 use html_escape::encode_text;
 
-use crate::text::{bytes, count, several};
-use crate::{Findings, Pair, Report};
+use crate::text::{bytes, count, several, time};
+use crate::{Findings, Pair, Report, Timing};
 
 const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = include_str!("timeline.js");
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+const CALLS_SHOWN: usize = 200;
+const RANKS_SHOWN: usize = 32;
+const TIME_KEY: &str = "<span class=key><i class=outside></i>outside MPI<i class=waiting></i>waiting<i class=moving></i>moving data</span>";
 
 /// The matrix's side and the margin for its labels, in the drawing's units.
 const SIDE: f64 = 512.0;
@@ -22,20 +28,73 @@ impl Findings {
         let report = &self.report;
         let (command, hosts) = (report.command.join(" "), report.host_list());
         let (command, hosts) = (encode_text(&command), encode_text(&hosts));
+        let verdict = each(self.verdict(), |it| format!("<p>{}</p>", encode_text(&it)));
         let advice = each(self.advice(), |it| format!("<p class=advice>{}</p>", encode_text(&it)));
         let facts =
             each(report.facts(), |[name, fact]| format!("<dt>{name}</dt><dd>{}</dd>", encode_text(&fact)));
         format!(
             "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n\
              <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
+             <meta http-equiv=Content-Security-Policy content=\"{POLICY}\">\n\
              <title>Ferry report: {command}</title>\n<style>\n{STYLE}</style>\n\
              <h1>Ferry report</h1>\n<p><code>{command}</code></p>\n<p class=note>{}: {hosts}</p>\n\
-             {advice}<dl>\n{facts}</dl>\n<main>\n{}{}{}{}</main>\n</html>\n",
+             <div class=verdict>\n{verdict}</div>\n{advice}{}{}{}<main>\n{}{}{}{}</main>\n<dl>\n{facts}</dl>\n</html>\n",
             report.job(),
+            section("Calls", &self.timing.call_figure()),
+            section("Balance", &self.timing.balance_bars()),
+            section("Timeline", &self.timing.timeline_figure()),
             section("Bytes from rank to rank", &report.matrix_figure()),
             section("Sizes by protocol", &report.size_bars()),
             section("Messages", &table(&report.traffic_rows(), 3)),
             section("Rails", &table(&report.rail_rows(), 3)),
+        )
+    }
+}
+
+impl Timing {
+    fn call_figure(&self) -> String {
+        let notes = each(self.call_notes(CALLS_SHOWN), |note| format!("<p class=note>{note}</p>"));
+        format!("<div class=calls tabindex=0>\n{}</div>\n{notes}", table(&self.call_rows(CALLS_SHOWN), 2))
+    }
+
+    fn balance_bars(&self) -> String {
+        let longest = self.balance.iter().map(|it| it.seconds).fold(f64::MIN_POSITIVE, f64::max);
+        let rows = each(self.notable_ranks(RANKS_SHOWN), |it| {
+            let parts = [
+                ("outside", it.outside_seconds),
+                ("waiting", it.waiting_seconds),
+                ("moving", it.moving_seconds()),
+            ];
+            let bars = each(parts, |(class, seconds)| {
+                format!("<i class={class} style=\"width:{:.2}%\"></i>", 100.0 * seconds / longest)
+            });
+            let figures = each(parts, |(_, seconds)| format!("<td class=figure>{}", time(seconds)));
+            let is_late = self.late.as_ref().is_some_and(|late| late.ranks.contains(&it.rank));
+            let class = if is_late { " class=late" } else { "" };
+            format!("<tr{class}><td class=figure>{}<td class=bars><div>{bars}</div>{figures}", it.rank)
+        });
+        let note = each(self.balance_note(RANKS_SHOWN), |note| format!("<p class=note>{note}</p>"));
+        format!(
+            "<table class=balance>\n<tr><th class=figure>rank<th>{TIME_KEY}<th class=figure>outside MPI\
+             <th class=figure>waiting<th class=figure>moving data\n{rows}</table>\n{note}"
+        )
+    }
+
+    fn timeline_figure(&self) -> String {
+        // No name can end the element, or open a comment in it.
+        let data = serde_json::to_string(&self.timeline).expect("plain data").replace('<', "\\u003c");
+        let left_out = match self.timeline.tracks_left_out {
+            0 => String::new(),
+            tracks => format!(" Not shown: {}.", several(tracks as u64, "track")),
+        };
+        format!(
+            "<p class=controls><button id=closer>Zoom in</button> <button id=further>Zoom out</button> \
+             <button id=whole>Whole job</button> {TIME_KEY}</p>\n\
+             <canvas id=timeline tabindex=0 role=img aria-label=\"Each rank's time in MPI\"></canvas>\n\
+             <p class=note id=pointed>Turn the wheel to zoom, drag to move, and point at a call for its line.</p>\n\
+             <p class=note>A column's height is the share of its time. In a long job, neighbouring calls are merged; \
+             <code>--trace</code> keeps each.{left_out}</p>\n\
+             <script type=application/json id=tracks>{data}</script>\n<script>\n{SCRIPT}</script>\n"
         )
     }
 }
@@ -140,9 +199,12 @@ mod tests {
         let markup = || String::from("</title><b>R&D");
         let rails = vec![Rail { transport: "tcp".into(), rail: markup(), method: "copy".into(), bytes: 1 }];
         let report = Report { command: vec![markup()], hosts: vec![markup()], rails, ..Report::new(1) };
-        let page = Findings { report, ..Findings::default() }.to_page();
+        let mut rank = crate::Rank::spending(0, 1.0, &[("MPI_Send", &markup(), 0.5)]);
+        rank.profile.threads[0].push(crate::Span::default());
+        let page = Findings { report, timing: Timing::of(1, &[rank]), ..Findings::default() }.to_page();
         assert!(!page.contains("<b>"));
-        assert_eq!(page.matches("&lt;/title&gt;&lt;b&gt;R&amp;D").count(), 4);
+        assert_eq!(page.matches("&lt;/title&gt;&lt;b&gt;R&amp;D").count(), 5);
+        assert!(page.contains(r"MPI_Send at \u003c/title>\u003cb>R&D"));
     }
 
     #[test]

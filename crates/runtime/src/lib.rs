@@ -38,6 +38,6 @@ pub use ferry_transport::Level;
 pub use group::{Group, Likeness};
 pub use partitioned::{Partitioned, Partitions};
 pub use process::Process;
-pub use report::Counters;
+pub use report::{Collector, Counters};
 pub use runtime::Runtime;
 pub use topology::{Adjacency, Axis, Edge, Graph, Grid, Neighbours, Topology, balanced_dimensions};

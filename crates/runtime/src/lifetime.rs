@@ -8,6 +8,7 @@ use ferry_protocol::PeerId;
 use ferry_transport::Links;
 
 use crate::diagnosis::await_arrivals;
+use crate::report::log;
 use crate::{Counters, Runtime};
 
 impl Runtime {
@@ -21,13 +22,16 @@ impl Runtime {
     /// With `then_pause`, nothing else uses the runtime.
     pub fn end_world(&self, then_pause: bool) {
         let figures = Counters::of(self).totals();
+        // To the report, the time until the last rank comes is one wait.
+        log::begin_idle(0, || false);
         self.flush_world(self.size(), then_pause);
+        log::end_idle();
         if self.platform().diagnosis.strict {
             await_arrivals(self);
         }
         self.close_world();
         self.platform().diagnosis.finalize(self, self.contexts(), then_pause);
-        Counters::of(self).report(&figures);
+        self.report(&figures);
         if then_pause {
             self.pause();
         }
@@ -59,7 +63,7 @@ impl Runtime {
     /// Leaves the job for good. The runtime must be paused.
     pub fn close(&self) {
         if self.lock().world == World::Unborn {
-            self.platform().reporter.excuse();
+            self.report_on_sessions();
         }
         self.close_engine();
         self.with_link(Links::close);

@@ -156,8 +156,12 @@ impl Supervisor for Process {
         recovery::hear(&progress.into(), state, news);
     }
 
+    fn long_wait_began(progress: &Progress<Self>, idle: Duration) {
+        progress.platform().reporter.begin_wait(idle, || progress.lock().engine.is_transferring());
+    }
+
     fn long_wait_ended(&self, idle: Duration) {
-        self.reporter.note_wait(idle);
+        self.reporter.end_wait(idle);
     }
 
     fn still_waiting(progress: &Progress<Self>, state: &mut State, subject: Subject, is_suspect: bool) {

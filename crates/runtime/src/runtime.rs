@@ -65,9 +65,7 @@ impl Runtime {
         let (host, mut engine) =
             open(&*bootstrap, &settings).unwrap_or_else(|error| bootstrap.abort(1, &error));
         engine.join_waves(bootstrap.rank(), bootstrap.size());
-        if reporter.learn_decision(&*bootstrap) {
-            engine.start_counting();
-        }
+        reporter.learn_wishes(&*bootstrap);
         let cannot_watch =
             |error| bootstrap.abort(1, &format!("cannot watch the network: {error}; raise `ulimit -n`"));
         let (rank, ranks_a_processor) = (bootstrap.rank(), host.ranks_a_processor());
@@ -102,6 +100,7 @@ impl Runtime {
         if runtime.settings().value(&table::CRASH_STACK).is_on() {
             crate::site::crash::install(runtime.bootstrap());
         }
+        runtime.start_reporting();
         if tolerates_failures && let Err(error) = start_detector(&runtime) {
             runtime.abort(1, &format!("cannot watch for failures: {error}"));
         }

@@ -50,6 +50,8 @@ pub static ALL: &[&Setting] = &[
     &VERBS_TRAFFIC_CLASS,
     &VERBS_MTU,
     &REPORT,
+    &TRACE,
+    &TRACE_LIMIT,
     &REDIRECT,
     &SSH,
     &FAN_OUT,
@@ -239,7 +241,21 @@ pub static REPORT: Setting = Setting {
     name: "report",
     kind: Kind::SwitchOrFile(&["json", "html"]),
     scope: Scope::Job("off"),
-    help: "Has rank 0 report on the job's traffic at the end: to standard error, or to a file.",
+    help: "Reports at the end on the job's calls, waits and traffic: to standard error, or to a file.",
+};
+
+pub static TRACE: Setting = Setting {
+    name: "trace",
+    kind: Kind::SwitchOrFile(&["json"]),
+    scope: Scope::Job("off"),
+    help: "Writes a timeline of the job's calls and messages, for Perfetto. `on` means ferry-trace.json.",
+};
+
+pub static TRACE_LIMIT: Setting = Setting {
+    name: "trace_limit",
+    kind: Kind::Count,
+    scope: Scope::Job("500000"),
+    help: "The most events in a trace. Each rank has an equal share, and keeps its first.",
 };
 
 pub static REDIRECT: Setting = Setting {

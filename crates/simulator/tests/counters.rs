@@ -15,7 +15,7 @@ fn a_message_travels_as_foretold_and_is_counted_once() {
         for (seed, len) in [0, 1, 256, 257, 2048, 2049, 8191, 8192, 50_000].into_iter().enumerate() {
             let conditions = Conditions { direct, rails, delay: 3, refusals: 0.3, ..Conditions::default() };
             let mut simulation = Simulation::new(&conditions, seed as u64);
-            simulation.engines[0].start_counting();
+            simulation.engines.iter_mut().for_each(|engine| engine.set_counting(true));
             simulation.engines[1].receive(Pattern::new(2, None, None), Bytes::from(vec![0; len]));
             simulation.engines[0].send(1, LABEL, Bytes::from(vec![1; len]), SendMode::Standard);
             simulation.settle();

@@ -19,6 +19,26 @@ fn windows_span_hosts() {
     }
 }
 
+/// The second host's clock is an hour ahead.
+#[test]
+fn the_trace_aligns_the_hosts_clocks() {
+    let skew = r#"[ $(hostname) = node1 ] || set -- unshare --time --fork --monotonic 3600 "$@"; exec "$@""#;
+    let job = in_lab(Job::new("report/calls"), &[], 1).args(["messages"]).flags(["--trace", "trace.json"]);
+    let mut running = job.through(["sh", "-c", skew, "sh"]).start();
+    running.wait().passed();
+    let trace: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(running.directory().join("trace.json")).unwrap()).unwrap();
+    let ends =
+        |phase| trace["traceEvents"].as_array().unwrap().iter().filter(move |event| event["ph"] == phase);
+    let error = trace["otherData"]["clock_error_us"].as_f64().unwrap();
+    assert!(ends("s").count() == 6 && error > 0.0);
+    for start in ends("s") {
+        let end = ends("f").find(|end| end["id"] == start["id"]).unwrap();
+        let flight = end["ts"].as_f64().unwrap() - start["ts"].as_f64().unwrap();
+        assert!((-error..60e6).contains(&flight), "{start} {end}");
+    }
+}
+
 #[test]
 fn files_span_hosts() {
     for program in ["file/views", "file/pointers"] {

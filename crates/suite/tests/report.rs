@@ -43,7 +43,7 @@ fn one_message_fills_one_row_of_each_list() {
     let job = known(&["single"]).env("BYTES", 1 << 20).set("transports", "shm").set("rendezvous", "copy");
     let report = report_of(job);
     let keys: Vec<_> = report.as_object().unwrap().keys().map(String::as_str).collect();
-    let documented = "advice command hosts matrix rails ranks ranks_per_cell rdma schema seconds sizes traffic unexpected waiting";
+    let documented = "advice balance calls command complete hosts late matrix rails ranks ranks_per_cell rdma sampled schema seconds sizes traffic unexpected waiting";
     assert_eq!((keys.join(" ").as_str(), &report["schema"]), (documented, &json!(1)));
     let traffic = json!({"purpose": "point_to_point", "transport": "shm", "protocol": "rendezvous", "messages": 1, "bytes": 1 << 20});
     assert_eq!(report["traffic"][0], traffic);
@@ -115,9 +115,10 @@ fn a_spawned_job_has_a_file_of_its_own() {
 }
 
 #[test]
-fn sessions_alone_get_a_word_instead() {
+fn sessions_alone_get_a_report() {
     let job = Job::new("report/session").flags(["--report"]);
-    job.passes().complains(&["no report", "MPI_Finalize"]);
+    let outcome = job.passes().complains(&["report on 2 ranks", "MPI_Session_finalize", "session.c:"]);
+    assert!(!outcome.stderr.contains("early"), "{outcome}");
 }
 
 #[test]
@@ -127,7 +128,7 @@ fn the_page_stands_alone() {
     known(&["ring"]).flags([format!("--report={}", file.display())]).passes();
     let page = fs::read_to_string(file).unwrap();
     assert!(page.contains("<title>rank 1 to rank 0: 2.23 MiB"), "{page}");
-    assert!(["<script", "src=", "href=", "url("].iter().all(|load| !page.contains(load)));
+    assert!(["src=", "href=", "url("].iter().all(|load| !page.contains(load)));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use ferry_runtime::{Blocks, Call};
 
 use super::Plan;
-use crate::transfer::{self, Fresh, Incoming, Outgoing};
-use crate::{Buffer, BufferMut, Comm, Element, Error, Request, Result};
+use crate::transfer::{self, Fresh, Incoming, Outgoing, packed_size};
+use crate::{Buffer, BufferMut, Comm, Element, Error, Request, Result, observed};
 
 type Filling<T> = Plan<Box<dyn FnOnce() -> Result<Vec<T>> + Send>>;
 
@@ -20,7 +20,9 @@ impl Comm {
     /// })?;
     /// # Ok::<(), ferry::Error>(())
     /// ```
+    #[track_caller]
     pub fn broadcast<B: BufferMut + ?Sized>(&self, root: usize, data: &mut B) -> Result<()> {
+        let _call = observed::enter_with("MPI_Bcast", || packed_size(data));
         // SAFETY: the call ends before the borrow does.
         let incoming = unsafe { Incoming::borrowing(data, self.rank() == root) };
         self.perform::<B::Element>(&Call::Broadcast { buffer: incoming.region(), root: self.root(root)? })?;
@@ -28,11 +30,13 @@ impl Comm {
     }
 
     /// Starts a [`broadcast`](Self::broadcast), which owns `data` and gives it back.
+    #[track_caller]
     pub fn start_broadcast<B: BufferMut + Send + 'static>(
         &self,
         root: usize,
         mut data: B,
     ) -> Result<Request<B>> {
+        let _call = observed::enter_with("MPI_Ibcast", || packed_size(&data));
         // SAFETY: the request keeps both until the call has ended.
         let incoming = unsafe { Incoming::owning(&mut data, self.rank() == root) };
         let call = Call::Broadcast { buffer: incoming.region(), root: self.root(root)? };
@@ -41,7 +45,9 @@ impl Comm {
     }
 
     /// Gives the root every rank's elements, joined in rank order, and the others `None`. Collective.
+    #[track_caller]
     pub fn gather<B: Buffer + ?Sized>(&self, root: usize, data: &B) -> Result<Option<Vec<B::Element>>> {
+        let _call = observed::enter_with("MPI_Gather", || packed_size(data));
         let is_root = self.rank() == root;
         let mut all = Fresh::new(if is_root { transfer::len(data).saturating_mul(self.size()) } else { 0 })?;
         // SAFETY: the call ends before the borrow does, and fills the vector if it succeeds.
@@ -59,12 +65,14 @@ impl Comm {
 
     /// Deals the root's `data` out in rank order, so that each rank's `share` is filled. The other ranks' `data` is
     /// ignored. Collective.
+    #[track_caller]
     pub fn scatter<B: BufferMut + ?Sized>(
         &self,
         root: usize,
         data: &[B::Element],
         share: &mut B,
     ) -> Result<()> {
+        let _call = observed::enter_with("MPI_Scatter", || packed_size(share));
         let (data, room) = (if self.rank() == root { data } else { &[] }, transfer::len(share));
         if self.rank() == root && self.share_of(data.len())? != room {
             let message = format!("{} elements do not make {} shares of {room}", data.len(), self.size());
@@ -82,25 +90,33 @@ impl Comm {
     }
 
     /// Gives every rank every rank's elements, joined in rank order. Collective.
+    #[track_caller]
     pub fn all_gather<B: Buffer + ?Sized>(&self, data: &B) -> Result<Vec<B::Element>> {
+        let _call = observed::enter_with("MPI_Allgather", || packed_size(data));
         // SAFETY: the call ends before the borrow does.
         let own = unsafe { Outgoing::borrowing(data) };
         self.perform_plan::<B::Element, _>(self.plan_all_gather(own, transfer::len(data))?)
     }
 
     /// Starts an [`all_gather`](Self::all_gather) of a copy of `data`.
+    #[track_caller]
     pub fn start_all_gather<B: Buffer + ?Sized>(&self, data: &B) -> Result<Request<Vec<B::Element>>> {
+        let _call = observed::enter_with("MPI_Iallgather", || packed_size(data));
         self.start_plan::<B::Element, _>(self.plan_all_gather(Outgoing::copying(data), transfer::len(data))?)
     }
 
     /// Cuts `data` into an equal share for each rank, and gives the shares for this one in rank order. Collective.
+    #[track_caller]
     pub fn all_to_all<T: Element>(&self, data: &[T]) -> Result<Vec<T>> {
+        let _call = observed::enter_with("MPI_Alltoall", || packed_size(data) / self.size());
         // SAFETY: the call ends before the borrow does.
         self.perform_plan::<T, _>(self.plan_all_to_all(unsafe { Outgoing::borrowing(data) }, data.len())?)
     }
 
     /// Starts an [`all_to_all`](Self::all_to_all) of a copy of `data`.
+    #[track_caller]
     pub fn start_all_to_all<T: Element>(&self, data: &[T]) -> Result<Request<Vec<T>>> {
+        let _call = observed::enter_with("MPI_Ialltoall", || packed_size(data) / self.size());
         self.start_plan::<T, _>(self.plan_all_to_all(Outgoing::copying(data), data.len())?)
     }
 

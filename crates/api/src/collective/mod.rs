@@ -12,7 +12,7 @@ use ferry_runtime::{Blocks, Call, Root, TypeSignature};
 
 use crate::element::fingerprint::describe_mismatch;
 use crate::request::Kind;
-use crate::{Comm, Element, Error, Request, Result};
+use crate::{Comm, Element, Error, Request, Result, observed};
 
 /// A call, and what turns its buffers into a result. Where a call owns its buffers, `finish` has them.
 struct Plan<F> {
@@ -22,12 +22,16 @@ struct Plan<F> {
 
 impl Comm {
     /// Returns once every rank has called it. Collective.
+    #[track_caller]
     pub fn barrier(&self) -> Result<()> {
+        let _call = observed::enter("MPI_Barrier");
         self.in_turn(|| self.raw.barrier().map_err(Error::of))
     }
 
     /// Starts a [`barrier`](Self::barrier).
+    #[track_caller]
     pub fn start_barrier(&self) -> Result<Request<()>> {
+        let _call = observed::enter("MPI_Ibarrier");
         let raw = self.in_turn(|| Ok(self.raw.start_collective(Call::Barrier)))?;
         Ok(Request::new(raw, Kind::Other, |finished| finished.into_result().map(drop).map_err(Error::of)))
     }

@@ -5,36 +5,42 @@ use ferry_runtime::Call;
 
 use super::Plan;
 use crate::op::{self, Op};
-use crate::transfer::{Fresh, Incoming, Outgoing};
-use crate::{Buffer, BufferMut, Comm, Element, Request, Result};
+use crate::transfer::{Fresh, Incoming, Outgoing, packed_size};
+use crate::{Buffer, BufferMut, Comm, Element, Request, Result, observed};
 
 /// Where the result is an owned copy of `data`, one element gives one element, and a slice gives a `Vec`.
 impl Comm {
     /// Combines all ranks' elements, and gives every rank the result. Collective. [`op`] has an example.
     #[inline]
+    #[track_caller]
     pub fn all_reduce<T: Element, B>(&self, data: &B, op: impl Op<T>) -> Result<B::Owned>
     where
         B: Buffer<Element = T> + ToOwned<Owned: BufferMut<Element = T>> + ?Sized,
     {
+        let _call = observed::enter_with("MPI_Allreduce", || packed_size(data));
         let mut result = data.to_owned();
         self.all_reduce_in_place(&mut result, op).map(|()| result)
     }
 
     /// Like [`all_reduce`](Self::all_reduce), but the result replaces `data`.
     #[inline]
+    #[track_caller]
     pub fn all_reduce_in_place<B: BufferMut + ?Sized>(
         &self,
         data: &mut B,
         op: impl Op<B::Element>,
     ) -> Result<()> {
+        let _call = observed::enter_with("MPI_Allreduce", || packed_size(data));
         self.in_place(data, |receive| Call::Allreduce { send: None, receive, reducer: op::reducer(op) })
     }
 
     /// Starts an [`all_reduce_in_place`](Self::all_reduce_in_place), which owns `data` and gives it back.
+    #[track_caller]
     pub fn start_all_reduce<B>(&self, mut data: B, op: impl Op<B::Element>) -> Result<Request<B>>
     where
         B: BufferMut + Send + 'static,
     {
+        let _call = observed::enter_with("MPI_Iallreduce", || packed_size(&data));
         // SAFETY: the request keeps both until the call has ended.
         let incoming = unsafe { Incoming::owning(&mut data, true) };
         let call = Call::Allreduce { send: None, receive: incoming.region(), reducer: op::reducer(op) };
@@ -43,10 +49,12 @@ impl Comm {
     }
 
     /// Combines all ranks' elements, and gives the root the result and the others `None`. Collective.
+    #[track_caller]
     pub fn reduce<T: Element, B>(&self, root: usize, data: &B, op: impl Op<T>) -> Result<Option<B::Owned>>
     where
         B: Buffer<Element = T> + ToOwned<Owned: BufferMut<Element = T>> + ?Sized,
     {
+        let _call = observed::enter_with("MPI_Reduce", || packed_size(data));
         let (is_root, root, reducer) = (self.rank() == root, self.root(root)?, op::reducer(op));
         if is_root {
             let mut result = data.to_owned();
@@ -60,7 +68,9 @@ impl Comm {
     }
 
     /// Combines all ranks' elements, and gives each rank an equal share of the result. Collective.
+    #[track_caller]
     pub fn reduce_scatter<T: Element>(&self, data: &[T], op: impl Op<T>) -> Result<Vec<T>> {
+        let _call = observed::enter_with("MPI_Reduce_scatter_block", || packed_size(data));
         let mut share = Fresh::new(self.share_of(data.len())?)?;
         // SAFETY: the call ends before the borrow does, and fills the vector if it succeeds.
         unsafe {
@@ -77,18 +87,22 @@ impl Comm {
     }
 
     /// Combines the elements of the ranks up to and including this one. Collective.
+    #[track_caller]
     pub fn scan<T: Element, B>(&self, data: &B, op: impl Op<T>) -> Result<B::Owned>
     where
         B: Buffer<Element = T> + ToOwned<Owned: BufferMut<Element = T>> + ?Sized,
     {
+        let _call = observed::enter_with("MPI_Scan", || packed_size(data));
         self.scan_copy(data.to_owned(), op, true)
     }
 
     /// Combines the elements of the ranks before this one, so rank 0 gets `None`. Collective.
+    #[track_caller]
     pub fn exclusive_scan<T: Element, B>(&self, data: &B, op: impl Op<T>) -> Result<Option<B::Owned>>
     where
         B: Buffer<Element = T> + ToOwned<Owned: BufferMut<Element = T>> + ?Sized,
     {
+        let _call = observed::enter_with("MPI_Exscan", || packed_size(data));
         self.scan_copy(data.to_owned(), op, false).map(|result| (self.rank() > 0).then_some(result))
     }
 

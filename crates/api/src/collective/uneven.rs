@@ -2,15 +2,17 @@
 
 use ferry_runtime::{Blocks, Call};
 
-use crate::transfer::{self, Fresh, Outgoing};
-use crate::{Buffer, Comm, Element, Error, Result};
+use crate::transfer::{self, Fresh, Outgoing, packed_size};
+use crate::{Buffer, Comm, Element, Error, Result, observed};
 
 /// The new vectors that a call fills, one from each rank.
 struct Arrivals<T>(Vec<Fresh<T>>);
 
 impl Comm {
     /// Makes every rank's vector a copy of the root's, whatever its length. Collective.
+    #[track_caller]
     pub fn broadcast_vec<T: Element>(&self, root: usize, data: &mut Vec<T>) -> Result<()> {
+        let _call = observed::enter_with("MPI_Bcast", || packed_size(data));
         let mut len = data.len();
         self.broadcast(root, &mut len)?;
         if self.rank() == root {
@@ -25,11 +27,13 @@ impl Comm {
     }
 
     /// Gives the root each rank's elements, however many, and the others `None`. Collective.
+    #[track_caller]
     pub fn gather_vecs<B: Buffer + ?Sized>(
         &self,
         root: usize,
         data: &B,
     ) -> Result<Option<Vec<Vec<B::Element>>>> {
+        let _call = observed::enter_with("MPI_Gatherv", || packed_size(data));
         let mut arrivals = Arrivals::new(&self.gather(root, &transfer::len(data))?.unwrap_or_default())?;
         // SAFETY: the call ends before the borrow does, and fills the vectors if it succeeds.
         unsafe {
@@ -42,7 +46,11 @@ impl Comm {
     }
 
     /// Gives each rank its own of the root's `parts`. The other ranks' `parts` are ignored. Collective.
+    #[track_caller]
     pub fn scatter_vecs<T: Element>(&self, root: usize, parts: &[impl AsRef<[T]>]) -> Result<Vec<T>> {
+        let _call = observed::enter_with("MPI_Scatterv", || {
+            parts.iter().map(|part| packed_size(part.as_ref())).sum()
+        });
         let parts = if self.rank() == root { self.one_for_each(parts)? } else { Vec::new() };
         let mut len = 0;
         self.scatter(root, &lengths(&parts), &mut len)?;
@@ -56,7 +64,9 @@ impl Comm {
     }
 
     /// Gives every rank each rank's elements, however many. Collective.
+    #[track_caller]
     pub fn all_gather_vecs<B: Buffer + ?Sized>(&self, data: &B) -> Result<Vec<Vec<B::Element>>> {
+        let _call = observed::enter_with("MPI_Allgatherv", || packed_size(data));
         let mut arrivals = Arrivals::new(&self.all_gather(&transfer::len(data))?)?;
         // SAFETY: the call ends before the borrow does, and fills the vectors if it succeeds.
         unsafe {
@@ -80,7 +90,11 @@ impl Comm {
     /// })?;
     /// # Ok::<(), ferry::Error>(())
     /// ```
+    #[track_caller]
     pub fn all_to_all_vecs<T: Element>(&self, parts: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
+        let _call = observed::enter_with("MPI_Alltoallv", || {
+            parts.iter().map(|part| packed_size(part.as_ref())).sum()
+        });
         let parts = self.one_for_each(parts)?;
         let mut arrivals = Arrivals::new(&self.all_to_all(&lengths(&parts))?)?;
         // SAFETY: the call ends before the borrows do, and fills the vectors if it succeeds.

@@ -16,6 +16,7 @@ pub(crate) fn this_program(count: usize) -> Result<u8> {
         command.args(std::env::args_os().skip(1)).stdin(input);
     })?;
     let Err(failure) = ranks.watch(None) else { return Ok(0) };
+    ranks.end();
     let _ = writeln!(io::stderr(), "ferry: {failure}");
     Ok(failure.status)
 }

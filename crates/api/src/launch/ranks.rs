@@ -110,8 +110,10 @@ impl Ranks {
         }
     }
 
-    /// Kills the ranks. It stops them all first, so that none lives to report the loss of another.
+    /// Kills the ranks, and writes their report if they have one. It stops them all first, so that none lives to
+    /// report the loss of another.
     pub fn end(&mut self) {
+        self.server.refresh_records();
         for child in &mut self.children {
             if matches!(child.try_wait(), Ok(None)) {
                 // SAFETY: the call takes only numbers, and the child has not been reaped, so the id is still its own.
@@ -121,6 +123,9 @@ impl Ranks {
         for child in &mut self.children {
             let _ = child.kill().and_then(|()| child.wait());
         }
+        let mut records = ferry_runtime::Collector::default();
+        self.server.take_records().for_each(|record| records.add(record));
+        records.write().iter().for_each(|message| eprintln!("ferry: {message}"));
     }
 
     fn serve(&mut self) -> Result<(), Failure> {

@@ -9,6 +9,7 @@ mod files;
 mod messages;
 mod mixed;
 mod recovery;
+mod report;
 mod requests;
 mod windows;
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::client::{PmiClient, RankInfo, is_set};
 use crate::client::{Error, number_in};
-use crate::exchange::{Exchange, Reply, Shared};
+use crate::exchange::{Exchange, Reply, Shared, Topic};
 use crate::sys;
 use crate::sys::lock;
 
@@ -270,8 +270,11 @@ impl Reply for Fields {
         Self::parse(input)
     }
 
-    fn ends_fence(&self) -> bool {
-        matches!(self.get("cmd"), Some("barrier_out" | "kvs-fence-response"))
+    fn topic(&self) -> Topic {
+        match self.get("cmd") {
+            Some("barrier_out" | "kvs-fence-response") => Topic::Fence,
+            _ => Topic::Query,
+        }
     }
 }
 

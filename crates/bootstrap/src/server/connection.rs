@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use super::access;
+use super::records::Recorder;
 use super::store::{Event, Phase, Store};
 use crate::buffers::{Inbox, Outbox};
 use crate::poll::{Interest, Ready};
@@ -24,6 +25,7 @@ pub struct Connection {
     opening_bytes_left: u64,
     role: Role,
     in_fence: bool,
+    pub recorder: Recorder,
     /// The ticket of its request for a service.
     pub ticket: Option<u64>,
 }
@@ -58,6 +60,7 @@ impl Connection {
             opening_bytes_left: OPENING_BYTES,
             role: Role::New,
             in_fence: false,
+            recorder: Recorder::Absent,
             ticket: None,
         })
     }
@@ -98,6 +101,13 @@ impl Connection {
     pub fn announce_deaths(&mut self, names: &[u64]) {
         if self.role == Role::Watcher {
             self.outbox.send(&Reply::Died(names.into()));
+        }
+    }
+
+    pub fn ask_for_record(&mut self) {
+        if self.recorder == Recorder::Ready {
+            self.recorder = Recorder::Asked;
+            self.outbox.send(&Reply::RecordWanted);
         }
     }
 
@@ -149,6 +159,10 @@ impl Connection {
             (Request::Abort { code, message }, Role::Rank(index)) => store.abort(index, code, message),
             (Request::Crashed { record }, Role::Rank(index)) => {
                 store.events.push(Event::Crashed { rank: store.job.ranks[index].rank, record: record.into() })
+            }
+            (Request::Record(record), Role::Rank(index)) => {
+                self.recorder = if record.is_last { Recorder::Absent } else { Recorder::Ready };
+                store.records.keep((store.clients[index].runs, index), record);
             }
             _ => return false,
         }

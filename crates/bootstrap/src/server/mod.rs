@@ -6,6 +6,7 @@
 mod access;
 mod connection;
 mod pmi;
+mod records;
 mod store;
 
 use std::io::{self, ErrorKind};
@@ -121,7 +122,7 @@ impl PmiServer {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.paused_until
+        self.paused_until.into_iter().chain(self.store.records.due()).min()
     }
 
     /// Answers the requests that have arrived, and takes new connections.
@@ -134,6 +135,9 @@ impl PmiServer {
             is_wanted && connection.serve(ready, &mut self.store)
         });
         self.paused_until.take_if(|due| *due <= Instant::now());
+        if self.store.records.take_due() {
+            self.connections.iter_mut().for_each(Connection::ask_for_record);
+        }
         if ready.has(&self.listener) {
             self.accept();
         }

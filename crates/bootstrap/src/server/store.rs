@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::records::Records;
 use crate::JobKey;
 use crate::wire::{Parent, Puts, Reply, Service, Welcome};
 
@@ -42,7 +43,7 @@ pub struct Client {
     is_dead: bool,
     pub(super) is_retired: bool,
     /// How many programs have joined as this rank.
-    runs: u32,
+    pub(super) runs: u32,
 }
 
 /// How far a rank has come.
@@ -91,6 +92,7 @@ pub(super) struct Store {
     pub events: Vec<Event>,
     /// The names of the processes that have died.
     pub deaths: Vec<u64>,
+    pub records: Records,
     unpublished: Puts,
     in_fence: usize,
     dead: usize,
@@ -104,6 +106,7 @@ impl Store {
             job,
             published: HashMap::new(),
             events: Vec::new(),
+            records: Records::default(),
             unpublished: Puts::new(),
             deaths: Vec::new(),
             in_fence: 0,

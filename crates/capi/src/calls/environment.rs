@@ -60,8 +60,11 @@ pub fn free_mem(base: Buffer) -> Result<()> {
     Ok(())
 }
 
-/// It exists for profilers to intercept.
-pub fn pcontrol(_level: i32) -> Result<()> {
+/// Level 2 asks a profiler to flush its buffers, and leaves it on or off.
+pub fn pcontrol(level: i32) -> Result<()> {
+    if let Some(runtime) = crate::process::started_runtime().filter(|_| level != 2) {
+        runtime.set_profiling(level != 0);
+    }
     Ok(())
 }
 

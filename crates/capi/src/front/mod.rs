@@ -7,7 +7,7 @@ mod elf;
 mod rebind;
 mod trampoline;
 
-pub(crate) use rebind::watch_calls;
+pub(crate) use rebind::watch_callers;
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::AtomicUsize;
@@ -78,6 +78,11 @@ extern "C" fn ferry_relay(
     } else if let Some(key) = Object::<Keyval>::find_made(handle) {
         key.relay.fill(relay);
     }
+}
+
+/// The address of a function's stub in an ABI's front.
+fn stub(abi: AbiNumber, function: usize) -> usize {
+    STUBS[abi].load(Relaxed) + function * STUB_SIZE
 }
 
 /// The function whose stub is at this address in an ABI's front.

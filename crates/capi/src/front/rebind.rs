@@ -12,8 +12,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{LazyLock, Mutex};
 
+use ferry_runtime::site::Return;
+
 use super::elf::{self, Module, Scope};
-use super::{AbiNumber, function_at, trampoline};
+use super::{AbiNumber, function_at, stub, trampoline};
 use crate::abi::ALL;
 use crate::entries::{FUNCTIONS, JUMP_TABLES};
 use crate::objects::lock;
@@ -50,8 +52,16 @@ pub(super) fn watch_bindings() {
     scan();
 }
 
+/// Leads every call to [`dispatch`], even those that were bound straight to the engine. The hook must be on.
+pub(crate) fn watch_callers() {
+    watch_calls();
+    if HAS_SEVERAL_FRONTS.load(Relaxed) {
+        scan();
+    }
+}
+
 /// Leads every stub to [`dispatch`].
-pub(crate) fn watch_calls() {
+fn watch_calls() {
     LazyLock::force(&ENTRY_POINTS);
     JUMP_TABLES
         .iter()
@@ -59,13 +69,15 @@ pub(crate) fn watch_calls() {
         .for_each(|slot| slot.store(trampoline::address(), Relaxed));
 }
 
-/// The entry point for a call that has come through this slot of a jump table, and will return to `caller`.
-pub(super) extern "C" fn dispatch(slot: usize, caller: usize) -> usize {
+/// The entry point for a call that has come through this slot of a jump table, and will return to `caller` with
+/// this `stack` pointer.
+pub(super) extern "C" fn dispatch(slot: usize, caller: usize, stack: usize) -> usize {
     let place =
         |abi: AbiNumber| Some(slot.checked_sub(JUMP_TABLES[abi].as_ptr() as usize)? / size_of::<usize>());
     let found = (0..ALL.len()).find_map(|abi| Some((abi, place(abi).filter(|place| *place < FUNCTIONS)?)));
     let (front, function) = found.expect("only a stub leads here");
-    crate::hook::note_caller(caller);
+    // SAFETY: the trampoline has read them, and the entry point that it jumps to takes them.
+    crate::hook::note_caller(unsafe { Return::new(caller, stack) });
     if HAS_SEVERAL_FRONTS.load(Relaxed) {
         dispatch_among_fronts(front, function, caller)
     } else {
@@ -120,7 +132,11 @@ fn scan() -> Vec<Correction> {
                 corrections.push(Correction { caller, abi: *abi, name: import.name, wrong, function });
                 target = own;
             }
-            if let Some(function) = function_at(*abi, target).filter(|_| !is_interposer) {
+            if crate::hook::is_on() {
+                // Only a stub lets the hook see the caller.
+                let function = ENTRY_POINTS[*abi].iter().position(|entry| *entry == target);
+                target = function.map_or(target, |function| stub(*abi, function));
+            } else if let Some(function) = function_at(*abi, target).filter(|_| !is_interposer) {
                 target = ENTRY_POINTS[*abi][function];
             }
             if bound != Some(target) && import.bind(target).is_err() {

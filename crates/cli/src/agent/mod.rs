@@ -185,6 +185,13 @@ impl Agent {
         });
     }
 
+    /// Brings the report up to date, before a signal that may end the ranks.
+    fn refresh_records(&mut self) {
+        for event in self.server.refresh_records() {
+            self.report(event);
+        }
+    }
+
     fn handle(&mut self, message: ToAgent) {
         match message {
             ToAgent::Fenced(puts) => self.server.end_fence(puts),
@@ -227,6 +234,9 @@ impl Agent {
 
     fn pass_on(&mut self, signal: Signal) {
         self.terminating |= signal == Signal::SIGTERM;
+        if !matches!(signal, Signal::SIGSTOP | Signal::SIGCONT) {
+            self.refresh_records();
+        }
         for (rank, client) in self.clients() {
             match signal {
                 Signal::SIGTERM | Signal::SIGUSR1 | Signal::SIGUSR2 => rank.signal_program(client, signal),
@@ -264,6 +274,7 @@ impl Agent {
         }
         events.into_iter().for_each(|event| self.report(event));
         if self.term_at.take_if(|due| *due <= Instant::now()).is_some() {
+            self.refresh_records();
             self.sent_term = true;
             self.signal_all(Signal::SIGTERM);
         }
@@ -297,9 +308,11 @@ impl Agent {
 
     fn finish(mut self) {
         self.uplink.maintain();
+        self.refresh_records();
         self.signal_all(Signal::SIGKILL);
         sweep::sweep();
         self.streams.drain(&mut self.uplink);
+        self.server.take_records().for_each(|record| self.uplink.send(&FromAgent::Record(record)));
         self.uplink.close();
     }
 }

@@ -10,8 +10,6 @@ use ferry_transport::Survey;
 
 use crate::show;
 
-const USAGE: &str = "Usage: ferry explain SIZE";
-
 const CAVEATS: &str = "\
 MPI_Ssend always takes the rendezvous, as does a send whose receiver has not set room aside for it.
 A buffer with gaps may be copied where a contiguous one is read or written.";
@@ -28,7 +26,7 @@ pub fn main(arguments: &[OsString]) -> Result<u8> {
     let text = arguments.join(" ".as_ref()).to_string_lossy().into_owned();
     let len = match text.as_str() {
         "" => bail!("give a message's size, such as: ferry explain 64k"),
-        "--help" | "-h" => return show(USAGE),
+        "--help" | "-h" => return show(super::USAGE),
         _ => parse_size(&text).with_context(|| format!("{text:?} is not {}", Kind::Size.describe()))?,
     };
     let (settings, surveys) = super::look_around()?;

@@ -4,7 +4,7 @@ use super::failures::Failure;
 use super::operation::{Arrival, Op, Outcome, Receive, ReceiveStage, Send, SendMode, SendStage, Watch};
 use super::state::{Engine, News, State};
 use crate::wire::Head;
-use crate::{Counters, Label, Limits, Link, Pattern, PeerCounters, PeerId, Selector};
+use crate::{Counters, Label, Limits, Link, Observer, Pattern, PeerCounters, PeerId, Selector};
 
 /// A message that a matched probe has set aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,11 +40,11 @@ impl<L: Link> Engine<L> {
     pub fn receive(&mut self, selector: impl Into<Selector>, buffer: L::Buffer) -> Op {
         let Selector { pattern, peer } = selector.into();
         let id = self.state.receives.insert_with(|| Receive::new(pattern, peer, buffer));
-        if let Some(message) = self.state.messages.find(&{ pattern }) {
+        if self.state.failures.any {
+            self.receive_with_care(id, pattern);
+        } else if let Some(message) = self.state.messages.find(&{ pattern }) {
             self.state.messages.unlist(message);
             self.hand_over(message, id);
-        } else if self.state.failures.any {
-            self.state.post_among_failures(id);
         } else {
             self.state.posted.push(id, pattern);
         }
@@ -75,6 +75,7 @@ impl<L: Link> Engine<L> {
         let peer = Some(self.state.messages.get(message).peer);
         self.state.messages.set_probed(message, false);
         let id = self.state.receives.insert(Receive::new(pattern, peer, buffer));
+        self.state.show_to_observer(id);
         let is_lost = self.state.failures.lost_messages.remove(&message);
         match self.failure(pattern.context(), peer.filter(|_| is_lost)) {
             Some(failure) => {
@@ -254,9 +255,20 @@ impl<L: Link> Engine<L> {
         self.state.budget.peak()
     }
 
-    /// Counts the messages that leave from now on.
-    pub fn start_counting(&mut self) {
-        self.state.counters.is_on = true;
+    /// Whether the messages that leave from now on are counted.
+    pub fn set_counting(&mut self, is_counting: bool) {
+        self.state.counters.set_counting(is_counting);
+    }
+
+    /// Tells the observer of the sends and receives that start from now on.
+    pub fn observe(&mut self, observer: Box<dyn Observer>) {
+        self.state.counters.set_observer(observer);
+        self.state.failures.any = true;
+    }
+
+    /// Whether the bytes of a long message are on their way in or out, as far as this side can tell at once.
+    pub fn is_transferring(&self) -> bool {
+        self.state.inflow > 0 || !self.state.transfers.is_empty() || self.has_output()
     }
 
     pub fn counters(&self) -> &Counters {
@@ -266,6 +278,18 @@ impl<L: Link> Engine<L> {
     /// The peers that this rank has talked to, and the link, which can say what carried the traffic.
     pub fn peer_counters(&mut self) -> (&mut L, impl Iterator<Item = (PeerId, &PeerCounters)>) {
         (&mut self.link, self.state.peers.iter().map(|(id, peer)| (id, &peer.counters)))
+    }
+
+    /// Matches or posts a new receive, where there are failures or an observer.
+    #[cold]
+    #[inline(never)]
+    fn receive_with_care(&mut self, id: u32, pattern: Pattern) {
+        self.state.show_to_observer(id);
+        let Some(message) = self.state.messages.find(&pattern) else {
+            return self.state.post_among_failures(id);
+        };
+        self.state.messages.unlist(message);
+        self.hand_over(message, id);
     }
 
     #[inline(never)]

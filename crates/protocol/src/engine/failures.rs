@@ -29,8 +29,9 @@ pub enum Breach {
 /// While there are no failures, each question costs one branch.
 #[derive(Default)]
 pub(super) struct Failures {
+    /// Whether there are any. An observer also raises it, to lead receives off their fast path.
     pub any: bool,
-    /// `any`, for other threads.
+    /// Whether there are any, for other threads.
     pub flag: Arc<AtomicBool>,
     peers: BTreeSet<PeerId>,
     /// Each without its lowest bit, which marks a collective's messages.

@@ -65,7 +65,7 @@ impl<L: Link> Engine<L> {
             aim: Aim::Receive(receive.pattern),
             len: receive.buffer.size(),
             ended: receive.outcome().is_some(),
-            polled: receive.watch == Watch::Polled,
+            polled: matches!(receive.watch, Watch::Polled | Watch::Observed),
         }))
     }
 

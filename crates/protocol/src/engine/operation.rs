@@ -45,6 +45,8 @@ pub struct Arrival {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Watch {
     Polled,
+    /// A polled receive whose end the observer must hear of.
+    Observed,
     Notify,
     Detached,
 }

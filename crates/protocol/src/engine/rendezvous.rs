@@ -204,7 +204,7 @@ impl<L: Link> Engine<L> {
                     transfer.unannounced[rail] += len;
                     transfer.took(rail, len);
                     let method = if access == Access::Read { Method::Read } else { Method::Write };
-                    self.state.peer(peer).counters.count_piece(method, rail, len);
+                    self.state.count_piece(peer, method, rail, len);
                     if started == Started::Finished && len > LONG_PIECE {
                         return Step::BurstUsed;
                     }
@@ -224,7 +224,7 @@ impl<L: Link> Engine<L> {
             if self.link.send(peer, rail, head.bytes(), Some(Payload { buffer, offset, len })) {
                 transfer.took(rail, len);
                 self.state.packets_sent += 1;
-                self.state.peer(peer).counters.count_piece(Method::Copy, rail, len);
+                self.state.count_piece(peer, Method::Copy, rail, len);
                 return Step::Advanced;
             }
         }

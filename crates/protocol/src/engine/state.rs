@@ -17,7 +17,7 @@ use crate::budget::Budget;
 use crate::list::Links;
 use crate::matching::Posted;
 use crate::wire::Head;
-use crate::{Buffer, Counters, Link, PeerId, Slab, Ticket};
+use crate::{Buffer, Counters, Link, Method, PeerId, Slab, Ticket};
 
 pub struct Engine<L: Link> {
     pub(super) link: L,
@@ -121,6 +121,18 @@ impl<B: Buffer> State<B> {
         self.peers.get_or_meet(id, &mut self.budget)
     }
 
+    pub fn count_piece(&mut self, id: PeerId, method: Method, rail: usize, len: usize) {
+        let peer = self.peers.get_or_meet(id, &mut self.budget);
+        self.counters.count_piece(&mut peer.counters, method, rail, len);
+    }
+
+    /// Has the observer, if there is one, hear of a new receive's end.
+    pub fn show_to_observer(&mut self, receive: u32) {
+        if self.counters.is_observed() {
+            self.receives[receive].watch = Watch::Observed;
+        }
+    }
+
     /// Marks a peer as having output, and gives it.
     pub fn enqueue(&mut self, id: PeerId) -> &mut Peer {
         let peer = self.peers.get_or_meet(id, &mut self.budget);
@@ -200,8 +212,13 @@ impl<B: Buffer> State<B> {
 
     #[inline(never)]
     fn announce(&mut self, op: Op, watch: Watch) {
+        if let Op::Receive(id) = op
+            && let Receive { stage: ReceiveStage::Received, pattern, arrival, .. } = &self.receives[id]
+        {
+            self.counters.note_received(pattern.context(), *arrival);
+        }
         match watch {
-            Watch::Polled => {}
+            Watch::Polled | Watch::Observed => {}
             Watch::Notify => self.finished.push(op),
             Watch::Detached => self.discard(op),
         }

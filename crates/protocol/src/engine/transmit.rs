@@ -37,7 +37,7 @@ impl<L: Link> Engine<L> {
         if sent {
             state.credit = credit;
             self.state.packets_sent += 1;
-            self.state.counters.count(&mut state.counters, &label.envelope, Protocol::Eager, len);
+            self.state.counters.count((peer, &mut state.counters), &label.envelope, Protocol::Eager, len);
         }
         sent
     }
@@ -121,7 +121,7 @@ impl<L: Link> Engine<L> {
         if step != Step::Refused {
             let state = self.state.peers.get_or_meet(peer, &mut self.state.budget);
             state.credit = credit;
-            self.state.counters.count(&mut state.counters, &label.envelope, protocol, len);
+            self.state.counters.count((peer, &mut state.counters), &label.envelope, protocol, len);
         }
         step
     }
@@ -167,8 +167,9 @@ impl<L: Link> Engine<L> {
         state.credit = credit.unwrap_or(state.credit);
         state.unanswered += 1;
         self.state.packets_sent += 1;
-        self.state.counters.count(&mut state.counters, &send.label.envelope, Protocol::Rendezvous, len);
-        state.counters.count_piece(Method::Copy, 0, prefix);
+        let counters = &mut self.state.counters;
+        counters.count((peer, &mut state.counters), &send.label.envelope, Protocol::Rendezvous, len);
+        counters.count_piece(&mut state.counters, Method::Copy, 0, prefix);
         send.stage = SendStage::RtsSent;
         Step::Finished
     }

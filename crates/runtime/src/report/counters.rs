@@ -1,17 +1,13 @@
-//! Reads this rank's counters, and merges all ranks' for the job's report.
+//! Reads this rank's counters.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ferry_datatype::Region;
-use ferry_report::{Findings, Report, Unexpected, Waiting};
+use ferry_report::{Report, Unexpected, Waiting};
 use ferry_settings::Transport;
 
 use super::reporter::Reporter;
-use crate::{Channel, Group, Runtime, SendMode};
-
-/// The context of the report's messages. It is odd, like all of the library's own, and too small to be derived for a communicator.
-const CONTEXT: u64 = 7;
+use crate::Runtime;
 
 /// What stands for the rails to the processes of other jobs.
 const OTHER_JOBS: &str = "other jobs";
@@ -33,7 +29,8 @@ impl<'a> Counters<'a> {
 
     /// Counts messages from now on, as a job with a report does from its start.
     pub fn start(&self) {
-        self.0.lock().engine.start_counting();
+        self.0.platform().reporter.has_reader.store(true, Relaxed);
+        self.0.lock().engine.set_counting(true);
     }
 
     /// This rank's figures so far.
@@ -60,26 +57,7 @@ impl<'a> Counters<'a> {
         Totals { seconds: began.elapsed().as_secs_f64(), unexpected, waiting }
     }
 
-    /// Gathers and writes the job's report, if one is wanted.
-    ///
-    /// Every rank calls it after the last fence of the program, when all that it sent has left.
-    pub(crate) fn report(&self, totals: &Totals) {
-        if !self.0.platform().reporter.is_wanted {
-            return;
-        }
-        let findings = self.gather(Findings {
-            report: self.read_with(totals),
-            is_crowded: self.0.is_crowded(),
-            is_strict: self.0.platform().diagnosis.strict,
-        });
-        if let Some(destination) = &self.0.platform().reporter.destination {
-            destination.write(findings);
-        }
-        // Without it, a rank could close a link that still holds its part.
-        self.0.bootstrap().fence();
-    }
-
-    fn read_with(&self, totals: &Totals) -> Report {
+    pub(super) fn read_with(&self, totals: &Totals) -> Report {
         let mut report = Report {
             hosts: vec![rustix::system::uname().nodename().to_string_lossy().into()],
             seconds: totals.seconds,
@@ -105,24 +83,5 @@ impl<'a> Counters<'a> {
         }
         report.tidy();
         report
-    }
-
-    /// Merges up a binomial tree, so that no rank needs more than a few connections. Rank 0 gets the whole.
-    fn gather(&self, mut findings: Findings) -> Findings {
-        let (rank, everyone) = (self.0.rank(), Group::first(self.0.size()));
-        let channel = Channel::new(self.0, CONTEXT, rank, &everyone);
-        let children = (0..rank.trailing_zeros()).map_while(|bit| rank.checked_add(1 << bit));
-        for child in children.take_while(|child| *child < self.0.size()) {
-            // A rank that has failed is left out.
-            let Ok(bytes) = channel.receive_bytes(child, None) else { continue };
-            findings.merge(Findings::decode(&bytes).expect("all ranks have one wire version"));
-        }
-        if rank > 0 {
-            let mut bytes = findings.encode();
-            // SAFETY: the send blocks, so the vector outlives it.
-            let message = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
-            let _ = channel.send(message, rank & (rank - 1), 0, SendMode::Standard);
-        }
-        findings
     }
 }

@@ -7,6 +7,7 @@
 //! | [`Site::of_return_address`], [`Stack::call`] | a search of a file's exported symbols for each address |
 //! | [`Lines::find`] | reads the files' debug information. Any process that sees the same files may do it |
 
+mod binding;
 pub mod crash;
 mod lines;
 mod loaded;
@@ -17,6 +18,8 @@ mod stack;
 
 use std::ffi::OsString;
 
+pub use binding::Return;
+pub(crate) use binding::{Frame, Role};
 pub use lines::Lines;
 pub use sample::Sampler;
 use serde::{Deserialize, Serialize};

@@ -255,6 +255,7 @@ impl Options {
                     Some(rank.parse().ok().with_context(|| format!("{rank:?} is not a rank"))?);
             }
             Action::Report => self.settings.push((table::REPORT.variable(None).into(), words.report()?)),
+            Action::Trace => self.settings.push((table::TRACE.variable(None).into(), words.trace()?)),
             Action::Input => self.ranks.readers = readers(&words.text()?)?,
             Action::InputOrPreload => match readers(&words.text()?) {
                 Ok(readers) => self.ranks.readers = readers,

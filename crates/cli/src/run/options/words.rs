@@ -49,6 +49,16 @@ impl<'a> Words<'a> {
         Ok(std::path::absolute(file)?.into())
     }
 
+    /// The value of `--trace`.
+    pub fn trace(&mut self) -> Result<OsString> {
+        let file = self.value()?;
+        ensure!(
+            matches!(table::TRACE.kind.parse(&file.to_string_lossy()), Some(Value::Text(_))),
+            "{file:?} does not end in .json. Name the trace's file, as in --trace trace.json"
+        );
+        Ok(std::path::absolute(file)?.into())
+    }
+
     /// `NAME VALUE` or `NAME=VALUE`.
     pub fn assignment(&mut self) -> Result<(OsString, OsString)> {
         let (name, value) = split_assignment(self.value()?)?;

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use ferry_bootstrap::server::Phase;
 use ferry_bootstrap::wire::Puts;
+use ferry_runtime::Collector;
 use ferry_settings::{Settings, table};
 use nix::sys::signal::{Signal, raise};
 
@@ -58,6 +59,7 @@ pub struct Supervisor {
     outcome: Outcome,
     deaths: Deaths,
     postmortem: Postmortem,
+    records: Collector,
     /// The first job, and then each spawned one.
     jobs: Vec<JobState>,
     cluster: Cluster,
@@ -121,6 +123,7 @@ impl Supervisor {
             outcome: Outcome::default(),
             deaths: Deaths::default(),
             postmortem: Postmortem::default(),
+            records: Collector::default(),
             started: now,
             next_beat: now + BEAT,
             terminated: None,
@@ -159,6 +162,7 @@ impl Supervisor {
         }
         // Writing the output can still fail the job, so failures are printed after it.
         self.flush(events);
+        mem::take(&mut self.records).write().iter().for_each(|message| self.output.say(message));
         self.outcome.lines().iter().for_each(|line| self.output.say(line));
         self.postmortem.paragraphs().iter().for_each(|paragraph| self.output.say(paragraph));
         self.flush(events);
@@ -255,6 +259,7 @@ impl Supervisor {
             FromAgent::Ended { rank, exit, phase, watching } => {
                 self.rank_ended(host, rank, (exit, phase), watching)
             }
+            FromAgent::Record(record) => self.records.add(record),
             FromAgent::Failed { status, message } => self.blame_host(host, status, &message),
             FromAgent::Terminated => self.signalled(Signal::SIGTERM),
             FromAgent::Heartbeat | FromAgent::Crashed { .. } => {}
