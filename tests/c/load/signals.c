@@ -1,5 +1,6 @@
-/* The program's signals are its own. */
+/* The program's signals are its own. Ferry handles only those of a crash, where the program does not. */
 #include "check.h"
+#include <dlfcn.h>
 #include <signal.h>
 #include <sys/time.h>
 
@@ -13,12 +14,18 @@ static void (*handler_of(int signal))(int) {
     return action.sa_handler;
 }
 
+static int has_ferrys_crash_handler(int signal) {
+    Dl_info code;
+    int is_crash = signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGABRT;
+    return is_crash && dladdr((void *)handler_of(signal), &code) && strstr(code.dli_fname, "libferry_engine");
+}
+
 static void check_unchanged(void) {
     sigset_t now;
     sigprocmask(SIG_SETMASK, NULL, &now);
     for (int signal = 1; signal < NSIG; signal++) {
         CONTEXT("signal %d", signal);
-        CHECK(handler_of(signal) == handlers[signal]);
+        CHECK(handler_of(signal) == handlers[signal] || (handlers[signal] == SIG_DFL && has_ferrys_crash_handler(signal)));
         CHECK_EQ(sigismember(&now, signal), sigismember(&mask, signal));
     }
 }
@@ -57,6 +64,7 @@ static void interrupted_calls_carry_on(void) {
 }
 
 int main(void) {
+    signal(SIGFPE, count_alarm);
     for (int signal = 1; signal < NSIG; signal++) handlers[signal] = handler_of(signal);
     sigprocmask(SIG_SETMASK, NULL, &mask);
     start();
