@@ -80,6 +80,10 @@ impl Links {
     /// Stops using a peer that has died. Its pieces are reported by a later poll, and nothing more of its reaches a buffer.
     pub fn abandon(&mut self, peer: PeerId) {
         self.host.local(peer).into_iter().for_each(|local| self.shm.abandon(local));
+        match self.interjob_for(peer) {
+            Some(interjob) => interjob.to(peer).into_iter().for_each(|network| network.abandon(peer)),
+            None => self.networks.iter_mut().for_each(|networks| networks.abandon(peer)),
+        }
     }
 
     /// Clears away what abandoned peers have left in shared memory. After `false`, try again soon.

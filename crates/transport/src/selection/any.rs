@@ -64,6 +64,10 @@ impl AnyNetwork {
         on_whichever!(self, network => network.unconfirmed())
     }
 
+    pub fn abandon(&mut self, peer: PeerId) {
+        on_whichever!(self, network => network.abandon(peer))
+    }
+
     pub fn arm(&mut self) -> bool {
         on_whichever!(self, network => network.arm())
     }

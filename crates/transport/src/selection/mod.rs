@@ -92,6 +92,10 @@ impl Networks {
         self.open.iter_mut().flat_map(|(_, network)| network.unconfirmed()).collect()
     }
 
+    pub fn abandon(&mut self, peer: PeerId) {
+        self.open.iter_mut().for_each(|(_, network)| network.abandon(peer));
+    }
+
     pub fn arm(&mut self) -> bool {
         self.open.iter_mut().fold(true, |may_sleep, (_, network)| network.arm() & may_sleep)
     }

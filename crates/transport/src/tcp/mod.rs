@@ -150,6 +150,15 @@ impl Network for Tcp {
             .collect()
     }
 
+    fn abandon(&mut self, peer: PeerId) {
+        let live = self.streams.iter().filter(|(_, it)| it.peer == peer && it.state != State::Broken);
+        for id in Vec::from_iter(live.map(|(id, _)| id)) {
+            self.break_stream(id, &io::ErrorKind::ConnectionAborted.into());
+        }
+        self.losses.retain(|loss| loss.peer != peer);
+        self.cm.forget(peer);
+    }
+
     fn is_rdma(&self) -> bool {
         false
     }

@@ -60,6 +60,7 @@ impl Tcp {
         let stream = &mut self.streams[id];
         stream.state = State::Broken;
         self.poller.remove(&stream.socket);
+        self.transferred.extend(stream.piece.take());
         let (peer, cause) = (stream.peer, format!("the TCP connection to {} broke: {error}", stream.path));
         self.rails_of(peer).has_broken = true;
         // A rank that was told to end may have gone while this one still saves its work.
