@@ -40,6 +40,30 @@ fn the_trace_aligns_the_hosts_clocks() {
 }
 
 #[test]
+fn a_job_outlives_a_host_that_dies() {
+    losing_node2("kill -9 $(ip netns pids node2)").passes().complains(&["ranks 2-3 on node2"]);
+}
+
+/// The host is frozen and cut off, so its ranks are alive and in mid-message when it returns.
+#[test]
+fn a_host_that_was_declared_dead_cannot_disturb_the_job() {
+    let cables = |how| format!("for rail in rail0 rail1; do ip -n switch link set node2-$rail {how}; done");
+    let script = format!(
+        "kill -STOP $(ip netns pids node2); {}; until [ -e outlived ]; do sleep 0.1; done; {}; kill -CONT $(ip netns pids node2)",
+        cables("nomaster"),
+        cables("master $rail")
+    );
+    losing_node2(&script).set("host_timeout", 2).passes().complains(&["ranks 2-3 on node2"]);
+}
+
+#[test]
+fn ranks_of_two_hosts_may_die_at_random_instants() {
+    for seed in 0..6 {
+        in_lab(Job::new("recovery/chaos"), &[], 2).flags(["--with-ft", "ulfm"]).args([seed]).passes();
+    }
+}
+
+#[test]
 fn files_span_hosts() {
     for program in ["file/views", "file/pointers"] {
         in_lab(Job::new(program), &[], 2).passes().is_quiet();
@@ -270,6 +294,12 @@ fn a_port_takes_calls_from_another_host_only_when_told_to() {
     let job = Job::new("dynamic/ports").set("name_directory", ".").around([&lab(), "sh", "-c", both, "sh"]);
     job.fails().complains(&["MPI_ERR_PORT", "FERRY_REMOTE_PORTS=on"]);
     job.set("remote_ports", "on").run().has_status(0).is_quiet();
+}
+
+fn losing_node2(how: &str) -> Job {
+    let script = format!(r#""$@" & until [ -e ready ]; do sleep 0.1; done; {how}; wait $!"#);
+    let job = in_lab(Job::new("recovery/deaths"), &[], 2).flags(["--with-ft", "ulfm"]).args(["host"]);
+    job.around(["sh", "-c", &script, "sh"])
 }
 
 fn in_lab(job: Job, options: &[&str], ranks_a_host: u32) -> Job {

@@ -17,6 +17,10 @@ use crate::liveness::Monitor;
 use crate::sys;
 
 impl Cluster {
+    fn tolerates_failures(&self) -> bool {
+        self.environment.settings.value(&table::FAULT_TOLERANCE).is_on()
+    }
+
     /// Those that did start are added to `agents` even if another fails.
     pub fn start(&self, mut launch: Launch, job: usize, agents: &mut Vec<Agent>) -> Result<()> {
         let sites = self.routed(std::mem::take(&mut launch.sites));
@@ -59,7 +63,7 @@ impl Cluster {
                     universe_size,
                     ranks: site.ranks.clone(),
                     parent,
-                    tolerates_failures: self.environment.settings.value(&table::FAULT_TOLERANCE).is_on(),
+                    tolerates_failures: self.tolerates_failures(),
                 },
                 programs: launch.programs.iter().map(located).collect(),
                 environment: self.environment.for_route(*route),
@@ -114,6 +118,7 @@ impl Cluster {
                 }
                 Route::Srun => step::start(
                     hosts.map(|(host, name)| step::Node { host, name, plan: plan(host) }).collect(),
+                    self.tolerates_failures(),
                     events,
                 ),
                 Route::Pbs => {
@@ -163,7 +168,7 @@ impl Cluster {
     fn tree(&self, hosts: Vec<(usize, String)>) -> Tree {
         let settings = &self.environment.settings;
         // A relay's death would take its whole branch with it.
-        let may_relay = !settings.value(&table::FAULT_TOLERANCE).is_on();
+        let may_relay = !self.tolerates_failures();
         let fan_out = settings.value(&table::FAN_OUT).number().filter(|_| may_relay).unwrap_or_default();
         Tree { hosts, ssh: self.ssh.clone(), fan_out, host_timeout: self.host_timeout }
     }

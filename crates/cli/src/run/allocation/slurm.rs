@@ -66,7 +66,7 @@ pub fn batch_node() -> Option<String> {
 }
 
 /// The command for one step with a task on each of the nodes.
-pub fn srun(nodes: &[&str]) -> Command {
+pub fn srun(nodes: &[&str], outlives_nodes: bool) -> Command {
     let mut command = Command::new("srun");
     command.args(["--nodes", "--ntasks"].map(|flag| format!("{flag}={}", nodes.len())));
     command.args([
@@ -76,15 +76,13 @@ pub fn srun(nodes: &[&str]) -> Command {
         "--export=ALL",
         "--job-name=ferry",
     ]);
-    // Whatever the site's defaults, a task that is killed ends the step, and one that has finished does not.
-    command.args([
-        "--kill-on-bad-exit=1",
-        "--wait=0",
-        "--quiet",
-        "--input=all",
-        "--output=all",
-        "--error=all",
-    ]);
+    // Whatever the site's defaults, a task that has finished never ends the step. One that is killed does, unless the job can outlive it.
+    command.args(if outlives_nodes {
+        &["--kill-on-bad-exit=0", "--no-kill"][..]
+    } else {
+        &["--kill-on-bad-exit=1"]
+    });
+    command.args(["--wait=0", "--quiet", "--input=all", "--output=all", "--error=all"]);
     command.arg(format!("--nodelist={}", nodes.join(","))).envs(STEP_VARIABLES.map(|name| (name, "1")));
     command.args(gpus_on_each(nodes).map(|count| format!("--gpus-per-node={count}")));
     for variable in TASK_VARIABLES {

@@ -56,8 +56,13 @@ struct Inflow {
 }
 
 /// Sends the plans too, and gives a link for each node.
-pub fn start<L: Listener>(nodes: Vec<Node>, events: Sender<L>) -> Result<Vec<AgentLink>> {
-    let mut command = remote::detached(slurm::srun(&Vec::from_iter(nodes.iter().map(|node| &*node.name))));
+pub fn start<L: Listener>(
+    nodes: Vec<Node>,
+    outlives_nodes: bool,
+    events: Sender<L>,
+) -> Result<Vec<AgentLink>> {
+    let mut command =
+        remote::detached(slurm::srun(&Vec::from_iter(nodes.iter().map(|node| &*node.name)), outlives_nodes));
     command.arg(crate::tree::command()?).arg(TASK_FLAG);
     let seal = Seal::new(sys::random()?);
     let (process, input, output) = Process::start(command, Route::Srun)?;
