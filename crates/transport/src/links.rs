@@ -1,8 +1,10 @@
 //! All of a rank's transports as one link, with one of them chosen for each peer.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
 
 use ferry_bootstrap::Bootstrap;
 use ferry_protocol::{Access, Direct, Limits, Link, Payload, PeerId, Piece, Sink, Started, Ticket};
@@ -24,6 +26,7 @@ pub struct Links {
     uses_shm: bool,
     networks: Option<Box<Networks>>,
     interjob: Option<Box<InterJob>>,
+    abandoned: BTreeSet<PeerId>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +50,7 @@ impl Links {
         let shm = Shm::open(host.clone(), if uses_shm { settings } else { &defaults })?;
         let networks = Networks::open(&place)?;
         let loopback = Loopback::new(host.peer(host.me()), settings.limits(Transport::Shm).segment_limit);
-        Ok(Self { host, loopback, shm, uses_shm, interjob: None, networks })
+        Ok(Self { host, loopback, shm, uses_shm, interjob: None, networks, abandoned: BTreeSet::new() })
     }
 
     /// `None` where shared memory serves the whole job.
@@ -79,6 +82,7 @@ impl Links {
 
     /// Stops using a peer that has died. Its pieces are reported by a later poll, and nothing more of its reaches a buffer.
     pub fn abandon(&mut self, peer: PeerId) {
+        self.abandoned.insert(peer);
         self.host.local(peer).into_iter().for_each(|local| self.shm.abandon(local));
         match self.interjob_for(peer) {
             Some(interjob) => interjob.to(peer).into_iter().for_each(|network| network.abandon(peer)),
@@ -184,11 +188,16 @@ impl Links {
     }
 
     /// Starts an operation within the memory, on a rail that [`reach`](Self::reach) has allowed. The answer is
-    /// `Busy` while connecting, `Unable` if the local memory cannot be registered, and never `Finished`.
+    /// `Busy` while connecting, `Unable` if the local memory cannot be registered, and never `Finished`. One on an abandoned
+    /// peer is done at once, and does nothing.
     ///
     /// # Safety
     /// The local memory is valid, and left alone, until the operation is done.
     pub unsafe fn rma(&mut self, owner: PeerId, rail: usize, rma: &Rma<'_>) -> Started {
+        if self.abandoned.contains(&owner) {
+            rma.done.fetch_add(1, Release);
+            return Started::Pending;
+        }
         if rma.kind != RmaKind::Write {
             crate::mark_filled_elsewhere(rma.local, rma.len);
         }

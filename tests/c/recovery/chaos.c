@@ -19,11 +19,13 @@ static int64_t out[LONGEST], in[MOST_RANKS * LONGEST];
 
 static long chosen(long what, long bound) { return pattern_word(what, seed) % bound; }
 
+/* An emulated machine gets longer, so that as much has happened by then. */
 static void die_in(long microseconds) {
     timer_t timer;
+    microseconds *= getenv("SUITE_SLOWDOWN") ? 10 * atol(getenv("SUITE_SLOWDOWN")) : 1;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
     CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer));
-    CHECK(!timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1000 * microseconds + 1}}, NULL));
+    CHECK(!timer_settime(timer, 0, &(struct itimerspec){.it_value = {microseconds / 1000000, microseconds % 1000000 * 1000 + 1}}, NULL));
 }
 
 /* Whether a call succeeded. Only a failure's error is allowed. */

@@ -4,6 +4,7 @@ mod choice;
 mod closing;
 mod lab;
 mod ofi;
+mod recovery;
 mod report;
 mod session;
 mod verbs;

@@ -53,7 +53,7 @@ pub(crate) trait Network: Link<Buffer = Memory> + Sized {
 
     /// Stops using a peer that has died, or been declared dead. A later poll reports every piece and one-sided operation
     /// that it held, and nothing more from that peer reaches a buffer.
-    fn abandon(&mut self, _peer: PeerId) {}
+    fn abandon(&mut self, peer: PeerId);
 
     /// Whether an adapter moves its bytes with no help from the kernel's network stack.
     fn is_rdma(&self) -> bool;

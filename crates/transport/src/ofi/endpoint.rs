@@ -193,6 +193,13 @@ impl Endpoint {
         })
     }
 
+    /// Asks for an operation to end with an error. One that the provider cannot withdraw ends in its own time.
+    pub fn cancel(&self, operation: u32) {
+        let (endpoint, context) = (self.endpoint(), self.contexts[operation as usize].get().cast());
+        // SAFETY: the endpoint is live, and the context is only compared.
+        unsafe { ((*(*endpoint.raw()).ops).cancel)(endpoint.fid(), context) };
+    }
+
     /// Posts one operation. `false` means "try again".
     ///
     /// # Safety

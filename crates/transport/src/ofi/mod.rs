@@ -66,7 +66,11 @@ pub struct Ofi {
     load: Load,
     control: ControlQueue,
     next_tag: u64,
-    last_injected: PeerId,
+    /// Whom to blame for an error that names no operation. It is `None` in a job that can outlive a peer, where a wrong
+    /// guess would do harm.
+    last_injected: Option<PeerId>,
+    /// The operations that have ended with an error. They keep their memory unless their peer is abandoned.
+    failed: Vec<u32>,
     me: PeerId,
     host_info: HostInfo,
     name: Vec<u8>,
@@ -157,6 +161,20 @@ impl Network for Ofi {
         peers
     }
 
+    fn abandon(&mut self, id: PeerId) {
+        let Some(peer) = self.peers.get_mut(id as usize).and_then(Option::as_deref_mut) else { return };
+        (peer.has_failed, peer.is_abandoned) = (true, true);
+        self.control.to_send.retain(|(peer, _)| *peer != id);
+        self.control.to_answer.retain(|(peer, _)| *peer != id);
+        for (operation, what) in
+            self.operations.iter().filter(|(operation, _)| !self.failed.contains(operation))
+        {
+            if matches!(what, Operation::WithPeer { peer, .. } if *peer == id) {
+                self.endpoint.cancel(operation);
+            }
+        }
+    }
+
     fn is_rdma(&self) -> bool {
         self.endpoint.provider.is_rdma()
     }
@@ -212,6 +230,7 @@ impl Link for Ofi {
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let moved = self.take_completions(sink) | (!self.control.is_empty() && self.flush_control());
+        let moved = moved | (!self.failed.is_empty() && self.end_abandoned(sink));
         if let Err(error) = self.post_receives() {
             self.fail(self.me, &error);
         }
@@ -392,7 +411,8 @@ impl Ofi {
             load: Load::default(),
             control: ControlQueue::default(),
             next_tag: derive_number(&place.bootstrap.job_key(), b"ofi tags"),
-            last_injected: place.bootstrap.rank(),
+            last_injected: (!place.bootstrap.identity().tolerates_failures).then(|| place.bootstrap.rank()),
+            failed: Vec::new(),
             me: place.bootstrap.rank(),
             host_info,
             settings: settings.clone(),

@@ -50,7 +50,7 @@ impl Ofi {
         let sent = if !confirm && len <= MOST_INJECTED.min(self.endpoint.provider.inject_size) {
             let mut bytes = [0; MOST_INJECTED];
             fill(&mut bytes);
-            self.last_injected = id;
+            self.last_injected = self.last_injected.and(Some(id));
             let result = self.endpoint.inject(&bytes[..len], to);
             self.note(id, result)
         } else {
@@ -144,24 +144,45 @@ impl Ofi {
                 }
                 Operation::WithPeer { peer, .. } => {
                     self.peer(peer).liveness.has_moved = true;
-                    match self.retire(id) {
-                        Some(Work::Packet { slot }) => self.sends.give_back(slot),
-                        Some(Work::Piece { token, tag, .. }) => {
-                            tag.into_iter()
-                                .for_each(|tag| self.queue_control(peer, Control::Receipt { tag }));
-                            sink.transferred(token);
-                        }
-                        Some(Work::Answer { tag }) => {
-                            self.peer(peer).end_answer(tag);
-                            self.deliver_kept(peer, sink);
-                        }
-                        Some(Work::PendingRma(pending)) => pending.finish(&mut self.sends),
-                        None => {}
-                    }
+                    self.end(id, peer, sink);
                 }
             }
         }
         count > 0
+    }
+
+    /// Ends the failed operations of abandoned peers as if they had completed. Tells whether there were any.
+    #[cold]
+    pub(super) fn end_abandoned(&mut self, sink: &mut impl Sink) -> bool {
+        let (count, mut failed) = (self.failed.len(), std::mem::take(&mut self.failed));
+        failed.retain(|id| match self.operations[*id] {
+            Operation::WithPeer { peer, .. } => {
+                !self.peer(peer).is_abandoned || {
+                    self.end(*id, peer, sink);
+                    false
+                }
+            }
+            Operation::Receive { .. } => false,
+        });
+        self.failed = failed;
+        self.failed.len() < count
+    }
+
+    #[inline]
+    fn end(&mut self, id: u32, peer: PeerId, sink: &mut impl Sink) {
+        match self.retire(id) {
+            Some(Work::Packet { slot }) => self.sends.give_back(slot),
+            Some(Work::Piece { token, tag, .. }) => {
+                tag.into_iter().for_each(|tag| self.queue_control(peer, Control::Receipt { tag }));
+                sink.transferred(token);
+            }
+            Some(Work::Answer { tag }) => {
+                self.peer(peer).end_answer(tag);
+                self.deliver_kept(peer, sink);
+            }
+            Some(Work::PendingRma(pending)) => pending.finish(&mut self.sends),
+            None => {}
+        }
     }
 
     /// Marks a peer as failed, for the next poll to report.
@@ -187,7 +208,7 @@ impl Ofi {
             contact.inspect(|contact| _ = self.meet(frame.from, contact));
         }
         let peer = self.peers.get_mut(frame.from as usize).and_then(Option::as_deref_mut);
-        let Some(peer) = peer.filter(|peer| peer.token == frame.token) else { return };
+        let Some(peer) = peer.filter(|peer| peer.token == frame.token && !peer.is_abandoned) else { return };
         let packet = &self.receives.bytes(slot)[..len];
         if peer.admit(frame.serial, packet) {
             deliver(packet, peer, &mut self.control, sink);
@@ -227,13 +248,16 @@ impl Ofi {
                 self.operations.remove(id);
                 self.receives.give_back(slot);
             }
-            Some((_, &Operation::WithPeer { peer, .. })) => self.fail(peer, &failure.error),
+            Some((id, &Operation::WithPeer { peer, .. })) => {
+                self.failed.push(id);
+                self.fail(peer, &failure.error);
+            }
             _ => {
                 let error = format!(
                     "{} (the provider names no rank, so this is the last one sent to)",
                     failure.error
                 );
-                self.fail(self.last_injected, &io::Error::other(error));
+                self.last_injected.into_iter().for_each(|peer| self.fail(peer, &io::Error::other(&*error)));
             }
         }
     }

@@ -26,6 +26,7 @@ pub struct Peer {
     /// One of those that the peer has already. Its packets are kept meanwhile.
     awaited: Option<u64>,
     pub has_failed: bool,
+    pub is_abandoned: bool,
     pub load: Load,
     pub liveness: Liveness,
 }
@@ -70,6 +71,7 @@ impl Peer {
             answers: Vec::new(),
             awaited: None,
             has_failed: false,
+            is_abandoned: false,
             load: Load::default(),
             liveness,
         }

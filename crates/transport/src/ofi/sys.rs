@@ -97,9 +97,10 @@ structures! {
     whole fi_context2 { internal: [usize; 8], }
 
     start fid_ep {
-        fid: fid, _ops: usize, cm: *const fi_ops_cm, msg: *const fi_ops_msg, rma: *const fi_ops_rma,
+        fid: fid, ops: *const fi_ops_ep, cm: *const fi_ops_cm, msg: *const fi_ops_msg, rma: *const fi_ops_rma,
         tagged: *const fi_ops_tagged,
     }
+    start fi_ops_ep { _size: usize, cancel: unsafe extern "C" fn(*mut fid, Any) -> isize, }
     start fi_ops_cm { _a: [usize; 2], getname: unsafe extern "C" fn(*mut fid, Any, *mut usize) -> c_int, }
     start fi_ops_msg {
         _size: usize,

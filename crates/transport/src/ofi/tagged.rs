@@ -20,6 +20,9 @@ use crate::codec::encode;
 impl Ofi {
     /// Queues a control packet, which no packet of the engine's overtakes.
     pub(super) fn queue_control(&mut self, peer: PeerId, message: Control) {
+        if self.peer(peer).is_abandoned {
+            return;
+        }
         self.peer(peer).barriers += 1;
         self.control.to_send.push_back((peer, message));
         self.flush_control();

@@ -55,6 +55,10 @@ impl Room {
         let (waiting, closing, is_short, turned_over) = Default::default();
         Self { share, most: share, waiting, closing, is_short, turned_over }
     }
+
+    pub fn forget(&mut self, peer: PeerId) {
+        self.waiting.retain(|(other, _)| *other != peer);
+    }
 }
 
 impl Verbs {

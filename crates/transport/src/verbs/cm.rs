@@ -91,7 +91,11 @@ impl Verbs {
             contact = self.directory.as_ref()?.contact(from, Transport::Verbs);
             contact.as_ref().map(|contact| contact.key)
         });
-        let Some((message, contact)) = message.filter(|it| it.to == self.me).zip(contact) else { return };
+        let Some((message, contact)) =
+            message.filter(|it| it.to == self.me && !self.abandoned.contains(&it.from)).zip(contact)
+        else {
+            return;
+        };
         let route =
             self.meet(message.from, &contact).and_then(|peer| peer.routes.get(usize::from(message.rail)));
         if route.is_some_and(|route| route.ours == ours)
@@ -113,7 +117,9 @@ impl Verbs {
     pub(super) fn fail(&mut self, peer: PeerId, ours: usize, error: &io::Error) {
         let (port, host) = (&self.rails[ours].port, &self.peer(peer).host_name);
         let cause = format!("RDMA device {port} cannot reach it on host {host}: {error}");
-        self.fault.get_or_insert((peer, cause));
+        if !self.abandoned.contains(&peer) {
+            self.fault.get_or_insert((peer, cause));
+        }
         for id in Vec::from_iter(self.peer(peer).routes.iter().filter_map(|route| route.connection)) {
             self.connections[id].has_failed = true;
         }

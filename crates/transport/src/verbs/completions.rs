@@ -6,7 +6,7 @@ use std::time::Duration;
 use ferry_protocol::{Flow, Sink};
 
 use super::Verbs;
-use super::connection::{CLOSE, Closing, Held, decode_immediate};
+use super::connection::{CLOSE, Closing, decode_immediate};
 use super::sys::*;
 use super::work::Work;
 use crate::network::outage::WARN_AFTER;
@@ -102,12 +102,24 @@ impl Verbs {
             Work::HandshakeReceived { slot } if completion.status != IBV_WC_SUCCESS => {
                 rail.handshake_queue.post_receive(slot)?
             }
+            Work::Posted { connection, serial } if self.connections[connection].is_abandoned => {
+                self.connections[connection].last_failed = None;
+                self.give_back(connection, serial, sink)
+            }
             Work::Posted { connection, serial }
                 if completion.status != IBV_WC_SUCCESS
                     && self.connections[connection].closing == Some(Closing::Cancelled) =>
             {
-                rail.signals += 1;
+                self.connections[connection].return_signal(rail);
                 self.connections[connection].release(serial);
+            }
+            Work::Posted { connection, serial } if completion.status != IBV_WC_SUCCESS => {
+                self.connections[connection].last_failed = Some(serial);
+                return Err(self.explain(at, completion.status));
+            }
+            Work::Packet { slot } if completion.status != IBV_WC_SUCCESS => {
+                rail.recycle(slot)?;
+                return Err(self.explain(at, completion.status));
             }
             _ if completion.status != IBV_WC_SUCCESS => return Err(self.explain(at, completion.status)),
             Work::Packet { slot } => {
@@ -128,14 +140,8 @@ impl Verbs {
                 rail.recycle(slot)?;
             }
             Work::Posted { connection, serial } => {
-                rail.signals += 1;
-                while let Some(held) = self.connections[connection].release(serial) {
-                    match held {
-                        Held::Slot(slot) => rail.sends.give_back(slot),
-                        Held::Piece { token, .. } => sink.transferred(token),
-                        Held::PendingRma { pending, .. } => pending.finish(&mut rail.sends),
-                    }
-                }
+                self.connections[connection].return_signal(rail);
+                self.give_back(connection, serial, sink);
             }
             Work::HandshakeReceived { slot } => {
                 let datagram = rail.handshake_queue.receive(slot, len)?;

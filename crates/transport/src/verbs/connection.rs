@@ -31,6 +31,11 @@ pub struct Connection {
     /// Whether the peer's end can receive too, and this one is not closing.
     pub is_open: bool,
     pub has_failed: bool,
+    pub is_abandoned: bool,
+    /// The last request that the device has given back with an error.
+    pub last_failed: Option<u32>,
+    /// How many of the rail's signals its requests have.
+    signals: usize,
     /// Requests are numbered from 1, with wrapping. These are the last of each kind.
     posted: u32,
     signalled: u32,
@@ -131,6 +136,9 @@ impl Connection {
             their_id: None,
             is_open: false,
             has_failed: false,
+            is_abandoned: false,
+            last_failed: None,
+            signals: 0,
             posted: 0,
             signalled: 0,
             completed: 0,
@@ -261,6 +269,21 @@ impl Connection {
         Ok(self.has_sent_close() && self.has_peers_close && is_complete)
     }
 
+    /// Has the device give back all its requests, and refuse the peer's.
+    pub fn shut_out(&mut self, rail: &mut Rail) {
+        (self.is_abandoned, self.has_failed, self.is_open) = (true, true, false);
+        rail.signals += std::mem::take(&mut self.signals);
+        // Only a device that has died refuses, and that is reported by itself.
+        let _ = self.pair.enter(IBV_QPS_ERR, &ibv_qp_attr::default(), 0);
+    }
+
+    /// Returns the signal of a request that has completed.
+    #[inline]
+    pub fn return_signal(&mut self, rail: &mut Rail) {
+        self.signals -= 1;
+        rail.signals += 1;
+    }
+
     fn has_sent_close(&self) -> bool {
         matches!(self.closing, Some(Closing::Sent | Closing::Cancelled))
     }
@@ -371,6 +394,7 @@ impl Connection {
             request.send_flags |= IBV_SEND_SIGNALED;
             self.signalled = self.posted;
             rail.signals -= 1;
+            self.signals += 1;
         }
         request.wr_id = Work::Posted { connection: self.id, serial: self.posted }.id();
         // Some devices take a length of zero to mean 2 GiB.

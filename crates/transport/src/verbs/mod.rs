@@ -3,6 +3,7 @@
 //! One queue pair carries a rail's packets, reads and writes, and a responder executes a send only after the
 //! writes before it. That gives both of a link's orders.
 
+mod abandoning;
 mod address;
 mod closing;
 mod cm;
@@ -19,6 +20,7 @@ mod subnets;
 mod sys;
 mod work;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -51,6 +53,9 @@ pub struct Verbs {
     peers: Vec<Option<Box<Peer>>>,
     connecting: Vec<ConnectRequest>,
     room: Room,
+    abandoned: BTreeSet<PeerId>,
+    /// The connections that have been abandoned since the last poll.
+    to_empty: Vec<u32>,
     closing_warning: ClosingWarning,
     cache: Cache<Registration>,
     exposed: Slab<Arc<Registration>>,
@@ -131,6 +136,8 @@ impl Network for Verbs {
             rails,
             peers: Vec::new(),
             connecting: Vec::new(),
+            abandoned: BTreeSet::new(),
+            to_empty: Vec::new(),
             cache: Cache::new(cache_size.unwrap_or(0)),
             exposed: Slab::default(),
             may_register,
@@ -188,6 +195,10 @@ impl Network for Verbs {
         peers
     }
 
+    fn abandon(&mut self, peer: PeerId) {
+        self.abandon_peer(peer);
+    }
+
     fn is_rdma(&self) -> bool {
         true
     }
@@ -239,7 +250,8 @@ impl Link for Verbs {
 
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let moved = self.room.is_short && self.make_room();
+        let moved = (self.room.is_short && self.make_room())
+            | (!self.to_empty.is_empty() && self.empty_abandoned(sink));
         let moved = (0..self.rails.len()).fold(moved, |moved, at| self.poll_rail(at, sink) | moved);
         if !self.connecting.is_empty() {
             self.repeat_requests();
