@@ -171,7 +171,7 @@ impl<P: Platform> Progress<P> {
         if !self.platform().detects_deadlocks() || still_for < BLOCKED_AFTER {
             return;
         }
-        let starts = self.rank() == 0
+        let starts = state.engine.is_root()
             && still_for >= SUSPECT_AFTER
             && state.blocked.reported != Some(position)
             && state.blocked.next_wave.is_none_or(|next| now >= next);

@@ -34,4 +34,4 @@ pub use link::{Access, Buffer, Flow, Link, MAX_RAILS, Payload, PeerId, Piece, Si
 pub use recovery::{Action, AgreementId, Members, Name, Recovery, Vote};
 pub use remote::{ByAddress, RAIL_BLOCK, RailChoice, RailScheduler, Step};
 pub use slab::Slab;
-pub use wire::{MAX_HEAD, PLAIN_HEAD, is_note};
+pub use wire::{MAX_HEAD, PLAIN_HEAD};

@@ -70,11 +70,6 @@ pub enum Target {
     Unexpected(u32),
 }
 
-/// Whether a head is part of a note. Notes are not counted as packets.
-pub fn is_note(head: &[u8]) -> bool {
-    head.starts_with(&kind::NOTE.to_le_bytes())
-}
-
 mod kind {
     pub const EAGER: u32 = 1;
     pub const FIRST: u32 = 2;

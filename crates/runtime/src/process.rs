@@ -165,8 +165,6 @@ impl Supervisor for Process {
     }
 
     fn still_waiting(progress: &Progress<Self>, state: &mut State, subject: Subject, is_suspect: bool) {
-        let (sent, received) = state.engine.link().take_interjob_traffic();
-        state.engine.discount(sent, received);
         if is_suspect {
             check_for_ended_peers(&progress.into(), state, subject);
         }

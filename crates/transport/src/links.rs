@@ -95,11 +95,6 @@ impl Links {
         self.shm.repair()
     }
 
-    /// The packets sent to other jobs and received from them, since the last call.
-    pub fn take_interjob_traffic(&mut self) -> (u64, u64) {
-        self.interjob.as_deref_mut().map_or((0, 0), InterJob::take_traffic)
-    }
-
     /// What carries the traffic with a peer. A rank needs nothing to reach itself.
     pub fn transport(&mut self, peer: PeerId) -> Option<Transport> {
         match self.route(peer) {

@@ -12,7 +12,6 @@ use crate::{Buffer, Flow, Label, MESSAGE_OVERHEAD, PeerId, Sink, Ticket};
 impl<B: Buffer> Sink for State<B> {
     #[inline(always)]
     fn packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Flow {
-        self.packets_received += 1;
         let flow = match wire::decode_eager(head) {
             Some(label) => self.eager(peer, &label, payload),
             None => self.any_packet(peer, head, payload),
@@ -36,7 +35,7 @@ impl<B: Buffer> State<B> {
     #[inline(always)]
     fn eager(&mut self, peer: PeerId, label: &Label, payload: &[u8]) -> Option<Flow> {
         // A failed peer has no credit, so its late packets stop here.
-        let wants_credit = self.take_payment(peer, payload.len())?;
+        let wants_credit = self.count_and_take_payment(peer, 1, payload.len())?;
         let flow = match self.posted.take(&label.envelope) {
             Some(id) if !self.receives[id].is_probe => {
                 self.receives[id].begin(Arrival::new(label, payload.len()), payload);
@@ -59,7 +58,9 @@ impl<B: Buffer> State<B> {
     #[inline(never)]
     fn any_packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Option<Flow> {
         check(!self.failures.has_peer(peer))?;
-        match Head::decode(head)? {
+        let head = Head::decode(head)?;
+        self.peer(peer).packets_received += u64::from(!matches!(head, Head::Eager(_)));
+        match head {
             Head::Eager(label) => return self.eager(peer, &label, payload),
             Head::Segment => return self.segment(peer, payload),
             Head::Data { target, offset } => {

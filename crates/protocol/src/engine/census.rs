@@ -72,6 +72,12 @@ impl<L: Link> Engine<L> {
 }
 
 impl Census {
+    /// Drops one that a death has cut short. A suspicion stands.
+    pub fn start_again(&mut self) {
+        *self = Self { flag: self.flag.clone(), suspects: self.suspects, ..Self::default() };
+        self.flag.store(self.suspects, Relaxed);
+    }
+
     pub fn hear_suspicion(&mut self) {
         self.suspects = true;
         self.flag.store(true, Relaxed);

@@ -1,5 +1,6 @@
 //! Moves credit between a rank's budget and its peers.
 
+use super::peer::Peer;
 use super::state::{Checked, State, check};
 use crate::wire::Head;
 use crate::{Buffer, MESSAGE_OVERHEAD, PeerId};
@@ -9,7 +10,14 @@ impl<B: Buffer> State<B> {
     /// [`grant_credit`](Self::grant_credit) once the message is stored.
     #[inline(always)]
     pub(super) fn take_payment(&mut self, peer: PeerId, len: usize) -> Option<bool> {
-        let account = &mut self.peers.get_or_meet(peer, &mut self.budget).account;
+        self.count_and_take_payment(peer, 0, len)
+    }
+
+    /// Like [`take_payment`](Self::take_payment), and counts packets while the peer is at hand.
+    #[inline(always)]
+    pub(super) fn count_and_take_payment(&mut self, peer: PeerId, packets: u64, len: usize) -> Option<bool> {
+        let Peer { account, packets_received, .. } = self.peers.get_or_meet(peer, &mut self.budget);
+        *packets_received += packets;
         check(self.budget.spend(account, len + MESSAGE_OVERHEAD))?;
         Some(account.is_low() || self.messages.is_any_awaiting_room())
     }

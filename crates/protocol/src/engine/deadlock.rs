@@ -1,6 +1,6 @@
 //! Proves that no rank can ever go on, and ends the deadlocks that buffering can.
 //!
-//! Rank 0 sends a question down a tree, and the answers come back up: a *wave*. A rank takes its turn only while
+//! The root, which is rank 0 while that lives, sends a question down a tree, and the answers come back up: a *wave*. A rank takes its turn only while
 //! it is blocked, so a wave rests, at no cost, at any rank that is busy. Suppose that no rank has changed between
 //! its answers to two waves, and that as many packets have been received as sent. Then at the moment between the
 //! waves every rank was blocked with nothing in flight, and each has since looked again and found nothing to do.
@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use super::note::{Note, Question, SendId, Tally};
 use super::peer::Presence;
 use super::state::{Checked, Engine, State, check};
-use super::wave::Wave;
+use super::wave::{TreeId, Wave};
 use crate::wire::{Head, NOTE_PIECE};
 use crate::{Buffer, Link, PeerId};
 
@@ -24,7 +24,12 @@ impl<L: Link> Engine<L> {
 
     /// How many packets have left or arrived. Notes do not count.
     pub fn packets(&self) -> u64 {
-        self.state.packets_sent + self.state.packets_received
+        self.state.peers.iter().map(|(_, peer)| peer.packets_sent + peer.packets_received).sum()
+    }
+
+    /// Whether this rank starts the waves.
+    pub fn is_root(&self) -> bool {
+        self.state.waves.parent().is_none()
     }
 
     pub fn notes_heard(&self) -> u64 {
@@ -37,7 +42,7 @@ impl<L: Link> Engine<L> {
         !self.state.has_deferred && !will_grow && self.state.transfers.is_empty() && !self.has_news()
     }
 
-    /// Starts a wave on rank 0, unless one is under way.
+    /// Starts a wave on the root, unless one is under way.
     pub fn start_wave(&mut self) {
         self.state.waves.wave.get_or_insert_with(|| Wave::new(Question::Count));
     }
@@ -57,11 +62,11 @@ impl<L: Link> Engine<L> {
         let children = self.state.waves.children();
         let wave = self.state.waves.wave.as_mut()?;
         let (question, is_new) = (wave.question, wave.awaited.is_none());
-        if wave.awaited.get_or_insert_with(|| children.clone().collect()).is_empty() {
+        if wave.awaited.get_or_insert_with(|| children.iter().copied().collect()).is_empty() {
             return Some(question);
         }
         if is_new {
-            children.for_each(|child| self.state.send_note(child, &Note::Ask(question)));
+            children.into_iter().for_each(|child| self.state.send_note(child, &Note::Ask(question)));
             self.run_deferred();
         }
         None
@@ -72,9 +77,15 @@ impl<L: Link> Engine<L> {
     pub fn count(&mut self, activity: u64, leaving: bool) {
         let mark = Some((self.packets(), activity));
         let Some(Wave { mut tally, .. }) = self.state.waves.wave.take() else { return };
+        // The packets of the dead, and of other jobs, would never balance.
+        let counted =
+            self.state.peers.iter().filter(|(id, _)| self.state.peers.is_rank(*id) && !self.has_failed(*id));
+        let (sent, received) = counted.fold((0, 0), |(sent, received), (_, it)| {
+            (sent + it.packets_sent, received + it.packets_received)
+        });
         tally.add(Tally {
-            sent: self.state.packets_sent,
-            received: self.state.packets_received,
+            sent,
+            received,
             all_still: std::mem::replace(&mut self.state.waves.last, mark) == mark,
             all_leaving: leaving,
         });
@@ -86,7 +97,7 @@ impl<L: Link> Engine<L> {
         }
     }
 
-    /// Answers [`Question::Dump`]. On rank 0, gives every rank's state dump, joined in no particular order.
+    /// Answers [`Question::Dump`]. On the root, gives every rank's state dump, joined in no particular order.
     pub fn give_dump(&mut self, dump: &[u8]) -> Option<Vec<u8>> {
         let mut dumps = self.state.waves.wave.take()?.dumps;
         dumps.extend_from_slice(dump);
@@ -96,7 +107,7 @@ impl<L: Link> Engine<L> {
         None
     }
 
-    /// Starts a rescue on rank 0. From now on every rank buffers any standard send that fits its budget, starting with these.
+    /// Starts a rescue on the root. From now on every rank buffers any standard send that fits its budget, starting with these.
     pub fn rescue(&mut self, first: Vec<SendId>) {
         self.state.rescue(first);
         self.run_deferred();
@@ -105,7 +116,9 @@ impl<L: Link> Engine<L> {
 
 impl<B: Buffer> State<B> {
     pub(super) fn send_note(&mut self, peer: PeerId, note: &Note) {
-        let bytes = note.encode();
+        let tree = Some(self.waves.tree()).filter(|tree| tree.deaths > 0 && note.follows_tree());
+        let bytes =
+            tree.map_or_else(|| note.encode(), |tree| Note::InTree(tree, note.clone().into()).encode());
         let mut pieces = bytes.chunks(NOTE_PIECE).peekable();
         while let Some(piece) = pieces.next() {
             self.queue_control(peer, Head::Note { last: pieces.peek().is_none(), piece: piece.into() });
@@ -114,7 +127,7 @@ impl<B: Buffer> State<B> {
 
     #[cold]
     pub(super) fn note_piece(&mut self, peer: PeerId, last: bool, piece: &[u8]) -> Checked {
-        self.packets_received -= 1;
+        self.peer(peer).packets_received -= 1;
         self.partial_notes.entry(peer).or_default().extend_from_slice(piece);
         if !last {
             return Some(());
@@ -123,8 +136,20 @@ impl<B: Buffer> State<B> {
         self.hear(peer, Note::decode(&bytes)?)
     }
 
-    fn hear(&mut self, peer: PeerId, note: Note) -> Checked {
+    pub(super) fn hear(&mut self, peer: PeerId, note: Note) -> Checked {
         self.waves.notes_heard += 1;
+        match note {
+            Note::InTree(tree, note) if tree == self.waves.tree() => return self.obey(peer, *note),
+            Note::InTree(tree, _) if tree.deaths >= self.waves.tree().deaths => {
+                self.waves.early.push((peer, note))
+            }
+            _ if note.follows_tree() && self.waves.tree() != TreeId::default() => {}
+            _ => return self.obey(peer, note),
+        }
+        Some(())
+    }
+
+    fn obey(&mut self, peer: PeerId, note: Note) -> Checked {
         let from_parent = self.waves.parent() == Some(peer);
         match note {
             Note::Ask(question) => {
@@ -139,6 +164,7 @@ impl<B: Buffer> State<B> {
             Note::Suspicion => self.waves.census.hear_suspicion(),
             Note::Census => self.waves.census.hear_question(),
             Note::Counted(dumps) => self.waves.census.hear_answer(peer, dumps),
+            Note::InTree(..) => {}
             Note::Leaving(true) => self.peer(peer).presence = Presence::Leaving,
             Note::Leaving(false) => self.peer(peer).presence = Presence::Here,
         }
@@ -150,7 +176,7 @@ impl<B: Buffer> State<B> {
         let urgent: BTreeSet<_> =
             first.iter().filter(|it| Some(it.receiver) == me).map(|it| (it.sender, it.send)).collect();
         let note = Note::Rescue(first);
-        self.waves.children().for_each(|child| self.send_note(child, &note));
+        self.waves.children().into_iter().for_each(|child| self.send_note(child, &note));
         (self.waves.rescuing, self.has_deferred) = (true, true);
         let is_urgent = |peer, send| urgent.contains(&(peer, send));
         self.messages.queue_standard_sends(is_urgent, |cost| self.budget.could_ever_hold(cost));

@@ -56,7 +56,7 @@ impl<L: Link> Engine<L> {
 
     /// Sends a message of [`Recovery`](crate::Recovery), which needs no credit.
     pub fn send_recovery(&mut self, peer: PeerId, bytes: Vec<u8>) {
-        self.state.packets_sent += u64::from(self.state.peers.is_rank(peer));
+        self.state.peer(peer).packets_sent += 1;
         self.state.send_note(peer, &Note::Recovery(bytes));
         self.run_deferred();
     }
@@ -92,7 +92,7 @@ impl<B: Buffer> State<B> {
     }
 
     pub(super) fn hear_recovery(&mut self, peer: PeerId, bytes: Vec<u8>) {
-        self.packets_received += u64::from(self.peers.is_rank(peer));
+        self.peer(peer).packets_received += 1;
         self.news.push_back(News::Recovery { peer, bytes });
     }
 
@@ -186,6 +186,7 @@ impl<B: Buffer> State<B> {
         self.matched_rts.retain(|rts| rts.peer != peer);
         self.news.retain(|news| !matches!(news, News::Fault(fault) if fault.peer == peer));
         self.partial_notes.remove(&peer);
+        self.waves.leave_out(peer).into_iter().for_each(|(from, note)| _ = self.hear(from, note));
         // A receive must not get a later message in place of one that was lost.
         let is_partial = |state: &Self, id| state.messages.partial(id).is_some();
         let listed = self.messages.listed().filter(|id| self.messages.get(*id).peer == peer);

@@ -2,6 +2,7 @@
 //!
 //! A note travels in the heads of as many packets as it needs, in order on the first rail.
 
+use super::wave::TreeId;
 use crate::PeerId;
 
 /// What a wave asks of each rank.
@@ -50,9 +51,17 @@ pub(super) enum Note {
     Census,
     /// A subtree's answer to that.
     Counted(Vec<u8>),
+    /// A note that [follows the tree](Self::follows_tree), once a rank has died.
+    InTree(TreeId, Box<Note>),
 }
 
 impl Note {
+    /// Whether it makes sense only between a parent and a child.
+    pub fn follows_tree(&self) -> bool {
+        use Note::*;
+        matches!(self, Ask(_) | Tally(_) | Dumps(_) | Rescue(_) | Suspicion | Census | Counted(_))
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         match self {
             Note::Ask(Question::Count) => vec![1],
@@ -68,6 +77,9 @@ impl Note {
             Note::Suspicion => vec![9],
             Note::Census => vec![10],
             Note::Counted(bytes) => [&[11], &bytes[..]].concat(),
+            Note::InTree(tree, note) => {
+                [&[12][..], &tree.deaths.to_le_bytes(), &tree.hash.to_le_bytes(), &note.encode()].concat()
+            }
             Note::Rescue(sends) => {
                 let words = sends.iter().flat_map(|it| [it.sender, it.receiver, it.send]);
                 [5].into_iter().chain(words.flat_map(u32::to_le_bytes)).collect()
@@ -98,6 +110,12 @@ impl Note {
             [9] => Note::Suspicion,
             [10] => Note::Census,
             [11, dumps @ ..] => Note::Counted(dumps.into()),
+            [12, rest @ ..] => {
+                let (deaths, rest) = rest.split_first_chunk()?;
+                let (hash, note) = rest.split_first_chunk().filter(|(_, note)| !note.starts_with(&[12]))?;
+                let [deaths, hash] = [*deaths, *hash].map(u32::from_le_bytes);
+                Note::InTree(TreeId { deaths, hash }, Note::decode(note)?.into())
+            }
             _ => return None,
         })
     }
@@ -111,13 +129,13 @@ mod tests {
     fn arbitrary_notes_are_refused_or_encode_back_to_themselves() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut kinds_seen = std::collections::BTreeSet::new();
-        for _ in 0..60_000 {
-            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..12)).collect();
+        for _ in 0..200_000 {
+            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..13)).collect();
             if let Some(note) = Note::decode(&bytes) {
                 assert_eq!(note.encode(), bytes);
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=11).collect());
+        assert_eq!(kinds_seen, (1..=12).collect());
     }
 }

@@ -37,6 +37,9 @@ pub(super) struct Peer {
     /// RTS and CTS packets that the peer has yet to answer in full.
     pub unanswered: usize,
     pub presence: Presence,
+    /// Over all pairs of ranks, these two are equal when nothing is in flight.
+    pub packets_sent: u64,
+    pub packets_received: u64,
     pub counters: PeerCounters,
 }
 
@@ -145,6 +148,8 @@ impl Peers {
             assembling: None,
             unanswered: 0,
             presence: Presence::Here,
+            packets_sent: 0,
+            packets_received: 0,
             counters: PeerCounters::default(),
         });
         if id >= self.ranks {

@@ -52,12 +52,6 @@ impl<L: Link> Engine<L> {
     pub fn forgotten_counters(&self) -> &PeerCounters {
         &self.state.peers.forgotten
     }
-
-    /// Leaves packets out of the deadlock waves' count. Those to and from other jobs would never balance.
-    pub fn discount(&mut self, sent: u64, received: u64) {
-        self.state.packets_sent -= sent;
-        self.state.packets_received -= received;
-    }
 }
 
 impl<B: Buffer> State<B> {

@@ -223,7 +223,7 @@ impl<L: Link> Engine<L> {
         for rail in transfer.rails_in_turn(self.link.rails(peer)) {
             if self.link.send(peer, rail, head.bytes(), Some(Payload { buffer, offset, len })) {
                 transfer.took(rail, len);
-                self.state.packets_sent += 1;
+                self.state.peer(peer).packets_sent += 1;
                 self.state.count_piece(peer, Method::Copy, rail, len);
                 return Step::Advanced;
             }
@@ -243,7 +243,7 @@ impl<L: Link> Engine<L> {
                 None,
             ) {
                 *len = 0;
-                self.state.packets_sent += 1;
+                self.state.peers.get_or_meet(transfer.peer, &mut self.state.budget).packets_sent += 1;
             } else {
                 step = Step::Refused;
             }

@@ -71,9 +71,6 @@ pub(super) struct State<B> {
     /// It has at most one fault a peer.
     pub news: VecDeque<News>,
     pub failures: Failures,
-    /// Over all ranks, these two are equal when nothing is in flight.
-    pub packets_sent: u64,
-    pub packets_received: u64,
     /// The notes of which only a part has come.
     pub partial_notes: BTreeMap<PeerId, Vec<u8>>,
     pub waves: Waves,
@@ -108,8 +105,6 @@ impl<B: Buffer> State<B> {
             finished: Vec::new(),
             news: VecDeque::new(),
             failures: Failures::default(),
-            packets_sent: 0,
-            packets_received: 0,
             partial_notes: BTreeMap::new(),
             waves: Waves::default(),
             stall_flag: Arc::default(),

@@ -36,7 +36,7 @@ impl<L: Link> Engine<L> {
             && self.link.send(peer, 0, &wire::encode_eager(label), Some(Payload { buffer, offset: 0, len }));
         if sent {
             state.credit = credit;
-            self.state.packets_sent += 1;
+            state.packets_sent += 1;
             self.state.counters.count((peer, &mut state.counters), &label.envelope, Protocol::Eager, len);
         }
         sent
@@ -78,7 +78,7 @@ impl<L: Link> Engine<L> {
                 return Step::Refused;
             }
             let is_note = matches!(state.replies.pop_front(), Some(Head::Note { .. }));
-            self.state.packets_sent += u64::from(!is_note);
+            state.packets_sent += u64::from(!is_note);
             return Step::Finished;
         }
         if let Some(send) = state.backlog.first() {
@@ -137,7 +137,7 @@ impl<L: Link> Engine<L> {
         ) {
             return Step::Refused;
         }
-        self.state.packets_sent += 1;
+        self.state.peers.get_or_meet(send.peer, &mut self.state.budget).packets_sent += 1;
         if offset + len < send.buffer.size() {
             send.stage = SendStage::Segmenting { sent: offset + len };
             return Step::Advanced;
@@ -166,7 +166,7 @@ impl<L: Link> Engine<L> {
         }
         state.credit = credit.unwrap_or(state.credit);
         state.unanswered += 1;
-        self.state.packets_sent += 1;
+        state.packets_sent += 1;
         let counters = &mut self.state.counters;
         counters.count((peer, &mut state.counters), &send.label.envelope, Protocol::Rendezvous, len);
         counters.count_piece(&mut state.counters, Method::Copy, 0, prefix);

@@ -1,5 +1,7 @@
 //! A state dump: what a rank waits for and what it holds. Every rank in it is a rank of the whole job.
 
+use std::collections::BTreeSet;
+
 use ferry_bootstrap::frame;
 use ferry_progress::Doubt;
 use ferry_protocol::PeerId;
@@ -24,6 +26,8 @@ pub(super) struct StateDump {
     pub budget_is_set: bool,
     pub packets: u64,
     pub doubt: Option<Doubt>,
+    /// Whether it only keeps the place of a rank that has died.
+    pub is_dead: bool,
     /// Only in a census, and only if it has long been so.
     pub idle: Option<Idle>,
 }
@@ -109,9 +113,12 @@ pub(super) struct Unmatched {
 pub(super) struct Members(Vec<(PeerId, u32, u32)>);
 
 impl StateDump {
-    /// Reads what a wave or a census has gathered, and puts it in order of rank.
+    /// Reads what a wave or a census has gathered, with each rank's at its own index.
     pub fn decode_all(mut bytes: &[u8]) -> Vec<Self> {
         let mut dumps: Vec<Self> = std::iter::from_fn(|| frame::decode(&mut bytes).ok()?).collect();
+        let alive: BTreeSet<_> = dumps.iter().map(|dump| dump.rank).collect();
+        let dead = (0..alive.last().copied().unwrap_or(0)).filter(|rank| !alive.contains(rank));
+        dumps.extend(dead.map(|rank| Self { rank, is_dead: true, ..Self::default() }));
         dumps.sort_by_key(|dump| dump.rank);
         dumps
     }

@@ -146,8 +146,12 @@ impl Memory {
     }
 
     fn judge(&mut self, mut dumps: Vec<StateDump>, size: u32) {
-        let is_whole = dumps.iter().all(|dump| dump.idle.is_some());
-        let hung = if is_whole { dumps.iter().map(|dump| dump.rank).collect() } else { stuck(&dumps) };
+        let is_whole = dumps.iter().all(|dump| dump.idle.is_some() || dump.is_dead);
+        let hung = if is_whole {
+            dumps.iter().filter(|dump| !dump.is_dead).map(|dump| dump.rank).collect()
+        } else {
+            stuck(&dumps)
+        };
         dumps.iter_mut().filter(|dump| !hung.contains(&dump.rank)).for_each(|dump| dump.waits.clear());
         let of_hung: Vec<_> = dumps.iter().filter(|dump| hung.contains(&dump.rank)).collect();
         let doubts = if is_whole { doubts(&of_hung) } else { vec!["other ranks run".into()] };

@@ -103,6 +103,7 @@ impl Inspector<'_> {
             packets,
             budget_is_set: false,
             doubt,
+            is_dead: false,
             idle: None,
         }
     }

@@ -133,7 +133,13 @@ impl Judge {
     fn table(&self, dumps: &[StateDump]) -> (String, bool) {
         let lines = lines_of(dumps);
         (
-            Table::of_waits(&dumps.iter().collect::<Vec<_>>(), dumps.len() as u32, &lines, false).text(),
+            Table::of_waits(
+                &dumps.iter().filter(|dump| !dump.is_dead).collect::<Vec<_>>(),
+                dumps.len() as u32,
+                &lines,
+                false,
+            )
+            .text(),
             !lines.is_empty(),
         )
     }

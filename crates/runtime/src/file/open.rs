@@ -14,17 +14,19 @@ use super::state::{File, Inner, State};
 use super::striping::Striping;
 use super::system::{self, Descriptor, Opening};
 use super::view::View;
-use crate::{Comm, Error, ErrorClass, Result, Runtime};
+use crate::{Comm, ErrorClass, Result, Runtime};
 
 impl File {
     /// Opens a file. Collective. The view is the whole file, as bytes.
     pub fn open(parent: &Comm, name: &Path, mode: Mode, hints: Hints) -> Result<Self> {
         parent.require_intra()?;
         let comm = parent.duplicate_locally()?;
-        // After a revocation, other ranks may have opened it.
-        let call_off =
-            |error: &Error| (error.class() == ErrorClass::Revoked).then(|| comm.revoke()).unwrap_or(());
-        Self::open_on(parent, comm.clone(), name, mode, hints).inspect_err(call_off)
+        let opened = Self::open_on(parent, comm.clone(), name, mode, hints);
+        if opened.as_ref().is_err_and(|error| error.class() == ErrorClass::Revoked) {
+            // Other ranks may have opened it.
+            comm.revoke();
+        }
+        opened
     }
 
     fn open_on(parent: &Comm, comm: Comm, name: &Path, mode: Mode, hints: Hints) -> Result<Self> {

@@ -9,7 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use addresses::{EndpointAddress, Register};
-use ferry_protocol::{Flow, Link, Payload, PeerId, Sink, is_note};
+use ferry_protocol::{Link, Payload, PeerId, Sink};
 use ferry_settings::{Settings, Transport};
 
 use crate::network::Card;
@@ -21,16 +21,11 @@ pub(crate) struct InterJob {
     register: Arc<Register>,
     /// For this machine, and then for others.
     networks: Vec<AnyNetwork>,
-    sent: u64,
-    received: u64,
 }
-
-/// Counts the packets that pass.
-struct Counter<'a, S>(&'a mut S, &'a mut u64);
 
 impl InterJob {
     pub fn new(register: Arc<Register>) -> Self {
-        Self { register, networks: Vec::new(), sent: 0, received: 0 }
+        Self { register, networks: Vec::new() }
     }
 
     /// Starts to listen, unless it already does. With `outward`, processes on other machines can connect too.
@@ -81,20 +76,12 @@ impl InterJob {
         head: &[u8],
         payload: Option<Payload<'_, Memory>>,
     ) -> bool {
-        let is_sent = self.to(peer).is_some_and(|network| network.send(peer, rail, head, payload));
-        self.sent += u64::from(is_sent && !is_note(head));
-        is_sent
+        self.to(peer).is_some_and(|network| network.send(peer, rail, head, payload))
     }
 
     #[inline(never)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let mut sink = Counter(sink, &mut self.received);
-        self.networks.iter_mut().fold(false, |moved, network| network.poll(&mut sink) | moved)
-    }
-
-    /// The packets sent and received since the last call.
-    pub fn take_traffic(&mut self) -> (u64, u64) {
-        (std::mem::take(&mut self.sent), std::mem::take(&mut self.received))
+        self.networks.iter_mut().fold(false, |moved, network| network.poll(sink) | moved)
     }
 
     pub fn networks(&self) -> &[AnyNetwork] {
@@ -107,20 +94,5 @@ impl InterJob {
 
     pub fn arm(&mut self) -> bool {
         self.networks.iter_mut().fold(true, |may_sleep, network| network.arm() & may_sleep)
-    }
-}
-
-impl<S: Sink> Sink for Counter<'_, S> {
-    fn packet(&mut self, peer: PeerId, head: &[u8], payload: &[u8]) -> Flow {
-        *self.1 += u64::from(!is_note(head));
-        self.0.packet(peer, head, payload)
-    }
-
-    fn transferred(&mut self, token: u32) {
-        self.0.transferred(token);
-    }
-
-    fn failed(&mut self, peer: PeerId, cause: String) {
-        self.0.failed(peer, cause);
     }
 }
