@@ -38,9 +38,12 @@ struct Process {
     depth: usize,
 }
 
+/// The messages from one process to another, each with its depth.
+type Wire = VecDeque<(usize, Vec<u8>)>;
+
 struct World {
     processes: Vec<Process>,
-    wires: BTreeMap<(usize, usize), VecDeque<(usize, Vec<u8>)>>,
+    wires: BTreeMap<(usize, usize), Wire>,
     events: Vec<Event>,
     random: Rng,
     steps: usize,
