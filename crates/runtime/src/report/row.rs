@@ -80,7 +80,7 @@ impl Row {
         let is_light = may_sample && busy < QUICK && interval < (untimed + 1) * CLOSE;
         self.streak.set(if is_light { self.streak.get() + 1 } else { 0 });
         if self.streak.get() >= STREAK {
-            self.skips_left.set(end.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SKIP_BITS));
+            self.skips_left.set(scramble(end) >> (u64::BITS - SKIP_BITS));
         }
         self.last_turn.set(end);
         self.is_sampled.add(untimed);
@@ -140,6 +140,11 @@ impl Figure {
         self.set(0);
         value
     }
+}
+
+/// One multiplication would not do: in a regular loop, the turns would fall into step with the calls.
+fn scramble(value: u64) -> u64 {
+    (0..3).fold(value, |value, _| (value ^ value >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
 /// Shortens a frame of C++, such as `Grid::swap(int, double*) in libgrid.so`.
