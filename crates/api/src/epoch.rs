@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::panic::Location;
 
 use ferry_datatype::{Basic, Operation, Region};
+use ferry_runtime::strict::{AccessKind, Assertions, WindowChecks};
 use ferry_runtime::window::{LockKind, Place, Update};
 
 use crate::job::{self, runtime, without_unwinding};
@@ -46,7 +47,7 @@ impl<T: Element> Window<T> {
     #[track_caller]
     pub fn fence(&mut self) -> Result<Epoch<'_, T>> {
         let _call = observed::enter("MPI_Win_fence");
-        self.open(EpochKind::Fence, |raw| raw.fence(true))
+        self.open(EpochKind::Fence, |_| self.checked_fence(true))
     }
 
     /// Opens an epoch on one rank, once no one else has it locked. Several ranks may be locked at once.
@@ -67,7 +68,9 @@ impl<T: Element> Window<T> {
     #[track_caller]
     pub fn lock_all(&mut self) -> Result<Epoch<'_, T>> {
         let _call = observed::enter("MPI_Win_lock_all");
-        self.open(EpochKind::AllLocks, |raw| raw.lock_all(true))
+        self.open(EpochKind::AllLocks, |raw| {
+            raw.lock_all(true).map(|()| self.check(|it| it.locked(None, false, false)))
+        })
     }
 
     /// Like [`fence`](Self::fence), among neighbours only. This rank may access `targets`, each of which lists it
@@ -77,6 +80,10 @@ impl<T: Element> Window<T> {
         let _call = observed::enter("MPI_Win_start");
         let (origins, targets) = (self.parent.group_of(origins)?, self.parent.group_of(targets)?);
         self.open(EpochKind::Neighbours, |raw| {
+            self.check(|checks| {
+                checks.posting(&origins, Assertions::default());
+                checks.starting(&targets, false);
+            });
             raw.post(&origins, true).and_then(|()| raw.start(&targets, true))
         })
     }
@@ -84,7 +91,8 @@ impl<T: Element> Window<T> {
     #[track_caller]
     fn lock_one(&self, rank: usize, lock: LockKind) -> Result<Epoch<'_, T>> {
         let rank = self.parent.check_rank(rank)?;
-        self.open(EpochKind::Lock(rank), |raw| raw.lock(lock, rank, true))
+        let tell = || self.check(|checks| checks.locked(Some(rank), lock == LockKind::Exclusive, false));
+        self.open(EpochKind::Lock(rank), |raw| raw.lock(lock, rank, true).map(|()| tell()))
     }
 
     #[track_caller]
@@ -105,6 +113,35 @@ impl<T: Element> Window<T> {
     }
 }
 
+impl<T> Window<T> {
+    #[inline(always)]
+    fn check(&self, tell: impl FnOnce(&WindowChecks)) {
+        if let Some(checks) = &self.checks {
+            tell(checks);
+        }
+    }
+
+    fn checked_fence(&self, opens: bool) -> ferry_runtime::Result<()> {
+        match &self.checks {
+            Some(checks) => checks.fence(Assertions::default(), || self.raw.fence(opens)),
+            None => self.raw.fence(opens),
+        }
+    }
+
+    /// Starts an access. The compiler has checked its buffers, so `--strict` looks only for conflicts.
+    #[inline(always)]
+    fn access(
+        &self,
+        (name, place): (&str, Place<'_>),
+        kind: impl FnOnce() -> AccessKind,
+        start: impl FnOnce(&Raw) -> ferry_runtime::Result<ferry_runtime::Request>,
+    ) -> ferry_runtime::Result<ferry_runtime::Request> {
+        let request = start(&self.raw)?;
+        self.check(|checks| checks.note_access(name, kind(), place));
+        Ok(request)
+    }
+}
+
 impl<T: Element> Epoch<'_, T> {
     /// Writes elements to a rank.
     #[track_caller]
@@ -118,7 +155,13 @@ impl<T: Element> Epoch<'_, T> {
         let place = self.place(rank, offset, transfer::len(data), Basic::Byte)?;
         // SAFETY: the access ends before the borrow does.
         let outgoing = unsafe { Outgoing::borrowing(data) };
-        complete(|| self.window.raw.start_put(&outgoing.region(), place))
+        complete(|| {
+            self.window.access(
+                ("put", place),
+                || AccessKind::Put,
+                |raw| raw.start_put(&outgoing.region(), place),
+            )
+        })
     }
 
     /// Reads a range of a rank's elements.
@@ -138,7 +181,13 @@ impl<T: Element> Epoch<'_, T> {
         let place = self.place(rank, offset, transfer::len(space), Basic::Byte)?;
         // SAFETY: the access ends before the borrow does.
         let incoming = unsafe { Incoming::borrowing(space, false) };
-        complete(|| self.window.raw.start_get(&incoming.region(), place))?;
+        complete(|| {
+            self.window.access(
+                ("get", place),
+                || AccessKind::Get,
+                |raw| raw.start_get(&incoming.region(), place),
+            )
+        })?;
         incoming.deliver(space, usize::MAX)
     }
 
@@ -149,7 +198,8 @@ impl<T: Element> Epoch<'_, T> {
         let place = self.place(rank, range.start, range.len(), Basic::Byte)?;
         let mut fresh = Fresh::new(range.len())?;
         // SAFETY: the request keeps the vector until the access has ended.
-        let raw = without_unwinding(|| self.window.raw.start_get(&unsafe { fresh.region() }, place));
+        let start = |raw: &Raw| raw.start_get(&unsafe { fresh.region() }, place);
+        let raw = without_unwinding(|| self.window.access(("get", place), || AccessKind::Get, start));
         Ok(Request::new(raw.map_err(Error::of)?, Kind::Other, move |finished| {
             finished.into_result().map_err(Error::of)?;
             // SAFETY: a get that succeeds fills its space.
@@ -169,7 +219,7 @@ impl<T: Element> Epoch<'_, T> {
         // SAFETY: the access ends before the borrow does.
         let outgoing = unsafe { Outgoing::borrowing(data) };
         let update = Update { operation, operand: &outgoing.region(), expected: None, result: None };
-        complete(|| self.window.raw.start_update(update, place))
+        self.perform(update, place)
     }
 
     /// Combines `value` into one element, and gives what that was before.
@@ -217,8 +267,14 @@ impl<T: Element> Epoch<'_, T> {
         let _call = observed::enter("MPI_Win_flush");
         job::check_running()?;
         let flushed = match self.kind {
-            Some(EpochKind::Lock(rank)) => self.window.raw.flush(rank),
-            Some(EpochKind::AllLocks) => self.window.raw.flush_all(),
+            Some(EpochKind::Lock(rank)) => {
+                self.window.check(|checks| checks.flushing(Some(rank), false));
+                self.window.raw.flush(rank)
+            }
+            Some(EpochKind::AllLocks) => {
+                self.window.check(|checks| checks.flushing(None, false));
+                self.window.raw.flush_all()
+            }
             _ => {
                 return Err(Error::argument("a fence's epoch cannot be flushed; close it, and open another"));
             }
@@ -254,8 +310,14 @@ impl<T: Element> Epoch<'_, T> {
             expected: expected.as_ref(),
             result: Some(&space),
         };
-        complete(|| self.window.raw.start_update(update, place))?;
+        self.perform(update, place)?;
         result.deliver(&mut before, 1).map(|()| before)
+    }
+
+    #[inline]
+    fn perform(&self, update: Update<'_>, place: Place<'_>) -> Result<()> {
+        let kind = || AccessKind::update(place.datatype.element(), update.operation, update.result.is_some());
+        complete(|| self.window.access(("update", place), kind, |raw| raw.start_update(update, place)))
     }
 
     /// `len` elements from `offset`, as a count of `scalar`.
@@ -285,7 +347,9 @@ impl<'a, T> Epoch<'a, T> {
     }
 
     fn end(&mut self) -> Result<()> {
-        let (Some(kind), raw) = (self.kind.take(), &self.window.raw) else { return Ok(()) };
+        let (Some(kind), window, raw) = (self.kind.take(), self.window, &self.window.raw) else {
+            return Ok(());
+        };
         let name = match kind {
             EpochKind::Fence => "MPI_Win_fence",
             EpochKind::Neighbours => "MPI_Win_complete",
@@ -294,10 +358,19 @@ impl<'a, T> Epoch<'a, T> {
         };
         let _call = observed::enter_at(name, self.opened_at, || 0);
         let ended = without_unwinding(|| match kind {
-            EpochKind::Fence => raw.fence(false),
-            EpochKind::Neighbours => raw.complete().and(raw.wait()),
-            EpochKind::Lock(rank) => raw.unlock(rank),
-            EpochKind::AllLocks => raw.unlock_all(),
+            EpochKind::Fence => window.checked_fence(false),
+            EpochKind::Neighbours => {
+                window.check(WindowChecks::completing);
+                raw.complete().and(raw.wait()).map(|()| window.check(WindowChecks::waited))
+            }
+            EpochKind::Lock(rank) => {
+                window.check(|checks| checks.unlocking(Some(rank)));
+                raw.unlock(rank)
+            }
+            EpochKind::AllLocks => {
+                window.check(|checks| checks.unlocking(None));
+                raw.unlock_all()
+            }
         });
         ended.map_err(Error::of)
     }

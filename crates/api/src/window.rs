@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use ferry_runtime::strict::WindowChecks;
 use ferry_runtime::window::{Flavor, WindowSpec};
 
 use crate::comm::{Purpose, UnfreedWindow};
@@ -41,6 +42,8 @@ pub struct Window<T> {
     pub(crate) parent: Comm,
     /// The size of each rank's part, in bytes.
     pub(crate) sizes: Vec<usize>,
+    /// Under `--strict`.
+    pub(crate) checks: Option<Arc<WindowChecks>>,
     _handle: Arc<()>,
     element: PhantomData<T>,
 }
@@ -70,7 +73,9 @@ impl Comm {
         lock(&self.shared.windows)
             .push(UnfreedWindow { raw: ManuallyDrop::new(raw.clone()), handle: Arc::downgrade(&handle) });
 
-        let window = Window { raw, parent: self.clone(), sizes, _handle: handle, element: PhantomData };
+        let checks = WindowChecks::attach(&raw, false);
+        let window =
+            Window { raw, parent: self.clone(), sizes, checks, _handle: handle, element: PhantomData };
         window.lock(self.rank())?.put(self.rank(), 0, contents)?;
         private.barrier().map(|()| window)
     }
@@ -105,6 +110,7 @@ impl UnfreedWindow {
 
     fn free(self) -> Result<()> {
         self.raw.free().map_err(Error::of)?;
+        WindowChecks::detach(&self.raw);
         drop(ManuallyDrop::into_inner(self.raw));
         Ok(())
     }

@@ -13,6 +13,7 @@ use crate::args::{Launch, Pointer, Value, input, output};
 use crate::error::Result;
 use crate::objects::*;
 use crate::raise::{Scope, raise};
+use crate::strict::arguments;
 use crate::{hook, process};
 
 /// An address for each function, in the order of a front's stubs.

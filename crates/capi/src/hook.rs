@@ -13,6 +13,7 @@ use ferry_runtime::{Runtime, call};
 use crate::args::Data;
 use crate::error::Result;
 use crate::objects::{Object, Type};
+use crate::strict;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static IS_STRICT: AtomicBool = AtomicBool::new(false);
@@ -53,8 +54,13 @@ pub fn note_caller(back: Return) {
 }
 
 #[inline]
-pub fn enter(name: &'static str) -> Option<call::Entered> {
-    is_on().then(|| call::enter(name, call::Origin::Return(CALLER.replace(Return::UNKNOWN))))
+pub fn enter(name: &'static str) -> Option<(call::Entered, Option<strict::Entered>)> {
+    is_on().then(|| {
+        (
+            call::enter(name, call::Origin::Return(CALLER.replace(Return::UNKNOWN))),
+            is_strict().then(|| strict::enter(name)),
+        )
+    })
 }
 
 /// Shows the observers an argument's buffers, once they have been checked.

@@ -67,6 +67,11 @@ pub fn has_many_callers() -> bool {
     MANY_CALLERS.load(Relaxed)
 }
 
+/// Whether no session goes on, and the world's thread level is below `MPI_THREAD_MULTIPLE`. Ask once it has begun.
+pub fn is_world_alone_with_one_caller() -> bool {
+    !has_many_callers() && !WORLD_ENDED.load(Relaxed)
+}
+
 /// Ends the world model, once every rank does.
 pub fn end_world(thread_level: i32) -> Result<()> {
     let (runtime, mut users) = (runtime()?, lock(&USERS));

@@ -79,6 +79,11 @@ impl Outline {
         if self.variant { variant } else { plain }
     }
 
+    /// The inner `None` is a user's.
+    pub fn operation(&self) -> Option<Option<Operation>> {
+        self.operation
+    }
+
     /// The first thing on which they disagree.
     pub fn difference(all: &[Outline]) -> Option<&'static str> {
         let differ = |same: fn(&Outline, &Outline) -> bool| all.iter().any(|other| !same(&all[0], other));

@@ -74,7 +74,7 @@ impl Datatype {
     }
 
     /// One level of the signature, as (count, type). A basic element has no members.
-    fn members(&self) -> impl Iterator<Item = (usize, &Datatype)> {
+    pub fn members(&self) -> impl Iterator<Item = (usize, &Datatype)> {
         let known = match (self.as_predefined().map(Basic::class), self.element()) {
             (Some(Class::Pair(value, index)), _) => {
                 [Some((1, value.datatype())), Some((1, index.datatype()))]

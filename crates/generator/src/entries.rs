@@ -2,7 +2,8 @@
 //!
 //! A row yields one *checker*, which converts the arguments, calls the body and stores the results. For each ABI,
 //! each C function of the row has a small *entry* that widens its arguments, calls the checker and raises its error.
-//! The checker carries the hook. A transfer has a second checker without it, and its entries choose between the two.
+//! The checker carries the hook. A transfer, or a function with a twin, has a second checker without it, and its
+//! entries choose between the two.
 
 use std::fmt::Write;
 
@@ -34,12 +35,13 @@ pub fn entries(bodies: &Bodies, strict: &Bodies) -> String {
         .unwrap();
         for function in &chapter.functions {
             let body = (!function.is("cast")).then(|| bodies.path(function));
+            let has_two = function.is_transfer() || strict.own(function).is_some();
             if let (Some(body), None) = (body, function.returns) {
                 text += &checker(function, body, Hook::With { twin: strict.own(function) });
-                text.extend(function.is_transfer().then(|| checker(function, body, Hook::Without)));
+                text.extend(has_two.then(|| checker(function, body, Hook::Without)));
             }
             for signature in function.signatures() {
-                text.extend(Abi::ALL.map(|abi| entry(function, &signature, body, abi)));
+                text.extend(Abi::ALL.map(|abi| entry(function, &signature, body, has_two, abi)));
             }
         }
         text += "}\n";
@@ -62,7 +64,13 @@ fn tables() -> String {
 }
 
 /// Only a cast has no `body`.
-fn entry(function: &Function, signature: &Signature, body: Option<&str>, abi: Abi) -> String {
+fn entry(
+    function: &Function,
+    signature: &Signature,
+    body: Option<&str>,
+    has_two_checkers: bool,
+    abi: Abi,
+) -> String {
     let Signature { name, form, large, .. } = signature;
     let own = &signature.parameters[..function.parameters.iter().map(|p| p.names.len()).sum()];
     let values = own.iter().map(|p| format!("{} as _, ", p.name)).collect::<String>();
@@ -86,7 +94,7 @@ fn entry(function: &Function, signature: &Signature, body: Option<&str>, abi: Ab
             let shared = if function.is("hot") && *large { "_shared" } else { "" };
             let (stem, arguments) = (function.name.to_lowercase(), format!("abi, {large}, {values}{launch}"));
             let mut call = format!("hooked_{stem}(&\"{c_name}\", {arguments})");
-            if function.is_transfer() {
+            if has_two_checkers {
                 call = format!("if hook::is_on() {{ {call} }} else {{ check_{stem}{shared}({arguments}) }}");
             }
             let failure = format!("{}raise(error, \"{c_name}\", {scope}, abi)", null_handles(function));
@@ -152,10 +160,10 @@ fn checker(function: &Function, body: &str, hook: Hook) -> String {
     let is_hooked = hook != Hook::Without;
     let mut before = Vec::from_iter(is_hooked.then(|| "let _call = hook::enter(call);".into()));
     before.extend(holds(function));
-    before.extend(inputs.iter().map(|parameter| conversion(parameter, scope, is_hooked)));
+    before.extend(inputs.iter().map(|parameter| conversion(function, parameter, scope, is_hooked)));
     before.extend(shared_items(function).filter(|_| is_hooked));
     before.extend(function.results().filter_map(output_check));
-    before.extend(taken.iter().map(|parameter| conversion(parameter, scope, is_hooked)));
+    before.extend(taken.iter().map(|parameter| conversion(function, parameter, scope, is_hooked)));
     let mut after: Vec<_> = function.parameters.iter().filter_map(store).collect();
 
     if function.is("knows_large") {
@@ -170,6 +178,7 @@ fn checker(function: &Function, body: &str, hook: Hook) -> String {
         results.push("request".into());
         after.push("launch.finish(request)?;".into());
     }
+    after.extend(new_request(function).filter(|_| is_hooked));
     let mut pattern = format!("({})", results.join(", "));
     if function.is("completes") {
         pattern = format!("({pattern}, outcome)");
@@ -246,7 +255,7 @@ fn object_of(kind: &str) -> Option<&'static str> {
 }
 
 /// A statement that makes `NAME_in`.
-fn conversion(parameter: &Parameter, scope: Option<&str>, is_hooked: bool) -> String {
+fn conversion(function: &Function, parameter: &Parameter, scope: Option<&str>, is_hooked: bool) -> String {
     let (name, parts) = (parameter.name(), parts(parameter));
     let input = match (parameter.kind.shape, parameter.kind.input) {
         (Shape::Object(object), "object") => format!("object::<{object}>"),
@@ -278,6 +287,7 @@ fn conversion(parameter: &Parameter, scope: Option<&str>, is_hooked: bool) -> St
         let is_written = parameter.kind.name.starts_with("receive");
         value = format!("{value}.and_then(|buffers| hook::buffers({is_written}, buffers))");
     }
+    value.extend(shown_to_strict(function, parameter).filter(|_| is_hooked));
     if parameter.in_place {
         value = format!(
             "if {name} as isize == abi.constants.in_place {{ Ok(None) }} else {{ {value}.map(Some) }}"
@@ -288,6 +298,28 @@ fn conversion(parameter: &Parameter, scope: Option<&str>, is_hooked: bool) -> St
         _ if parameter.later => format!("let {name}_in = &|| {value};"),
         _ => format!("let {name}_in = {value}?;"),
     }
+}
+
+/// A method call that shows `--strict` a converted argument. A buffer with a peer is left to its function's twin.
+fn shown_to_strict(function: &Function, parameter: &Parameter) -> Option<String> {
+    let is_written = parameter.kind.name.starts_with("receive");
+    let has_peer = function.is_transfer() || function.parameters.iter().any(|p| p.kind.name == "message");
+    let call = match (parameter.kind.rust, parameter.kind.name) {
+        ("Data", _) if function.is("forms") => format!("collective_buffers({is_written}, it)"),
+        (_, "committed") if function.is("forms") => "reduction_type(it)".into(),
+        ("Data", _) if !has_peer => format!("local_buffer({is_written}, it)"),
+        _ => return None,
+    };
+    Some(format!(".inspect(|it| arguments::{call})"))
+}
+
+/// A statement that shows `--strict` where the call has stored its request.
+fn new_request(function: &Function) -> Option<String> {
+    let slot = match function.results().find(|parameter| parameter.kind.shape == Shape::Request) {
+        Some(request) => format!("input::request_to_change({}).ok()", parts(request)),
+        None => function.is("forms").then_some("launch.slot()")?.into(),
+    };
+    Some(format!("arguments::new_request(|| {slot});"))
 }
 
 fn argument(parameter: &Parameter) -> String {

@@ -20,6 +20,7 @@ mod recovery;
 mod report;
 mod runtime;
 pub mod site;
+pub mod strict;
 mod topology;
 pub mod window;
 

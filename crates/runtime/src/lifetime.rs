@@ -22,6 +22,9 @@ impl Runtime {
     /// With `then_pause`, nothing else uses the runtime.
     pub fn end_world(&self, then_pause: bool) {
         let figures = Counters::of(self).totals();
+        if then_pause {
+            self.strict().check_overwritten();
+        }
         // To the report, the time until the last rank comes is one wait.
         log::begin_idle(0, || false);
         self.flush_world(self.size(), then_pause);
@@ -30,7 +33,7 @@ impl Runtime {
             await_arrivals(self);
         }
         self.close_world();
-        self.platform().diagnosis.finalize(self, self.contexts(), then_pause);
+        self.platform().diagnosis.finalize(self, then_pause);
         self.report(&figures);
         if then_pause {
             self.pause();

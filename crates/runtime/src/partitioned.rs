@@ -24,6 +24,7 @@ pub struct Partitions {
     /// The items in each.
     count: usize,
     datatype: Datatype,
+    fingerprint: u32,
 }
 
 // SAFETY: the constructor's contract covers use from any thread.
@@ -75,6 +76,8 @@ struct Receiving {
 struct Setup {
     context: u64,
     layout: Layout,
+    /// It travels in the label.
+    fingerprint: u32,
 }
 
 /// A send or receive of a [`Setup`], with the bytes that it uses.
@@ -95,7 +98,12 @@ impl Partitions {
     /// # Safety
     /// As for [`Region::new`] with `partitions * count` items, of which there are fewer than 2^31 partitions.
     pub unsafe fn new(base: *mut u8, partitions: usize, count: usize, datatype: &Datatype) -> Self {
-        Self { base, partitions, count, datatype: datatype.clone() }
+        Self { base, partitions, count, datatype: datatype.clone(), fingerprint: 0 }
+    }
+
+    /// Marks a send, for its receive's status to show.
+    pub fn with_fingerprint(self, fingerprint: u32) -> Self {
+        Self { fingerprint, ..self }
     }
 
     fn layout(&self) -> Layout {
@@ -219,8 +227,9 @@ impl Partitioned {
     }
 
     fn start_setup(&self, peer: u32) -> SetupTransfer {
-        let channel = self.channel(self.comm.setup_context(self.tag));
-        let mut bytes = Setup { context: self.id, layout: self.buffer.layout() }.to_bytes();
+        let fingerprint = self.buffer.fingerprint;
+        let channel = self.channel(self.comm.setup_context(self.tag)).with_fingerprint(fingerprint);
+        let mut bytes = Setup { context: self.id, layout: self.buffer.layout(), fingerprint }.to_bytes();
         // SAFETY: the vector is kept with the request until that has ended, by a run or by `Drop`.
         let region = unsafe { Region::bytes(bytes.as_mut_ptr(), bytes.len()) };
         let request = match self.side {
@@ -233,7 +242,9 @@ impl Partitioned {
     /// Waits for the setup's transfer. `None` after the first run.
     async fn finish_setup(&self) -> Option<Setup> {
         let SetupTransfer { request, bytes } = guard(&self.setup).take()?;
-        self.is_sound(self.comm.runtime().completing(request).await).then(|| Setup::from_bytes(&bytes))
+        let finished = self.comm.runtime().completing(request).await;
+        let fingerprint = finished.status.fingerprint;
+        self.is_sound(finished).then(|| Setup::from_bytes(&bytes, fingerprint))
     }
 
     /// Notes a transfer's failure, which fails this run and all later ones. A message that is too long is none.
@@ -298,7 +309,8 @@ impl Partitioned {
             self.inherit_revocation();
         }
         self.check_sound().inspect_err(|_| guard(receiving).is_active = false)?;
-        let setup @ Setup { layout, .. } = guard(receiving).setup.expect("the first run has stored it");
+        let setup @ Setup { layout, fingerprint, .. } =
+            guard(receiving).setup.expect("the first run has stored it");
         self.post(peer, setup, &mut guard(receiving));
         for index in 0..layout.partitions {
             std::future::poll_fn(|context| self.poll_partition(index, &mut guard(receiving), context)).await;
@@ -314,10 +326,10 @@ impl Partitioned {
             );
             return Err(Error::new(ErrorClass::Truncate, message));
         }
-        Ok(Status { source: Source::Rank(peer), tag: Some(self.tag), len, ..Status::EMPTY })
+        Ok(Status { source: Source::Rank(peer), tag: Some(self.tag), len, fingerprint, ..Status::EMPTY })
     }
 
-    fn post(&self, peer: u32, Setup { context, layout }: Setup, receiving: &mut Receiving) {
+    fn post(&self, peer: u32, Setup { context, layout, .. }: Setup, receiving: &mut Receiving) {
         let (whole, item) = (self.buffer.whole(), self.buffer.datatype.size().max(1));
         if whole.as_contiguous().is_none() && !layout.bytes.is_multiple_of(item) {
             receiving.stage.resize(whole.len(), 0);
@@ -407,10 +419,14 @@ impl Setup {
         [self.context, self.layout.partitions as u64, self.layout.bytes as u64].map(u64::to_le_bytes).concat()
     }
 
-    fn from_bytes(bytes: &[u8]) -> Self {
+    fn from_bytes(bytes: &[u8], fingerprint: u32) -> Self {
         let [context, partitions, bytes] =
             std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
-        Self { context, layout: Layout { partitions: partitions as usize, bytes: bytes as usize } }
+        Self {
+            context,
+            layout: Layout { partitions: partitions as usize, bytes: bytes as usize },
+            fingerprint,
+        }
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Process {
     pub(crate) collectives: Policy,
     pub(crate) diagnosis: Diagnosis,
     pub(crate) reporter: Reporter,
+    pub(crate) strict: crate::strict::State,
     /// What the networks make readable once they are armed.
     pub(crate) networks: Watchlist,
     pub(crate) alarms: Watchlist,

@@ -88,6 +88,7 @@ impl Runtime {
             collectives,
             diagnosis: Diagnosis::new(&settings, &*bootstrap, &mut engine, host.size()),
             reporter,
+            strict: <_>::default(),
             host,
             uses_shm: uses_shm(&settings),
             contexts: Contexts::new(bootstrap.job_name(), bootstrap.rank()),

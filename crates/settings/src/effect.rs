@@ -30,6 +30,8 @@ impl Settings {
             Some(format!("it is for {}, and the ranks use {}", names(affected), names(open)))
         } else if strict_overrules && self.is_strict() {
             Some("--strict overrules it".into())
+        } else if is(&table::ON_MISTAKE) && !self.is_strict() {
+            Some("it applies only under --strict".into())
         } else if is(&table::WRITE_THRESHOLD)
             && used.iter().all(|&it| self.limits(it).rendezvous != Rendezvous::Auto)
         {

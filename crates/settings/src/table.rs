@@ -38,6 +38,7 @@ pub static ALL: &[&Setting] = &[
     &HANG_WARNING,
     &CRASH_STACK,
     &STRICT,
+    &ON_MISTAKE,
     &FAULT_TOLERANCE,
     &NAP_TIMER,
     &ALGORITHMS,
@@ -156,7 +157,14 @@ pub static STRICT: Setting = Setting {
     name: "strict",
     kind: Kind::Switch,
     scope: Scope::Job("off"),
-    help: "Buffers nothing, aborts on a deadlock, checks that collectives agree, and lists what is left at the end.",
+    help: "Buffers nothing, aborts on a deadlock, names mistakes in the use of MPI, and lists what is left at the end.",
+};
+
+pub static ON_MISTAKE: Setting = Setting {
+    name: "on_mistake",
+    kind: Kind::Choice(&["abort", "warn"]),
+    scope: Scope::Job("abort"),
+    help: "What `--strict` does on a mistake: end the job, or warn once for its lines and go on.",
 };
 
 pub static FAULT_TOLERANCE: Setting = Setting {

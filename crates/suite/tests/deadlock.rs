@@ -361,7 +361,7 @@ fn strict_lists_what_is_left_at_the_end() {
 
 #[test]
 fn strict_accepts_correct_programs() {
-    strict("collective/agreement").args(["small"]).passes().is_quiet();
+    strict("collective/agreement").args(["small", "between_groups"]).passes().is_quiet();
     strict("collective/requests").passes().is_quiet();
     strict("window/passive").set("transports", "tcp").passes().is_quiet();
 }

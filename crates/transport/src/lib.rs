@@ -33,7 +33,7 @@ pub use host::{
 pub use interjob::{EndpointAddress, Register};
 pub use links::Links;
 pub use machine::machine;
-pub use memcheck::mark_filled_elsewhere;
+pub use memcheck::{first_unaddressable, is_under_valgrind, mark_filled_elsewhere};
 pub use memory::Memory;
 pub use network::{Device, Directory};
 pub use rdma::{Published, Reach, Rma, RmaKind};

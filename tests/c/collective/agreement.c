@@ -237,11 +237,6 @@ static void try_once(int which, long items, int root) {
 }
 
 static void use(MPI_Comm which, int split) {
-    if (!trial) {
-        MPI_Type_create_resized(MPI_UINT64_T, 0, 16, &gapped);
-        MPI_Type_commit(&gapped);
-        MPI_Op_create(compose_all, 0, &composition);
-    }
     CHECK(ranks <= MOST_RANKS);
     comm = which, inter = split > 0;
     first_mate = rank < split ? 0 : split, mates = rank < split ? split : ranks - split, me = rank - first_mate;
@@ -283,4 +278,14 @@ static void between_groups(void) {
     }
 }
 
-RUN_CASES(CASE(small), CASE(large), CASE(between_groups))
+int main(int argc, char **argv) {
+    static const struct check_case cases[] = {CASE(small), CASE(large), CASE(between_groups)};
+    start();
+    MPI_Type_create_resized(MPI_UINT64_T, 0, 16, &gapped);
+    MPI_Type_commit(&gapped);
+    MPI_Op_create(compose_all, 0, &composition);
+    run_cases(cases, LENGTH(cases), argv + 1, argc - 1);
+    MPI_Type_free(&gapped);
+    MPI_Op_free(&composition);
+    return finish();
+}

@@ -1,7 +1,7 @@
 //! The 32 bits that name a type in a message's header.
 //!
 //! The high half is a hash of the name alone, so the receiver can look it up among the names that were linked into
-//! its program, generic types included. The low half is a hash of the fields too. C ranks send zero.
+//! its program, generic types included. The low half is a hash of the fields too. The top bit is set, which a C rank's never is.
 
 use std::any::type_name;
 use std::collections::BTreeSet;
@@ -38,7 +38,7 @@ pub const fn fingerprint(name: &str, mut traits: &[u32]) -> u32 {
 
 #[inline(always)]
 pub(crate) fn matches<T: Element>(theirs: u32) -> bool {
-    theirs == T::FINGERPRINT || theirs == 0
+    theirs == T::FINGERPRINT || theirs.cast_signed() >= 0
 }
 
 #[cold]

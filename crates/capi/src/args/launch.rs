@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use ferry_runtime::Request;
 
-use super::{Pointer, Value, input, output};
+use super::{Pointer, RequestSlot, Value, input, output};
 use crate::abi::Abi;
 use crate::error::Result;
 
@@ -61,6 +61,11 @@ impl Launch {
         request
             .filter(|_| self.form != Form::Blocking)
             .map_or(Ok(()), |request| output::request(self.request(), request))
+    }
+
+    /// Where its request goes, if it has one.
+    pub fn slot(&self) -> Option<RequestSlot> {
+        (self.form != Form::Blocking).then(|| input::request_to_change(self.request()).ok())?
     }
 
     #[inline]

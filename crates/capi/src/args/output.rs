@@ -107,7 +107,11 @@ pub fn string_and_room(to: Pointer, room: Pointer, text: impl Text) -> Result<()
 }
 
 fn export<K: Kind>(object: impl Output<K>) -> Result<abi::Handle> {
-    Ok(object.into_object()?.map_or(K::NULL, |object| object.export()))
+    let Some(object) = object.into_object()? else { return Ok(K::NULL) };
+    if crate::hook::is_strict() {
+        crate::strict::leaks::note(&object);
+    }
+    Ok(object.export())
 }
 
 /// Gives the number of bytes copied, without the terminator.

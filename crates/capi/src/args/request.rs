@@ -61,6 +61,10 @@ impl RequestSlot {
         RequestHandle::import(self.array.read(self.place).value, self.array.abi)
     }
 
+    pub fn address(self) -> usize {
+        self.array.address.addr() + (self.place << if self.array.wide { 3 } else { 2 })
+    }
+
     #[inline(always)]
     pub fn set_null(self) {
         self.array.write(self.place, self.array.abi.export(abi::REQUEST_NULL));

@@ -13,14 +13,11 @@ pub fn bsend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator
 }
 
 pub fn ibsend(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
-    Ok(send(&data.region(), dest, tag, comm)?)
+    Ok(send(&data.region(), dest, tag, comm, 0)?)
 }
 
 pub fn bsend_init(data: Data, dest: Option<u32>, tag: u32, comm: &Object<Communicator>) -> Result<Request> {
-    let (data, kept) = (data.region(), comm.hold());
-    Ok(comm.runtime().persistent(move || {
-        send(&data, dest, tag, &kept).map_err(|error| error.in_context(kept.channel().context()))
-    }))
+    Ok(persistent(data, dest, tag, comm, 0))
 }
 
 pub fn buffer_attach(buffer: Buffer, size: usize) -> Result<()> {
@@ -55,7 +52,26 @@ pub fn comm_iflush_buffer(comm: &Object<Communicator>) -> Result<Request> {
     comm.buffer.iflush()
 }
 
-fn send(data: &Region, dest: Option<u32>, tag: u32, comm: &Communicator) -> ferry_runtime::Result<Request> {
+pub(crate) fn persistent(
+    data: Data,
+    dest: Option<u32>,
+    tag: u32,
+    comm: &Object<Communicator>,
+    fingerprint: u32,
+) -> Request {
+    let (data, kept) = (data.region(), comm.hold());
+    comm.runtime().persistent(move || {
+        send(&data, dest, tag, &kept, fingerprint).map_err(|error| error.in_context(kept.channel().context()))
+    })
+}
+
+pub(crate) fn send(
+    data: &Region,
+    dest: Option<u32>,
+    tag: u32,
+    comm: &Communicator,
+    fingerprint: u32,
+) -> ferry_runtime::Result<Request> {
     let Some(dest) = dest else { return Ok(Request::SENT) };
     let of_session = || comm.session_buffer.as_ref()?.buffer();
     let Some(buffer) = comm.buffer.buffer().or_else(of_session).or_else(|| PROCESS_BUFFER.buffer()) else {
@@ -64,5 +80,5 @@ fn send(data: &Region, dest: Option<u32>, tag: u32, comm: &Communicator) -> ferr
             "no buffer is attached; call MPI_Buffer_attach first",
         ));
     };
-    buffer.send(comm.channel(), data, dest, tag).map(|()| Request::SENT)
+    buffer.send(comm.channel().with_fingerprint(fingerprint), data, dest, tag).map(|()| Request::SENT)
 }

@@ -10,10 +10,15 @@ use crate::prelude::*;
 use crate::process::runtime;
 
 /// A call's outputs, and the error of the requests that it completed.
-type Outcome<T> = Result<(T, Result<()>)>;
+pub type Outcome<T> = Result<(T, Result<()>)>;
 
 /// How many requests had finished, or `None` if none was active, and which.
-type Several = (Option<usize>, Vec<usize>);
+pub type Several = (Option<usize>, Vec<usize>);
+
+/// Completes one request of several. `--strict` has a way of its own.
+pub(crate) trait Collect: Fn(RequestSlot, Option<Status>) -> Result<()> {}
+
+impl<F: Fn(RequestSlot, Option<Status>) -> Result<()>> Collect for F {}
 
 /// How one `MPI_Waitall` stands.
 #[derive(Default)]
@@ -77,19 +82,37 @@ pub fn request_get_status(handle: RequestHandle, status: Option<Status>) -> Outc
 }
 
 pub fn waitany(handles: Requests, status: Option<Status>) -> Outcome<Option<usize>> {
+    wait_for_any(handles, status, settle)
+}
+
+#[inline(always)]
+pub(crate) fn wait_for_any(
+    handles: Requests,
+    status: Option<Status>,
+    collect: impl Collect,
+) -> Outcome<Option<usize>> {
     let index = runtime()?.wait_until(|| first_finished(handles).transpose())?;
     Ok((
         index,
         match index {
-            Some(index) => settle(handles.at(index), status),
+            Some(index) => collect(handles.at(index), status),
             None => empty(status),
         },
     ))
 }
 
 pub fn testany(handles: Requests, status: Option<Status>) -> Outcome<(Option<usize>, bool)> {
+    test_any(handles, status, settle)
+}
+
+#[inline(always)]
+pub(crate) fn test_any(
+    handles: Requests,
+    status: Option<Status>,
+    collect: impl Collect,
+) -> Outcome<(Option<usize>, bool)> {
     Ok(match runtime()?.test(|| first_finished(handles).transpose()).transpose()? {
-        Some(Some(index)) => chosen(index, settle(handles.at(index), status)),
+        Some(Some(index)) => chosen(index, collect(handles.at(index), status)),
         Some(None) => ((None, true), empty(status)),
         None => ((None, false), Ok(())),
     })
@@ -105,20 +128,36 @@ pub fn request_get_status_any(handles: Requests, status: Option<Status>) -> Outc
 
 /// Waiting for one request advances them all, so the order does not matter.
 pub fn waitall(handles: Requests, statuses: Option<Statuses>) -> Result<()> {
+    wait_for_all(handles, statuses, wait_quickly, wait_slowly)
+}
+
+#[inline(always)]
+pub(crate) fn wait_for_all(
+    handles: Requests,
+    statuses: Option<Statuses>,
+    quickly: impl Fn(RequestSlot, Option<Status>) -> Result<bool>,
+    collect: impl Collect + Copy,
+) -> Result<()> {
     handles.handles().try_for_each(|handle| handle.resolve().map(drop))?;
     let mut all = WaitForAll::default();
     each("MPI_Waitall", 0..handles.slots().len(), statuses, |index, status| {
-        if wait_quickly(handles.at(index), status)? {
+        if quickly(handles.at(index), status)? {
             Ok(())
         } else {
-            all.wait_slowly(handles, index, status)
+            all.wait_slowly(handles, index, status, collect)
         }
     })
 }
 
 impl WaitForAll {
     #[inline(never)]
-    fn wait_slowly(&mut self, handles: Requests, index: usize, status: Option<Status>) -> Result<()> {
+    fn wait_slowly(
+        &mut self,
+        handles: Requests,
+        index: usize,
+        status: Option<Status>,
+        collect: impl Collect,
+    ) -> Result<()> {
         let slot = handles.at(index);
         if let Some(request) = slot.get().request().filter(|_| !self.is_given_up) {
             let later = || (index + 1..handles.slots().len()).filter_map(|at| handles.at(at).get().request());
@@ -127,7 +166,7 @@ impl WaitForAll {
         if self.is_given_up {
             refuse_pending(slot.get())?;
         }
-        wait_slowly(slot, status).inspect_err(|error| self.is_given_up |= error.calls_for_recovery())
+        collect(slot, status).inspect_err(|error| self.is_given_up |= error.calls_for_recovery())
     }
 }
 
@@ -141,11 +180,11 @@ pub fn request_get_status_all(handles: Requests, statuses: Option<Statuses>) -> 
 
 /// Finishes all the requests or none, unless one has failed so that the program must recover.
 #[inline(always)]
-fn test_all(
+pub(crate) fn test_all(
     call: &str,
     handles: Requests,
     statuses: Option<Statuses>,
-    finish: impl Fn(RequestSlot, Option<Status>) -> Result<()>,
+    finish: impl Collect,
 ) -> Outcome<bool> {
     let settled = have_settled(handles.handles())?;
     if !settled && !runtime()?.any_failed(handles.handles().filter_map(RequestHandle::request)) {
@@ -163,17 +202,35 @@ fn test_all(
 }
 
 pub fn waitsome(handles: Requests, statuses: Option<Statuses>) -> Outcome<Several> {
+    wait_for_some(handles, statuses, settle)
+}
+
+#[inline(always)]
+pub(crate) fn wait_for_some(
+    handles: Requests,
+    statuses: Option<Statuses>,
+    collect: impl Collect,
+) -> Outcome<Several> {
     let (count, indices) = runtime()?.wait_until(|| all_finished(handles).transpose())?;
     let errors = each("MPI_Waitsome", indices.iter().copied(), statuses, |index, status| {
-        settle(handles.at(index), status)
+        collect(handles.at(index), status)
     });
     Ok(((count, indices), errors))
 }
 
 pub fn testsome(handles: Requests, statuses: Option<Statuses>) -> Outcome<Several> {
+    test_some(handles, statuses, settle)
+}
+
+#[inline(always)]
+pub(crate) fn test_some(
+    handles: Requests,
+    statuses: Option<Statuses>,
+    collect: impl Collect,
+) -> Outcome<Several> {
     let (count, indices) = finished_now(handles)?;
     let errors = each("MPI_Testsome", indices.iter().copied(), statuses, |index, status| {
-        settle(handles.at(index), status)
+        collect(handles.at(index), status)
     });
     Ok(((count, indices), errors))
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::prelude::*;
-use crate::process;
+use crate::{hook, process, strict};
 
 static STARTING: AtomicBool = AtomicBool::new(false);
 static WORLD: OnceLock<World> = OnceLock::new();
@@ -52,6 +52,9 @@ pub fn init_thread(required: i32) -> Result<i32> {
         app_number: runtime.bootstrap().app_number() as i32,
         universe_size: runtime.bootstrap().universe_size() as i32,
     });
+    if hook::is_strict() {
+        strict::threads::begin_world(thread_level, level_name);
+    }
     Ok(thread_level)
 }
 
@@ -66,6 +69,9 @@ pub fn finalize() -> Result<()> {
     process::end_world(world.thread_level)?;
     comms.into_iter().for_each(Object::retire);
     if process::runtime().is_err() {
+        if hook::is_strict() {
+            strict::leaks::list();
+        }
         // A call on one of these would wait for ranks that have gone.
         [Communicator::table(), Window::table(), File::table()].into_iter().for_each(Table::invalidate_all);
     }

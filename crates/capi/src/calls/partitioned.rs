@@ -57,7 +57,12 @@ pub fn parrived(request: RequestHandle, partition: usize) -> Result<bool> {
     with(request, |receive| Ok(receive.has_arrived(partition)?))
 }
 
-fn cut(buf: Buffer, partitions: usize, count: usize, datatype: &'static Object<Type>) -> Result<Partitions> {
+pub(crate) fn cut(
+    buf: Buffer,
+    partitions: usize,
+    count: usize,
+    datatype: &'static Object<Type>,
+) -> Result<Partitions> {
     let whole = buf.data(count.saturating_mul(partitions), datatype)?;
     // SAFETY: the size was checked, `partitions` was an `int`, and the program promises the memory during each run.
     Ok(unsafe { Partitions::new(whole.address(), partitions, count, &datatype.layout) })

@@ -186,7 +186,7 @@ pub fn imrecv(space: Data, message: Held<Message>) -> Result<Request> {
 
 /// A blocking call with `MPI_PROC_NULL`. It fails on a revoked communicator, as in Open MPI.
 #[inline(never)]
-fn with_nobody(comm: &Comm, status: Option<Status>) -> Result<()> {
+pub(crate) fn with_nobody(comm: &Comm, status: Option<Status>) -> Result<()> {
     comm.runtime().check_alive(comm.context(), None)?;
     report(Finished::NO_PEER, status)
 }
@@ -200,7 +200,7 @@ fn queue_send(comm: &Comm, data: Region, dest: Option<u32>, tag: u32, mode: Send
 
 /// The same for the receive path.
 #[inline(never)]
-fn start_receive(comm: &Comm, space: Region, source: Source, tag: Option<u32>) -> Request {
+pub(crate) fn start_receive(comm: &Comm, space: Region, source: Source, tag: Option<u32>) -> Request {
     let Source::Rank(from) = source else { return Request::NO_PEER };
     comm.channel().ireceive(space, from, tag)
 }
@@ -224,7 +224,7 @@ fn exchange(
 }
 
 /// A copy of the data, and its memory, which must outlive the send.
-fn snapshot(data: Data) -> Result<(Region, Vec<u8>)> {
+pub(crate) fn snapshot(data: Data) -> Result<(Region, Vec<u8>)> {
     let mut storage = data.region().try_to_vec()?;
     // SAFETY: moving a vector does not move its bytes, and both callers keep it until their send has ended.
     Ok((unsafe { Region::bytes(storage.as_mut_ptr(), storage.len()) }, storage))

@@ -69,6 +69,11 @@ impl Request {
         Self(bits)
     }
 
+    /// Whether it names one operation, unlike a request that was over before its call returned.
+    pub fn has_slot(self) -> bool {
+        self.0 & ENTRY != OVER
+    }
+
     /// Whether it is [`SENT`](Self::SENT), dated or not.
     #[inline(always)]
     pub(super) fn is_sent(self) -> bool {

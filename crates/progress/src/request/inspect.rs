@@ -4,7 +4,7 @@ use super::{Entry, Kind, Request};
 use crate::{Platform, State, Subject};
 
 impl<P: Platform> State<P> {
-    pub(crate) fn subject_of(&self, request: Request) -> Subject<P::Outline> {
+    pub fn subject_of(&self, request: Request) -> Subject<P::Outline> {
         match self.active(request).ok().flatten().map(Request::kind) {
             Some(Kind::Op(op)) => Subject::Op(op),
             Some(Kind::Entry(index)) => Subject::Task(self.task(index).context()),

@@ -26,6 +26,10 @@ impl<P: Platform> Progress<P> {
         state.generations.of_entry(slot)
     }
 
+    pub fn is_persistent(&self, request: Request) -> bool {
+        self.lock().persistent(request).is_some()
+    }
+
     /// Gives a persistent request an owner, which it keeps alive.
     pub fn set_owner(&self, request: Request, owner: Arc<dyn Any + Send + Sync>) {
         self.lock().persistent_mut(request).expect("the request was just made").owner = Some(owner);

@@ -1,6 +1,7 @@
 //! What the runtime calls to send, receive, probe, cancel and make progress.
 
 use super::failures::Failure;
+use super::note::Note;
 use super::operation::{Arrival, Op, Outcome, Receive, ReceiveStage, Send, SendMode, SendStage, Watch};
 use super::state::{Engine, News, State};
 use crate::wire::Head;
@@ -207,6 +208,18 @@ impl<L: Link> Engine<L> {
     #[inline]
     pub fn next_finished(&mut self) -> Option<Op> {
         self.state.finished.pop()
+    }
+
+    /// Sends bytes that reach the peer before any later RTS, and need no receive.
+    pub fn declare(&mut self, peer: PeerId, bytes: Vec<u8>) {
+        if !self.state.failures.has_peer(peer) {
+            self.state.send_note(peer, &Note::Declaration(bytes));
+            self.run_deferred();
+        }
+    }
+
+    pub fn take_declarations(&mut self) -> Vec<(PeerId, Vec<u8>)> {
+        std::mem::take(&mut self.state.declarations)
     }
 
     pub fn take_news(&mut self) -> Option<News> {

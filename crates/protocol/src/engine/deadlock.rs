@@ -165,6 +165,7 @@ impl<B: Buffer> State<B> {
             Note::Census => self.waves.census.hear_question(),
             Note::Counted(dumps) => self.waves.census.hear_answer(peer, dumps),
             Note::InTree(..) => {}
+            Note::Declaration(bytes) => self.declarations.push((peer, bytes)),
             Note::Leaving(true) => self.peer(peer).presence = Presence::Leaving,
             Note::Leaving(false) => self.peer(peer).presence = Presence::Here,
         }

@@ -1,4 +1,4 @@
-//! Notes: control messages about deadlocks, warnings and exits. They cost no credit and are not counted as packets.
+//! Notes: control messages about deadlocks, warnings, exits and `--strict`. They cost no credit and are not counted as packets.
 //!
 //! A note travels in the heads of as many packets as it needs, in order on the first rail.
 
@@ -53,6 +53,8 @@ pub(super) enum Note {
     Counted(Vec<u8>),
     /// A note that [follows the tree](Self::follows_tree), once a rank has died.
     InTree(TreeId, Box<Note>),
+    /// Under `--strict`, what the fingerprint of later messages stands for. The engine only carries it.
+    Declaration(Vec<u8>),
 }
 
 impl Note {
@@ -80,6 +82,7 @@ impl Note {
             Note::InTree(tree, note) => {
                 [&[12][..], &tree.deaths.to_le_bytes(), &tree.hash.to_le_bytes(), &note.encode()].concat()
             }
+            Note::Declaration(bytes) => [&[13], &bytes[..]].concat(),
             Note::Rescue(sends) => {
                 let words = sends.iter().flat_map(|it| [it.sender, it.receiver, it.send]);
                 [5].into_iter().chain(words.flat_map(u32::to_le_bytes)).collect()
@@ -116,6 +119,7 @@ impl Note {
                 let [deaths, hash] = [*deaths, *hash].map(u32::from_le_bytes);
                 Note::InTree(TreeId { deaths, hash }, Note::decode(note)?.into())
             }
+            [13, bytes @ ..] => Note::Declaration(bytes.into()),
             _ => return None,
         })
     }
@@ -129,13 +133,13 @@ mod tests {
     fn arbitrary_notes_are_refused_or_encode_back_to_themselves() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut kinds_seen = std::collections::BTreeSet::new();
-        for _ in 0..200_000 {
-            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..13)).collect();
+        for _ in 0..300_000 {
+            let bytes: Vec<u8> = (0..random.usize(..27)).map(|_| random.u8(..14)).collect();
             if let Some(note) = Note::decode(&bytes) {
                 assert_eq!(note.encode(), bytes);
                 kinds_seen.insert(bytes[0]);
             }
         }
-        assert_eq!(kinds_seen, (1..=12).collect());
+        assert_eq!(kinds_seen, (1..=13).collect());
     }
 }

@@ -73,6 +73,8 @@ pub(super) struct State<B> {
     pub failures: Failures,
     /// The notes of which only a part has come.
     pub partial_notes: BTreeMap<PeerId, Vec<u8>>,
+    /// Those that have come, until the runtime takes them.
+    pub declarations: Vec<(PeerId, Vec<u8>)>,
     pub waves: Waves,
     pub stall_flag: Arc<AtomicBool>,
     pub counters: Counters,
@@ -106,6 +108,7 @@ impl<B: Buffer> State<B> {
             news: VecDeque::new(),
             failures: Failures::default(),
             partial_notes: BTreeMap::new(),
+            declarations: Vec::new(),
             waves: Waves::default(),
             stall_flag: Arc::default(),
             counters: Counters::default(),

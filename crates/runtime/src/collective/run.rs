@@ -13,8 +13,8 @@ use super::network::Run;
 use super::sequence::{CALLS_BEFORE_AREA, Queue, Sequence, can_use_area};
 use super::signature::TypeSignature;
 use super::tag::Tag;
-use crate::diagnosis::Comparison;
 use crate::process::Awaited;
+use crate::strict::collective as strict;
 use crate::{Comm, Request, Result, Runner, Status};
 
 /// A place in a communicator's order of non-blocking collectives, for one call or several in turn.
@@ -77,6 +77,9 @@ impl Comm {
     pub fn persistent_collective(&self, call: Call) -> Request {
         let tag = Tag::persistent(self.collectives().initialised.fetch_add(1, Relaxed));
         let (series, runner) = (Series { comm: self.clone(), tag, signature: None }, runner_for(&call));
+        if self.is_strict() {
+            return strict::persistent(series, runner, call);
+        }
         let shared = Arc::new((series, call, Sequence::default()));
         self.runtime().persistent(move || {
             let (comm, shared) = (&shared.0.comm, shared.clone());
@@ -99,13 +102,16 @@ impl Comm {
         let (state, runtime) = (self.collectives(), self.runtime());
         let is_busy = state.started.load(Relaxed) >= CALLS_BEFORE_AREA;
         let series = Series { signature, ..self.series() };
+        if self.is_strict() {
+            return strict::start(series, runner, call);
+        }
         if !(is_busy
             && runner_for(&call) == Runner::Any
             && self.placement().is_one_host()
             && can_use_area(self, &call))
         {
             return runtime.spawn(self.context(), runner, async move {
-                series.run_checked(&call, false).await.map(|()| Status::EMPTY)
+                series.run(&call).await.map(|()| Status::EMPTY)
             });
         }
         let number = state.non_blocking.get_or_init(|| Queue::new().into()).join();
@@ -139,21 +145,24 @@ impl Comm {
         self.runtime().check_alive(self.context() | 1, None)
     }
 
-    /// Compares the ranks' calls, and then runs this one. It uses no shared area, which would buffer a root's data.
     #[cold]
     #[inline(never)]
     fn collective_strictly(&self, call: &Call, signature: Option<&'static TypeSignature>) -> Result<()> {
-        let series = Series { comm: self.clone(), tag: Tag::BLOCKING, signature };
-        self.runtime().block_for(
-            Awaited::Collective(&|| (self.context(), call.outline())),
-            series.run_checked(call, true),
-        )
+        strict::perform(&Series { comm: self.clone(), tag: Tag::BLOCKING, signature }, call)
     }
 }
 
 impl Series {
     pub(crate) fn typed(self, signature: &'static TypeSignature) -> Self {
         Self { signature: Some(signature), ..self }
+    }
+
+    pub(crate) fn untyped(&self) -> Self {
+        Self { signature: None, ..self.clone() }
+    }
+
+    pub(crate) fn comm(&self) -> &Comm {
+        &self.comm
     }
 
     /// Runs one call of the series. Once polled, the future must be polled to its end. That comes early if the
@@ -165,27 +174,9 @@ impl Series {
         error.into_inner().map_or(Ok(()), Err)
     }
 
-    /// Like [`run`](Self::run), but under `--strict` the ranks first compare their calls.
-    async fn run_checked(&self, call: &Call, blocking: bool) -> Result<()> {
-        if let Some(mut comparison) = Comparison::new(&self.comm, call) {
-            Box::pin(async {
-                let untyped = Self { signature: None, ..self.clone() };
-                // SAFETY: the comparison is next used after the call has run.
-                untyped.run(&unsafe { comparison.exchange() }).await?;
-                comparison.conclude(&self.comm, blocking).await;
-                Result::Ok(())
-            })
-            .await?;
-        }
-        self.run(call).await
-    }
-
     /// Runs a call whose turn it is in a sequence. The long futures are boxed, so that a small call allocates little.
     async fn run_in(&self, sequence: &Sequence, call: &Call) -> Result<Status> {
         let (comm, runtime, error) = (&self.comm, self.comm.runtime(), OnceLock::new());
-        if comm.is_strict() {
-            return Box::pin(self.run_checked(call, false)).await.map(|()| Status::EMPTY);
-        }
         comm.check_alive()?;
         if sequence.is_due(comm, call) {
             Box::pin(sequence.open(comm, self.tag, true)).await?;

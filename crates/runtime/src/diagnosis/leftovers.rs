@@ -1,22 +1,40 @@
 //! Under `--strict`, lists the messages and requests that a rank has left at `MPI_Finalize`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ferry_datatype::Region;
-use ferry_progress::{Platform, Progress};
-use ferry_protocol::{Aim, Envelope, Label, SendMode};
+use ferry_progress::{Platform, Progress, Subject};
+use ferry_protocol::{Aim, Envelope, Label, Operation, SendMode};
 use ferry_transport::{Links, Memory};
 
 use super::dump::What;
 use super::inspector::Inspector;
 use super::table::{describe, group, say, size};
+use crate::Runtime;
+use crate::strict::CallSite;
 
 /// A context that no communicator has. It is odd, so it is not counted as the program's.
 const NO_CONTEXT: u64 = 1;
 const MOST_LISTED: usize = 6;
 
 /// Lists what this rank has left behind. Every rank must be past [`await_arrivals`].
-pub(super) fn list(progress: &Progress<impl Platform>, inspector: &Inspector<'_>) {
+pub(super) fn list(progress: &Runtime, inspector: &Inspector<'_>) {
+    let known = progress.strict().requests();
+    let lines = CallSite::lines(known.iter().flatten().map(|(_, site)| site));
+    let (mut of_ops, mut of_tasks, mut of_persistent) =
+        (HashMap::new(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for (request, site) in known.iter().flatten() {
+        let (made, subject) = (format!(", from {}", site.text(&lines)), progress.lock().subject_of(*request));
+        if progress.is_persistent(*request) {
+            of_persistent.push(made.clone());
+        }
+        match subject {
+            Subject::Op(op) => drop(of_ops.insert(op, made)),
+            Subject::Task(context) => of_tasks.entry(context).or_default().push(made),
+            _ => {}
+        }
+    }
+
     let state = progress.lock();
     let unreceived: Vec<_> = state.engine.unreceived().collect();
     let leaked: Vec<_> = state.engine.operations().filter(|operation| operation.polled).collect();
@@ -32,13 +50,21 @@ pub(super) fn list(progress: &Progress<impl Platform>, inspector: &Inspector<'_>
             it.place.name
         )
     });
-    let requests = leaked.iter().filter_map(|operation| inspector.need_of(operation)).map(|need| {
-        let kind = if matches!(need.what, What::Send { .. }) { "send" } else { "receive" };
-        format!("leaked request: a {kind} {}", describe(&need))
+    // Where the program's requests are known, any other is Ferry's own, such as a buffered send's.
+    let made =
+        |operation: &Operation| of_ops.get(&operation.op).cloned().or(known.is_none().then(String::new));
+    let requests =
+        leaked.iter().filter_map(|it| Some((inspector.need_of(it)?, made(it)?))).map(|(need, made)| {
+            let kind = if matches!(need.what, What::Send { .. }) { "send" } else { "receive" };
+            format!("leaked request: a {kind} {}{made}", describe(&need))
+        });
+    let tasks = tasks.into_iter().filter_map(|context| {
+        let made = of_tasks.get_mut(&context).and_then(Vec::pop);
+        let made = made.or_else(|| (!inspector.contexts.is_window(context)).then(String::new))?;
+        Some(format!("leaked request on {}{made}", inspector.place(context).name))
     });
-    let tasks = tasks.into_iter().filter(|context| !inspector.contexts.is_window(*context));
-    let tasks = tasks.map(|context| format!("leaked request on {}", inspector.place(context).name));
-    let persistent = (0..persistent).map(|_| "leaked persistent request".to_owned());
+    let persistent = (0..persistent)
+        .map(|_| format!("leaked persistent request{}", of_persistent.pop().unwrap_or_default()));
     let alike = group(messages.chain(requests).chain(tasks).chain(persistent), String::clone);
     if alike.is_empty() {
         return;

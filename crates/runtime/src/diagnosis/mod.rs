@@ -1,4 +1,4 @@
-//! Why a job hangs: deadlock reports, rescue by buffering, stalls on the budget, `--strict` and `ferry status`.
+//! Why a job hangs: deadlock reports, rescue by buffering, stalls on the budget, leftovers and `ferry status`.
 //!
 //! The progress core records each long wait, and takes part in the engine's waves. When those prove a deadlock,
 //! rank 0 gets every rank's state [`dump`], and either starts a rescue or writes the [`table`] and the [`advice`].
@@ -6,7 +6,6 @@
 
 mod advice;
 mod budget;
-mod comparison;
 mod dump;
 mod hang;
 mod inspector;
@@ -24,7 +23,6 @@ use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 
 use budget::BudgetWatch;
-pub(crate) use comparison::Comparison;
 use dump::StateDump;
 use ferry_bootstrap::{Bootstrap, frame};
 use ferry_collective::Outline;
@@ -37,13 +35,14 @@ pub(crate) use leftovers::await_arrivals;
 pub(crate) use pairs::PairKey;
 use status::{Answer, StatusServer};
 pub use survey::{Detail, JobView, Survey};
+pub(crate) use table::{Table, group, say, size};
 use verdict::Judge;
 pub(crate) use verdict::Verdict;
 
-use crate::Process;
 use crate::collective::Areas;
 use crate::comm::Contexts;
 use crate::site::Stack;
+use crate::{Process, Runtime};
 
 /// The service. Its methods are given the progress core, and the contexts where they need to name communicators.
 pub(crate) struct Diagnosis {
@@ -134,10 +133,10 @@ impl Diagnosis {
     }
 
     /// Prints what is still to be said at `MPI_Finalize`. Leftovers count only if no session goes on.
-    pub fn finalize(&self, progress: &Progress<impl Platform>, contexts: &Contexts, is_last_call: bool) {
-        self.budget.print_warning(progress);
+    pub fn finalize(&self, runtime: &Runtime, is_last_call: bool) {
+        self.budget.print_warning(runtime);
         if self.strict && is_last_call {
-            leftovers::list(progress, &self.inspector(contexts));
+            leftovers::list(runtime, &self.inspector(runtime.contexts()));
         }
     }
 

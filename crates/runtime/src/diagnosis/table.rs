@@ -16,13 +16,13 @@ const MOST_RUNS: usize = 6;
 
 /// Rows of ranks and text, in two columns.
 #[derive(Default)]
-pub(super) struct Table(Vec<(String, String)>);
+pub(crate) struct Table(Vec<(String, String)>);
 
 type Waiter<'a> = (PeerId, &'a Wait);
 
 impl Table {
     /// Lists the calls that the ranks wait in. `timed` adds how long each call has lasted.
-    pub fn of_waits(dumps: &[&StateDump], size: u32, lines: &Lines, timed: bool) -> Self {
+    pub(super) fn of_waits(dumps: &[&StateDump], size: u32, lines: &Lines, timed: bool) -> Self {
         let waiters = dumps.iter().flat_map(|it| it.waits.iter().map(|wait| (it.rank, wait)));
         let calls = group(waiters, |(_, wait)| lines.call_at(&wait.call, wait.site.as_ref()));
         let mut table = Self::default();
@@ -57,7 +57,7 @@ impl Table {
 }
 
 /// The items with equal keys together, in the order in which the keys first come.
-pub(super) fn group<T, K: Ord + Clone>(
+pub(crate) fn group<T, K: Ord + Clone>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
 ) -> Vec<(K, Vec<T>)> {
@@ -89,7 +89,7 @@ pub(super) fn ranks(who: impl IntoIterator<Item = PeerId>) -> String {
 }
 
 /// `16 MiB` where that is exact, or else `100000000 bytes`.
-pub(super) fn size(bytes: usize) -> String {
+pub(crate) fn size(bytes: usize) -> String {
     match [(30, "GiB"), (20, "MiB"), (10, "KiB")].iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift) {
         Some((shift, unit)) if bytes > 0 => format!("{} {unit}", bytes >> shift),
         _ if bytes == 1 => "1 byte".into(),
@@ -98,7 +98,7 @@ pub(super) fn size(bytes: usize) -> String {
 }
 
 /// Prints to standard error in one write, so that other ranks' output does not come between the lines.
-pub(super) fn say(text: &str) {
+pub(crate) fn say(text: &str) {
     let _ = std::io::stderr().write_all(format!("ferry: {text}\n").as_bytes());
 }
 

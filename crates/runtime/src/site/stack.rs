@@ -16,7 +16,7 @@ const LIBRARIES: [&str; 7] =
 const SYSTEM_LIBRARIES: [&str; 5] = ["libc.so", "libc-", "libm.so", "libpthread", "ld-linux"];
 
 /// One thread's calls at one moment, the innermost first.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stack {
     return_addresses: Vec<usize>,
     python: Vec<Site>,

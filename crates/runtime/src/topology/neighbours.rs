@@ -42,13 +42,22 @@ impl Topology {
 impl Neighbours {
     /// Sends block `i` of `send` to destination `i`, and receives block `i` of `receive` from source `i`.
     pub fn exchange(&self, send: impl Fn(usize) -> Region, receive: impl Fn(usize) -> Region) -> Call {
-        // What goes down an axis arrives from above. That matters where one rank is on both sides.
-        let order = |at: usize| at ^ usize::from(self.on_grid);
-        let receives = (0..self.sources.len())
-            .map(order)
-            .filter_map(|at| Some((self.sources[at]? as usize, receive(at))));
+        let receives = self.arrivals().map(|(from, at)| (from, receive(at)));
         let sends =
             self.destinations.iter().enumerate().filter_map(|(at, to)| Some(((*to)? as usize, send(at))));
         Call::Neighbours { sends: sends.collect(), receives: receives.collect() }
+    }
+
+    /// The block of each of an exchange's sends, and of each of its receives.
+    pub(crate) fn blocks(&self) -> (Vec<usize>, Vec<usize>) {
+        let sends = (0..self.destinations.len()).filter(|at| self.destinations[*at].is_some());
+        (sends.collect(), self.arrivals().map(|(_, at)| at).collect())
+    }
+
+    /// Each source with its block, in the order in which their messages match.
+    fn arrivals(&self) -> impl Iterator<Item = (usize, usize)> {
+        // What goes down an axis arrives from above. That matters where one rank is on both sides.
+        let order = (0..self.sources.len()).map(|at| at ^ usize::from(self.on_grid));
+        order.filter_map(|at| Some((self.sources[at]? as usize, at)))
     }
 }

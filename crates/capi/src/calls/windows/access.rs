@@ -101,7 +101,7 @@ pub fn compare_and_swap(
 }
 
 #[inline(always)]
-fn place(Target { rank, displacement, count, datatype }: Target) -> Option<Place<'static>> {
+pub(crate) fn place(Target { rank, displacement, count, datatype }: Target) -> Option<Place<'static>> {
     rank.map(|rank| Place { rank, displacement, count, datatype: &datatype.layout })
 }
 
@@ -141,7 +141,7 @@ fn check_elements(name: &str, data: Data, target: Target) -> Result<Region> {
 }
 
 #[inline(always)]
-fn predefined(op: &Op) -> Result<Operation> {
+pub(crate) fn predefined(op: &Op) -> Result<Operation> {
     let Op::Predefined(operation) = op else {
         fail!(ERR_OP, "op is from MPI_Op_create, but one-sided calls take only predefined operations")
     };

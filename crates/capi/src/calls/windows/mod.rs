@@ -3,6 +3,7 @@
 pub mod access;
 pub mod synchronisation;
 
+use ferry_runtime::strict::WindowChecks;
 use ferry_runtime::window::{self, Flavor, WindowSpec};
 
 use super::environment::least_alignment;
@@ -83,6 +84,7 @@ pub fn win_free(win: &Object<Window>) -> Result<()> {
     // A callback may free the memory, which other ranks can access until then.
     win.end()?;
     win.delete_attributes()?;
+    WindowChecks::detach(win);
     Ok(window::Window::free(win)?)
 }
 
@@ -108,6 +110,7 @@ fn create(spec: WindowSpec, hints: &Hints, comm: &Object<Communicator>) -> Resul
     let spec = WindowSpec { updates_only_words: hints.text(ADAPTER_ATOMICS) == Some("true"), ..spec };
     // SAFETY: the program promises its memory until the window is freed.
     let win = Window::new(unsafe { window::Window::new(comm, spec) }?, comm.session_buffer.clone());
+    WindowChecks::attach(&win, true);
     PROMISES.iter().for_each(|(key, default, _)| lock(&win.hints).set(key, default));
     keep_promises(&win, hints);
     lock(&win.hints).set_memory_kinds();
@@ -124,7 +127,7 @@ fn keep_promises(win: &Window, hints: &Hints) {
     }
 }
 
-fn window_memory(base: Buffer, size: usize) -> Result<*mut u8> {
+pub(crate) fn window_memory(base: Buffer, size: usize) -> Result<*mut u8> {
     base.check_bytes(size)?;
     Ok(base.address().0.cast())
 }

@@ -4,8 +4,11 @@ use ferry_runtime::window::LockKind;
 
 use crate::prelude::*;
 
+pub(crate) const FENCE_ASSERTIONS: i32 =
+    abi::MODE_NOSTORE | abi::MODE_NOPUT | abi::MODE_NOPRECEDE | abi::MODE_NOSUCCEED;
+
 pub fn win_fence(assertion: i32, win: &Object<Window>) -> Result<()> {
-    check(assertion, abi::MODE_NOSTORE | abi::MODE_NOPUT | abi::MODE_NOPRECEDE | abi::MODE_NOSUCCEED)?;
+    check(assertion, FENCE_ASSERTIONS)?;
     Ok(win.fence(assertion & abi::MODE_NOSUCCEED == 0)?)
 }
 
@@ -91,7 +94,7 @@ fn is_checked(assertion: i32, others: i32) -> Result<bool> {
     Ok(assertion & abi::MODE_NOCHECK == 0)
 }
 
-fn check(assertion: i32, allowed: i32) -> Result<()> {
+pub(crate) fn check(assertion: i32, allowed: i32) -> Result<()> {
     if assertion & !allowed != 0 {
         fail!(ERR_ASSERT, "assert is {assertion}, but this call takes only the bits of {allowed}");
     }

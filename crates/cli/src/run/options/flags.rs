@@ -125,7 +125,7 @@ const ALL: &[Flag] = { use Action::*; &[
     flag(&["-launcher-exec", "-bootstrap-exec"], "COMMAND", LauncherCommand, "the command to use in place of ssh"),
     flag(&["--with-ft"], "ulfm", FaultTolerance, "let the job outlive a rank that dies"),
     flag(&["-disable-auto-cleanup"], "", NoCleanup, "the same"),
-    flag(&["--strict"], "", Strict, "buffer nothing, check collectives, and list what is left at the end"),
+    flag(&["--strict"], "", Strict, "buffer nothing, name mistakes, and list what is left at the end"),
     flag(&["--gdb"], "RANK", Debugger, "run this rank under gdb, which reads the terminal"),
     flag(&["--report"], "[FILE]", Report, "report on calls, waits and traffic: a table, FILE.json or FILE.html"),
     flag(&["--trace"], "FILE.json", Trace, "write a timeline of the calls and messages, for Perfetto"),
