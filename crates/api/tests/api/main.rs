@@ -7,6 +7,7 @@ mod elements;
 mod endings;
 mod files;
 mod messages;
+mod mistakes;
 mod mixed;
 mod recovery;
 mod report;
