@@ -38,6 +38,7 @@ static void acknowledgement(void) {
     CHECK_CLASS(MPI_Wait(&request, &status), MPIX_ERR_PROC_FAILED_PENDING);
     CHECK_CLASS(MPI_Recv(&count, 1, MPI_INT, MPI_ANY_SOURCE, 2, WORLD, &status), MPIX_ERR_PROC_FAILED);
     CHECK_CLASS(MPI_Probe(MPI_ANY_SOURCE, 2, WORLD, &status), MPIX_ERR_PROC_FAILED);
+    CHECK_CLASS(MPI_Sendrecv_replace(&count, 1, MPI_INT, MPI_PROC_NULL, 2, MPI_ANY_SOURCE, 2, WORLD, &status), MPIX_ERR_PROC_FAILED);
     CHECK_CLASS(MPI_Send(&count, 1, MPI_INT, 0, 2, WORLD), MPIX_ERR_PROC_FAILED);
     check_failed(WORLD, 1, (int[]){0});
     if (rank != 3) CHECK(!MPIX_Comm_ack_failed(WORLD, ranks, &count) && count == 1);

@@ -215,12 +215,16 @@ fn exchange(
     (data, dest, tag): (Region, Option<u32>, u32),
     (space, source, wanted): (Region, Source, Option<u32>),
 ) -> Result<Finished> {
-    if let (Some(to), Source::Rank(from)) = (dest, source) {
-        return Ok(comm.channel().send_receive((data, to, tag), (space, from, wanted)));
-    }
-    with_nobody(comm, None)?;
-    comm.runtime().wait_for_own(queue_send(comm, data, dest, tag, SendMode::Standard))?;
-    Ok(comm.runtime().wait(start_receive(comm, space, source, wanted))?)
+    let Source::Rank(from) = source else {
+        with_nobody(comm, None)?;
+        comm.runtime().wait_for_own(queue_send(comm, data, dest, tag, SendMode::Standard))?;
+        return Ok(Finished::NO_PEER);
+    };
+    Ok(match dest {
+        Some(to) => comm.channel().send_receive((data, to, tag), (space, from, wanted)),
+        // A wait for a request would leave an interrupted receive posted.
+        None => comm.channel().receive(space, from, wanted),
+    })
 }
 
 /// A copy of the data, and its memory, which must outlive the send.
