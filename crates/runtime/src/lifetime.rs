@@ -68,6 +68,7 @@ impl Runtime {
         if self.lock().world == World::Unborn {
             self.report_on_sessions();
         }
+        self.platform().recovery.close();
         self.close_engine();
         self.with_link(Links::close);
         self.bootstrap().close();

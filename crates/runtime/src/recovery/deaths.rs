@@ -19,6 +19,9 @@ pub(super) fn bury(runtime: &Runtime, names: impl IntoIterator<Item = Name>) {
         return;
     }
     let mut state = runtime.lock();
+    if runtime.platform().recovery.is_closed() {
+        return;
+    }
     let _ = (0..LAST_POLLS).all(|_| runtime.advance_everywhere(&mut state));
     let mut ledger = runtime.ledger();
     names.retain(|name| ledger.protocol.bury(*name));

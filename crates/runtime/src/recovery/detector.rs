@@ -36,7 +36,7 @@ pub(crate) fn await_verdict(runtime: &Runtime, peer: PeerId, message: String) {
     runtime.ledger().suspects.entry(peer).or_insert((Instant::now(), message));
 }
 
-/// It ends when the launcher does.
+/// It ends when the launcher does, or the process has left its job.
 fn listen(runtime: &Runtime, mut socket: UnixStream) -> io::Result<()> {
     let (mut is_repaired, mut are_windows_quiet) = (false, true);
     loop {
@@ -49,6 +49,9 @@ fn listen(runtime: &Runtime, mut socket: UnixStream) -> io::Result<()> {
         if rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], nap.as_ref()) == Ok(1) {
             take_deaths(runtime, &mut socket)?;
             is_repaired = false;
+        }
+        if runtime.platform().recovery.is_closed() {
+            return Ok(());
         }
         is_repaired = is_repaired || !runtime.has_failures() || runtime.with_link(|link| link.repair());
         are_windows_quiet = !runtime.has_failures() || fail_windows(runtime);

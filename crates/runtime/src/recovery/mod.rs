@@ -11,6 +11,7 @@ mod detector;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::Instant;
@@ -27,6 +28,8 @@ use crate::process::State;
 pub(crate) struct Recovery {
     ledger: Mutex<Ledger>,
     has_deaths: AtomicBool,
+    /// Whether the process has left its job, so that no news may reach the engine or the links.
+    is_closed: AtomicBool,
 }
 
 struct Ledger {
@@ -47,7 +50,17 @@ impl Recovery {
         Self {
             ledger: Ledger { protocol, deaths, decisions, waiting, suspects }.into(),
             has_deaths: false.into(),
+            is_closed: false.into(),
         }
+    }
+
+    /// Call it before the engine is closed.
+    pub fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+    }
+
+    fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
     }
 }
 
