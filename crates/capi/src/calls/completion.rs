@@ -330,7 +330,9 @@ fn peek(handle: RequestHandle, status: Option<Status>) -> Result<()> {
     match handle.resolve()? {
         Resolved::Plain(request) => match runtime()?.peek(request)? {
             Some(finished) if !is_blank(&finished) => report(finished, status),
-            _ => empty(status),
+            Some(_) => empty(status),
+            // It was interrupted when the caller looked, and has since been matched or acknowledged.
+            None => fail!(ERR_PROC_FAILED_PENDING, "a process that could have sent the message has failed"),
         },
         Resolved::Null => empty(status),
         Resolved::Generalised(request) => request.describe(status),
