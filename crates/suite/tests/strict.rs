@@ -12,7 +12,7 @@ const FALSE: &str = "an assertion on a window is false";
 
 #[test]
 fn legal_twins_pass_in_silence() {
-    for program in ["messages", "collectives", "windows"] {
+    for program in ["messages", "collectives", "windows", "flushes"] {
         strict(program).passes().is_quiet();
     }
     for level in ["funneled", "serialized"] {
@@ -132,7 +132,7 @@ fn a_memory_checker_shows_a_small_buffer() {
 fn strict(program: &str) -> Job {
     let ranks = match program {
         "threads" => 1,
-        "messages" => 2,
+        "messages" | "flushes" => 2,
         _ => 3,
     };
     Job::new(&format!("strict/{program}")).ranks(ranks).set("strict", "on")

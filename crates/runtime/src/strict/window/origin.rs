@@ -26,6 +26,9 @@ pub struct WindowChecks {
     /// The address and size of the rank's part, if only the rank itself can store to it.
     memory: Option<(usize, usize)>,
     epochs: Mutex<Epochs>,
+    /// Held from a change to [`Epochs::open`] until its notice is taken, so that targets see threads' accesses and
+    /// flushes in the same order.
+    telling: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -56,7 +59,8 @@ impl WindowChecks {
         let listen = Target::new(comm.clone(), part.unit).listen();
         let listener = comm.runtime().spawn(comm.context(), Runner::Any, listen);
         let memory = is_private.then_some((part.base.expose_provenance(), part.size));
-        let checks = Arc::new(Self { comm, listener, memory, epochs: Mutex::default() });
+        let (epochs, telling) = Default::default();
+        let checks = Arc::new(Self { comm, listener, memory, epochs, telling });
         guard(&checks.strict().state().windows).insert(checks.comm.context(), checks.clone());
         Some(checks)
     }
@@ -213,6 +217,7 @@ impl WindowChecks {
 
     /// Call it before a flush. `None` is that of all ranks.
     pub fn flushing(&self, rank: Option<u32>, is_local: bool) {
+        let _telling = guard(&self.telling);
         let epochs = guard(&self.epochs);
         let open = epochs.open.range(rank.unwrap_or(0)..=rank.unwrap_or(u32::MAX));
         let open =
@@ -249,6 +254,7 @@ impl WindowChecks {
             self.strict().report(mistake.row(self.own(), &transfer.site, "would write some bytes twice"));
         }
 
+        let _telling = guard(&self.telling);
         let mut epochs = guard(&self.epochs);
         let lock = epochs.lock_all.clone().filter(|_| epochs.locked.insert(place.rank));
         let is_passive = epochs.locked.contains(&place.rank);
