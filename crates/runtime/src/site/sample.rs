@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use addr2line::gimli::{
     BaseAddresses, CfaRule, EhFrame, NativeEndian, Register, RegisterRule, UnwindContext, UnwindSection,
+    Vendor,
 };
 use object::{Object, ObjectSection, ReadCache};
 
@@ -30,6 +31,8 @@ const PLACES: [usize; 33] = [
 const COUNTER: usize = PLACES.len() - 1;
 const STACK_POINTER: usize = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
 const RETURN_ADDRESS: usize = if cfg!(target_arch = "x86_64") { 16 } else { 30 };
+/// AArch64 may sign a return address in its upper bits.
+const ADDRESS_BITS: u64 = if cfg!(target_arch = "x86_64") { u64::MAX } else { (1 << 48) - 1 };
 
 type Registers = [u64; PLACES.len()];
 
@@ -87,8 +90,11 @@ impl Table {
 
     /// Gives the registers the values that they have in the caller, and gives the return address.
     fn unwind(&self, address: u64, snapshot: &mut Snapshot) -> Option<u64> {
-        let (section, bases) =
+        let (mut section, bases) =
             (EhFrame::new(&self.0, NativeEndian), BaseAddresses::default().set_eh_frame(self.1));
+        if cfg!(target_arch = "aarch64") {
+            section.set_vendor(Vendor::AArch64);
+        }
         let mut context = UnwindContext::new();
         let row =
             section.unwind_info_for_address(&bases, &mut context, address, EhFrame::cie_from_offset).ok()?;
@@ -107,7 +113,7 @@ impl Table {
             }
         }
         snapshot.registers[STACK_POINTER] = frame;
-        Some(snapshot.registers[RETURN_ADDRESS])
+        Some(snapshot.registers[RETURN_ADDRESS] & ADDRESS_BITS)
     }
 }
 
