@@ -4,9 +4,9 @@
 //! keeps its return address, and the answer holds for every later call from there.
 
 use std::ffi::{c_int, c_void};
-use std::path::Path;
 
 use super::loaded::Caller;
+use super::stack::is_among;
 
 /// How the names of the libraries start.
 const LIBRARIES: [&str; 4] = ["libferry_fortran.", "libmpifort.", "libmpichfort.", "libmpi_mpifh."];
@@ -63,10 +63,7 @@ impl Return {
 
 impl Role {
     pub fn of(back: Return) -> Self {
-        let is_fortrans = |caller: &Caller| {
-            let name = Path::new(&caller.file).file_name().unwrap_or_default().as_encoded_bytes();
-            LIBRARIES.iter().any(|library| name.starts_with(library.as_bytes()))
-        };
+        let is_fortrans = |caller: &Caller| is_among(&caller.file, &LIBRARIES);
         let is_procedure =
             |name: String| name.to_ascii_lowercase().trim_start_matches('p').starts_with("mpi");
         match Caller::of(back.address)
