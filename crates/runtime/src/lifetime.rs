@@ -46,6 +46,10 @@ impl Runtime {
     /// It waits only for ranks that have yet to receive what this one sent.
     pub fn pause(&self) {
         let world = self.lock().world;
+        // After the world's fences, every rank has left its agreements.
+        if world != World::Closing {
+            self.hand_decisions_on();
+        }
         self.finish_with(|peer| world != World::Closing || self.is_foreign(peer));
         if self.announce(true) || world != World::Closing {
             self.drain();

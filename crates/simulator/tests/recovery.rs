@@ -157,6 +157,7 @@ impl World {
         for survivor in &survivors {
             assert_eq!(survivor.decisions.len(), AGREEMENTS, "{case}: it hangs");
             assert_eq!(survivor.decisions, first.decisions, "{case}: they disagree");
+            assert!(!survivor.recovery.owes_decision(), "{case}: it can never leave");
             assert_eq!(survivor.is_revoked, first.is_revoked, "{case}: only some are revoked");
         }
         let mut left_out = BTreeSet::new();

@@ -48,7 +48,16 @@ impl Recovery {
         self.join((id, false), Seat::new(members, self.me), vote);
     }
 
-    pub(super) fn hear_vote(&mut self, key: Key, from: Name, vote: Vote) {
+    /// Whether a survivor may still need a decision that this process has.
+    pub fn owes_decision(&self) -> bool {
+        self.agreements.iter().any(|((_, is_second), agreement)| *is_second && agreement.seat.is_some())
+    }
+
+    pub(super) fn hear_vote(&mut self, key @ (id, is_second): Key, from: Name, vote: Vote) {
+        // The voter has the first decision, so this process has joined that agreement, and has since ended both.
+        if is_second && self.agreements.get(&(id, false)).is_none_or(|first| first.seat.is_none()) {
+            return self.send(from, &Message::Decision(key, Vote::default()));
+        }
         let agreement = self.agreements.entry(key).or_default();
         if let Some(decision) = agreement.vote.clone().filter(|_| agreement.is_decided) {
             return self.send(from, &Message::Decision(key, decision));

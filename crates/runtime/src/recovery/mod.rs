@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(crate) use deaths::inherit_deaths;
 pub(crate) use detector::{await_verdict, start_detector};
@@ -24,6 +24,8 @@ use crate::Runtime;
 use crate::dynamic::judge_loss;
 use crate::guard::guard;
 use crate::process::State;
+
+const LINGER: Duration = Duration::from_secs(10);
 
 pub(crate) struct Recovery {
     ledger: Mutex<Ledger>,
@@ -69,6 +71,17 @@ impl Runtime {
     #[inline]
     pub fn tolerates_failures(&self) -> bool {
         self.platform().tolerates_failures
+    }
+
+    /// Stays until every survivor has the decisions that this process has, since it may be the only one with them.
+    /// The news that all have them can be lost with a process that has left, so the wait has an end.
+    pub(crate) fn hand_decisions_on(&self) {
+        let began = Instant::now();
+        while self.ledger().protocol.owes_decision() && began.elapsed() < LINGER {
+            if !self.progress() {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+        }
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
