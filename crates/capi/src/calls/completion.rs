@@ -322,7 +322,19 @@ fn finished_now(handles: Requests) -> Result<Several> {
 /// Completes a request that is not pending.
 #[inline(never)]
 fn settle(slot: RequestSlot, status: Option<Status>) -> Result<()> {
-    wait(slot, status)
+    if wait_quickly(slot, status)? {
+        return Ok(());
+    }
+    let handle = slot.get();
+    let Resolved::Plain(request) = handle.resolve()? else { return wait_slowly(slot, status) };
+    let finished = runtime()?.collect(request).map_err(|_| handle.stale())?;
+    finished.map_or_else(interrupted, |finished| conclude(slot, finished, status))
+}
+
+/// For a receive that was interrupted when the caller looked, and has since been matched or acknowledged.
+#[cold]
+fn interrupted() -> Result<()> {
+    fail!(ERR_PROC_FAILED_PENDING, "a process that could have sent the message has failed")
 }
 
 /// Describes a request that is not pending.
@@ -331,8 +343,7 @@ fn peek(handle: RequestHandle, status: Option<Status>) -> Result<()> {
         Resolved::Plain(request) => match runtime()?.peek(request)? {
             Some(finished) if !is_blank(&finished) => report(finished, status),
             Some(_) => empty(status),
-            // It was interrupted when the caller looked, and has since been matched or acknowledged.
-            None => fail!(ERR_PROC_FAILED_PENDING, "a process that could have sent the message has failed"),
+            None => interrupted(),
         },
         Resolved::Null => empty(status),
         Resolved::Generalised(request) => request.describe(status),
