@@ -36,7 +36,8 @@ static REPORTER: AtomicI32 = AtomicI32::new(0);
 /// The signal that the process dies of.
 static CAUSE: AtomicI32 = AtomicI32::new(0);
 static IS_UNWINDING: AtomicBool = AtomicBool::new(false);
-static WAS_CHAINED_TO: AtomicBool = AtomicBool::new(false);
+/// A mark of the last crash for which a later handler called this one.
+static LAST_CHAINED: AtomicUsize = AtomicUsize::new(0);
 static ADDRESSES: [AtomicUsize; DEEPEST] = [const { AtomicUsize::new(0) }; DEEPEST];
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
 static BUFFERS: Buffers = Buffers(UnsafeCell::new([[0; RECORD + 64]; 2]));
@@ -103,7 +104,9 @@ extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) 
     let is_abort = |it: &siginfo_t| signal == SIGABRT && unsafe { it.si_pid() } as u32 == std::process::id();
     let comes_again = details.is_none_or(|it| it.si_code > 0 || is_abort(it));
     // A later handler that calls this one may have more to do. If it only returns, the crash repeats.
-    if !is_installed && comes_again && !WAS_CHAINED_TO.swap(true, SeqCst) {
+    // SAFETY: it reads the bytes as a number, whatever they mean.
+    let mark = (&raw const action).addr() ^ details.map_or(0, |it| unsafe { it.si_addr() }.addr());
+    if !is_installed && comes_again && LAST_CHAINED.swap(mark, SeqCst) != mark {
         return;
     }
     let is_from_kernel = is_installed && action.sa_flags & libc::SA_SIGINFO != 0;
