@@ -35,7 +35,9 @@ pub fn of_application() -> Option<Vec<ThreadId>> {
         std::fs::read_dir("/proc/self/task").ok()?.map(number).collect::<Option<_>>()?;
     // Under the `/proc` of another PID namespace, the numbers are not the ones that threads know.
     let is_ours = std::fs::read_link("/proc/self").ok()?.to_str()?.parse() == Ok(std::process::id());
-    let own = lock(&OWN);
+    let mut own = lock(&OWN);
+    // The number of a thread that has ended may be given to another.
+    own.retain(|thread| !is_ours || std::fs::exists(format!("/proc/self/task/{thread}")).unwrap_or(true));
     threads.retain(|thread| !own.contains(thread));
     threads.sort_unstable();
     is_ours.then_some(threads)

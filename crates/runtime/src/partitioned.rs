@@ -5,13 +5,14 @@
 //! a count. The setup names a context for the pair alone, in which each partition is one message.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker, ready};
 
 use ferry_datatype::{Datatype, Region};
 use ferry_protocol::Breach;
 
 use crate::diagnosis::PairKey;
+use crate::guard::guard;
 use crate::{
     Channel, Comm, Error, ErrorClass, Finished, PeerId, Request, Result, Runner, Runtime, SendMode, Source,
     Status,
@@ -439,9 +440,4 @@ impl Layout {
     fn bytes_of(self, index: usize, room: usize) -> Range<usize> {
         room.min(index * self.bytes)..room.min((index + 1) * self.bytes)
     }
-}
-
-/// A panic ends the process, so no lock is ever poisoned.
-fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
