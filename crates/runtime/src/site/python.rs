@@ -47,11 +47,13 @@ pub(super) struct Frame {
     pub line: u32,
 }
 
-/// The frames outside mpi4py's own modules, the innermost first.
+/// The frames outside mpi4py and the machinery of `import`, the innermost first.
 pub(super) fn sites() -> impl Iterator<Item = Site> {
     prepare();
     let files = frames().map(|frame| (frame.with_file(|file| file.collect::<String>()), frame.line));
-    files.filter(|(file, _)| !file.contains("/mpi4py/")).map(|(file, line)| Site::Python { file, line })
+    files
+        .filter(|(file, _)| !file.contains("/mpi4py/") && !file.starts_with("<frozen "))
+        .map(|(file, line)| Site::Python { file, line })
 }
 
 /// Looks for the interpreter, once.
