@@ -17,7 +17,7 @@ use crate::liveness::Monitor;
 use crate::sys;
 
 impl Cluster {
-    fn tolerates_failures(&self) -> bool {
+    pub(super) fn tolerates_failures(&self) -> bool {
         self.environment.settings.value(&table::FAULT_TOLERANCE).is_on()
     }
 

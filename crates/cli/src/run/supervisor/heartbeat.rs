@@ -61,6 +61,9 @@ impl Supervisor {
         };
         let outlook = match self.limits.host_timeout {
             usize::MAX => "waits for ever".into(),
+            limit if self.cluster.tolerates_failures() => {
+                format!("goes on without a host that cannot be reached for {limit} s")
+            }
             limit => format!("ends if a host cannot be reached for {limit} s"),
         };
         self.output.say(&format!(
