@@ -6,6 +6,7 @@
 //! all its children either has the old decision, or knows that no survivor has it or ever will.
 //!
 //! A decision must be kept while anyone may ask for it. A second agreement, on nothing, finds when all have it.
+//! A process that has ended both forgets them, and so does not vote again: a new parent asks it instead.
 
 use std::collections::BTreeSet;
 
@@ -38,6 +39,7 @@ pub(super) struct Agreement {
     vote: Option<Vote>,
     is_decided: bool,
     voters: BTreeSet<Name>,
+    askers: BTreeSet<Name>,
     /// The parent that last had this process's vote or decision.
     told: Option<Name>,
 }
@@ -53,9 +55,30 @@ impl Recovery {
         self.agreements.iter().any(|((_, is_second), agreement)| *is_second && agreement.seat.is_some())
     }
 
+    pub(super) fn ask_orphans(&mut self) {
+        let mut questions = Vec::new();
+        for ((id, _), agreement) in self.agreements.iter().filter(|((_, is_second), _)| *is_second) {
+            let children = agreement.seat.as_ref().map(|seat| seat.children(&self.dead).to_vec());
+            let silent = children.into_iter().flatten().filter(|child| !agreement.voters.contains(child));
+            questions.extend(silent.map(|child| (child, Message::Ask(*id))));
+        }
+        questions.into_iter().for_each(|(child, question)| self.send(child, &question));
+    }
+
+    pub(super) fn hear_question(&mut self, id: AgreementId, from: Name) {
+        if self.has_ended(id) {
+            return self.send(from, &Message::Decision((id, true), Vote::default()));
+        }
+        self.agreements.entry((id, true)).or_default().askers.insert(from);
+    }
+
+    /// Whether both agreements are over here. Another process must have the first decision, so this one has joined.
+    fn has_ended(&self, id: AgreementId) -> bool {
+        self.agreements.get(&(id, false)).is_none_or(|first| first.seat.is_none())
+    }
+
     pub(super) fn hear_vote(&mut self, key @ (id, is_second): Key, from: Name, vote: Vote) {
-        // The voter has the first decision, so this process has joined that agreement, and has since ended both.
-        if is_second && self.agreements.get(&(id, false)).is_none_or(|first| first.seat.is_none()) {
+        if is_second && self.has_ended(id) {
             return self.send(from, &Message::Decision(key, Vote::default()));
         }
         let agreement = self.agreements.entry(key).or_default();
@@ -68,7 +91,7 @@ impl Recovery {
     }
 
     pub(super) fn advance(&mut self, key: Key) {
-        let Some(Agreement { seat: Some(seat), vote: Some(vote), is_decided, voters, told }) =
+        let Some(Agreement { seat: Some(seat), vote: Some(vote), is_decided, voters, told, .. }) =
             self.agreements.get_mut(&key)
         else {
             return;
@@ -92,6 +115,7 @@ impl Recovery {
         let Some(agreement) = self.agreements.get_mut(&key).filter(|it| !it.is_decided) else { return };
         let Some(members) = agreement.seat.as_ref().map(|seat| seat.members.clone()) else { return };
         (agreement.vote, agreement.is_decided, agreement.told) = (Some(decision.clone()), true, Some(from));
+        agreement.voters.append(&mut agreement.askers);
         for voter in std::mem::take(&mut agreement.voters) {
             self.send(voter, &Message::Decision(key, decision.clone()));
         }

@@ -1,6 +1,6 @@
 //! The messages of recovery, as little-endian words of 64 bits.
 
-use super::agreement::{Key, Vote};
+use super::agreement::{AgreementId, Key, Vote};
 use super::members::{Members, Run};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -8,6 +8,8 @@ pub(super) enum Message {
     Revoke(u64, Members),
     Vote(Key, Vote),
     Decision(Key, Vote),
+    /// Asks for the second agreement's decision, now or once there is one.
+    Ask(AgreementId),
 }
 
 impl Message {
@@ -17,6 +19,7 @@ impl Message {
                 let runs = members.0.iter().flat_map(|run| [run.first, run.step, run.end as u64]);
                 [0, *context].into_iter().chain(runs).collect()
             }
+            Self::Ask((context, number)) => vec![1, *context, *number],
             Self::Vote(((context, number), is_second), vote)
             | Self::Decision(((context, number), is_second), vote) => {
                 let kind = if matches!(self, Self::Vote(..)) { 2 } else { 4 } + u64::from(*is_second);
@@ -41,6 +44,7 @@ impl Message {
                 let runs = runs.iter().map(|&[first, step, end]| Run { first, step, end: end as usize });
                 is_proper.then(|| Self::Revoke(context, Members(runs.collect())))
             }
+            [1, context, number] => Some(Self::Ask((context, number))),
             [kind @ 2..=5, context, number, bits, deaths, ref names @ ..] => {
                 let (dead, acknowledged) = names.split_at_checked(deaths.try_into().ok()?)?;
                 let [dead, acknowledged] = [dead, acknowledged].map(|names| names.iter().copied().collect());

@@ -58,6 +58,7 @@ impl Recovery {
             _ if self.dead.contains(&from) => {}
             Message::Revoke(context, members) => self.revoke_after(context, members, from),
             Message::Vote(key, vote) => self.hear_vote(key, from, vote),
+            Message::Ask(id) => self.hear_question(id, from),
             Message::Decision(key, vote) => self.decide(key, from, vote),
         }
         Some(())
@@ -69,6 +70,7 @@ impl Recovery {
         if is_news {
             Vec::from_iter(self.revoked.keys().copied()).into_iter().for_each(|context| self.spread(context));
             Vec::from_iter(self.agreements.keys().copied()).into_iter().for_each(|key| self.advance(key));
+            self.ask_orphans();
         }
         is_news
     }
