@@ -48,7 +48,8 @@ fn rank_0_gathers_the_report_under_another_launcher() {
     let build = "set -e; tests=$LABS/../tests/c; $LABS/../target/stage/bin/mpicc -g -I $tests $tests/report/calls.c -o calls";
     offline(&format!("{build}; FERRY_REPORT=on FERRY_TRACE=on {HYDRA} -n 5 ./calls slow_rank; grep -q 'rank 4 on' ferry-trace.json"))
         .status(0)
-        .says(&["report on 5 ranks", "waited for rank 2, most of all in MPI_Barrier at calls.c:"]);
+        .says(&["report on 5 ranks"])
+        .says(&["waited for rank 2, most of all in MPI_Barrier at calls.c:"]);
 }
 
 #[test]
