@@ -75,6 +75,7 @@ fn entry(
     let own = &signature.parameters[..function.parameters.iter().map(|p| p.names.len()).sum()];
     let values = own.iter().map(|p| format!("{} as _, ", p.name)).collect::<String>();
     let (scope, c_name) = (scope(function), signature.c_name());
+    let mut hooked_action = None;
     let action = match (function.returns, body) {
         (returns, None) => match returns.and_then(object_of) {
             Some(object) => format!("abi.handle_of_integer({object}::NULL, {}) as _", own[0].name),
@@ -93,22 +94,37 @@ fn entry(
             };
             let shared = if function.is("hot") && *large { "_shared" } else { "" };
             let (stem, arguments) = (function.name.to_lowercase(), format!("abi, {large}, {values}{launch}"));
-            let mut call = format!("hooked_{stem}(&\"{c_name}\", {arguments})");
-            if has_two_checkers {
-                call = format!("if hook::is_on() {{ {call} }} else {{ check_{stem}{shared}({arguments}) }}");
-            }
+            let hooked = format!("hooked_{stem}(&\"{c_name}\", {arguments})");
+            let plain = format!("check_{stem}{shared}({arguments})");
             let failure = format!("{}raise(error, \"{c_name}\", {scope}, abi)", null_handles(function));
-            format!("match ({call}) {{ Ok(()) => 0, Err(error) => {{ {failure} }} }}")
+            let raising = |call| format!("match ({call}) {{ Ok(()) => 0, Err(error) => {{ {failure} }} }}");
+            if !has_two_checkers {
+                raising(hooked)
+            } else if function.is("hot") && !large {
+                hooked_action = Some(raising(hooked));
+                raising(plain)
+            } else {
+                raising(format!("if hook::is_on() {{ {hooked} }} else {{ {plain} }}"))
+            }
         }
     };
     let list: Vec<_> =
         signature.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p, abi))).collect();
     let (list, returns) = (list.join(", "), scalar_type(signature.returns, abi));
     let (abi, description) = (abi.name(), abi.name().to_uppercase());
-    format!(
-        "#[unsafe(no_mangle)]\npub unsafe extern \"C\" fn ferry_{abi}_MPI_{name}({list}) -> {returns} {{\n    \
-         let abi = &abi::{description};\n    {action}\n}}\n"
-    )
+    let define = |head: &str, symbol: &str, action: &str| {
+        format!(
+            "{head} unsafe extern \"C\" fn {symbol}({list}) -> {returns} {{\n    \
+             let abi = &abi::{description};\n    {action}\n}}\n"
+        )
+    };
+    let (public, symbol) = ("#[unsafe(no_mangle)]\npub", format!("ferry_{abi}_MPI_{name}"));
+    let Some(hooked_action) = hooked_action else { return define(public, &symbol, &action) };
+    // A hot entry leaves by a jump to one of the same form, so that the hook takes none of its registers.
+    let names: String = signature.parameters.iter().map(|p| format!("{}, ", p.name)).collect();
+    let twin = format!("ferry_hooked_{abi}_MPI_{name}");
+    define("#[cold]\n#[inline(never)]\n#[unsafe(no_mangle)]\n", &twin, &hooked_action)
+        + &define(public, &symbol, &format!("if hook::is_on() {{ return {twin}({names}); }}\n    {action}"))
 }
 
 /// Statements that set the output handles of a failed call to null. Programs test those in place of the code.

@@ -185,10 +185,17 @@ pub fn imrecv(space: Data, message: Held<Message>) -> Result<Request> {
 }
 
 /// A blocking call with `MPI_PROC_NULL`. It fails on a revoked communicator, as in Open MPI.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn with_nobody(comm: &Comm, status: Option<Status>) -> Result<()> {
-    comm.runtime().check_alive(comm.context(), None)?;
+    refuse_revoked(comm)?;
     report(Finished::NO_PEER, status)
+}
+
+/// It takes no status, which every caller would then build in memory.
+#[cold]
+#[inline(never)]
+fn refuse_revoked(comm: &Comm) -> Result<()> {
+    Ok(comm.runtime().check_alive(comm.context(), None)?)
 }
 
 /// One copy of the send path, for the calls that need not have their own.

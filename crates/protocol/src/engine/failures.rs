@@ -18,6 +18,8 @@ pub enum Failure {
 
 /// How a context has failed. Each kind overrides those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+// With a byte in it, every outcome would be copied in odd pieces.
+#[repr(u32)]
 pub enum Breach {
     /// A member has died. Only the odd twin, which carries collectives, has failed.
     Collectives,

@@ -6,7 +6,8 @@ use super::mapping::Shareable;
 use super::sleep_flags::SleepFlags;
 
 /// One rank's flags in shared memory. The first cache line is read far more often than written.
-#[repr(C, align(128))]
+/// Its size is a power of two, so that a send finds its peer's with no division.
+#[repr(C, align(256))]
 pub(crate) struct Presence {
     /// Which of its threads want waking.
     pub(super) sleepers: SleepFlags,

@@ -88,7 +88,7 @@ impl Endpoint {
         amount: impl FnOnce() -> u64,
         at: Place<'_>,
     ) -> Option<u64> {
-        at.datatype.as_predefined().filter(|basic| is_integer(*basic, 8))?;
+        is_integer(at.datatype.as_predefined()?, 8).then_some(())?;
         let address =
             self.address(at, 8, self.is_plain_memory).filter(|address| address.is_multiple_of(8))?;
         // SAFETY: the word is in the window, mapped and aligned.
